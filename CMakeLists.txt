@@ -1,0 +1,29 @@
+cmake_minimum_required(VERSION 3.25)
+project(pixmill VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+# Resize weights must round as Pillow's do, so the compiler may not fuse multiplies and adds.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+
+option(PIXMILL_TESTS "Build the tests" ON)
+
+find_package(Threads REQUIRED)
+find_package(Protobuf MODULE REQUIRED) # Before gRPC, which would look for a config file.
+find_package(gRPC CONFIG REQUIRED)
+find_package(absl CONFIG REQUIRED)
+find_package(CLI11 CONFIG REQUIRED)
+
+add_subdirectory(proto)
+add_subdirectory(server)
+if(PIXMILL_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

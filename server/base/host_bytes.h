@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "server/base/status.h"
+
+namespace pixmill {
+
+// Bytes in host memory, pinned or not. Copies share them, and the last one frees them.
+class HostBytes {
+ public:
+  HostBytes() = default;
+  HostBytes(std::shared_ptr<uint8_t> data, int64_t size) : data_(std::move(data)), size_(size) {}
+
+  // Uninitialised. RESOURCE_EXHAUSTED when the heap has no room.
+  static StatusOr<HostBytes> OnHeap(int64_t size);
+
+  template <typename T>
+  static HostBytes Adopt(std::vector<T> values) {
+    auto owner = std::make_shared<std::vector<T>>(std::move(values));
+    return {std::shared_ptr<uint8_t>(owner, reinterpret_cast<uint8_t*>(owner->data())),
+            static_cast<int64_t>(owner->size() * sizeof(T))};
+  }
+
+  uint8_t* data() const { return data_.get(); }
+  int64_t size() const { return size_; }
+  std::span<uint8_t> span() const { return {data(), static_cast<size_t>(size_)}; }
+  HostBytes Slice(int64_t offset, int64_t size) const {
+    return {std::shared_ptr<uint8_t>(data_, data() + offset), size};
+  }
+
+ private:
+  std::shared_ptr<uint8_t> data_;
+  int64_t size_ = 0;
+};
+
+using HostAllocator = std::function<StatusOr<HostBytes>(int64_t size)>;
+
+}  // namespace pixmill

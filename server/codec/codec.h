@@ -1,0 +1,43 @@
+// Image files to pixels and back, on the host. Every function is thread-safe and blocks.
+// A file at fault gives BadImage() with the cause.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "server/base/status.h"
+#include "server/base/tensor.h"
+
+namespace pixmill::codec {
+
+enum class Format { kJpeg, kPng, kWebp, kTiff };
+enum class Color { kGray, kRgb, kBgr, kRgba, kBgra };
+
+int ChannelsOf(Color color);
+
+struct ImageInfo {
+  Format format = Format::kJpeg;
+  // As stored, before orientation. At least 1.
+  int64_t width = 0;
+  int64_t height = 0;
+  // EXIF's 1 to 8; 1 if the file gives none, or none that is valid.
+  int orientation = 1;
+};
+
+// Reads the header alone, and allocates nothing in proportion to the size it states.
+StatusOr<ImageInfo> ReadInfo(std::span<const uint8_t> file);
+
+// Fills all of `pixels`, a dense [height, width, channels] of UINT8 or UINT16, with the first frame
+// as stored: the caller applies the orientation. After an error `pixels` must not be used.
+Status Decode(std::span<const uint8_t> file, Color color, DataType dtype,
+              std::span<uint8_t> pixels);
+
+// Whether Encode can take an [H,W,C] image like this; BadRequest() if not.
+Status CheckEncodable(Format format, const TensorDesc& image);
+
+// `quality` is 1 to 100, for the lossy formats.
+StatusOr<std::vector<uint8_t>> Encode(Format format, int quality, const TensorDesc& image,
+                                      std::span<const uint8_t> pixels);
+
+}  // namespace pixmill::codec

@@ -1,0 +1,14 @@
+find_package(GTest CONFIG REQUIRED)
+
+# Tests spend their time in kernels and libraries, so optimising them only slows the build.
+add_compile_options(-O0)
+
+# pixmill_test(NAME SOURCES ... LIBRARIES ...)
+function(pixmill_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock_main)
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  add_test(NAME ${name} COMMAND ${name})
+endfunction()
