@@ -1,0 +1,93 @@
+#include "server/codec/codec.h"
+
+#include <new>
+
+#include "server/codec/formats.h"
+
+namespace pixmill::codec {
+namespace {
+
+struct FormatTraits {
+  const char* name;
+  StatusOr<ImageInfo> (*read_info)(Bytes);
+  Status (*decode)(Bytes, const Canvas&);
+  int64_t longest_encoded_side;
+};
+
+// In the order of Format.
+constexpr FormatTraits kFormats[] = {
+    {"JPEG", ReadJpegInfo, DecodeJpeg, 65500},
+    // Not PNG's own 2^31 - 1: libpng counts a row's bytes in 32 bits, and a pixel has up to 8.
+    {"PNG", ReadPngInfo, DecodePng, int64_t{1} << 28},
+    {"WebP", ReadWebpInfo, DecodeWebp, 16383},
+    {"TIFF", ReadTiffInfo, DecodeTiff, 0},
+};
+
+const FormatTraits& TraitsOf(Format format) { return kFormats[static_cast<int>(format)]; }
+
+Status CheckBuffer(const TensorDesc& image, size_t size) {
+  if (image.bytes() == static_cast<int64_t>(size)) return OkStatus();
+  return BadRequest("a buffer of ", size, " bytes does not match the image, ", ToString(image));
+}
+
+}  // namespace
+
+int ChannelsOf(Color color) {
+  if (color == Color::kGray) return 1;
+  return color == Color::kRgb || color == Color::kBgr ? 3 : 4;
+}
+
+StatusOr<ImageInfo> ReadInfo(Bytes file) try {
+  ASSIGN_OR_RETURN(const Format format, DetectFormat(file));
+  return TraitsOf(format).read_info(file);
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
+}
+
+Status Decode(Bytes file, Color color, DataType dtype, std::span<uint8_t> pixels) try {
+  if (dtype != DataType::kUint8 && dtype != DataType::kUint16) {
+    return BadRequest("dtype must be UINT8 or UINT16, not ", NameOf(dtype));
+  }
+  ASSIGN_OR_RETURN(const ImageInfo info, ReadInfo(file));
+  RETURN_IF_ERROR(
+      CheckBuffer({dtype, {info.height, info.width, ChannelsOf(color)}}, pixels.size()));
+  return TraitsOf(info.format).decode(file, {pixels.data(), info.width, info.height, color, dtype});
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
+}
+
+Status CheckEncodable(Format format, const TensorDesc& image) {
+  const FormatTraits& traits = TraitsOf(format);
+  if (format == Format::kTiff) return BadRequest("format must be PNG, JPEG or WebP, not TIFF");
+  if (image.rank() != 3 || (image.shape[2] != 1 && image.shape[2] != 3 && image.shape[2] != 4)) {
+    return BadRequest("the input must be one [H,W,C] image of 1, 3 or 4 channels, not ",
+                      ToString(image));
+  }
+  const bool takes_16_bits = format == Format::kPng;
+  if (image.dtype != DataType::kUint8 && !(takes_16_bits && image.dtype == DataType::kUint16)) {
+    return BadRequest(traits.name, " takes UINT8", takes_16_bits ? " or UINT16" : "", ", not ",
+                      NameOf(image.dtype));
+  }
+  for (const int64_t side : {image.shape[0], image.shape[1]}) {
+    if (side < 1 || side > traits.longest_encoded_side) {
+      return BadRequest(traits.name, " takes 1 to ", traits.longest_encoded_side,
+                        " pixels a side, not ", image.shape[1], "x", image.shape[0]);
+    }
+  }
+  return OkStatus();
+}
+
+StatusOr<std::vector<uint8_t>> Encode(Format format, int quality, const TensorDesc& image,
+                                      Bytes pixels) try {
+  RETURN_IF_ERROR(CheckEncodable(format, image));
+  RETURN_IF_ERROR(CheckBuffer(image, pixels.size()));
+  const Picture picture{pixels.data(), image.shape[1], image.shape[0],
+                        static_cast<int>(image.shape[2]), image.dtype};
+  if (format == Format::kPng) return EncodePng(picture);
+  if (quality < 1 || quality > 100) return BadRequest("quality must be 1 to 100, not ", quality);
+  return format == Format::kJpeg ? EncodeJpeg(picture, quality) : EncodeWebp(picture, quality);
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
+}
+
+}  // namespace pixmill::codec

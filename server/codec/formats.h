@@ -1,0 +1,88 @@
+// What each format's file gives to codec.cc. Any of these may throw std::bad_alloc.
+#pragma once
+
+#include <csetjmp>
+#include <cstdint>
+#include <new>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "server/codec/canvas.h"
+#include "server/codec/codec.h"
+
+namespace pixmill::codec {
+
+using Bytes = std::span<const uint8_t>;
+
+inline constexpr char kSupportedFormats[] = "the supported formats are JPEG, PNG, WebP and TIFF";
+
+// An image that CheckEncodable has passed.
+struct Picture {
+  const uint8_t* pixels = nullptr;
+  int64_t width = 0;
+  int64_t height = 0;
+  int channels = 0;
+  DataType dtype = DataType::kUint8;
+
+  int64_t row_bytes() const { return width * channels * SizeOf(dtype); }
+};
+
+// By the first bytes. The error names a format that is known but not supported.
+StatusOr<Format> DetectFormat(Bytes file);
+
+// From an EXIF block, with or without its "Exif" prefix: 1 to 8, and 1 if it gives none.
+int ExifOrientation(Bytes exif);
+
+StatusOr<ImageInfo> ReadJpegInfo(Bytes file);
+StatusOr<ImageInfo> ReadPngInfo(Bytes file);
+StatusOr<ImageInfo> ReadWebpInfo(Bytes file);
+StatusOr<ImageInfo> ReadTiffInfo(Bytes file);
+
+// Each checks its own reading of the header against the canvas, because a file in shared memory
+// can change between two readings.
+Status DecodeJpeg(Bytes file, const Canvas& canvas);
+Status DecodePng(Bytes file, const Canvas& canvas);
+Status DecodeWebp(Bytes file, const Canvas& canvas);
+Status DecodeTiff(Bytes file, const Canvas& canvas);
+
+StatusOr<std::vector<uint8_t>> EncodeJpeg(const Picture& picture, int quality);
+StatusOr<std::vector<uint8_t>> EncodePng(const Picture& picture);
+StatusOr<std::vector<uint8_t>> EncodeWebp(const Picture& picture, int quality);
+
+inline Status CheckSize(const Canvas& canvas, int64_t width, int64_t height) {
+  if (width == canvas.width && height == canvas.height) return OkStatus();
+  return BadImage("the file's headers disagree about its size");
+}
+
+inline Status OutOfMemory() {
+  return absl::ResourceExhaustedError("the host has no memory left for this image");
+}
+
+inline bool HasTextAt(Bytes bytes, size_t offset, std::string_view text) {
+  return offset <= bytes.size() &&
+         std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size())
+             .substr(offset)
+             .starts_with(text);
+}
+
+// For callbacks, whose C callers an exception must not cross. False when memory runs out.
+inline bool TryAppend(std::vector<uint8_t>& file, Bytes more) noexcept {
+  try {
+    file.insert(file.end(), more.begin(), more.end());
+    return true;
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
+}
+
+// Runs calls into a library that fails by longjmp to `landing`; false if it did. The jump skips
+// destructors, so `calls` may hold no object that has one.
+template <typename Calls>
+[[gnu::noinline]] bool CatchJump(std::jmp_buf& landing, const Calls& calls) {
+  if (setjmp(landing) != 0) return false;
+  calls();
+  return true;
+}
+
+}  // namespace pixmill::codec

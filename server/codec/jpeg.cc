@@ -1,0 +1,290 @@
+// JPEG, through libjpeg-turbo.
+#include <algorithm>
+#include <array>
+#include <csetjmp>
+#include <cstdio>
+#include <optional>
+#include <vector>
+
+// jpeglib.h needs <cstdio> before it, and jerror.h needs jpeglib.h.
+// clang-format off
+#include <jpeglib.h>
+#include <jerror.h>
+// clang-format on
+
+#include "server/codec/formats.h"
+
+namespace pixmill::codec {
+namespace {
+
+// Encoders write about ten. Each costs a pass over the image, however few bytes it has.
+constexpr int kMaxScans = 256;
+constexpr int64_t kRowsPerCall = 32;
+constexpr std::array<JOCTET, 2> kEndMarker = {0xff, JPEG_EOI};
+
+// Turns libjpeg's errors, and its warnings of lost pixels, into a jump to `landing`.
+struct Errors : jpeg_error_mgr {
+  Errors() : jpeg_error_mgr() {
+    jpeg_std_error(this);
+    error_exit = OnError;
+    emit_message = OnMessage;
+  }
+
+  [[noreturn]] static void OnError(j_common_ptr codec) {
+    auto* self = static_cast<Errors*>(codec->err);
+    self->format_message(codec, self->message.data());
+    std::longjmp(self->landing, 1);
+  }
+
+  static void OnMessage(j_common_ptr codec, int level) {
+    const int code = codec->err->msg_code;
+    const bool harmless = code == JWRN_EXTRANEOUS_DATA || code == JWRN_JFIF_MAJOR ||
+                          code == JWRN_ADOBE_XFORM || code == JWRN_NOT_SEQUENTIAL;
+    if (level < 0 && !harmless) OnError(codec);
+  }
+
+  std::jmp_buf landing{};
+  std::array<char, JMSG_LENGTH_MAX> message{};
+};
+
+J_COLOR_SPACE SpaceOf(Color color) {
+  switch (color) {
+    case Color::kGray:
+      return JCS_GRAYSCALE;
+    case Color::kBgr:
+      return JCS_EXT_BGR;
+    case Color::kRgba:
+      return JCS_EXT_RGBA;
+    case Color::kBgra:
+      return JCS_EXT_BGRA;
+    default:
+      return JCS_RGB;
+  }
+}
+
+// In place, from four channels to three.
+void CmykToRgb(uint8_t* pixels, int64_t count, bool inverted) {
+  const uint32_t flip = inverted ? 255 : 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const uint32_t black = pixels[4 * i + 3] ^ flip;
+    for (int c = 0; c < 3; ++c) {
+      pixels[3 * i + c] = static_cast<uint8_t>(LightThrough(pixels[4 * i + c] ^ flip, black, 255));
+    }
+  }
+}
+
+class Reader {
+ public:
+  explicit Reader(Bytes file) : file_(file) {
+    jpeg_.err = &errors_;
+    jpeg_.client_data = this;
+    source_ = {.next_input_byte = file.data(),
+               .bytes_in_buffer = file.size(),
+               .init_source = [](j_decompress_ptr) {},
+               .fill_input_buffer = OnEndOfFile,
+               .skip_input_data = Skip,
+               .resync_to_restart = jpeg_resync_to_restart,
+               .term_source = [](j_decompress_ptr) {}};
+    progress_.progress_monitor = LimitScans;
+  }
+  ~Reader() { jpeg_destroy_decompress(&jpeg_); }
+  Reader(const Reader&) = delete;
+  Reader& operator=(const Reader&) = delete;
+
+  StatusOr<ImageInfo> ReadHeader() {
+    RETURN_IF_ERROR(Call([&] {
+      jpeg_create_decompress(&jpeg_);
+      jpeg_.src = &source_;
+      jpeg_.progress = &progress_;
+      jpeg_set_marker_processor(&jpeg_, JPEG_APP0 + 1, ReadExif);
+      jpeg_read_header(&jpeg_, TRUE);
+    }));
+    if (jpeg_.jpeg_color_space == JCS_UNKNOWN) {
+      return BadImage("a JPEG file of ", jpeg_.num_components, " channels is not supported");
+    }
+    return ImageInfo{Format::kJpeg, jpeg_.image_width, jpeg_.image_height,
+                     orientation_.value_or(1)};
+  }
+
+  Status ReadPixels(const Canvas& canvas) {
+    const bool cmyk = jpeg_.out_color_space == JCS_CMYK;
+    // libjpeg's grey is the Y channel, which is not the luma of the clipped RGB.
+    const bool direct = canvas.dtype == DataType::kUint8 && !cmyk &&
+                        (canvas.color != Color::kGray || jpeg_.num_components == 1);
+    if (direct) jpeg_.out_color_space = SpaceOf(canvas.color);
+    // This reads the whole of a file that has several scans.
+    RETURN_IF_ERROR(Call([&] { jpeg_start_decompress(&jpeg_); }));
+    if (!HasEveryScan()) return BadImage("the JPEG file is cut short: scans are missing");
+
+    const int64_t row_bytes = canvas.width * jpeg_.output_components;
+    std::vector<uint8_t> band(direct ? 0 : row_bytes * kRowsPerCall);
+    RETURN_IF_ERROR(Call([&] {
+      while (jpeg_.output_scanline < jpeg_.output_height) {
+        const int64_t y = jpeg_.output_scanline;
+        const int64_t wanted = std::min(kRowsPerCall, canvas.height - y);
+        uint8_t* first = direct ? canvas.At(0, y) : band.data();
+        std::array<JSAMPROW, kRowsPerCall> rows{};
+        for (int64_t i = 0; i < wanted; ++i) rows[i] = first + i * row_bytes;
+        const int64_t count = canvas.width * jpeg_read_scanlines(&jpeg_, rows.data(), wanted);
+        if (cmyk) CmykToRgb(first, count, jpeg_.saw_Adobe_marker != 0);
+        if (!direct) canvas.Put(0, y, first, cmyk ? 3 : jpeg_.output_components, count);
+      }
+    }));
+    // An arithmetic decoder makes up missing bits without a warning.
+    if ((ran_out_ && jpeg_.arith_code != 0) || DecodedZeroFill()) return CutShort();
+    return OkStatus();
+  }
+
+ private:
+  static Reader& Of(j_decompress_ptr jpeg) { return *static_cast<Reader*>(jpeg->client_data); }
+  static Status CutShort() { return BadImage("the JPEG file is cut short"); }
+
+  // Supplies the end marker. If pixels are missing too, libjpeg then warns that it came early.
+  static boolean OnEndOfFile(j_decompress_ptr jpeg) {
+    Of(jpeg).ran_out_ = true;
+    jpeg->src->next_input_byte = kEndMarker.data();
+    jpeg->src->bytes_in_buffer = kEndMarker.size();
+    return TRUE;
+  }
+
+  static void Skip(j_decompress_ptr jpeg, long count) {
+    const size_t skipped = std::min<size_t>(std::max(count, 0L), jpeg->src->bytes_in_buffer);
+    jpeg->src->next_input_byte += skipped;
+    jpeg->src->bytes_in_buffer -= skipped;
+  }
+
+  // Reads an APP1 segment where it lies; libjpeg would copy it.
+  static boolean ReadExif(j_decompress_ptr jpeg) {
+    const Bytes rest(jpeg->src->next_input_byte, jpeg->src->bytes_in_buffer);
+    const size_t length = rest.size() < 2 ? 2 : std::max(rest[0] << 8 | rest[1], 2);
+    if (length <= rest.size() && HasTextAt(rest, 2, "Exif") && !Of(jpeg).orientation_) {
+      Of(jpeg).orientation_ = ExifOrientation(rest.subspan(2, length - 2));
+    }
+    Skip(jpeg, static_cast<long>(length));
+    return TRUE;
+  }
+
+  static void LimitScans(j_common_ptr jpeg) {
+    Reader& self = *static_cast<Reader*>(jpeg->client_data);
+    if (self.jpeg_.input_scan_number > kMaxScans) std::longjmp(self.errors_.landing, 1);
+  }
+
+  template <typename Calls>
+  Status Call(const Calls& calls) {
+    if (CatchJump(errors_.landing, calls)) return OkStatus();
+    if (jpeg_.input_scan_number > kMaxScans) {
+      return BadImage("the JPEG file has more than ", kMaxScans, " scans");
+    }
+    if (errors_.msg_code == JERR_OUT_OF_MEMORY) return OutOfMemory();
+    if (ran_out_) return CutShort();
+    return BadImage("cannot decode the JPEG file: ", errors_.message.data());
+  }
+
+  // An encoder may leave out fine detail, but only the end marker shows that it meant to.
+  bool HasEveryScan() const {
+    if (jpeg_.input_scan_number == 1 && jpeg_.progressive_mode == 0) {
+      return jpeg_.comps_in_scan == jpeg_.num_components;
+    }
+    for (int c = 0; c < jpeg_.num_components; ++c) {
+      // A component gets its table with its first scan.
+      if (jpeg_.comp_info[c].quant_table == nullptr) return false;
+      if (jpeg_.progressive_mode == 0 || !ran_out_) continue;
+      const std::span<const int> bits_to_come(jpeg_.coef_bits[c]);
+      if (std::ranges::any_of(bits_to_come, [](int bits) { return bits != 0; })) return false;
+    }
+    return true;
+  }
+
+  // A broken download can keep its length, with zeros for the rest. Those decode without a fault,
+  // but the image then ends in the midst of them.
+  bool DecodedZeroFill() const {
+    constexpr size_t kZerosRead = 32;  // Well over what libjpeg reads ahead.
+    const size_t tail = source_.bytes_in_buffer + kZerosRead;
+    return !ran_out_ && source_.bytes_in_buffer > 0 && tail <= file_.size() &&
+           std::ranges::all_of(file_.last(tail), [](uint8_t byte) { return byte == 0; });
+  }
+
+  Bytes file_;
+  Errors errors_;
+  jpeg_source_mgr source_{};
+  jpeg_progress_mgr progress_{};
+  jpeg_decompress_struct jpeg_{};
+  bool ran_out_ = false;
+  std::optional<int> orientation_;
+};
+
+class Writer {
+ public:
+  Writer() {
+    jpeg_.err = &errors_;
+    jpeg_.client_data = this;
+    destination_.init_destination = [](j_compress_ptr jpeg) { Flush(jpeg, 0); };
+    destination_.empty_output_buffer = [](j_compress_ptr jpeg) -> boolean {
+      Flush(jpeg, kBufferBytes);
+      return TRUE;
+    };
+    destination_.term_destination = [](j_compress_ptr jpeg) {
+      Flush(jpeg, kBufferBytes - jpeg->dest->free_in_buffer);
+    };
+  }
+  ~Writer() { jpeg_destroy_compress(&jpeg_); }
+  Writer(const Writer&) = delete;
+  Writer& operator=(const Writer&) = delete;
+
+  StatusOr<std::vector<uint8_t>> Write(const Picture& picture, int quality) {
+    const bool written = CatchJump(errors_.landing, [&] {
+      jpeg_create_compress(&jpeg_);
+      jpeg_.dest = &destination_;
+      jpeg_.image_width = picture.width;
+      jpeg_.image_height = picture.height;
+      jpeg_.input_components = picture.channels;
+      jpeg_.in_color_space = picture.channels == 1   ? JCS_GRAYSCALE
+                             : picture.channels == 3 ? JCS_RGB
+                                                     : JCS_EXT_RGBX;
+      jpeg_set_defaults(&jpeg_);
+      jpeg_set_quality(&jpeg_, quality, TRUE);
+      jpeg_start_compress(&jpeg_, TRUE);
+      for (int64_t y = 0; y < picture.height; ++y) {
+        auto* row = const_cast<uint8_t*>(picture.pixels + y * picture.row_bytes());
+        jpeg_write_scanlines(&jpeg_, &row, 1);
+      }
+      jpeg_finish_compress(&jpeg_);
+    });
+    if (written) return std::move(file_);
+    if (errors_.msg_code == JERR_OUT_OF_MEMORY) return OutOfMemory();
+    return absl::InternalError(StrCat("cannot encode a JPEG file: ", errors_.message.data()));
+  }
+
+ private:
+  static constexpr size_t kBufferBytes = 16384;
+
+  static void Flush(j_compress_ptr jpeg, size_t size) {
+    Writer& self = *static_cast<Writer*>(jpeg->client_data);
+    if (!TryAppend(self.file_, {self.buffer_.data(), size})) ERREXIT1(jpeg, JERR_OUT_OF_MEMORY, 0);
+    jpeg->dest->next_output_byte = self.buffer_.data();
+    jpeg->dest->free_in_buffer = kBufferBytes;
+  }
+
+  Errors errors_;
+  jpeg_destination_mgr destination_{};
+  jpeg_compress_struct jpeg_{};
+  std::array<uint8_t, kBufferBytes> buffer_{};
+  std::vector<uint8_t> file_;
+};
+
+}  // namespace
+
+StatusOr<ImageInfo> ReadJpegInfo(Bytes file) { return Reader(file).ReadHeader(); }
+
+Status DecodeJpeg(Bytes file, const Canvas& canvas) {
+  Reader reader(file);
+  ASSIGN_OR_RETURN(const ImageInfo info, reader.ReadHeader());
+  RETURN_IF_ERROR(CheckSize(canvas, info.width, info.height));
+  return reader.ReadPixels(canvas);
+}
+
+StatusOr<std::vector<uint8_t>> EncodeJpeg(const Picture& picture, int quality) {
+  return Writer().Write(picture, quality);
+}
+
+}  // namespace pixmill::codec

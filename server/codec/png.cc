@@ -1,0 +1,222 @@
+// PNG, through libpng. It skips an animation's chunks, which leaves the default image.
+#include <png.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <csetjmp>
+#include <cstdio>
+#include <cstring>
+#include <string_view>
+#include <vector>
+
+#include "server/codec/formats.h"
+
+namespace pixmill::codec {
+namespace {
+
+constexpr bool kSwapBytes = std::endian::native == std::endian::little;
+
+// Turns libpng's errors into a jump to `landing`.
+struct Errors {
+  [[noreturn]] static void OnError(png_structp png, const char* text) {
+    auto* self = static_cast<Errors*>(png_get_error_ptr(png));
+    std::snprintf(self->message.data(), self->message.size(), "%s", text);
+    std::longjmp(self->landing, 1);
+  }
+
+  // libpng drops a damaged optional chunk and goes on, but this one holds the pixels' alpha.
+  static void OnWarning(png_structp png, const char* text) {
+    if (std::string_view(text) == "tRNS: CRC error") OnError(png, text);
+  }
+
+  // libpng and zlib have no code for it, only several wordings.
+  bool out_of_memory() const { return std::strstr(message.data(), "memory") != nullptr; }
+
+  std::jmp_buf landing{};
+  std::array<char, 200> message{};
+};
+
+// libpng reaches an eXIf chunk that follows the pixels only by decoding them.
+int FindOrientation(Bytes file) {
+  constexpr size_t kSignatureBytes = 8;
+  constexpr size_t kFramingBytes = 12;  // Length and type, then the data, then a checksum.
+  for (size_t at = kSignatureBytes; at + kFramingBytes <= file.size();) {
+    const size_t length = png_get_uint_32(&file[at]);
+    if (length > file.size() - at - kFramingBytes || HasTextAt(file, at + 4, "IEND")) break;
+    if (HasTextAt(file, at + 4, "eXIf")) return ExifOrientation(file.subspan(at + 8, length));
+    at += kFramingBytes + length;
+  }
+  return 1;
+}
+
+class Reader {
+ public:
+  explicit Reader(Bytes file) : rest_(file) {}
+  ~Reader() { png_destroy_read_struct(&png_, &info_, nullptr); }
+  Reader(const Reader&) = delete;
+  Reader& operator=(const Reader&) = delete;
+
+  int64_t width() const { return png_get_image_width(png_, info_); }
+  int64_t height() const { return png_get_image_height(png_, info_); }
+
+  Status ReadHeader() {
+    RETURN_IF_ERROR(Call([&] {
+      png_ = png_create_read_struct(PNG_LIBPNG_VER_STRING, &errors_, Errors::OnError,
+                                    Errors::OnWarning);
+      info_ = png_create_info_struct(png_);
+      if (info_ == nullptr) return;
+      png_set_read_fn(png_, this, Read);
+      png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+      // Skips every optional chunk but tRNS, so no text or profile is kept or inflated,
+      // and one of any size is harmless.
+      png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
+      png_set_chunk_malloc_max(png_, 0);
+      png_read_info(png_, info_);
+    }));
+    return info_ == nullptr ? OutOfMemory() : OkStatus();
+  }
+
+  // The last row verifies the last checksum, so nothing after the pixels is needed.
+  Status ReadPixels(const Canvas& canvas) {
+    const bool has_color = (png_get_color_type(png_, info_) & PNG_COLOR_MASK_COLOR) != 0;
+    // libpng's own luma does not round.
+    if (has_color && canvas.color == Color::kGray) {
+      return png_get_bit_depth(png_, info_) == 16 ? ReadThroughRgb<uint16_t>(canvas)
+                                                  : ReadThroughRgb<uint8_t>(canvas);
+    }
+    ASSIGN_OR_RETURN(const int passes, StartRows(canvas));
+    return Call([&] {
+      for (int pass = 0; pass < passes; ++pass) {
+        for (int64_t y = 0; y < canvas.height; ++y) png_read_row(png_, canvas.At(0, y), nullptr);
+      }
+    });
+  }
+
+ private:
+  static void Read(png_structp png, png_bytep out, size_t size) {
+    Reader& self = *static_cast<Reader*>(png_get_io_ptr(png));
+    self.ran_out_ = size > self.rest_.size();
+    if (self.ran_out_) png_error(png, "end of file");
+    std::copy_n(self.rest_.data(), size, out);
+    self.rest_ = self.rest_.subspan(size);
+  }
+
+  template <typename Calls>
+  Status Call(const Calls& calls) {
+    if (CatchJump(errors_.landing, calls)) return OkStatus();
+    if (ran_out_) return BadImage("the PNG file is cut short");
+    if (errors_.out_of_memory()) return OutOfMemory();
+    return BadImage("cannot decode the PNG file: ", errors_.message.data());
+  }
+
+  // Has libpng give rows like those of `layout`. Returns how many passes over them it takes.
+  StatusOr<int> StartRows(const Canvas& layout) {
+    int passes = 0;
+    RETURN_IF_ERROR(Call([&] {
+      png_set_expand(png_);
+      if (layout.color != Color::kGray) png_set_gray_to_rgb(png_);
+      if (layout.blue_first()) png_set_bgr(png_);
+      if (layout.has_alpha()) {
+        png_set_add_alpha(png_, 0xffff, PNG_FILLER_AFTER);
+      } else {
+        png_set_strip_alpha(png_);
+      }
+      if (layout.dtype == DataType::kUint8) {
+        png_set_scale_16(png_);
+      } else {
+        png_set_expand_16(png_);
+        if (kSwapBytes) png_set_swap(png_);
+      }
+      passes = png_set_interlace_handling(png_);
+      png_read_update_info(png_, info_);
+    }));
+    if (static_cast<int64_t>(png_get_rowbytes(png_, info_)) != layout.row_bytes()) {
+      return absl::InternalError("libpng gives rows of an unexpected size");
+    }
+    return passes;
+  }
+
+  template <typename Sample>
+  Status ReadThroughRgb(const Canvas& canvas) {
+    const DataType dtype = sizeof(Sample) == 1 ? DataType::kUint8 : DataType::kUint16;
+    ASSIGN_OR_RETURN(const int passes,
+                     StartRows({.width = canvas.width, .color = Color::kRgb, .dtype = dtype}));
+    // Each pass of an interlaced file adds to the rows of the one before.
+    const int64_t rows_kept = passes > 1 ? canvas.height : 1;
+    std::vector<Sample> rows(rows_kept * canvas.width * 3);
+    return Call([&] {
+      for (int pass = 0; pass < passes; ++pass) {
+        for (int64_t y = 0; y < canvas.height; ++y) {
+          Sample* row = &rows[y % rows_kept * canvas.width * 3];
+          png_read_row(png_, reinterpret_cast<png_bytep>(row), nullptr);
+          if (pass == passes - 1) canvas.Put(0, y, row, 3, canvas.width);
+        }
+      }
+    });
+  }
+
+  Bytes rest_;
+  bool ran_out_ = false;
+  Errors errors_;
+  png_structp png_ = nullptr;
+  png_infop info_ = nullptr;
+};
+
+void Append(png_structp png, png_bytep data, size_t size) {
+  auto& file = *static_cast<std::vector<uint8_t>*>(png_get_io_ptr(png));
+  if (!TryAppend(file, {data, size})) png_error(png, "out of memory");
+}
+
+}  // namespace
+
+StatusOr<ImageInfo> ReadPngInfo(Bytes file) {
+  Reader reader(file);
+  RETURN_IF_ERROR(reader.ReadHeader());
+  return ImageInfo{Format::kPng, reader.width(), reader.height(), FindOrientation(file)};
+}
+
+Status DecodePng(Bytes file, const Canvas& canvas) {
+  Reader reader(file);
+  RETURN_IF_ERROR(reader.ReadHeader());
+  RETURN_IF_ERROR(CheckSize(canvas, reader.width(), reader.height()));
+  return reader.ReadPixels(canvas);
+}
+
+StatusOr<std::vector<uint8_t>> EncodePng(const Picture& picture) {
+  Errors errors;
+  std::vector<uint8_t> file;
+  png_structp png = nullptr;
+  png_infop info = nullptr;
+  const bool written = CatchJump(errors.landing, [&] {
+    png =
+        png_create_write_struct(PNG_LIBPNG_VER_STRING, &errors, Errors::OnError, Errors::OnWarning);
+    info = png_create_info_struct(png);
+    if (info == nullptr) return;
+    png_set_write_fn(png, &file, Append, [](png_structp) {});
+    png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+    const int color_type = picture.channels == 1   ? PNG_COLOR_TYPE_GRAY
+                           : picture.channels == 3 ? PNG_COLOR_TYPE_RGB
+                                                   : PNG_COLOR_TYPE_RGBA;
+    png_set_IHDR(png, info, picture.width, picture.height, 8 * SizeOf(picture.dtype), color_type,
+                 PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
+    // Speed before size: one filter, and no search for matches.
+    png_set_filter(png, PNG_FILTER_TYPE_DEFAULT, PNG_FILTER_SUB);
+    png_set_compression_level(png, Z_BEST_SPEED);
+    png_set_compression_strategy(png, Z_RLE);
+    png_write_info(png, info);
+    if (kSwapBytes) png_set_swap(png);
+    for (int64_t y = 0; y < picture.height; ++y) {
+      png_write_row(png, picture.pixels + y * picture.row_bytes());
+    }
+    png_write_end(png, nullptr);
+  });
+  const bool out_of_memory = info == nullptr || errors.out_of_memory();
+  png_destroy_write_struct(&png, &info);
+  if (out_of_memory) return OutOfMemory();
+  if (written) return file;
+  return absl::InternalError(StrCat("cannot encode a PNG file: ", errors.message.data()));
+}
+
+}  // namespace pixmill::codec

@@ -1,0 +1,224 @@
+// TIFF, through libtiff.
+#include <tiffio.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdarg>
+#include <cstdio>
+#include <cstring>
+#include <memory>
+#include <vector>
+
+#include "server/base/checked.h"
+#include "server/codec/formats.h"
+#include "server/codec/tiff_samples.h"
+
+namespace pixmill::codec {
+namespace {
+
+constexpr uint16_t kCompressions[] = {
+    COMPRESSION_NONE,          COMPRESSION_CCITTRLE, COMPRESSION_CCITTRLEW, COMPRESSION_CCITTFAX3,
+    COMPRESSION_CCITTFAX4,     COMPRESSION_LZW,      COMPRESSION_OJPEG,     COMPRESSION_JPEG,
+    COMPRESSION_ADOBE_DEFLATE, COMPRESSION_DEFLATE,  COMPRESSION_PACKBITS,  COMPRESSION_LZMA,
+    COMPRESSION_ZSTD,          COMPRESSION_WEBP};
+
+// libtiff's decoders only warn when they patch over damage, so any other warning is an error.
+constexpr const char* kHarmlessWarnings[] = {
+    "Old-style LZW",    "not terminated with EOI", "old-style JPEG",  "Subsampling",
+    "extraneous bytes", "JPEG strip size exceeds", "progressive mode"};
+
+// The most that all strips or tiles may unpack to: room for RGBA at 16 bits, padded fourfold by
+// its tiles, and for large tiles around a small image.
+int64_t UnpackedBytesAllowed(int64_t pixels) {
+  return SaturatingAdd(SaturatingMultiply(pixels, 32), int64_t{64} << 20);
+}
+
+class Reader {
+ public:
+  explicit Reader(Bytes file) : file_(file) {}
+  ~Reader() {
+    if (tiff_ != nullptr) TIFFClose(tiff_);
+  }
+  Reader(const Reader&) = delete;
+  Reader& operator=(const Reader&) = delete;
+
+  // libtiff may allocate in proportion to the file, and `pixel_bytes` more.
+  StatusOr<ImageInfo> ReadHeader(int64_t pixel_bytes) {
+    RETURN_IF_ERROR(Open(pixel_bytes));
+    // Their first image is a preview, or not yet a picture.
+    const uint8_t* version = nullptr;
+    if (HasTextAt(file_, 8, "CR\x02") || TIFFGetField(tiff_, TIFFTAG_DNGVERSION, &version) != 0) {
+      return BadImage("the file is camera raw (CR2 or DNG); ", kSupportedFormats);
+    }
+    const auto compression = Field<uint16_t>(TIFFTAG_COMPRESSION);
+    if (std::ranges::find(kCompressions, compression) == std::end(kCompressions)) {
+      const TIFFCodec* known = TIFFFindCODEC(compression);
+      return BadImage("TIFF compression ", known != nullptr ? known->name : StrCat(compression),
+                      " is not supported");
+    }
+    ASSIGN_OR_RETURN(samples_, TiffSamples::Of(tiff_));
+    const int orientation = Field<uint16_t>(TIFFTAG_ORIENTATION);
+    const ImageInfo info{Format::kTiff, Field<uint32_t>(TIFFTAG_IMAGEWIDTH),
+                         Field<uint32_t>(TIFFTAG_IMAGELENGTH),
+                         orientation >= 1 && orientation <= 8 ? orientation : 1};
+    if (info.width == 0 || info.height == 0) return BadImage("the TIFF file has no pixels");
+    return info;
+  }
+
+  Status ReadPixels(const Canvas& canvas) {
+    message_[0] = '\0';  // A tag that libtiff could do without does not count.
+    reading_pixels_ = true;
+    const bool tiled = TIFFIsTiled(tiff_) != 0;
+    const uint64_t block_bytes = tiled ? TIFFTileSize64(tiff_) : TIFFStripSize64(tiff_);
+    const int64_t blocks = tiled ? TIFFNumberOfTiles(tiff_) : TIFFNumberOfStrips(tiff_);
+    if (block_bytes == 0 || blocks == 0) return Failure();
+    if (block_bytes >
+        static_cast<uint64_t>(UnpackedBytesAllowed(canvas.width * canvas.height) / blocks)) {
+      return BadImage("the TIFF file's ", tiled ? "tiles" : "strips",
+                      " are far too large for an image of ", canvas.width, "x", canvas.height);
+    }
+    return samples_.is_ycbcr() ? ReadYcbcr(canvas)
+                               : ReadBlocks(canvas, static_cast<int64_t>(block_bytes));
+  }
+
+ private:
+  static Reader& Of(void* handle) { return *static_cast<Reader*>(handle); }
+
+  Status Open(int64_t pixel_bytes) {
+    const std::unique_ptr<TIFFOpenOptions, decltype(&TIFFOpenOptionsFree)> options(
+        TIFFOpenOptionsAlloc(), TIFFOpenOptionsFree);
+    if (options == nullptr) return OutOfMemory();
+    TIFFOpenOptionsSetErrorHandlerExtR(options.get(), OnError, this);
+    TIFFOpenOptionsSetWarningHandlerExtR(options.get(), OnWarning, this);
+    const int64_t header_bytes = 8 * static_cast<int64_t>(file_.size()) + (1 << 20);
+    TIFFOpenOptionsSetMaxSingleMemAlloc(options.get(), SaturatingAdd(header_bytes, pixel_bytes));
+    // "c" and "O" build no table of strips from the stated size.
+    tiff_ = TIFFClientOpenExt(
+        "image", "rcO", this, Read, [](thandle_t, void*, tmsize_t) -> tmsize_t { return -1; }, Seek,
+        [](thandle_t) { return 0; }, [](thandle_t self) -> toff_t { return Of(self).file_.size(); },
+        Map, [](thandle_t, void*, toff_t) {}, options.get());
+    return tiff_ == nullptr ? Failure() : OkStatus();
+  }
+
+  static tmsize_t Read(thandle_t handle, void* out, tmsize_t size) {
+    Reader& self = Of(handle);
+    const Bytes rest = self.file_.subspan(std::min<uint64_t>(self.position_, self.file_.size()));
+    const size_t count = std::min<size_t>(size, rest.size());
+    std::copy_n(rest.data(), count, static_cast<uint8_t*>(out));
+    self.position_ += count;
+    return static_cast<tmsize_t>(count);
+  }
+
+  static toff_t Seek(thandle_t handle, toff_t offset, int whence) {
+    Reader& self = Of(handle);
+    if (whence == SEEK_CUR) offset += self.position_;
+    if (whence == SEEK_END) offset += self.file_.size();
+    self.position_ = offset;
+    return offset;
+  }
+
+  static int Map(thandle_t handle, void** base, toff_t* size) {
+    *base = const_cast<uint8_t*>(Of(handle).file_.data());
+    *size = Of(handle).file_.size();
+    return 1;
+  }
+
+  // Keeps the first error. Returning 1 stops libtiff from printing it.
+  static int OnError(TIFF*, void* handle, const char*, const char* format, va_list arguments) {
+    Message& message = Of(handle).message_;
+    if (message[0] == '\0') std::vsnprintf(message.data(), message.size(), format, arguments);
+    return 1;
+  }
+
+  static int OnWarning(TIFF*, void* handle, const char*, const char* format, va_list arguments) {
+    Reader& self = Of(handle);
+    if (!self.reading_pixels_ || self.failed()) return 1;
+    Message text{};
+    std::vsnprintf(text.data(), text.size(), format, arguments);
+    const auto says = [&](const char* part) { return std::strstr(text.data(), part) != nullptr; };
+    if (std::ranges::none_of(kHarmlessWarnings, says)) self.message_ = text;
+    return 1;
+  }
+
+  bool failed() const { return message_[0] != '\0'; }
+  Status Failure() const {
+    Message line = message_;
+    std::ranges::replace(line, '\n', ' ');
+    return BadImage("the TIFF file is cut short or damaged", failed() ? ": " : "", line.data());
+  }
+
+  template <typename T>
+  T Field(uint32_t tag) const {
+    return TiffField<T>(tiff_, tag);
+  }
+
+  // A block is a tile or a strip.
+  Status ReadBlocks(const Canvas& canvas, int64_t block_bytes) {
+    const bool tiled = TIFFIsTiled(tiff_) != 0;
+    const int64_t block_width = tiled ? Field<uint32_t>(TIFFTAG_TILEWIDTH) : canvas.width;
+    const int64_t block_height = Field<uint32_t>(tiled ? TIFFTAG_TILELENGTH : TIFFTAG_ROWSPERSTRIP);
+    const int64_t row_bytes = samples_.RowBytes(block_width);
+    if (block_width == 0 || block_height == 0 ||
+        block_bytes / std::min(block_height, canvas.height) < row_bytes) {
+      return Failure();
+    }
+    std::vector<uint8_t> planes(block_bytes * samples_.planes());
+    for (int64_t y = 0; y < canvas.height; y += block_height) {
+      const int64_t rows = std::min(block_height, canvas.height - y);
+      for (int64_t x = 0; x < canvas.width; x += block_width) {
+        for (int plane = 0; plane < samples_.planes(); ++plane) {
+          uint8_t* out = &planes[plane * block_bytes];
+          const tmsize_t size =
+              tiled ? TIFFReadTile(tiff_, out, x, y, 0, plane)
+                    : TIFFReadEncodedStrip(tiff_, TIFFComputeStrip(tiff_, y, plane), out, -1);
+          if (size < rows * row_bytes || failed()) return Failure();
+        }
+        for (int64_t row = 0; row < rows; ++row) {
+          samples_.PutRow(&planes[row * row_bytes], block_bytes,
+                          std::min(block_width, canvas.width - x), canvas, x, y + row);
+        }
+      }
+    }
+    return OkStatus();
+  }
+
+  // libtiff's RGBA reader knows YCbCr's subsampling and ranges, but keeps only 8 bits of any file.
+  Status ReadYcbcr(const Canvas& canvas) {
+    std::vector<uint32_t> packed(canvas.width * canvas.height);
+    // Asking for the file's own orientation leaves the pixels as stored.
+    if (TIFFReadRGBAImageOriented(tiff_, canvas.width, canvas.height, packed.data(),
+                                  Field<uint16_t>(TIFFTAG_ORIENTATION), /*stop=*/1) == 0 ||
+        failed()) {
+      return Failure();
+    }
+    if (std::endian::native == std::endian::big) {
+      TIFFSwabArrayOfLong(packed.data(), std::ssize(packed));
+    }
+    canvas.Put(0, 0, reinterpret_cast<const uint8_t*>(packed.data()), 4, std::ssize(packed));
+    return OkStatus();
+  }
+
+  using Message = std::array<char, 300>;
+
+  Bytes file_;
+  uint64_t position_ = 0;
+  TIFF* tiff_ = nullptr;
+  TiffSamples samples_;
+  bool reading_pixels_ = false;
+  Message message_{};
+};
+
+}  // namespace
+
+StatusOr<ImageInfo> ReadTiffInfo(Bytes file) { return Reader(file).ReadHeader(0); }
+
+Status DecodeTiff(Bytes file, const Canvas& canvas) {
+  Reader reader(file);
+  ASSIGN_OR_RETURN(const ImageInfo info,
+                   reader.ReadHeader(UnpackedBytesAllowed(canvas.width * canvas.height)));
+  RETURN_IF_ERROR(CheckSize(canvas, info.width, info.height));
+  return reader.ReadPixels(canvas);
+}
+
+}  // namespace pixmill::codec

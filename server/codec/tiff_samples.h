@@ -1,0 +1,58 @@
+#pragma once
+
+#include <tiffio.h>
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "server/base/status.h"
+#include "server/codec/canvas.h"
+
+namespace pixmill::codec {
+
+// A tag's value, else its default, else 0. T must be the type that libtiff gives it in.
+template <typename T>
+T TiffField(TIFF* tiff, uint32_t tag) {
+  T value = 0;
+  TIFFGetFieldDefaulted(tiff, tag, &value);
+  return value;
+}
+
+// How a TIFF image's samples are packed and what they mean.
+class TiffSamples {
+ public:
+  // Refuses by name what it cannot convert, and has libtiff's JPEG decoder give RGB.
+  static StatusOr<TiffSamples> Of(TIFF* tiff);
+
+  // PutRow cannot convert these.
+  bool is_ycbcr() const { return photometric_ == PHOTOMETRIC_YCBCR; }
+  // How many of the file's first planes PutRow reads.
+  int planes() const { return planar_ ? used_samples() : 1; }
+  // In one plane.
+  int64_t RowBytes(int64_t width) const;
+
+  // Converts `count` pixels onto the canvas at (x, y). Planes lie `plane_bytes` apart.
+  void PutRow(const uint8_t* row, int64_t plane_bytes, int64_t count, const Canvas& canvas,
+              int64_t x, int64_t y) const;
+
+ private:
+  enum class Alpha { kNone, kStraight, kPremultiplied };
+  using Rgba = std::array<uint16_t, 4>;
+
+  int used_samples() const { return color_samples_ + (alpha_ == Alpha::kNone ? 0 : 1); }
+  Status ReadColorModel(TIFF* tiff);
+  Status ReadPalette(TIFF* tiff);
+  uint32_t SampleAt(const uint8_t* row, int64_t index) const;
+  Rgba ToRgba(std::array<uint32_t, 5> samples) const;
+
+  int photometric_ = PHOTOMETRIC_MINISBLACK;
+  int bits_ = 8;
+  int samples_per_pixel_ = 1;
+  int color_samples_ = 1;
+  Alpha alpha_ = Alpha::kNone;
+  bool planar_ = false;
+  std::vector<Rgba> palette_;
+};
+
+}  // namespace pixmill::codec

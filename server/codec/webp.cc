@@ -1,0 +1,131 @@
+// WebP, through libwebp.
+#include <webp/decode.h>
+#include <webp/demux.h>
+#include <webp/encode.h>
+
+#include <cstring>
+#include <memory>
+#include <vector>
+
+#include "server/codec/formats.h"
+
+namespace pixmill::codec {
+namespace {
+
+using Demuxer = std::unique_ptr<WebPDemuxer, decltype(&WebPDemuxDelete)>;
+
+Status CutShort() { return BadImage("the WebP file is cut short"); }
+
+StatusOr<Demuxer> Open(Bytes file) {
+  const WebPData data{file.data(), file.size()};
+  WebPDemuxState state = WEBP_DEMUX_PARSE_ERROR;
+  Demuxer demuxer(WebPDemuxPartial(&data, &state), WebPDemuxDelete);
+  if (state == WEBP_DEMUX_PARSE_ERROR) return BadImage("the WebP file's header is damaged");
+  if (demuxer == nullptr || state != WEBP_DEMUX_DONE) return CutShort();
+  return demuxer;
+}
+
+int64_t WidthOf(const Demuxer& file) { return WebPDemuxGetI(file.get(), WEBP_FF_CANVAS_WIDTH); }
+int64_t HeightOf(const Demuxer& file) { return WebPDemuxGetI(file.get(), WEBP_FF_CANVAS_HEIGHT); }
+
+// Onto a UINT8 canvas that is not grey.
+Status DecodeFrame(const WebPIterator& frame, const Canvas& canvas) {
+  if (frame.x_offset + frame.width > canvas.width ||
+      frame.y_offset + frame.height > canvas.height) {
+    return BadImage("the WebP file's first frame lies outside its canvas");
+  }
+  // An animation starts from transparent black, and its first frame need not cover that.
+  if (frame.width != canvas.width || frame.height != canvas.height) {
+    std::memset(canvas.pixels, 0, canvas.height * canvas.row_bytes());
+  }
+  WebPDecoderConfig config;
+  if (WebPInitDecoderConfig(&config) == 0) return absl::InternalError("libwebp is incompatible");
+  if (canvas.has_alpha()) {
+    config.output.colorspace = canvas.blue_first() ? MODE_BGRA : MODE_RGBA;
+  } else {
+    config.output.colorspace = canvas.blue_first() ? MODE_BGR : MODE_RGB;
+  }
+  config.output.is_external_memory = 1;
+  WebPRGBABuffer& buffer = config.output.u.RGBA;
+  buffer.rgba = canvas.At(frame.x_offset, frame.y_offset);
+  buffer.stride = static_cast<int>(canvas.row_bytes());
+  buffer.size = canvas.At(0, canvas.height) - buffer.rgba;
+  const VP8StatusCode code = WebPDecode(frame.fragment.bytes, frame.fragment.size, &config);
+  if (code == VP8_STATUS_OUT_OF_MEMORY) return OutOfMemory();
+  if (code != VP8_STATUS_OK || config.output.width != frame.width ||
+      config.output.height != frame.height) {
+    return BadImage("the WebP file's pixels are damaged");
+  }
+  return OkStatus();
+}
+
+}  // namespace
+
+StatusOr<ImageInfo> ReadWebpInfo(Bytes file) {
+  ASSIGN_OR_RETURN(const Demuxer demuxer, Open(file));
+  ImageInfo info{Format::kWebp, WidthOf(demuxer), HeightOf(demuxer)};
+  WebPChunkIterator exif;
+  if (WebPDemuxGetChunk(demuxer.get(), "EXIF", 1, &exif) != 0) {
+    info.orientation = ExifOrientation({exif.chunk.bytes, exif.chunk.size});
+    WebPDemuxReleaseChunkIterator(&exif);
+  }
+  return info;
+}
+
+Status DecodeWebp(Bytes file, const Canvas& canvas) {
+  ASSIGN_OR_RETURN(const Demuxer demuxer, Open(file));
+  RETURN_IF_ERROR(CheckSize(canvas, WidthOf(demuxer), HeightOf(demuxer)));
+  WebPIterator frame;
+  if (WebPDemuxGetFrame(demuxer.get(), 1, &frame) == 0) {
+    return BadImage("the WebP file has no frame");
+  }
+  const std::unique_ptr<WebPIterator, decltype(&WebPDemuxReleaseIterator)> release(
+      &frame, WebPDemuxReleaseIterator);
+  if (canvas.dtype == DataType::kUint8 && canvas.color != Color::kGray) {
+    return DecodeFrame(frame, canvas);
+  }
+  const int64_t count = canvas.width * canvas.height;
+  std::vector<uint8_t> rgba(count * 4);
+  RETURN_IF_ERROR(DecodeFrame(frame, {rgba.data(), canvas.width, canvas.height, Color::kRgba}));
+  canvas.Put(0, 0, rgba.data(), 4, count);
+  return OkStatus();
+}
+
+StatusOr<std::vector<uint8_t>> EncodeWebp(const Picture& picture, int quality) {
+  Picture source = picture;
+  std::vector<uint8_t> rgb;
+  if (picture.channels == 1) {  // WebP has no grey.
+    rgb.resize(picture.width * picture.height * 3);
+    const Canvas canvas{rgb.data(), picture.width, picture.height};
+    canvas.Put(0, 0, picture.pixels, 1, picture.width * picture.height);
+    source = {rgb.data(), picture.width, picture.height, 3};
+  }
+
+  WebPConfig config;
+  WebPPicture webp;
+  if (WebPConfigPreset(&config, WEBP_PRESET_DEFAULT, static_cast<float>(quality)) == 0 ||
+      WebPPictureInit(&webp) == 0) {
+    return absl::InternalError("libwebp is incompatible");
+  }
+  const std::unique_ptr<WebPPicture, decltype(&WebPPictureFree)> release(&webp, WebPPictureFree);
+  std::vector<uint8_t> file;
+  webp.width = static_cast<int>(source.width);
+  webp.height = static_cast<int>(source.height);
+  webp.custom_ptr = &file;
+  webp.writer = [](const uint8_t* data, size_t size, const WebPPicture* owner) {
+    return TryAppend(*static_cast<std::vector<uint8_t>*>(owner->custom_ptr), {data, size}) ? 1 : 0;
+  };
+  const auto import_pixels = source.channels == 4 ? WebPPictureImportRGBA : WebPPictureImportRGB;
+  if (import_pixels(&webp, source.pixels, static_cast<int>(source.row_bytes())) != 0 &&
+      WebPEncode(&config, &webp) != 0) {
+    return file;
+  }
+  if (webp.error_code == VP8_ENC_ERROR_PARTITION0_OVERFLOW ||
+      webp.error_code == VP8_ENC_ERROR_PARTITION_OVERFLOW ||
+      webp.error_code == VP8_ENC_ERROR_FILE_TOO_BIG) {
+    return BadRequest("the image has too much detail for a WebP file; lower its size or quality");
+  }
+  return OutOfMemory();  // The other errors are of arguments, which have been checked.
+}
+
+}  // namespace pixmill::codec
