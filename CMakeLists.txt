@@ -20,9 +20,12 @@ find_package(Protobuf MODULE REQUIRED) # Before gRPC, which would look for a con
 find_package(gRPC CONFIG REQUIRED)
 find_package(absl CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
+include(cmake/OpenCV.cmake)
 
 add_subdirectory(proto)
 add_subdirectory(server)
+add_subdirectory(client)
+include(cmake/Install.cmake)
 if(PIXMILL_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -12,3 +12,5 @@ function(pixmill_test name)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   add_test(NAME ${name} COMMAND ${name})
 endfunction()
+
+pixmill_test(client_test SOURCES unit/client_test.cc LIBRARIES pixmill_client pixmill_cli)

@@ -1,0 +1,98 @@
+#include "client/cli/files.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <filesystem>
+#include <random>
+#include <system_error>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+
+namespace pixmill::cli {
+namespace {
+
+// The functions below return an errno, or 0.
+
+int ReadAll(int fd, std::string& bytes) {
+  std::array<char, 1 << 16> block{};
+  while (true) {
+    const ssize_t count = read(fd, block.data(), block.size());
+    if (count == 0) return 0;
+    if (count < 0 && errno != EINTR) return errno;
+    if (count > 0) bytes.append(block.data(), count);
+  }
+}
+
+int WriteAll(int fd, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = write(fd, bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) return errno;
+    if (count > 0) bytes.remove_prefix(count);
+  }
+  return 0;
+}
+
+int WriteInPlace(const std::string& path, std::string_view bytes) {
+  const int fd = open(path.c_str(), O_WRONLY | O_CLOEXEC);
+  if (fd < 0) return errno;
+  const int error = WriteAll(fd, bytes);
+  close(fd);
+  return error;
+}
+
+// `old` describes the file being replaced, if any.
+int WriteBesideAndRename(const std::filesystem::path& path, std::string_view bytes,
+                         const struct stat* old) {
+  const auto draft = path.parent_path() / absl::StrCat(".pixmill-", std::random_device()());
+  const int fd = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (fd < 0) return errno;
+  if (old != nullptr) fchmod(fd, old->st_mode & ACCESSPERMS);  // Not every file system can.
+  int error = WriteAll(fd, bytes);
+  if (error == 0 && fsync(fd) != 0) error = errno;
+  if (close(fd) != 0 && error == 0) error = errno;
+  if (error == 0 && rename(draft.c_str(), path.c_str()) != 0) error = errno;
+  if (error != 0) unlink(draft.c_str());
+  return error;
+}
+
+std::string Failure(const char* verb, const std::string& path, int error) {
+  return absl::StrCat("cannot ", verb, " ", path, ": ", std::generic_category().message(error));
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> ReadFile(const std::string& path) {
+  const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return absl::InvalidArgumentError(Failure("read", path, errno));
+  std::string bytes;
+  const int error = ReadAll(fd, bytes);
+  close(fd);
+  if (error != 0) return absl::InvalidArgumentError(Failure("read", path, error));
+  return bytes;
+}
+
+absl::Status WriteFile(const std::string& path, std::string_view bytes) {
+  struct stat old {};
+  int error = 0;
+  if (stat(path.c_str(), &old) != 0) {
+    error = WriteBesideAndRename(path, bytes, nullptr);
+  } else if (S_ISREG(old.st_mode)) {
+    std::error_code unresolved;
+    const auto target = std::filesystem::canonical(path, unresolved);  // A link stays a link.
+    error = unresolved ? unresolved.value() : WriteBesideAndRename(target, bytes, &old);
+  } else {
+    error = WriteInPlace(path, bytes);  // A pipe or a device must not be replaced.
+  }
+  return error == 0 ? absl::OkStatus() : absl::UnknownError(Failure("write", path, error));
+}
+
+std::string ExtensionOf(const std::string& path) {
+  return absl::AsciiStrToLower(std::filesystem::path(path).extension().string());
+}
+
+}  // namespace pixmill::cli

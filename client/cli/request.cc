@@ -1,0 +1,160 @@
+#include "client/cli/request.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "client/cli/files.h"
+#include "client/cli/npy.h"
+#include "pixmill/client/error.h"
+#include "pixmill/client/json.h"
+#include "pixmill/client/tensor.h"
+
+namespace pixmill::cli {
+namespace {
+
+template <typename... Parts>
+absl::Status Invalid(const Parts&... parts) {
+  return absl::InvalidArgumentError(absl::StrCat(parts...));
+}
+
+const v1::Step* FindStep(const v1::RunRequest& request, const std::string& name) {
+  for (const v1::Step& step : request.steps()) {
+    if (step.name() == name) return &step;
+  }
+  return nullptr;
+}
+
+bool IsTaken(const v1::RunRequest& request, const std::string& name) {
+  return request.inputs().contains(name) || FindStep(request, name) != nullptr;
+}
+
+std::string UnusedName(const v1::RunRequest& request, std::string name) {
+  while (IsTaken(request, name)) name += '_';
+  return name;
+}
+
+bool IsDecoded(const v1::RunRequest& request, const std::string& input) {
+  return std::any_of(request.steps().begin(), request.steps().end(), [&](const v1::Step& step) {
+    return step.has_decode() && step.inputs_size() > 0 && step.inputs(0) == input;
+  });
+}
+
+// The new first step takes over the input's name, so the user's steps read pixels by it.
+void DecodeFirst(const std::string& input, v1::RunRequest& request) {
+  const std::string file = UnusedName(request, input + ".file");
+  auto& inputs = *request.mutable_inputs();
+  v1::Tensor bytes = std::move(inputs[input]);
+  inputs.erase(input);
+  inputs[file] = std::move(bytes);
+
+  auto& steps = *request.mutable_steps();
+  v1::Step& step = *steps.Add();
+  step.set_name(input);
+  step.add_inputs(file);
+  step.mutable_decode();
+  std::rotate(steps.pointer_begin(), steps.pointer_end() - 1, steps.pointer_end());
+}
+
+std::optional<v1::Encode::Format> FormatOf(const std::string& extension) {
+  if (extension == ".png") return v1::Encode::PNG;
+  if (extension == ".jpg" || extension == ".jpeg") return v1::Encode::JPEG;
+  if (extension == ".webp") return v1::Encode::WEBP;
+  return std::nullopt;
+}
+
+// The name of the step whose output goes into `path`: `source`, or an Encode added after it.
+absl::StatusOr<std::string> StepForFile(const std::string& source, const std::string& path,
+                                        v1::RunRequest& request) {
+  const v1::Step* step = FindStep(request, source);
+  if (step == nullptr) return Invalid(path, ": no step is named \"", source, "\"");
+  const std::string extension = ExtensionOf(path);
+  const auto format = FormatOf(extension);
+  if (extension == ".npy") return source;
+  if (step->has_encode()) {
+    const v1::Encode::Format asked = step->encode().format();
+    const auto written = asked == v1::Encode::FORMAT_UNSPECIFIED ? v1::Encode::PNG : asked;
+    if (format && *format != written) {
+      return Invalid(path, ": its encode step writes ", v1::Encode::Format_Name(written));
+    }
+    return source;
+  }
+  if (!format) return Invalid(path, ": an output must end in .npy, .png, .jpg, .jpeg or .webp");
+  const std::string name = UnusedName(request, source + extension);
+  v1::Step& encode = *request.add_steps();
+  encode.set_name(name);
+  encode.add_inputs(source);
+  encode.mutable_encode()->set_format(*format);
+  return name;
+}
+
+}  // namespace
+
+NamedFile ParseNamedFile(const std::string& argument) {
+  const size_t at = argument.find_first_of("=/");
+  if (at == std::string::npos || at == 0 || argument[at] != '=') return {"", argument};
+  return {argument.substr(0, at), argument.substr(at + 1)};
+}
+
+absl::StatusOr<v1::RunRequest> LoadSteps(const std::string& argument) {
+  const bool is_json = absl::StripLeadingAsciiWhitespace(argument).find_first_of("[{") == 0;
+  const auto json = is_json ? argument : ReadFile(argument);
+  if (!json.ok()) return json.status();
+  auto request = client::ParseRequest(*json);
+  if (!request.ok())
+    return Invalid(is_json ? "--steps" : argument, ": ", request.status().message());
+  return request;
+}
+
+absl::StatusOr<int> AddInputs(const std::vector<NamedFile>& files, v1::RunRequest& request) {
+  const bool feeds_first_step = request.steps_size() > 0 && request.steps(0).inputs().empty();
+  if (feeds_first_step && !request.inputs().empty() && !files.empty()) {
+    return Invalid("the first step must name its inputs, since they come from JSON and from files");
+  }
+  std::vector<std::string> images;
+  for (size_t i = 0; i < files.size(); ++i) {
+    const std::string& path = files[i].path;
+    const std::string name = files[i].name.empty() ? absl::StrCat("in", i) : files[i].name;
+    if (IsTaken(request, name)) return Invalid(path, ": the name \"", name, "\" is used twice");
+    auto bytes = ReadFile(path);
+    if (!bytes.ok()) return bytes.status();
+    const bool is_array = HasNpyMagic(*bytes) || ExtensionOf(path) == ".npy";
+    auto tensor = is_array ? ParseNpy(*bytes) : client::FileTensor(*std::move(bytes));
+    if (!tensor.ok()) return Invalid(path, ": ", tensor.status().message());
+    (*request.mutable_inputs())[name] = *std::move(tensor);
+    if (!is_array) images.push_back(name);
+    if (feeds_first_step) request.mutable_steps(0)->add_inputs(name);
+  }
+  if (!request.pipeline().empty()) return 0;  // It has its own steps.
+
+  std::erase_if(images, [&](const std::string& name) { return IsDecoded(request, name); });
+  std::reverse(images.begin(), images.end());
+  for (const std::string& name : images) DecodeFirst(name, request);
+  return static_cast<int>(images.size());
+}
+
+absl::Status AddOutputs(const std::vector<NamedFile>& files, v1::RunRequest& request) {
+  if (request.steps().empty()) return Invalid("--steps: there are no steps");
+  if (!request.outputs().empty()) return Invalid("--steps: name the outputs with --output instead");
+  v1::Step& last = *request.mutable_steps()->rbegin();
+  if (last.name().empty()) last.set_name(UnusedName(request, "out"));
+  const std::string last_name = last.name();
+  for (const NamedFile& file : files) {
+    const auto name = StepForFile(file.name.empty() ? last_name : file.name, file.path, request);
+    if (!name.ok()) return name.status();
+    request.add_outputs()->set_name(*name);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ExplainAddedSteps(const absl::Status& status, int added_steps) {
+  v1::Error error = client::ErrorOf(status);
+  if (added_steps == 0 || !error.has_step() || error.step() < added_steps) return status;
+  absl::StrAppend(error.mutable_message(), " (the count includes ", added_steps, " decode step",
+                  added_steps == 1 ? "" : "s", " added in front of yours)");
+  return client::StatusOf(error);
+}
+
+}  // namespace pixmill::cli

@@ -1,0 +1,34 @@
+// Turns the steps and files of a command line into a request. The command has no image codec, so
+// it adds the Decode and Encode steps that its files need.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "pixmill/v1/service.pb.h"
+
+namespace pixmill::cli {
+
+struct NamedFile {
+  std::string name;  // May be empty.
+  std::string path;
+};
+
+// Reads FILE or NAME=FILE. A name has no slash, so ./a=b.png is a file.
+NamedFile ParseNamedFile(const std::string& argument);
+
+// `argument` is JSON, or the path of a file that holds it.
+absl::StatusOr<v1::RunRequest> LoadSteps(const std::string& argument);
+
+// Inputs without a name are called in0, in1, ... by their position. A first step that names no
+// inputs gets all of them, in order. Returns the number of Decode steps put in front.
+absl::StatusOr<int> AddInputs(const std::vector<NamedFile>& files, v1::RunRequest& request);
+
+// Asks for one output per file, in order. One without a name is the last step's.
+absl::Status AddOutputs(const std::vector<NamedFile>& files, v1::RunRequest& request);
+
+// Makes sense of an error's step number for a user who did not write the first `added_steps`.
+absl::Status ExplainAddedSteps(const absl::Status& status, int added_steps);
+
+}  // namespace pixmill::cli
