@@ -1,0 +1,51 @@
+#!/usr/bin/env bash
+# Packs a finished build as BUILD_DIR/pixmill-VERSION.tar.gz, with the shared libraries it needs.
+set -euo pipefail
+
+readonly MAX_BYTES=40000000
+# These come from the host, whose GPU drivers may need newer ones than Debian 12's.
+readonly HOST_LIBRARIES='^(ld-linux.*|lib(c|m|mvec|dl|rt|pthread|resolv|stdc\+\+|gcc_s))\.so'
+readonly HEADER_ONLY_PACKAGES=(libcli11-dev libspdlog-dev opencl-clhpp-headers)
+
+die() {
+  printf 'package.sh: %s\n' "$*" >&2
+  exit 1
+}
+
+build=$(readlink -f "${1:?usage: package.sh BUILD_DIR}")
+name=pixmill-$(sed -n 's/^CMAKE_PROJECT_VERSION:STATIC=//p' "$build/CMakeCache.txt")
+archive=$build/$name.tar.gz
+stage=$(mktemp -d "$build/package.XXXXXX")
+trap 'rm -rf "$stage"' EXIT
+root=$stage/$name
+rm -f "$archive"
+
+cmake --install "$build" --prefix "$root" --strip >/dev/null
+cp "$(dirname "$0")/../LICENSE" "$root"
+mkdir -p "$root/lib" "$root/share/doc"
+
+needed=$(env -u LD_LIBRARY_PATH -u LD_PRELOAD ldd "$root"/bin/* |
+  awk '$2 == "=>" {print $1, $3}' | sort -u)
+patterns=()
+while read -r soname path; do
+  [[ $soname =~ $HOST_LIBRARIES ]] && continue
+  [[ -f $path ]] || die "cannot find $soname"
+  install -m 644 "$path" "$root/lib/$soname"
+  # A RUNPATH holds for one file's direct needs alone, so each library gets its own.
+  patchelf --set-rpath "\$ORIGIN" "$root/lib/$soname"
+  path=$(readlink -f "$path")
+  patterns+=("*${path#/usr}") # dpkg knows some libraries under /lib, others under /usr/lib.
+done <<<"$needed"
+
+owners=$(dpkg-query --search "${patterns[@]}" | cut -d: -f1 | sort -u) ||
+  die "a library is not Debian's, so its licence is unknown"
+for package in $owners "${HEADER_ONLY_PACKAGES[@]}"; do
+  install -D -m 644 "/usr/share/doc/$package/copyright" "$root/share/doc/$package/copyright"
+done
+cp -r /usr/share/common-licenses "$root/share/" # The copyright files refer to these texts.
+
+tar -C "$stage" --sort=name --owner=0 --group=0 -czf "$stage/archive" "$name"
+bytes=$(stat -c %s "$stage/archive")
+((bytes < MAX_BYTES)) || die "the archive has $bytes bytes, over the limit of $MAX_BYTES"
+mv "$stage/archive" "$archive"
+echo "$archive ($(numfmt --to=si --suffix=B "$bytes"))"

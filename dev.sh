@@ -1,0 +1,216 @@
+#!/usr/bin/env bash
+# Builds, tests and packages pixmill on Debian 12. Each command installs the packages it needs.
+set -euo pipefail
+
+readonly USAGE="usage: ./dev.sh COMMAND
+
+  demo [PHOTO]  run a photo or a test card through the core operators, into build/demo.png
+  build         build build/bin/pixmilld and build/bin/pixmill
+  test          build and run the tests; further arguments go to ctest
+  test-full     run the tests under AddressSanitizer and UBSan, and try the package
+  lint          run clang-format, ruff, shellcheck, mypy and clang-tidy
+  conformance   run the contract's checks in ../shared/conformance; arguments go to pytest
+  package       make the relocatable build/pixmill-VERSION.tar.gz
+  deps          install what all of the above need"
+
+readonly BUILD_PACKAGES=(
+  g++ cmake ninja-build pkg-config libgrpc++-dev libprotobuf-dev protobuf-compiler
+  protobuf-compiler-grpc libabsl-dev prometheus-cpp-dev libopencv-core-dev libopencv-imgproc-dev
+  libjpeg62-turbo-dev libpng-dev libwebp-dev libtiff-dev libcli11-dev libspdlog-dev libssl-dev
+  libjemalloc-dev ocl-icd-opencl-dev opencl-clhpp-headers pocl-opencl-icd)
+readonly TEST_PACKAGES=(
+  libgtest-dev libgmock-dev librapidcheck-dev oclgrind python3-pytest python3-grpcio
+  python3-protobuf python3-numpy python3-pil)
+readonly CONFORMANCE_PACKAGES=(python3-opencv)
+readonly PACKAGING_PACKAGES=(patchelf)
+readonly LINT_PACKAGES=(git clang-format clang-tidy shellcheck python3-venv)
+readonly LINT_WHEELS=(ruff==0.17.8 mypy==2.5.0) # Debian 12 has no ruff, and an old mypy.
+
+# Conformance checks of what the daemon does not have yet, as pytest's -k expressions.
+readonly NOT_BUILT_YET=(
+  test_a_stream_answers_in_order
+  test_shared_memory
+  test_tokens
+  "test_conv.py and not (WINOGRAD_2X2 and not float16 or test_winograd_refuses)")
+
+readonly PYTHON=/usr/bin/python3 # The one that sees Debian's python3-* packages.
+readonly CALLER_DIR=$PWD
+readonly JOBS=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+cd "$(dirname "$(readlink -f "$0")")"
+
+die() {
+  printf 'dev.sh: %s\n' "$*" >&2
+  exit 1
+}
+
+install_packages() {
+  command -v dpkg-query >/dev/null || die "this needs Debian; elsewhere, install the like of: $*"
+  local installed package missing=() as_root=()
+  installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n')
+  for package in "$@"; do
+    grep -qxF "installed $package" <<<"$installed" || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  echo "Installing ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+install_lint_wheels() {
+  local stamp=build/lint/wheels.txt
+  [[ -f $stamp && $(<"$stamp") == "${LINT_WHEELS[*]}" ]] && return
+  "$PYTHON" -m venv --clear --system-site-packages build/lint
+  build/lint/bin/pip install --quiet --ignore-installed "${LINT_WHEELS[@]}"
+  echo "${LINT_WHEELS[*]}" >"$stamp"
+}
+
+# configure DIR [OPTION...]. A new folder starts without the tests, and keeps them once it has them.
+configure() {
+  local dir=$1 options=()
+  shift
+  if [[ ! -f $dir/build.ninja ]]; then
+    options=(-G Ninja -DPIXMILL_TESTS=OFF)
+    if command -v ccache >/dev/null; then options+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache); fi
+    if command -v mold >/dev/null; then options+=(-DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=mold); fi
+  fi
+  options+=("$@")
+  ((${#options[@]} == 0)) || cmake -S . -B "$dir" --log-level=WARNING "${options[@]}"
+}
+
+# compile DIR TARGET...
+compile() { cmake --build "$1" --parallel "$JOBS" --target "${@:2}"; }
+
+run_ctest() { ctest --test-dir "$@" --output-on-failure --no-tests=error --parallel "$JOBS"; }
+
+run_pytest() { "$PYTHON" -B -m pytest -q -p no:cacheprovider "$@"; }
+
+# on_files PATTERN... -- COMMAND...: runs the command on the project's files that match, if any.
+on_files() {
+  local patterns=() files=() file
+  while [[ $1 != -- ]]; do
+    patterns+=("$1")
+    shift
+  done
+  shift
+  while IFS= read -r -d '' file; do
+    if [[ -f $file ]]; then files+=("$file"); fi
+  done < <(git ls-files -z --cached --others --exclude-standard -- "${patterns[@]}")
+  ((${#files[@]} == 0)) || "$@" "${files[@]}"
+}
+
+tidy() { printf '%s\0' "$@" | xargs -0 -n 1 -P "$JOBS" clang-tidy -p build --quiet; }
+
+# Prints two addresses that nothing listens on. Every Debian has this much of Perl.
+free_addresses() {
+  perl -MIO::Socket::INET -le '
+    my @sockets = map { IO::Socket::INET->new(LocalAddr => "127.0.0.1", Listen => 1) } 1 .. 2;
+    print join " ", map { "127.0.0.1:" . $_->sockport } @sockets'
+}
+
+command_deps() {
+  install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${CONFORMANCE_PACKAGES[@]}" \
+    "${PACKAGING_PACKAGES[@]}" "${LINT_PACKAGES[@]}"
+  install_lint_wheels
+}
+
+command_build() {
+  install_packages "${BUILD_PACKAGES[@]}"
+  configure build
+  compile build pixmilld pixmill
+}
+
+command_test() {
+  install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
+  configure build -DPIXMILL_TESTS=ON
+  compile build all
+  run_ctest build "$@"
+}
+
+command_test_full() {
+  install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
+  # NDEBUG stays: Debian's gRPC and Abseil are built with it, and their headers must agree.
+  configure build-asan -DPIXMILL_TESTS=ON -DCMAKE_BUILD_TYPE=Sanitize \
+    "-DCMAKE_CXX_FLAGS_SANITIZE=-O1 -g1 -DNDEBUG -fsanitize=address,undefined -fno-sanitize-recover=all"
+  compile build-asan all
+  # Oclgrind preloads itself ahead of the sanitizer, and NVIDIA's driver maps its shadow gap.
+  ASAN_OPTIONS=verify_asan_link_order=0:protect_shadow_gap=0 \
+    LSAN_OPTIONS="suppressions='$PWD/tests/e2e/leaks.supp':print_suppressions=0" \
+    UBSAN_OPTIONS=print_stacktrace=1 run_ctest build-asan
+  command_package
+  PIXMILL_BUILD=build run_pytest tests/e2e/test_package.py
+}
+
+command_lint() {
+  install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${LINT_PACKAGES[@]}"
+  install_lint_wheels
+  git rev-parse --git-dir >/dev/null || die "lint needs a git checkout, to list the files"
+  configure build -DPIXMILL_TESTS=ON
+  compile build all # clang-tidy reads generated headers.
+  local failed=()
+  on_files '*.cc' '*.h' '*.cl' -- clang-format --dry-run --Werror || failed+=(clang-format)
+  on_files '*.py' -- build/lint/bin/ruff check --quiet || failed+=(ruff)
+  on_files '*.sh' .ci/run -- shellcheck || failed+=(shellcheck)
+  on_files '*.py' ':!tests/e2e' ':!*/test_*.py' -- build/lint/bin/mypy || failed+=(mypy)
+  on_files '*.cc' -- tidy || failed+=(clang-tidy)
+  ((${#failed[@]} == 0)) || die "failed: ${failed[*]}"
+}
+
+command_conformance() {
+  local suite=../shared/conformance skipped
+  [[ -d $suite ]] || die "there is no $suite"
+  install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${CONFORMANCE_PACKAGES[@]}"
+  command_build
+  printf -v skipped 'not (%s) and ' "${NOT_BUILT_YET[@]}"
+  PIXMILLD=build/bin/pixmilld run_pytest "$suite" -k "${skipped% and }" "$@"
+}
+
+command_package() {
+  install_packages "${BUILD_PACKAGES[@]}" "${PACKAGING_PACKAGES[@]}"
+  command_build
+  cmake/package.sh build
+}
+
+stop_daemon() {
+  kill "$daemon_pid" 2>/dev/null || return 0
+  for _ in {1..100}; do
+    kill -0 "$daemon_pid" 2>/dev/null || return 0
+    sleep 0.1
+  done
+  kill -KILL "$daemon_pid"
+}
+
+command_demo() {
+  local photo=${1:-} log=build/demo.log address metrics_address
+  [[ -z $photo || $photo == /* ]] || photo=$CALLER_DIR/$photo
+  [[ -z $photo || -f $photo ]] || die "there is no file $photo"
+  command_build
+  compile build pixmill-demo
+
+  read -r address metrics_address < <(free_addresses)
+  build/bin/pixmilld --listen "$address" --metrics-listen "$metrics_address" >"$log" 2>&1 &
+  daemon_pid=$!
+  trap stop_daemon EXIT
+  local deadline=$((SECONDS + 120))
+  until build/bin/pixmill info --address "$address" --timeout 5 >/dev/null 2>&1; do
+    if ! kill -0 "$daemon_pid" 2>/dev/null || ((SECONDS > deadline)); then
+      cat "$log" >&2
+      die "the daemon did not start"
+    fi
+    sleep 0.1
+  done
+  build/bin/pixmill-demo "$address" "$PWD/build/demo.png" ${photo:+"$photo"}
+}
+
+case ${1:-} in
+  deps | build | test | test-full | lint | conformance | package | demo) "command_${1/-/_}" "${@:2}" ;;
+  help | -h | --help) echo "$USAGE" ;;
+  *)
+    echo "$USAGE" >&2
+    exit 2
+    ;;
+esac
