@@ -32,7 +32,7 @@ def _tap_weight(distance: Array, cubic: bool) -> Array:
     a = -0.75
     near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
     far = a * (((distance - 5) * distance + 8) * distance - 4)
-    return np.where(distance <= 1, near, far)
+    return np.asarray(np.where(distance <= 1, near, far))
 
 
 def sample(images: Array, x: Array, y: Array, border: int = 0, cubic: bool = False) -> Array:
