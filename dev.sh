@@ -103,7 +103,11 @@ on_files() {
   ((${#files[@]} == 0)) || "$@" "${files[@]}"
 }
 
-tidy() { printf '%s\0' "$@" | xargs -0 -n 1 -P "$JOBS" clang-tidy -p build --quiet; }
+tidy() {
+  # The extra argument silences the count of warnings in system headers.
+  printf '%s\0' "$@" |
+    xargs -0 -n 1 -P "$JOBS" clang-tidy -p build --quiet --extra-arg=-fno-caret-diagnostics
+}
 
 # Prints two addresses that nothing listens on. Every Debian has this much of Perl.
 free_addresses() {

@@ -3,6 +3,7 @@ set(sources cpp/pixmill/client)
 add_library(pixmill_tensor_client ${sources}/error.cc ${sources}/json.cc ${sources}/tensor.cc
                                   ${sources}/tensor_client.cc ${sources}/transport.cc)
 target_include_directories(pixmill_tensor_client PUBLIC cpp)
+target_compile_features(pixmill_tensor_client PUBLIC cxx_std_20)
 target_link_libraries(pixmill_tensor_client PUBLIC pixmill_stubs absl::cord absl::status
                                                    absl::statusor absl::strings)
 add_library(pixmill::tensor_client ALIAS pixmill_tensor_client)

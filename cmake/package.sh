@@ -26,19 +26,22 @@ mkdir -p "$root/lib" "$root/share/doc"
 
 needed=$(env -u LD_LIBRARY_PATH -u LD_PRELOAD ldd "$root"/bin/* |
   awk '$2 == "=>" {print $1, $3}' | sort -u)
-patterns=()
+originals=()
 while read -r soname path; do
   [[ $soname =~ $HOST_LIBRARIES ]] && continue
   [[ -f $path ]] || die "cannot find $soname"
   install -m 644 "$path" "$root/lib/$soname"
   # A RUNPATH holds for one file's direct needs alone, so each library gets its own.
   patchelf --set-rpath "\$ORIGIN" "$root/lib/$soname"
-  path=$(readlink -f "$path")
-  patterns+=("*${path#/usr}") # dpkg knows some libraries under /lib, others under /usr/lib.
+  originals+=("$(readlink -f "$path")")
 done <<<"$needed"
 
-owners=$(dpkg-query --search "${patterns[@]}" | cut -d: -f1 | sort -u) ||
-  die "a library is not Debian's, so its licence is unknown"
+# dpkg knows some libraries under /usr/lib and the others under /lib, so half of these fail.
+owned=$(dpkg-query --search "${originals[@]}" "${originals[@]#/usr}" 2>/dev/null || true)
+for path in "${originals[@]}"; do
+  [[ $owned == *"${path#/usr}"* ]] || die "$path is not Debian's, so its licence is unknown"
+done
+owners=$(cut -d: -f1 <<<"$owned" | sort -u)
 for package in $owners "${HEADER_ONLY_PACKAGES[@]}"; do
   install -D -m 644 "/usr/share/doc/$package/copyright" "$root/share/doc/$package/copyright"
 done
