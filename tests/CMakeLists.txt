@@ -14,3 +14,9 @@ function(pixmill_test name)
 endfunction()
 
 pixmill_test(client_test SOURCES unit/client_test.cc LIBRARIES pixmill_client pixmill_cli)
+
+find_package(JPEG REQUIRED)
+find_package(TIFF REQUIRED)
+find_package(ZLIB REQUIRED)
+pixmill_test(codec_test SOURCES unit/codec_test.cc support/sample_images.cc
+             LIBRARIES pixmill_codec JPEG::JPEG TIFF::TIFF ZLIB::ZLIB PkgConfig::WebP)
