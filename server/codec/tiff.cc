@@ -28,6 +28,11 @@ constexpr const char* kHarmlessWarnings[] = {
     "Old-style LZW",    "not terminated with EOI", "old-style JPEG",  "Subsampling",
     "extraneous bytes", "JPEG strip size exceeds", "progressive mode"};
 
+// libtiff goes on without a tag that it cannot read, but the pixels depend on these.
+constexpr const char* kVitalTags[] = {"ColorMap",    "FillOrder", "JPEGTables",
+                                      "Photometric", "Predictor", "ReferenceBlackWhite",
+                                      "YCbCr"};
+
 // The most that all strips or tiles may unpack to: room for RGBA at 16 bits, padded fourfold by
 // its tiles, and for large tiles around a small image.
 int64_t UnpackedBytesAllowed(int64_t pixels) {
@@ -98,7 +103,7 @@ class Reader {
         "image", "rcO", this, Read, [](thandle_t, void*, tmsize_t) -> tmsize_t { return -1; }, Seek,
         [](thandle_t) { return 0; }, [](thandle_t self) -> toff_t { return Of(self).file_.size(); },
         Map, [](thandle_t, void*, toff_t) {}, options.get());
-    return tiff_ == nullptr ? Failure() : OkStatus();
+    return tiff_ == nullptr || damaged_ ? Failure() : OkStatus();
   }
 
   static tmsize_t Read(thandle_t handle, void* out, tmsize_t size) {
@@ -133,11 +138,14 @@ class Reader {
 
   static int OnWarning(TIFF*, void* handle, const char*, const char* format, va_list arguments) {
     Reader& self = Of(handle);
-    if (!self.reading_pixels_ || self.failed()) return 1;
     Message text{};
     std::vsnprintf(text.data(), text.size(), format, arguments);
     const auto says = [&](const char* part) { return std::strstr(text.data(), part) != nullptr; };
-    if (std::ranges::none_of(kHarmlessWarnings, says)) self.message_ = text;
+    const bool damaged = self.reading_pixels_
+                             ? std::ranges::none_of(kHarmlessWarnings, says)
+                             : says("tag ignored") && std::ranges::any_of(kVitalTags, says);
+    if (damaged && !self.damaged_) self.message_ = text;
+    self.damaged_ = self.damaged_ || damaged;
     return 1;
   }
 
@@ -206,6 +214,7 @@ class Reader {
   TIFF* tiff_ = nullptr;
   TiffSamples samples_;
   bool reading_pixels_ = false;
+  bool damaged_ = false;  // By a warning's account.
   Message message_{};
 };
 

@@ -24,7 +24,7 @@ using testing::HasSubstr;
 File Head(const File& file, size_t size) { return {file.data(), file.data() + size}; }
 File Tail(const File& file, size_t from) { return {file.data() + from, file.data() + file.size()}; }
 size_t Find(const File& file, const File& part) {
-  return std::ranges::search(file, part).begin() - file.begin();
+  return std::search(file.begin(), file.end(), part.begin(), part.end()) - file.begin();
 }
 File Overwritten(File file, size_t at, const File& bytes) {
   std::ranges::copy(bytes, &file.at(at));
@@ -248,6 +248,13 @@ TEST(Tiff, PalettesMayHoldEightBitColoursInEitherByte) {
     for (const int value : {255, 1, 200, 130, 0, 254}) options.palette.push_back(value * scale);
     EXPECT_TRUE(DecodesTo(Tiff({Noise(1, 1)}, options), rgb)) << scale;
   }
+}
+
+TEST(Tiff, ACutPaletteIsAnErrorNotGrey) {
+  const File file = Tiff(
+      {Noise(1)}, {.photometric = PHOTOMETRIC_PALETTE, .palette = std::vector<uint16_t>(768, 257)});
+  EXPECT_TRUE(DecodesTo(file, Flat({1, 1, 1})));
+  EXPECT_TRUE(IsRefused(Head(file, file.size() - 1), "ColorMap"));
 }
 
 TEST(Tiff, TheFourthSampleMeansWhatTheFileSays) {
