@@ -20,6 +20,7 @@ find_package(Protobuf MODULE REQUIRED) # Before gRPC, which would look for a con
 find_package(gRPC CONFIG REQUIRED)
 find_package(absl CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
+find_package(spdlog CONFIG REQUIRED)
 include(cmake/OpenCV.cmake)
 
 add_subdirectory(proto)

@@ -1,2 +1,13 @@
-add_subdirectory(base)
-add_subdirectory(codec)
+foreach(folder base codec plan ops device metrics engine rpc)
+  add_subdirectory(${folder})
+endforeach()
+
+find_library(JEMALLOC jemalloc REQUIRED)
+
+add_executable(pixmilld flags.cc main.cc)
+target_compile_definitions(pixmilld PRIVATE PIXMILL_VERSION="${PROJECT_VERSION}")
+target_link_libraries(pixmilld PRIVATE pixmill_rpc pixmill_ops CLI11::CLI11)
+# glibc's allocator gives large messages' pages back after each use, and then faults them in again.
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  target_link_libraries(pixmilld PRIVATE -Wl,--no-as-needed ${JEMALLOC} -Wl,--as-needed)
+endif()

@@ -1,0 +1,46 @@
+// Wide loads at any address. They read up to 19 bytes past what is needed, within kTensorSlack.
+#pragma once
+
+#include "kernels/lib/batch.h"
+
+// `alignment` is a power of two. Buffers start on far coarser boundaries.
+INLINE int Misalignment(global const uchar* at, int alignment) {
+  return (int)(size_t)at & (alignment - 1);
+}
+
+// The word that starts `bits` (0 to 31) into the pair.
+INLINE uint Funnel(uint low, uint high, uint bits) {
+  return (uint)(upsample(high, low) >> (bits & 31));
+}
+
+// `count` words, 1 to 4, by aligned word loads.
+INLINE uint4 LoadUnaligned(global const uchar* at, int count) {
+  const int skip = Misalignment(at, 4);
+  global const uint* words = (global const uint*)(at - skip);
+  uint loaded[5] = {0};
+  UNROLL for (int i = 0; i <= count; ++i) loaded[i] = words[i];
+  return (uint4)(Funnel(loaded[0], loaded[1], 8 * skip), Funnel(loaded[1], loaded[2], 8 * skip),
+                 Funnel(loaded[2], loaded[3], 8 * skip), Funnel(loaded[3], loaded[4], 8 * skip));
+}
+
+// `count` words, 1, 2 or 4, in one load where the address allows.
+INLINE uint4 LoadWords(global const uchar* at, int count) {
+  if (Misalignment(at, 4 * count) != 0) return LoadUnaligned(at, count);
+  if (count == 4) return *(global const uint4*)at;
+  if (count == 2) return (uint4)(*(global const uint2*)at, 0, 0);
+  return (uint4)(*(global const uint*)at, 0, 0, 0);
+}
+
+// `at` is aligned to the `count` words.
+INLINE void StoreWords(uint4 words, int count, global uchar* at) {
+  if (count == 4) *(global uint4*)at = words;
+  if (count == 2) *(global uint2*)at = words.lo;
+  if (count == 1) *(global uint*)at = words.x;
+}
+
+// Stores bytes [first, end) of a word that hangs over the end of a run.
+INLINE void StorePart(uint word, int first, int end, global uchar* at) {
+  UNROLL for (int i = 0; i < 4; ++i) {
+    if (i >= first && i < end) at[i] = (uchar)(word >> 8 * i);
+  }
+}

@@ -1,0 +1,131 @@
+// Reads an image between and beyond its pixels. Options: SRC, and INTERPOLATION for Sample().
+#pragma once
+
+#include "kernels/lib/image.h"
+
+// Numbered as in the contract.
+#define NEAREST 1
+#define LINEAR 2
+#define CUBIC 3
+
+// Coordinates are held within this, past the edge of the largest image.
+#define FARTHEST 0x1p30f
+
+typedef struct {
+  global const uchar* pixels;
+  ImageLayout layout;
+  int border;
+  // One SRC per channel.
+  global const uchar* border_value;
+} Source;
+
+typedef struct {
+  int2 whole;
+  float2 fraction;
+} Point;
+
+INLINE Source SourceOf(global const uchar* images, uint image, global const ImageLayout* layout,
+                       int border, global const uchar* border_value) {
+  const Source source = {images + image * layout->image_stride, *layout, border, border_value};
+  return source;
+}
+
+// The pixel that index `i` reads, or -1 for the border value.
+INLINE int Fold(int i, int size, int border) {
+  if ((uint)i < (uint)size) return i;
+  if (border == kBorderConstant) return -1;
+  if (border == kBorderReplicate || size == 1) return clamp(i, 0, size - 1);
+  const int mirror = border == kBorderReflect ? 2 * size - 1 : 2 * size - 2;
+  const int period = border == kBorderPeriodic  ? size
+                     : border == kBorderReflect ? 2 * size
+                                                : mirror;
+  i %= period;
+  if (i < 0) i += period;
+  return i < size ? i : mirror - i;
+}
+
+INLINE float4 BorderValue(const Source* source, long channel) {
+  return LoadLanes(SRC, source->border_value + channel * SIZE_OF(SRC), SIZE_OF(SRC), LANES);
+}
+
+INLINE float4 PixelAt(const Source* source, int x, int y, long channel) {
+  return LoadLanes(
+      SRC,
+      source->pixels + (y * source->layout.row_stride + x * source->layout.column_stride +
+                        channel * source->layout.channel_stride),
+      source->layout.channel_stride, LANES);
+}
+
+// `x` and `y` have been folded.
+INLINE float4 Tap(const Source* source, int x, int y, long channel) {
+  return (x | y) < 0 ? BorderValue(source, channel) : PixelAt(source, x, y, channel);
+}
+
+#ifdef INTERPOLATION
+
+// The point `offset`, under 2^22, from `origin`.
+INLINE Point PointAt(int2 origin, float2 offset) {
+  Point point;
+  if (INTERPOLATION == LINEAR && SIZE_OF(SRC) == 1) {
+    // Faster than floor(). A whole number may come out as the one below with a fraction of 1, which
+    // between 8-bit values gives the very same result.
+    const float2 rounded = (offset - 0.5f) + ROUNDER;
+    point.whole = origin + (as_int2(rounded) - as_int(ROUNDER));
+    point.fraction = offset - (rounded - ROUNDER);
+  } else {
+    const float2 below = floor(offset);
+    point.whole = origin + convert_int2(below);
+    point.fraction = offset - below;
+  }
+  return point;
+}
+
+INLINE float4 Lerp(float4 a, float4 b, float fraction) { return fma((float4)fraction, b - a, a); }
+
+INLINE float4 CubicWeights(float fraction) {
+  const float2 near = (float2)(fraction, 1 - fraction);
+  const float2 inner = fma(fma((float2)1.25f, near, (float2)-2.25f) * near, near, (float2)1);
+  const float2 outer = -0.75f * near * near.yx * near.yx;
+  return (float4)(outer.x, inner, outer.y);
+}
+
+// Summing differences from one tap keeps a flat region exactly flat.
+INLINE float4 Cubic(const float4* taps, float4 weights) {
+  return fma((float4)weights.x, taps[0] - taps[1],
+             fma((float4)weights.w, taps[3] - taps[1], Lerp(taps[1], taps[2], weights.z)));
+}
+
+#define TAPS (INTERPOLATION == NEAREST ? 1 : INTERPOLATION == LINEAR ? 2 : 4)
+
+INLINE float4 Blend(const float4* taps, float fraction) {
+  if (INTERPOLATION == NEAREST) return taps[0];
+  if (INTERPOLATION == LINEAR) return Lerp(taps[0], taps[1], fraction);
+  return Cubic(taps, CubicWeights(fraction));
+}
+
+INLINE float4 Sample(const Source* source, Point point, long channel) {
+  int2 first = point.whole - (INTERPOLATION == CUBIC ? 1 : 0);
+  if (INTERPOLATION == NEAREST) first -= point.fraction >= 0.5f;  // A true lane is -1.
+  const int width = source->layout.width;
+  const int height = source->layout.height;
+  float4 rows[4];
+  float4 taps[4];
+  if (first.x >= 0 && first.y >= 0 && first.x <= width - TAPS && first.y <= height - TAPS) {
+    UNROLL for (int j = 0; j < TAPS; ++j) {
+      UNROLL for (int i = 0; i < TAPS; ++i) taps[i] =
+          PixelAt(source, first.x + i, first.y + j, channel);
+      rows[j] = Blend(taps, point.fraction.x);
+    }
+  } else {
+    int columns[TAPS];
+    UNROLL for (int i = 0; i < TAPS; ++i) columns[i] = Fold(first.x + i, width, source->border);
+    UNROLL for (int j = 0; j < TAPS; ++j) {
+      const int y = Fold(first.y + j, height, source->border);
+      UNROLL for (int i = 0; i < TAPS; ++i) taps[i] = Tap(source, columns[i], y, channel);
+      rows[j] = Blend(taps, point.fraction.x);
+    }
+  }
+  return Blend(rows, point.fraction.y);
+}
+
+#endif

@@ -1,0 +1,111 @@
+// Separable resampling from tables of taps: a whole resize where taps are few, one of two passes
+// where they are many, and a crop that needs filling.
+//
+// Operands: those of lib/image.h, then the images, the tables for columns and rows, and the fill.
+// Options: those of lib/image.h; SRC; WEIGHTS; COLUMN_TAPS and ROW_TAPS, the most that an index
+// has, or 0 for any number; WORD_PIXELS, when source pixels are 8-bit channels in aligned words.
+#include "kernels/lib/taps.h"
+
+#define WEIGHTS_NONE 0  // One tap, taken as it is.
+#define WEIGHTS_FLOAT 1
+#define WEIGHTS_FIXED 2  // One of the two tables holds plain ones.
+
+typedef struct {
+  ImageStore store;
+  ImageLayout source;
+} ResizeParams;
+
+#ifdef __OPENCL_VERSION__
+#define IN_RANGE (WEIGHTS != WEIGHTS_FLOAT)
+#include "kernels/lib/image.h"
+
+#if WEIGHTS == WEIGHTS_FIXED
+typedef int Weight;
+typedef int4 Sum;
+INLINE Sum Accumulate(Weight weight, Sum value, Sum sum) { return weight * value + sum; }
+INLINE float4 Total(Sum sum) {
+  const int4 level = clamp((sum + (1 << (kWeightBits - 1))) >> kWeightBits, 0, 255);
+  return as_float4(level + as_int(ROUNDER)) - ROUNDER;
+}
+INLINE Sum LoadTap(global const uchar* at, long stride) {
+  if (WORD_PIXELS) return as_int4((uint4)(*(global const uint*)at) >> (uint4)(0, 8, 16, 24) & 255);
+  int values[4] = {0};
+  UNROLL for (int i = 0; i < LANES; ++i) values[i] = at[i * stride];
+  return vload4(0, values);
+}
+#else
+typedef float Weight;
+typedef float4 Sum;
+INLINE Sum Accumulate(Weight weight, Sum value, Sum sum) {
+  return WEIGHTS == WEIGHTS_NONE ? value : fma((Sum)weight, value, sum);
+}
+INLINE float4 Total(Sum sum) { return sum; }
+INLINE Sum LoadTap(global const uchar* at, long stride) {
+  return LoadLanes(SRC, at, stride, LANES);
+}
+#endif
+
+// One output index's part of a table.
+typedef struct {
+  TapSpan span;
+  global const Weight* weights;
+  long next_four;
+} Taps;
+
+INLINE Taps TapsAt(global const uchar* table, int count, int index) {
+  const Taps taps = {((global const TapSpan*)table)[index],
+                     (global const Weight*)table + WEIGHT_AT(count, index, 0), 4L * count};
+  return taps;
+}
+
+// Taps go in batches with no branch between their loads. One past the end repeats the last, whose
+// weight there is 0.
+#define FOR_EACH_TAP(taps, most, ...)                                                            \
+  NO_UNROLL for (int four = 0; four < ((most) > 0 ? 1 : ((taps).span.count + 3) / 4); ++four) {  \
+    UNROLL for (int in_four = 0; in_four < ((most) > 0 ? (most) : 4); ++in_four) {               \
+      const int tap = min(4 * four + in_four, (taps).span.count - 1);                            \
+      const Weight weight = (most) == 1 ? 1 : (taps).weights[four * (taps).next_four + in_four]; \
+      __VA_ARGS__;                                                                               \
+    }                                                                                            \
+  }
+
+INLINE Sum SumAcross(global const uchar* first, const ImageLayout* layout, const Taps* across) {
+  Sum sum = 0;
+  FOR_EACH_TAP(
+      *across, COLUMN_TAPS,
+      sum = Accumulate(weight, LoadTap(first + tap * layout->column_stride, layout->channel_stride),
+                       sum))
+  return sum;
+}
+
+KERNEL(resize) {
+  FIND_ROW(ResizeParams);
+  DECLARE_TILE(tile, &params->store);
+  const ImageLayout layout = params->source;
+  const int width = params->store.window.width;
+  const Taps across = TapsAt(CONSTANT(3), width, min(tile.in_window.x + COLUMN, width - 1));
+  global const uchar* const column =
+      OPERAND(2) + (tile.image * layout.image_stride + across.span.first * layout.column_stride);
+
+  FOR_EACH_PIXEL (tile, row) {
+    const Taps down = TapsAt(CONSTANT(4), params->store.window.height, tile.in_window.y + row);
+    FOR_EACH_CHANNEL (tile, channel) {
+      float4 pixel;
+      if (across.span.count == 0 || down.span.count == 0) {
+        pixel = LoadLanes(OWN, CONSTANT(5) + channel * SIZE_OF(OWN), SIZE_OF(OWN), LANES);
+      } else {
+        global const uchar* const first =
+            column + (down.span.first * layout.row_stride + channel * layout.channel_stride);
+        Sum sum = 0;
+        FOR_EACH_TAP(down, ROW_TAPS,
+                     sum = Accumulate(
+                         weight, SumAcross(first + tap * layout.row_stride, &layout, &across), sum))
+        pixel = Total(sum);
+      }
+      Put(&tile, row, channel, pixel);
+    }
+  }
+  Flush(&tile);
+}
+
+#endif

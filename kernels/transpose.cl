@@ -1,0 +1,134 @@
+// Swaps two long axes through tiles in local memory. A source row's pixels are contiguous, and so
+// are the pixels that one source column becomes. Loads are 16 bytes and stores a word, both aligned
+// whatever the tensors' offsets and widths.
+//
+// Operands: output, source, pointwise table.
+// Options: types SRC and DST; STEPS; PIXEL elements per pixel; a tile's ROWS and COLUMNS;
+// ROWS_FIRST.
+#include "kernels/lib/params.h"
+
+typedef struct {
+  Axes planes;  // The other axes; source and output strides in bytes.
+  long rows;
+  long columns;
+  // In bytes.
+  long row_stride;
+  long output_start;
+  long output_column_stride;
+  Divisor row_tiles;
+  Divisor column_tiles;
+  ChannelIndex channels;
+} TransposeParams;
+
+#ifdef __OPENCL_VERSION__
+#include "kernels/lib/bytes.h"
+#include "kernels/lib/pointwise.h"
+
+#define PIXEL_BYTES (PIXEL * SIZE_OF(SRC))
+#define PER_WORD (4 / SIZE_OF(DST))
+// A row's 16-byte chunks, with one more for a row that starts inside a chunk.
+#define ROW_CHUNKS (COLUMNS * PIXEL_BYTES / 16 + 1)
+#define LOADS ((ROWS * ROW_CHUNKS + GROUP - 1) / GROUP)
+// Each run of 32 work-items writes whole columns. TEAMS is a multiple of 4, so the columns of one
+// team all start at the same place within a word.
+#define TEAMS (GROUP / 32)
+
+// In words. The odd pitch and the skew spread a column over local memory's banks.
+#define ROW_START(row) ((row) * (4 * ROW_CHUNKS + 1) + (row) / 32)
+
+INLINE void LoadTile(global const uchar* source, long row_stride, int rows, int row_bytes,
+                     local uint* tile) {
+  uint4 chunks[LOADS];
+  UNROLL for (int i = 0; i < LOADS; ++i) {
+    const uint row = (uint)(ITEM + i * GROUP) / ROW_CHUNKS;
+    global const uchar* const start = source + row * row_stride;
+    const int byte = 16 * (ITEM + i * GROUP - row * ROW_CHUNKS) - Misalignment(start, 16);
+    chunks[i] = 0;
+    if (row < rows && byte < row_bytes) chunks[i] = *(global const uint4*)(start + byte);
+  }
+  UNROLL for (int i = 0; i < LOADS; ++i) {
+    const uint row = (uint)(ITEM + i * GROUP) / ROW_CHUNKS;
+    if (row >= ROWS) break;
+    local uint* const words = tile + ROW_START(row) + 4 * (ITEM + i * GROUP - row * ROW_CHUNKS);
+    words[0] = chunks[i].x;
+    words[1] = chunks[i].y;
+    words[2] = chunks[i].z;
+    words[3] = chunks[i].w;
+  }
+}
+
+// One output word, from the elements at `from` + `at`. Its first is output element `first`.
+INLINE uint MakeWord(local const uchar* from, const int* at, int first,
+                     global const ChannelIndex* channel_index, global const uchar* steps) {
+  uint bits[PER_WORD];
+  UNROLL for (int i = 0; i < PER_WORD; ++i) bits[i] = LOAD_BITS(local, SIZE_OF(SRC), from + at[i]);
+  if (STEPS || SRC != DST) {
+    float values[PER_WORD];
+    uint channels[PER_WORD];
+    UNROLL for (int i = 0; i < PER_WORD; ++i) {
+      values[i] = FloatOfBits(SRC, bits[i]);
+      channels[i] = channel_index->count.size > 1 ? ChannelOf(first + i, channel_index) : 0;
+    }
+    if (STEPS) ApplyPointwise(steps, values, channels, PER_WORD);
+    UNROLL for (int i = 0; i < PER_WORD; ++i) {
+      bits[i] = LowBytes(BitsOfFloat(DST, values[i]), SIZE_OF(DST));
+    }
+  }
+  uint word = 0;
+  UNROLL for (int i = 0; i < PER_WORD; ++i) word |= bits[i] << 8 * SIZE_OF(DST) * i;
+  return word;
+}
+
+KERNEL(transpose) {
+  local uint tile[ROW_START(ROWS)];
+  FIND_ROW(TransposeParams);
+  long first_row = 0;
+  if (ROWS_FIRST) first_row = (long)TakeDigit(&group, params->row_tiles) * ROWS;
+  const long first_column = (long)TakeDigit(&group, params->column_tiles) * COLUMNS;
+  if (!ROWS_FIRST) first_row = (long)TakeDigit(&group, params->row_tiles) * ROWS;
+  const long2 plane = Locate(&params->planes, group);
+  const int rows = (int)min(params->rows - first_row, (long)ROWS);
+  const int columns = (int)min(params->columns - first_column, (long)COLUMNS);
+  const long row_stride = params->row_stride;
+  global const uchar* const source =
+      OPERAND(1) + plane.x + first_row * row_stride + first_column * PIXEL_BYTES;
+
+  LoadTile(source, row_stride, rows, columns * PIXEL_BYTES, tile);
+  barrier(CLK_LOCAL_MEM_FENCE);
+
+  const int team = ITEM / 32;
+  const long column_stride = params->output_column_stride;
+  const long start = params->output_start + plane.y + (first_column + team) * column_stride +
+                     first_row * (PIXEL * SIZE_OF(DST));
+  global uchar* const output = OPERAND(0);
+  const int run_bytes = rows * PIXEL * SIZE_OF(DST);
+  const int skip = SIZE_OF(DST) == 4 ? 0 : (int)start & 3;
+  NO_UNROLL for (int byte = 4 * (ITEM % 32) - skip; byte < run_bytes; byte += 128) {
+    int at[PER_WORD];
+    UNROLL for (int i = 0; i < PER_WORD; ++i) {
+      const uint element = clamp(byte / SIZE_OF(DST) + i, 0, rows * PIXEL - 1);
+      const uint row = element / PIXEL;
+      const int row_skip = (Misalignment(source, 16) + (int)row * (int)(row_stride & 15)) & 15;
+      at[i] = 4 * ROW_START(row) + row_skip + (team * PIXEL + element % PIXEL) * SIZE_OF(SRC);
+    }
+    long to = start + byte;
+#define WORD(i)                                                                                  \
+  MakeWord((local const uchar*)tile + (i) * (TEAMS * PIXEL_BYTES), at, (int)(to / SIZE_OF(DST)), \
+           &params->channels, CONSTANT(2))
+    if (byte < 0 || byte + 4 > run_bytes) {
+      NO_UNROLL for (int i = 0; team + i * TEAMS < columns; ++i, to += TEAMS * column_stride) {
+        StorePart(WORD(i), -byte, run_bytes - byte, output + to);
+      }
+    } else if (columns == COLUMNS && !STEPS) {
+      UNROLL for (int i = 0; i < COLUMNS / TEAMS; ++i, to += TEAMS * column_stride) {
+        *(global uint*)(output + to) = WORD(i);
+      }
+    } else {
+      NO_UNROLL for (int i = 0; team + i * TEAMS < columns; ++i, to += TEAMS * column_stride) {
+        *(global uint*)(output + to) = WORD(i);
+      }
+    }
+  }
+}
+
+#endif

@@ -1,0 +1,31 @@
+#include "server/base/files.h"
+
+#include <unistd.h>
+
+#include <fstream>
+#include <sstream>
+
+namespace pixmill {
+
+std::optional<std::string> ReadFile(const std::filesystem::path& path) {
+  const std::ifstream file(path, std::ios::binary);
+  if (!file) return std::nullopt;
+  std::ostringstream contents;
+  contents << file.rdbuf();
+  return std::move(contents).str();
+}
+
+Status ReplaceFile(const std::filesystem::path& path, const std::string& contents) {
+  std::error_code error;
+  std::filesystem::create_directories(path.parent_path(), error);
+  const std::string temporary = StrCat(path.string(), ".", gettid(), ".tmp");
+  std::ofstream file(temporary, std::ios::binary);
+  file << contents;
+  file.close();
+  if (file) std::filesystem::rename(temporary, path, error);
+  if (file && !error) return OkStatus();
+  std::filesystem::remove(temporary, error);
+  return absl::UnavailableError(StrCat("cannot write ", path.string()));
+}
+
+}  // namespace pixmill

@@ -1,0 +1,88 @@
+#include "server/device/device.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace pixmill {
+namespace {
+
+constexpr int64_t kMaxPinnedBytes = int64_t{1} << 30;
+// What the kernels assume; OpenCL 1.2 promises the second, and every GPU has the first.
+constexpr size_t kNeededGroupSize = 256;
+constexpr int64_t kNeededLocalBytes = 32 << 10;
+
+DeviceMemory::Caps CapsFor(const DeviceInfo& info, const Limits& limits) {
+  // A CPU device's memory is the host's, which the rest of the daemon needs too.
+  const int64_t share = info.gpu ? info.memory_bytes / 10 * 8 : info.memory_bytes / 2;
+  const int64_t total =
+      limits.max_device_bytes > 0 ? std::min(limits.max_device_bytes, info.memory_bytes) : share;
+  const int64_t held =
+      limits.max_held_bytes > 0 ? std::min(limits.max_held_bytes, total) : total / 4 * 3;
+  return {total, held, std::min(info.largest_buffer_bytes, total)};
+}
+
+}  // namespace
+
+void PrepareDrivers() {
+  // Otherwise PoCL compiles each kernel again at its first launch, holding up every queue.
+  setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", /*replace=*/0);
+}
+
+StatusOr<std::unique_ptr<Device>> Device::Open(const DeviceInfo& info, const TuningTable& tuning,
+                                               const DeviceOptions& options) {
+  auto device = std::make_unique<Device>();
+  device->info_ = info;
+  device->traits_ = {
+      .gpu = info.gpu,
+      .compute_units = static_cast<int>(info.handle.getInfo<CL_DEVICE_MAX_COMPUTE_UNITS>()),
+      .local_bytes = static_cast<int64_t>(info.handle.getInfo<CL_DEVICE_LOCAL_MEM_SIZE>()),
+      .tuning = tuning.Lookup(info.gpu, info.vendor, info.name),
+  };
+  if (info.handle.getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>() < kNeededGroupSize ||
+      device->traits_.local_bytes < kNeededLocalBytes ||
+      info.handle.getInfo<CL_DEVICE_ENDIAN_LITTLE>() == CL_FALSE) {
+    return absl::FailedPreconditionError(
+        StrCat(info.name,
+               " must be little-endian, with work-groups of 256 and 32 KiB of local "
+               "memory; choose another with --device"));
+  }
+
+  cl_int error = CL_SUCCESS;
+  const cl::Context context(info.handle, nullptr, nullptr, nullptr, &error);
+  RETURN_IF_ERROR(Within(info.name, Check(error, "creating a context")));
+  // A GPU uploads, computes and downloads at once; one more queue has the next batch ready.
+  const int default_queues = info.gpu ? 4 : 2;
+  const int count = options.queues > 0 ? options.queues : default_queues;
+  std::vector<cl::CommandQueue> queues;
+  for (int i = 0; i < count + 2; ++i) {
+    queues.emplace_back(context, info.handle, CL_QUEUE_PROFILING_ENABLE, &error);
+    RETURN_IF_ERROR(Within(info.name, Check(error, "creating a queue")));
+  }
+
+  device->memory_ = std::make_shared<DeviceMemory>(context, CapsFor(info, options.limits), count);
+  for (int i = 0; i < count; ++i) device->queues_.emplace_back(queues[i], i, device->memory_);
+  device->transfers_ = std::make_unique<Queue>(queues[count], -1, device->memory_);
+  device->pinned_ = std::make_shared<PinnedPool>(context, queues[count + 1],
+                                                 std::min(kMaxPinnedBytes, info.memory_bytes / 8));
+  device->programs_ = std::make_unique<ProgramCache>(context, info, count, options.programs);
+  return device;
+}
+
+HostAllocator Device::host_allocator() const {
+  return [pool = pinned_.get()](int64_t size) { return pool->Allocate(size); };
+}
+
+Status Device::Write(const DeviceBlock& block, int64_t offset, const HostBytes& bytes) {
+  if (bytes.size() == 0) return OkStatus();
+  return transfers_
+      ->Run(
+          {.uploads = {{block.slab(), block.offset() + offset, bytes}}, .written = {block.slab()}})
+      .status();
+}
+
+Status Device::Read(const DeviceBlock& block, int64_t offset, const HostBytes& bytes) {
+  if (bytes.size() == 0) return OkStatus();
+  return transfers_->Run({.downloads = {{block.slab(), block.offset() + offset, bytes}}}).status();
+}
+
+}  // namespace pixmill

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "server/base/limits.h"
+#include "server/device/discovery.h"
+#include "server/device/pinned_pool.h"
+#include "server/device/queue.h"
+#include "server/device/tuning.h"
+
+namespace pixmill {
+
+struct DeviceOptions {
+  // 0 means the default for this kind of device.
+  int queues = 0;
+  Limits limits;
+  ProgramCache::Options programs;
+};
+
+// One device's context, with the queues, memory and programs that belong to it.
+class Device {
+ public:
+  static StatusOr<std::unique_ptr<Device>> Open(const DeviceInfo& info, const TuningTable& tuning,
+                                                const DeviceOptions& options);
+
+  const DeviceInfo& info() const { return info_; }
+  const DeviceTraits& traits() const { return traits_; }
+  DeviceMemory& memory() { return *memory_; }
+  PinnedPool& pinned() { return *pinned_; }
+  ProgramCache& programs() { return *programs_; }
+  HostAllocator host_allocator() const;
+
+  // Each is for one thread at a time.
+  std::vector<Queue>& queues() { return queues_; }
+
+  // Blocking copies, from any thread, that do not wait behind batches.
+  Status Write(const DeviceBlock& block, int64_t offset, const HostBytes& bytes);
+  Status Read(const DeviceBlock& block, int64_t offset, const HostBytes& bytes);
+
+ private:
+  DeviceInfo info_;
+  DeviceTraits traits_;
+  std::shared_ptr<DeviceMemory> memory_;
+  std::shared_ptr<PinnedPool> pinned_;
+  std::vector<Queue> queues_;
+  std::unique_ptr<Queue> transfers_;
+  std::unique_ptr<ProgramCache> programs_;
+};
+
+// Sets the defaults that drivers read from the environment. Call it before any thread starts.
+void PrepareDrivers();
+
+}  // namespace pixmill

@@ -1,0 +1,88 @@
+#include "server/device/discovery.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+
+namespace pixmill {
+namespace {
+
+constexpr char kGpuAdvice[] =
+    "Install the GPU's OpenCL driver (Debian: nvidia-opencl-icd, intel-opencl-icd, or AMD's ROCm "
+    "runtime). If NVIDIA's driver is installed but not listed, put a file nvidia.icd that reads "
+    "libnvidia-opencl.so.1 in a folder, and set OCL_ICD_VENDORS to that folder.";
+constexpr char kCpuAdvice[] = "For the CPU, install PoCL (Debian: pocl-opencl-icd).";
+
+// Drivers pad their strings with spaces and NULs.
+std::string Tidy(const std::string& text) {
+  return std::string(absl::StripAsciiWhitespace(text.substr(0, text.find('\0'))));
+}
+
+std::vector<DeviceInfo> AllDevices() {
+  std::vector<DeviceInfo> all;
+  std::vector<cl::Platform> platforms;
+  cl::Platform::get(&platforms);  // Fails when there is none.
+  for (const cl::Platform& platform : platforms) {
+    std::vector<cl::Device> devices;
+    platform.getDevices(CL_DEVICE_TYPE_ALL, &devices);
+    for (const cl::Device& device : devices) {
+      all.push_back({
+          .handle = device,
+          .index = static_cast<int>(all.size()),
+          .name = Tidy(device.getInfo<CL_DEVICE_NAME>()),
+          .vendor = Tidy(device.getInfo<CL_DEVICE_VENDOR>()),
+          .platform = Tidy(platform.getInfo<CL_PLATFORM_NAME>()),
+          .driver = StrCat(Tidy(device.getInfo<CL_DRIVER_VERSION>()), ", ",
+                           Tidy(platform.getInfo<CL_PLATFORM_VERSION>())),
+          .gpu = (device.getInfo<CL_DEVICE_TYPE>() & CL_DEVICE_TYPE_GPU) != 0,
+          .memory_bytes = static_cast<int64_t>(device.getInfo<CL_DEVICE_GLOBAL_MEM_SIZE>()),
+          .largest_buffer_bytes =
+              static_cast<int64_t>(device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>()),
+      });
+    }
+  }
+  return all;
+}
+
+std::string List(const std::vector<DeviceInfo>& devices) {
+  std::string list = devices.empty() ? "OpenCL lists no device" : "OpenCL lists";
+  for (const DeviceInfo& device : devices) {
+    absl::StrAppend(&list, " [", device.index, "] ", device.name);
+  }
+  return list;
+}
+
+std::vector<DeviceInfo> OfKind(std::vector<DeviceInfo> devices, bool gpu) {
+  std::erase_if(devices, [&](const DeviceInfo& device) { return device.gpu != gpu; });
+  return devices;
+}
+
+}  // namespace
+
+StatusOr<std::vector<DeviceInfo>> SelectDevices(const std::string& selection) {
+  const std::vector<DeviceInfo> all = AllDevices();
+  if (selection == "auto" || selection == "gpu" || selection == "cpu") {
+    std::vector<DeviceInfo> chosen = OfKind(all, selection != "cpu");
+    if (chosen.empty() && selection == "auto") chosen = all;
+    if (!chosen.empty()) return chosen;
+    return absl::FailedPreconditionError(
+        StrCat("--device ", selection, ": no ", selection == "cpu" ? "CPU device" : "GPU",
+               " found; ", List(all), ". ", selection == "cpu" ? "" : kGpuAdvice,
+               selection == "auto" ? " " : "", selection == "gpu" ? "" : kCpuAdvice));
+  }
+  std::vector<DeviceInfo> chosen;
+  for (const absl::string_view part : absl::StrSplit(selection, ',')) {
+    int index = 0;
+    if (!absl::SimpleAtoi(part, &index) || index < 0 || index >= std::ssize(all) ||
+        std::ranges::count(chosen, index, &DeviceInfo::index) != 0) {
+      return absl::InvalidArgumentError(StrCat(
+          "--device ", Quote(selection), ": give auto, gpu, cpu or distinct indices; ", List(all)));
+    }
+    chosen.push_back(all[index]);
+  }
+  return chosen;
+}
+
+}  // namespace pixmill

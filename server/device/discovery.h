@@ -1,0 +1,28 @@
+// Finds devices through the ICD loader.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "server/device/opencl.h"
+
+namespace pixmill {
+
+struct DeviceInfo {
+  cl::Device handle;
+  // Its place among all platforms' devices, as --device counts them.
+  int index = 0;
+  std::string name;
+  std::string vendor;
+  std::string platform;
+  // The platform's and the driver's versions.
+  std::string driver;
+  bool gpu = false;
+  int64_t memory_bytes = 0;
+  int64_t largest_buffer_bytes = 0;
+};
+
+// `selection` is --device: auto, gpu, cpu or INDEX,... An error says what to install or set.
+StatusOr<std::vector<DeviceInfo>> SelectDevices(const std::string& selection);
+
+}  // namespace pixmill

@@ -1,0 +1,94 @@
+// A device's memory: slabs for held tensors and a workspace per queue, under one cap.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "server/base/range_allocator.h"
+#include "server/device/opencl.h"
+
+namespace pixmill {
+
+class DeviceMemory;
+
+struct Slab {
+  cl::Buffer buffer;
+  RangeAllocator ranges;
+  // OpenCL lets one queue at a time write to a buffer. Guarded by DeviceMemory::write_order().
+  cl::Event last_write;
+};
+
+// Part of a slab, given back when the last owner lets go.
+class DeviceBlock {
+ public:
+  DeviceBlock(std::shared_ptr<DeviceMemory> memory, Slab* slab, int64_t offset, int64_t size)
+      : memory_(std::move(memory)), slab_(slab), offset_(offset), size_(size) {}
+  ~DeviceBlock();
+  DeviceBlock(const DeviceBlock&) = delete;
+  DeviceBlock& operator=(const DeviceBlock&) = delete;
+
+  const DeviceMemory* memory() const { return memory_.get(); }
+  Slab* slab() const { return slab_; }
+  int64_t offset() const { return offset_; }
+
+ private:
+  std::shared_ptr<DeviceMemory> memory_;
+  Slab* slab_;
+  int64_t offset_;
+  int64_t size_;
+};
+
+// Grows on demand and keeps what it has, so a warm device creates no buffers. What lies unused is
+// given up only when the cap is in the way. Thread-safe.
+class DeviceMemory : public std::enable_shared_from_this<DeviceMemory> {
+ public:
+  struct Caps {
+    int64_t total_bytes = 0;
+    int64_t held_bytes = 0;
+    int64_t buffer_bytes = 0;
+  };
+  struct Usage {
+    int64_t workspace_bytes = 0;
+    int64_t slab_bytes = 0;
+    int64_t held_bytes = 0;
+  };
+
+  DeviceMemory(cl::Context context, const Caps& caps, int queues)
+      : context_(std::move(context)), caps_(caps), workspaces_(queues) {}
+
+  // `bytes` includes any padding. RESOURCE_EXHAUSTED when it does not fit just now.
+  StatusOr<std::shared_ptr<DeviceBlock>> Allocate(int64_t bytes);
+
+  // The queue's workspace, at least this large, until ReleaseWorkspace().
+  StatusOr<cl::Buffer> AcquireWorkspace(int queue, int64_t bytes);
+  void ReleaseWorkspace(int queue);
+
+  const Caps& caps() const { return caps_; }
+  Usage usage() const;
+  std::mutex& write_order() { return write_order_; }
+
+ private:
+  friend class DeviceBlock;
+
+  struct Workspace {
+    cl::Buffer buffer;
+    int64_t bytes = 0;
+    bool in_use = false;
+  };
+
+  int64_t Room() const { return caps_.total_bytes - usage_.workspace_bytes - usage_.slab_bytes; }
+  void DropUnused();
+  // A buffer of `bytes` if the cap allows, else of `least`; `bytes` is set to which.
+  StatusOr<cl::Buffer> NewBuffer(int64_t least, int64_t& bytes);
+
+  const cl::Context context_;
+  const Caps caps_;
+  mutable std::mutex mutex_;
+  std::vector<std::unique_ptr<Slab>> slabs_;
+  std::vector<Workspace> workspaces_;
+  Usage usage_;
+  std::mutex write_order_;
+};
+
+}  // namespace pixmill

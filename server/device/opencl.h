@@ -1,0 +1,21 @@
+// OpenCL 1.2, with errors returned.
+#pragma once
+
+#define CL_HPP_TARGET_OPENCL_VERSION 120
+#define CL_HPP_MINIMUM_OPENCL_VERSION 120
+#include <CL/opencl.hpp>
+
+#include "server/base/status.h"
+
+namespace pixmill {
+
+// RESOURCE_EXHAUSTED when the driver is out of memory, INTERNAL for its other errors.
+inline Status Check(cl_int error, const char* action) {
+  if (error == CL_SUCCESS) return OkStatus();
+  if (error == CL_MEM_OBJECT_ALLOCATION_FAILURE || error == CL_OUT_OF_HOST_MEMORY) {
+    return absl::ResourceExhaustedError(StrCat("the driver has no memory for ", action));
+  }
+  return absl::InternalError(StrCat("OpenCL error ", error, " while ", action));
+}
+
+}  // namespace pixmill

@@ -1,0 +1,63 @@
+#include "server/device/pinned_pool.h"
+
+#include <algorithm>
+
+#include "server/base/checked.h"
+
+namespace pixmill {
+namespace {
+
+constexpr int64_t kGranule = 256;
+constexpr int64_t kChunkBytes = 32 << 20;
+
+}  // namespace
+
+PinnedPool::~PinnedPool() {
+  for (const auto& chunk : chunks_) queue_.enqueueUnmapMemObject(chunk->buffer, chunk->data);
+  queue_.finish();
+}
+
+bool PinnedPool::Grow(int64_t bytes, std::unique_lock<std::mutex>& lock) {
+  const int64_t size = RoundUp(bytes, kChunkBytes);
+  if (growing_ || size > max_bytes_ - reserved_bytes_) return false;
+  growing_ = true;
+  lock.unlock();
+  cl_int error = CL_SUCCESS;
+  cl::Buffer buffer(context_, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, size, nullptr, &error);
+  void* data = nullptr;
+  if (error == CL_SUCCESS) {
+    data = queue_.enqueueMapBuffer(buffer, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, size);
+  }
+  lock.lock();
+  growing_ = false;
+  if (data == nullptr) return false;
+  chunks_.push_back(std::make_unique<Chunk>(
+      Chunk{std::move(buffer), static_cast<uint8_t*>(data), RangeAllocator(size)}));
+  reserved_bytes_ += size;
+  return true;
+}
+
+StatusOr<HostBytes> PinnedPool::Allocate(int64_t bytes) {
+  const int64_t size = RoundUp(std::max<int64_t>(bytes, 1), kGranule);
+  std::unique_lock lock(mutex_);
+  for (size_t i = 0; i < chunks_.size() || Grow(size, lock); ++i) {
+    Chunk* chunk = chunks_[i].get();
+    const std::optional<int64_t> offset = chunk->ranges.Allocate(size);
+    if (!offset) continue;
+    lock.unlock();
+    const auto give_back = [pool = shared_from_this(), chunk, size](const uint8_t* data) {
+      const std::lock_guard guard(pool->mutex_);
+      chunk->ranges.Free(data - chunk->data, size);
+    };
+    return HostBytes(std::shared_ptr<uint8_t>(chunk->data + *offset, give_back), bytes);
+  }
+  lock.unlock();
+  return HostBytes::OnHeap(bytes);
+}
+
+int64_t PinnedPool::reserved_bytes() const {
+  const std::lock_guard lock(mutex_);
+  return reserved_bytes_;
+}
+
+}  // namespace pixmill

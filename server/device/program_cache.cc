@@ -1,0 +1,135 @@
+#include "server/device/program_cache.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "server/device/kernel_source.h"
+
+namespace pixmill {
+namespace {
+
+std::string BuildOptions(const cl::Device& device, const KernelSpec& spec) {
+  const bool exact_division =
+      (device.getInfo<CL_DEVICE_SINGLE_FP_CONFIG>() & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
+  return StrCat("-cl-std=CL1.2 -w", exact_division ? " -cl-fp32-correctly-rounded-divide-sqrt" : "",
+                " -DGROUP=", spec.group_size, spec.options);
+}
+
+}  // namespace
+
+struct ProgramCache::Request {
+  std::vector<std::shared_ptr<Program>> programs;
+  Status status;
+  size_t missing = 0;
+  std::function<void(Result)> done;
+
+  void Finish() { done(status.ok() ? Result(std::move(programs)) : Result(status)); }
+};
+
+ProgramCache::ProgramCache(cl::Context context, DeviceInfo device, int queues, Options options)
+    : context_(std::move(context)),
+      device_(std::move(device)),
+      queues_(queues),
+      options_(std::move(options)),
+      store_(options_.folder, options_.max_disk_bytes),
+      builders_(std::clamp(UsableCores() / 2, 2, 8)) {}
+
+void ProgramCache::Get(const std::vector<KernelSpec>& specs, std::function<void(Result)> done) {
+  const auto request = std::make_shared<Request>();
+  request->programs.resize(specs.size());
+  request->done = std::move(done);
+  {
+    const std::lock_guard lock(mutex_);
+    for (size_t i = 0; i < specs.size(); ++i) {
+      const auto [found, is_new] = entries_.try_emplace(specs[i].Key());
+      Entry& entry = found->second;
+      entry.last_use = ++uses_;
+      request->programs[i] = entry.program;
+      if (entry.program != nullptr) continue;
+      entry.waiting.emplace_back(request, i);
+      ++request->missing;
+      if (is_new) builders_.Post([this, spec = specs[i]] { BuildAndNotify(spec); });
+    }
+    if (request->missing > 0) return;
+  }
+  request->Finish();
+}
+
+int ProgramCache::size() const {
+  const std::lock_guard lock(mutex_);
+  return static_cast<int>(entries_.size());
+}
+
+void ProgramCache::BuildAndNotify(const KernelSpec& spec) {
+  const Time start = Clock::now();
+  const char* outcome = nullptr;
+  const StatusOr<std::shared_ptr<Program>> program = Build(spec, outcome);
+  if (options_.observer) options_.observer(program.ok() ? outcome : "failed", Clock::now() - start);
+
+  std::vector<std::shared_ptr<Request>> finished;
+  {
+    const std::lock_guard lock(mutex_);
+    const auto entry = entries_.find(spec.Key());
+    for (const auto& [request, index] : std::exchange(entry->second.waiting, {})) {
+      request->status.Update(program.status());
+      request->programs[index] = program.value_or(nullptr);
+      if (--request->missing == 0) finished.push_back(request);
+    }
+    if (program.ok()) {
+      entry->second.program = *program;
+      Evict();
+    } else {
+      entries_.erase(entry);
+    }
+  }
+  for (const auto& request : finished) request->Finish();
+}
+
+void ProgramCache::Evict() {
+  while (std::ssize(entries_) > options_.max_programs) {
+    const auto oldest = std::ranges::min_element(entries_, {}, [](const auto& entry) {
+      return entry.second.program == nullptr ? UINT64_MAX : entry.second.last_use;
+    });
+    if (oldest->second.program == nullptr) return;
+    entries_.erase(oldest);
+  }
+}
+
+StatusOr<std::shared_ptr<Program>> ProgramCache::Build(const KernelSpec& spec,
+                                                       const char*& outcome) const {
+  ASSIGN_OR_RETURN(const std::string source, KernelSource(spec.name));
+  const std::string options = BuildOptions(device_.handle, spec);
+  const std::string key = StrCat(device_.name, "\n", device_.driver, "\n", options, "\n", source);
+
+  cl::Program program;
+  cl_int error = CL_INVALID_BINARY;
+  if (const std::optional<std::string> binary = store_.Load(key)) {
+    outcome = "loaded";
+    const cl::Program::Binaries binaries = {{binary->begin(), binary->end()}};
+    program = cl::Program(context_, {device_.handle}, binaries, nullptr, &error);
+    if (error == CL_SUCCESS) error = program.build({device_.handle}, options.c_str());
+  }
+  if (error != CL_SUCCESS) {
+    outcome = "compiled";
+    program = cl::Program(context_, source, /*build=*/false, &error);
+    if (error == CL_SUCCESS) error = program.build({device_.handle}, options.c_str());
+    if (error != CL_SUCCESS) {
+      spdlog::error("kernel {} did not build with {}:\n{}", spec.name, options,
+                    program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(device_.handle));
+      return Within(spec.name, Check(error, "building the kernel"));
+    }
+    // Asked for even with no store: it makes PoCL generate its code here, not in a queue.
+    const cl::Program::Binaries binaries = program.getInfo<CL_PROGRAM_BINARIES>();
+    if (binaries.size() == 1) store_.Save(key, {binaries[0].begin(), binaries[0].end()});
+  }
+
+  auto built = std::make_shared<Program>(Program{spec, {}});
+  for (int i = 0; i < queues_; ++i) {
+    built->kernels.emplace_back(program, spec.name.c_str(), &error);
+    RETURN_IF_ERROR(Check(error, "creating a kernel"));
+  }
+  return built;
+}
+
+}  // namespace pixmill

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "server/base/clock.h"
+#include "server/base/device_traits.h"
+#include "server/base/thread_pool.h"
+#include "server/device/binary_store.h"
+#include "server/device/discovery.h"
+
+namespace pixmill {
+
+struct Program {
+  KernelSpec spec;
+  // One for each queue, since a kernel's arguments are state.
+  std::vector<cl::Kernel> kernels;
+};
+
+// A device's compiled kernels, least recently used out first. Thread-safe.
+class ProgramCache {
+ public:
+  // "compiled", "loaded" (from disk) or "failed", and how long it took.
+  using Observer = std::function<void(const char* outcome, Duration)>;
+  using Result = StatusOr<std::vector<std::shared_ptr<Program>>>;
+
+  struct Options {
+    int max_programs = 512;
+    std::filesystem::path folder;
+    int64_t max_disk_bytes = int64_t{256} << 20;
+    Observer observer;
+  };
+
+  ProgramCache(cl::Context context, DeviceInfo device, int queues, Options options);
+
+  // Never blocks. Calls `done` with one program per spec: at once if all are in memory, otherwise
+  // from a thread of the cache's own. An evicted program lives on while someone holds it.
+  void Get(const std::vector<KernelSpec>& specs, std::function<void(Result)> done);
+
+  int size() const;
+
+ private:
+  struct Request;
+  struct Entry {
+    std::shared_ptr<Program> program;  // Null while it is being built.
+    uint64_t last_use = 0;
+    std::vector<std::pair<std::shared_ptr<Request>, size_t>> waiting;
+  };
+
+  void BuildAndNotify(const KernelSpec& spec);
+  StatusOr<std::shared_ptr<Program>> Build(const KernelSpec& spec, const char*& outcome) const;
+  void Evict();
+
+  const cl::Context context_;
+  const DeviceInfo device_;
+  const int queues_;
+  const Options options_;
+  const BinaryStore store_;
+
+  mutable std::mutex mutex_;
+  std::map<std::string, Entry> entries_;
+  uint64_t uses_ = 0;
+  ThreadPool builders_;  // Last, so that it stops first.
+};
+
+}  // namespace pixmill

@@ -1,0 +1,114 @@
+#include "server/device/queue.h"
+
+#include "kernels/lib/params.h"
+
+namespace pixmill {
+
+// Times a run of commands from the events of its first and last alone, since events are not free.
+class Queue::Phase {
+ public:
+  explicit Phase(size_t commands) : left_(commands) {}
+
+  cl::Event* NextEvent() {
+    --left_;
+    if (first_() == nullptr) return &first_;
+    return left_ == 0 ? &last_ : nullptr;
+  }
+
+  const cl::Event& last() const { return last_() != nullptr ? last_ : first_; }
+
+  Duration Elapsed() const {
+    if (first_() == nullptr) return {};
+    const cl_ulong start = first_.getProfilingInfo<CL_PROFILING_COMMAND_START>();
+    const cl_ulong end = last().getProfilingInfo<CL_PROFILING_COMMAND_END>();
+    return std::chrono::nanoseconds(end > start ? end - start : 0);
+  }
+
+ private:
+  size_t left_;
+  cl::Event first_;
+  cl::Event last_;
+};
+
+Status Queue::Launch(const Dispatch& dispatch, const cl::Buffer& workspace, cl::Event* event) {
+  cl::Kernel& kernel = dispatch.program->kernels[index_];
+  cl_uint index = 0;
+  cl_int error = CL_SUCCESS;
+  const auto pass = [&](const auto& argument) {
+    if (error == CL_SUCCESS) error = kernel.setArg(index++, argument);
+  };
+  pass(workspace);
+  pass(workspace);
+  for (size_t i = 0; i < kSlabsPerLaunch; ++i) {
+    pass(i < dispatch.slabs.size() ? dispatch.slabs[i]->buffer : workspace);
+  }
+  pass(static_cast<cl_ulong>(dispatch.table_offset));
+  pass(dispatch.rows);
+  pass(dispatch.first_group);
+  const size_t group = dispatch.program->spec.group_size;
+  if (error == CL_SUCCESS) {
+    error = queue_.enqueueNDRangeKernel(kernel, cl::NullRange, dispatch.groups * group, group,
+                                        nullptr, event);
+  }
+  return Within(dispatch.program->spec.name, Check(error, "launching the kernel"));
+}
+
+Status Queue::EnqueueWrites(const Commands& commands, const cl::Buffer& workspace, Phase& upload,
+                            Phase& kernels) {
+  for (const auto& [slab, offset, host] : commands.uploads) {
+    RETURN_IF_ERROR(Check(
+        queue_.enqueueWriteBuffer(slab != nullptr ? slab->buffer : workspace, CL_FALSE, offset,
+                                  host.size(), host.data(), nullptr, upload.NextEvent()),
+        "uploading"));
+  }
+  for (const Dispatch& dispatch : commands.dispatches) {
+    RETURN_IF_ERROR(Launch(dispatch, workspace, kernels.NextEvent()));
+  }
+  return OkStatus();
+}
+
+Status Queue::EnqueueWritesInOrder(const Commands& commands, const cl::Buffer& workspace,
+                                   Phase& upload, Phase& kernels) {
+  if (commands.written.empty()) return EnqueueWrites(commands, workspace, upload, kernels);
+  const std::lock_guard lock(memory_->write_order());
+  std::vector<cl::Event> earlier;
+  for (const Slab* slab : commands.written) {
+    const cl::Event& event = slab->last_write;
+    if (event() != nullptr && event.getInfo<CL_EVENT_COMMAND_EXECUTION_STATUS>() > CL_COMPLETE) {
+      earlier.push_back(event);
+    }
+  }
+  if (!earlier.empty()) {
+    RETURN_IF_ERROR(Check(queue_.enqueueBarrierWithWaitList(&earlier), "ordering writes"));
+  }
+  RETURN_IF_ERROR(EnqueueWrites(commands, workspace, upload, kernels));
+  for (Slab* slab : commands.written) {
+    slab->last_write = (commands.dispatches.empty() ? upload : kernels).last();
+  }
+  // Another queue may wait only for an event that has been flushed.
+  return Check(queue_.flush(), "flushing a queue");
+}
+
+StatusOr<PhaseTimes> Queue::Run(const Commands& commands) {
+  cl::Buffer workspace;
+  if (commands.workspace_bytes > 0) {
+    ASSIGN_OR_RETURN(workspace, memory_->AcquireWorkspace(index_, commands.workspace_bytes));
+  }
+  Phase upload(commands.uploads.size());
+  Phase kernels(commands.dispatches.size());
+  Phase download(commands.downloads.size());
+  Status status = EnqueueWritesInOrder(commands, workspace, upload, kernels);
+  for (const auto& [slab, offset, host] : commands.downloads) {
+    if (!status.ok()) break;
+    status =
+        Check(queue_.enqueueReadBuffer(slab != nullptr ? slab->buffer : workspace, CL_FALSE, offset,
+                                       host.size(), host.data(), nullptr, download.NextEvent()),
+              "downloading");
+  }
+  status.Update(Check(queue_.finish(), "running a batch"));
+  if (commands.workspace_bytes > 0) memory_->ReleaseWorkspace(index_);
+  RETURN_IF_ERROR(status);
+  return PhaseTimes{upload.Elapsed(), kernels.Elapsed(), download.Elapsed()};
+}
+
+}  // namespace pixmill

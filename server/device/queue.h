@@ -1,0 +1,73 @@
+// A command queue, and the list of commands that it runs for one batch.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "server/base/clock.h"
+#include "server/base/host_bytes.h"
+#include "server/device/memory.h"
+#include "server/device/program_cache.h"
+
+namespace pixmill {
+
+struct Transfer {
+  // Null means the queue's workspace.
+  Slab* slab = nullptr;
+  int64_t offset = 0;
+  HostBytes host;
+};
+
+// One kernel launch, with the arguments of kernels/lib/batch.h.
+struct Dispatch {
+  Program* program = nullptr;
+  std::vector<Slab*> slabs;
+  // Where in the workspace its table is.
+  int64_t table_offset = 0;
+  uint32_t rows = 0;
+  uint32_t first_group = 0;
+  uint32_t groups = 0;
+};
+
+// Run in this order. The caller keeps the programs and slabs alive.
+struct Commands {
+  int64_t workspace_bytes = 0;
+  std::vector<Transfer> uploads;
+  std::vector<Dispatch> dispatches;
+  std::vector<Transfer> downloads;
+  // The slabs that the uploads and kernels write to.
+  std::vector<Slab*> written;
+};
+
+// By the device's clock, each from its first command's start to its last one's end.
+struct PhaseTimes {
+  Duration upload{};
+  Duration kernels{};
+  Duration download{};
+};
+
+// Not thread-safe, except for commands without dispatches or workspace.
+class Queue {
+ public:
+  // `index` chooses its workspace and kernel objects.
+  Queue(cl::CommandQueue queue, int index, std::shared_ptr<DeviceMemory> memory)
+      : queue_(std::move(queue)), index_(index), memory_(std::move(memory)) {}
+
+  // Blocks until the device is done with the commands, also after an error.
+  StatusOr<PhaseTimes> Run(const Commands& commands);
+
+ private:
+  class Phase;
+
+  Status Launch(const Dispatch& dispatch, const cl::Buffer& workspace, cl::Event* event);
+  Status EnqueueWrites(const Commands& commands, const cl::Buffer& workspace, Phase& upload,
+                       Phase& kernels);
+  Status EnqueueWritesInOrder(const Commands& commands, const cl::Buffer& workspace, Phase& upload,
+                              Phase& kernels);
+
+  cl::CommandQueue queue_;
+  int index_;
+  std::shared_ptr<DeviceMemory> memory_;
+};
+
+}  // namespace pixmill

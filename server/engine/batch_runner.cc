@@ -1,0 +1,198 @@
+#include "server/engine/batch_runner.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "kernels/lib/params.h"
+#include "server/base/checked.h"
+#include "server/plan/memory.h"
+
+namespace pixmill {
+namespace {
+
+struct Address {
+  Slab* slab = nullptr;  // Null is the workspace.
+  int64_t offset = 0;
+};
+
+void AddOnce(std::vector<Slab*>& slabs, Slab* slab) {
+  if (slab != nullptr && std::ranges::count(slabs, slab) == 0) slabs.push_back(slab);
+}
+
+// Lays a batch out in a workspace: each plan's own part, then the packed buffers, then the tables.
+class Layout {
+ public:
+  Layout(std::span<Plan* const> plans, int64_t max_groups);
+
+  void AddLaunch(size_t launch, Program* program);
+  // Adds the transfers. `results` receives each downloaded buffer and where its bytes will be.
+  StatusOr<Commands> Finish(const HostAllocator& allocate,
+                            std::vector<std::pair<Buffer*, HostBytes>>& results);
+
+ private:
+  // Rows that can share a launch.
+  struct Table {
+    std::vector<Slab*> slabs;
+    std::vector<uint32_t> ends;
+    std::string rows;
+  };
+
+  bool TryAddRow(const Row& row, const std::vector<Address>& addresses, Table& table);
+  void AddTable(const Table& table, Program* program);
+
+  std::span<Plan* const> plans_;
+  int64_t max_groups_;
+  std::vector<std::vector<Address>> addresses_;  // By plan and buffer.
+  int64_t packed_start_ = 0;
+  int64_t tables_start_ = 0;
+  std::string tables_;
+  Commands commands_;
+};
+
+Layout::Layout(std::span<Plan* const> plans, int64_t max_groups)
+    : plans_(plans), max_groups_(max_groups) {
+  for (const Plan* plan : plans) packed_start_ += plan->workspace_bytes;
+  tables_start_ = packed_start_;
+  int64_t plan_start = 0;
+  for (const Plan* plan : plans) {
+    std::vector<Address>& addresses = addresses_.emplace_back();
+    for (const Buffer& buffer : plan->buffers) {
+      if (buffer.place == Buffer::Place::kHeld) {
+        addresses.push_back({buffer.held->slab(), buffer.held->offset()});
+      } else if (buffer.place == Buffer::Place::kPacked) {
+        addresses.push_back({nullptr, tables_start_});
+        tables_start_ += PaddedSize(buffer.bytes);
+      } else {
+        addresses.push_back({nullptr, plan_start + buffer.offset});
+      }
+    }
+    plan_start += plan->workspace_bytes;
+  }
+}
+
+bool Layout::TryAddRow(const Row& row, const std::vector<Address>& addresses, Table& table) {
+  const int64_t end = row.groups + (table.ends.empty() ? 0 : table.ends.back());
+  std::vector<Slab*> slabs = table.slabs;
+  std::array<uint64_t, kRowOperands> operands{};
+  for (size_t i = 0; i < row.operands.size(); ++i) {
+    const Operand& operand = row.operands[i];
+    if (operand.buffer < 0) continue;
+    const auto [slab, offset] = addresses[operand.buffer];
+    AddOnce(slabs, slab);
+    if (operand.written) AddOnce(commands_.written, slab);
+    const uint64_t slot = slab == nullptr ? 0 : std::ranges::find(slabs, slab) - slabs.begin() + 1;
+    operands.at(i) = slot << kSlotShift | static_cast<uint64_t>(offset + operand.offset);
+  }
+  if (!table.ends.empty() && (slabs.size() > kSlabsPerLaunch || end > INT32_MAX)) return false;
+  table.slabs = std::move(slabs);
+  table.ends.push_back(static_cast<uint32_t>(end));
+  table.rows.append(reinterpret_cast<const char*>(operands.data()), sizeof(operands));
+  table.rows += row.params;
+  table.rows.resize(RoundUp(std::ssize(table.rows), kRowAlignment));
+  return true;
+}
+
+void Layout::AddTable(const Table& table, Program* program) {
+  const int64_t offset = tables_start_ + std::ssize(tables_);
+  tables_.append(reinterpret_cast<const char*>(table.ends.data()),
+                 table.ends.size() * sizeof(uint32_t));
+  tables_.resize(RoundUp(std::ssize(tables_), kRowAlignment));
+  tables_ += table.rows;
+  const int64_t groups = table.ends.back();
+  for (int64_t first = 0; first < groups; first += max_groups_) {
+    commands_.dispatches.push_back({program, table.slabs, offset,
+                                    static_cast<uint32_t>(table.ends.size()),
+                                    static_cast<uint32_t>(first),
+                                    static_cast<uint32_t>(std::min(max_groups_, groups - first))});
+  }
+}
+
+void Layout::AddLaunch(size_t launch, Program* program) {
+  Table table;
+  for (size_t i = 0; i < plans_.size(); ++i) {
+    for (const Row& row : plans_[i]->launches[launch].rows) {
+      while (!TryAddRow(row, addresses_[i], table)) AddTable(std::exchange(table, {}), program);
+    }
+  }
+  AddTable(table, program);
+}
+
+StatusOr<Commands> Layout::Finish(const HostAllocator& allocate,
+                                  std::vector<std::pair<Buffer*, HostBytes>>& results) {
+  HostBytes packed;
+  if (!tables_.empty()) {
+    commands_.workspace_bytes = tables_start_ + std::ssize(tables_);
+    ASSIGN_OR_RETURN(packed, allocate(commands_.workspace_bytes - packed_start_));
+    std::memcpy(packed.data() + (tables_start_ - packed_start_), tables_.data(), tables_.size());
+    commands_.uploads.push_back({nullptr, packed_start_, packed});
+  }
+  for (size_t i = 0; i < plans_.size(); ++i) {
+    for (size_t id = 0; id < plans_[i]->buffers.size(); ++id) {
+      Buffer& buffer = plans_[i]->buffers[id];
+      const auto [slab, offset] = addresses_[i][id];
+      if (buffer.bytes == 0) continue;
+      if (buffer.place == Buffer::Place::kPacked) {
+        std::memcpy(packed.data() + (offset - packed_start_), buffer.host.data(), buffer.bytes);
+      } else if (buffer.upload) {
+        commands_.uploads.push_back({slab, offset, buffer.host});
+        AddOnce(commands_.written, slab);
+      }
+      if (buffer.download) {
+        ASSIGN_OR_RETURN(const HostBytes result, allocate(buffer.bytes));
+        commands_.downloads.push_back({slab, offset, result});
+        results.emplace_back(&buffer, result);
+      }
+    }
+  }
+  return std::move(commands_);
+}
+
+}  // namespace
+
+std::vector<KernelSpec> KernelsOf(const Plan& plan) {
+  std::vector<KernelSpec> kernels;
+  kernels.reserve(plan.launches.size());
+  for (const Launch& launch : plan.launches) kernels.push_back(launch.kernel);
+  return kernels;
+}
+
+std::string BatchKind(const Plan& plan) {
+  std::string kind;
+  for (const Launch& launch : plan.launches) kind += launch.kernel.Key() + '\n';
+  return kind;
+}
+
+bool UsesDevice(const Plan& plan) {
+  return !plan.launches.empty() || std::ranges::any_of(plan.buffers, [](const Buffer& buffer) {
+    return buffer.upload || buffer.download;
+  });
+}
+
+Status AllocateHeld(Plan& plan, Device& device) {
+  for (Buffer& buffer : plan.buffers) {
+    if (buffer.place != Buffer::Place::kHeld || buffer.held != nullptr) continue;
+    ASSIGN_OR_RETURN(buffer.held, device.memory().Allocate(PaddedSize(buffer.bytes)));
+  }
+  return OkStatus();
+}
+
+StatusOr<BatchReport> RunBatch(std::span<Plan* const> plans,
+                               std::span<const std::shared_ptr<Program>> programs, Device& device,
+                               Queue& queue) {
+  Layout layout(plans, device.traits().max_groups);
+  for (size_t i = 0; i < programs.size(); ++i) layout.AddLaunch(i, programs[i].get());
+  std::vector<std::pair<Buffer*, HostBytes>> results;
+  ASSIGN_OR_RETURN(const Commands commands, layout.Finish(device.host_allocator(), results));
+
+  BatchReport report{.launches = static_cast<int>(commands.dispatches.size())};
+  ASSIGN_OR_RETURN(report.times, queue.Run(commands));
+  for (const Transfer& upload : commands.uploads) report.uploaded_bytes += upload.host.size();
+  for (auto& [buffer, bytes] : results) {
+    report.downloaded_bytes += bytes.size();
+    buffer->host = std::move(bytes);
+  }
+  return report;
+}
+
+}  // namespace pixmill

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "server/batch/batcher.h"
+#include "server/engine/batch_runner.h"
+#include "server/metrics/metrics.h"
+
+namespace pixmill {
+
+// Feeds one device: a thread per queue takes the next batch whenever its queue is free.
+class Scheduler {
+ public:
+  struct Outcome {
+    BatchReport batch;
+    int batch_size = 0;
+    Duration waited{};
+  };
+  struct Work {
+    // As RunBatch() needs it, and alive until `done`.
+    Plan* plan = nullptr;
+    std::vector<std::shared_ptr<Program>> programs;
+    // Called on a queue's thread, so it must not block.
+    std::function<void(StatusOr<Outcome>)> done;
+    Time submitted;
+  };
+
+  Scheduler(Device& device, const BatchPolicy& policy, Metrics& metrics);
+  // Runs what is waiting first.
+  ~Scheduler();
+  Scheduler(const Scheduler&) = delete;
+  Scheduler& operator=(const Scheduler&) = delete;
+
+  void Submit(Work work);
+  void StopDelaying();
+
+  int64_t waiting() const;
+  Duration busy_time() const;
+
+ private:
+  void Serve(Queue& queue);
+  std::vector<Work> AwaitBatch();
+  void Run(std::span<Work> batch, Queue& queue);
+  void CountRunning(int change);
+
+  Device& device_;
+  Metrics& metrics_;
+  mutable std::mutex mutex_;
+  std::condition_variable wake_;
+  Batcher<Work> batcher_;
+  bool stopping_ = false;
+  int running_ = 0;
+  Time busy_since_;
+  Duration busy_time_{};
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace pixmill

@@ -1,0 +1,92 @@
+#include "server/flags.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <cstdlib>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
+
+namespace pixmill {
+namespace {
+
+constexpr int kUsageError = 2;
+
+std::string DefaultCacheDir() {
+  const auto variable = [](const char* name) {
+    const char* value = std::getenv(name);
+    return std::string(value != nullptr ? value : "");
+  };
+  if (const std::string cache = variable("XDG_CACHE_HOME"); !cache.empty()) {
+    return cache + "/pixmill";
+  }
+  const std::string home = variable("HOME");
+  return home.empty() ? "" : home + "/.cache/pixmill";
+}
+
+}  // namespace
+
+std::variant<Flags, int> ParseFlags(int argc, char** argv) {
+  Flags flags;
+  std::string cache_dir = DefaultCacheDir();
+  std::string tuning_file;
+  CLI::App app("pixmilld: runs image and tensor requests on OpenCL devices.");
+  app.set_version_flag("--version", PIXMILL_VERSION);
+  const auto add = [&](const std::string& name, auto& value, const char* help) {
+    return app.add_option("--" + name, value, help)
+        ->envname("PIXMILL_" + absl::AsciiStrToUpper(absl::StrReplaceAll(name, {{"-", "_"}})))
+        ->capture_default_str();
+  };
+  const auto add_size = [&](const char* name, int64_t& value, int64_t least, int64_t most,
+                            const char* help) {
+    add(name, value, help)
+        ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+        ->check(CLI::Range(least, most).description(""))
+        ->type_name("BYTES");
+  };
+  // Keeps sums of sizes far from overflow.
+  constexpr int64_t kLargest = int64_t{1} << 46;
+  // A gRPC message cannot pass 2 GiB, and a response holds more than its tensors.
+  constexpr int64_t kLargestMessage = INT32_MAX - (16 << 20);
+  Limits& limits = flags.limits;
+
+  add("listen", flags.listen, "HOST:PORT or unix:PATH for gRPC; repeatable")->delimiter(',');
+  add("metrics-listen", flags.metrics_listen, "HOST:PORT for /metrics, /healthz and /readyz");
+  add("device", flags.device, "auto, gpu, cpu or INDEX,...");
+  add("queues", flags.queues, "Command queues per device; 0 means 4 on a GPU, 2 on a CPU")
+      ->check(CLI::Range(0, 64));
+  add("max-batch-size", flags.max_batch_size, "Requests in one batch")
+      ->check(CLI::Range(1, 1 << 16));
+  add("batch-delay-us", flags.batch_delay_us, "Hold an unfilled batch open this long")
+      ->check(CLI::Range(0, 60'000'000));
+  add_size("max-request-bytes", limits.max_request_bytes, 1, kLargestMessage, "One gRPC message");
+  add_size("max-response-bytes", limits.max_response_bytes, 1, kLargestMessage,
+           "A request's inline outputs");
+  add_size("max-tensor-bytes", limits.max_tensor_bytes, 1, kLargest, "Any one tensor");
+  add("max-image-pixels", limits.max_image_pixels, "An image file's width times its height")
+      ->check(CLI::Range(int64_t{1}, kLargest));
+  add("max-steps", limits.max_steps, "Steps in a request")->check(CLI::Range(1, 1 << 16));
+  add_size("max-device-bytes", limits.max_device_bytes, 0, kLargest,
+           "Memory used per device; 0 means 80% of a GPU's, half of a CPU's");
+  add_size("max-held-bytes", limits.max_held_bytes, 0, kLargest,
+           "Held tensors per device; 0 means 75% of max-device-bytes");
+  add("cache-dir", cache_dir, "For compiled kernels and tuning.txt; empty means none");
+  add("tuning-file", tuning_file, "Tuning values to use, and for --tune to write");
+  app.add_flag("--tune", flags.tune, "Measure the kernel variants, save the best, and exit")
+      ->envname("PIXMILL_TUNE");
+  add("log-level", flags.log_level, "debug also logs each refused request")
+      ->check(CLI::IsMember({"debug", "info", "warn", "error"}));
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kUsageError;
+  }
+  flags.cache_dir = cache_dir;
+  flags.tuning_file = tuning_file;
+  if (tuning_file.empty() && !cache_dir.empty()) flags.tuning_file = flags.cache_dir / "tuning.txt";
+  return flags;
+}
+
+}  // namespace pixmill

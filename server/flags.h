@@ -1,0 +1,29 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "server/base/limits.h"
+
+namespace pixmill {
+
+struct Flags {
+  std::vector<std::string> listen = {"127.0.0.1:50051"};
+  std::string metrics_listen = "127.0.0.1:9464";
+  std::string device = "auto";
+  int queues = 0;
+  int max_batch_size = 256;
+  int64_t batch_delay_us = 0;
+  Limits limits;
+  std::filesystem::path cache_dir;
+  std::filesystem::path tuning_file;
+  bool tune = false;
+  std::string log_level = "info";
+};
+
+// The flags, or the status to exit with once help or an error has been printed.
+std::variant<Flags, int> ParseFlags(int argc, char** argv);
+
+}  // namespace pixmill

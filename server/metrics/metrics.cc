@@ -1,0 +1,142 @@
+#include "server/metrics/metrics.h"
+
+#include <prometheus/counter.h>
+#include <prometheus/gauge.h>
+#include <prometheus/histogram.h>
+#include <prometheus/registry.h>
+#include <prometheus/text_serializer.h>
+
+#include <mutex>
+#include <vector>
+
+namespace pixmill {
+namespace {
+
+using prometheus::Counter;
+using prometheus::Family;
+using prometheus::Gauge;
+using prometheus::Histogram;
+
+Histogram::BucketBoundaries LatencyBuckets() {
+  return {25e-6, 50e-6, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01,
+          0.025, 0.05,  0.1,  0.25,   0.5,  1,    2.5,    5,    10};
+}
+
+}  // namespace
+
+struct Metrics::Series {
+  Family<Counter>& Counters(const char* name, const char* help) {
+    return prometheus::BuildCounter().Name(name).Help(help).Register(registry);
+  }
+  Family<Gauge>& Gauges(const char* name, const char* help) {
+    return prometheus::BuildGauge().Name(name).Help(help).Register(registry);
+  }
+  Family<Histogram>& Histograms(const char* name, const char* help) {
+    return prometheus::BuildHistogram().Name(name).Help(help).Register(registry);
+  }
+
+  prometheus::Registry registry;
+  Histogram& request_duration =
+      Histograms("pixmill_request_duration_seconds", "Time from a request's arrival to its answer.")
+          .Add({}, LatencyBuckets());
+  Histogram& batch_size =
+      Histograms("pixmill_batch_size", "Requests in each batch that ran.")
+          .Add({}, Histogram::BucketBoundaries{1, 2, 4, 8, 16, 32, 64, 128, 256, 512});
+  Counter& launches = Counters("pixmill_kernel_launches_total", "Kernel launches.").Add({});
+  Family<Counter>& builds =
+      Counters("pixmill_program_builds_total", "Kernels compiled, loaded from disk, or failed.");
+  Counter& build_seconds =
+      Counters("pixmill_program_build_seconds_total", "Time spent building kernels.").Add({});
+  Gauge& handles = Gauges("pixmill_handles", "Tensors held by handle.").Add({});
+  Family<Gauge>& device_info = Gauges("pixmill_device_info", "The devices in use.");
+  Family<Gauge>& queue_depth = Gauges("pixmill_queue_depth", "Requests waiting for a queue.");
+  Family<Gauge>& programs = Gauges("pixmill_programs", "Compiled kernels in memory.");
+  Family<Gauge>& memory = Gauges("pixmill_device_memory_bytes", "Device memory reserved, by use.");
+  Family<Gauge>& memory_limit =
+      Gauges("pixmill_device_memory_limit_bytes", "The cap on device memory.");
+  Family<Gauge>& held = Gauges("pixmill_held_bytes", "The part of the slabs that tensors fill.");
+  Family<Gauge>& pinned = Gauges("pixmill_pinned_memory_bytes", "Pinned host memory reserved.");
+  Family<Counter>& busy = Counters("pixmill_device_busy_seconds_total",
+                                   "Time during which the device had a batch in flight.");
+
+  std::vector<Counter*> requests;  // By status code.
+  std::vector<Histogram*> stages;
+  std::vector<Counter*> flows;
+  std::vector<std::string> devices;
+  std::mutex device_state;
+};
+
+Metrics::Metrics() : series_(std::make_unique<Series>()) {
+  // Every series exists from the start, so that rate() sees its first increase.
+  auto& requests = series_->Counters("pixmill_requests_total", "Requests answered, by status.");
+  for (int code = 0; code <= static_cast<int>(absl::StatusCode::kUnauthenticated); ++code) {
+    series_->requests.push_back(
+        &requests.Add({{"code", absl::StatusCodeToString(static_cast<absl::StatusCode>(code))}}));
+  }
+  auto& stages = series_->Histograms("pixmill_stage_duration_seconds",
+                                     "Time that a request, or its batch, spent in each stage.");
+  for (const char* stage :
+       {"decode", "compile", "queue", "upload", "kernels", "download", "encode"}) {
+    series_->stages.push_back(&stages.Add({{"stage", stage}}, LatencyBuckets()));
+  }
+  auto& flows = series_->Counters("pixmill_bytes_total",
+                                  "Bytes from and to clients, and to and from devices.");
+  for (const char* flow : {"received", "sent", "uploaded", "downloaded"}) {
+    series_->flows.push_back(&flows.Add({{"flow", flow}}));
+  }
+  for (const char* outcome : {"compiled", "loaded", "failed"}) {
+    series_->builds.Add({{"outcome", outcome}});
+  }
+}
+
+Metrics::~Metrics() = default;
+
+void Metrics::AddDevice(int index, const std::string& name) {
+  series_->devices.push_back(StrCat(index));
+  series_->device_info.Add({{"device", StrCat(index)}, {"name", name}}).Set(1);
+}
+
+void Metrics::RequestEnded(absl::StatusCode code, Duration duration) {
+  series_->requests.at(static_cast<size_t>(code))->Increment();
+  series_->request_duration.Observe(Seconds(duration));
+}
+
+void Metrics::StageEnded(Stage stage, Duration duration) {
+  series_->stages[static_cast<size_t>(stage)]->Observe(Seconds(duration));
+}
+
+void Metrics::BytesMoved(Flow flow, int64_t bytes) {
+  series_->flows[static_cast<size_t>(flow)]->Increment(static_cast<double>(bytes));
+}
+
+void Metrics::BatchRan(int size, int launches) {
+  series_->batch_size.Observe(size);
+  series_->launches.Increment(launches);
+}
+
+void Metrics::ProgramBuilt(const std::string& outcome, Duration duration) {
+  series_->builds.Add({{"outcome", outcome}}).Increment();
+  series_->build_seconds.Increment(Seconds(duration));
+}
+
+void Metrics::SetDeviceState(int device, const DeviceState& state) {
+  const std::lock_guard lock(series_->device_state);
+  const prometheus::Labels::value_type label = {"device", series_->devices[device]};
+  series_->queue_depth.Add({label}).Set(state.queue_depth);
+  series_->programs.Add({label}).Set(state.programs);
+  series_->memory.Add({label, {"use", "workspace"}}).Set(state.workspace_bytes);
+  series_->memory.Add({label, {"use", "slabs"}}).Set(state.slab_bytes);
+  series_->memory_limit.Add({label}).Set(state.limit_bytes);
+  series_->held.Add({label}).Set(state.held_bytes);
+  series_->pinned.Add({label}).Set(state.pinned_bytes);
+  Counter& busy = series_->busy.Add({label});
+  busy.Increment(state.busy_seconds - busy.Value());
+}
+
+void Metrics::SetHandleCount(int64_t handles) { series_->handles.Set(handles); }
+
+std::string Metrics::Page() const {
+  return prometheus::TextSerializer().Serialize(series_->registry.Collect());
+}
+
+}  // namespace pixmill

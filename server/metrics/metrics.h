@@ -1,0 +1,53 @@
+// The Prometheus series. Every label value comes from the daemon, never from a client.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "server/base/clock.h"
+#include "server/base/status.h"
+
+namespace pixmill {
+
+// Thread-safe. Devices are numbered from 0 in the order of AddDevice().
+class Metrics {
+ public:
+  enum class Stage { kDecode, kCompile, kQueue, kUpload, kKernels, kDownload, kEncode };
+  enum class Flow { kReceived, kSent, kUploaded, kDownloaded };
+
+  struct DeviceState {
+    int64_t queue_depth = 0;
+    int64_t programs = 0;
+    int64_t workspace_bytes = 0;
+    int64_t slab_bytes = 0;
+    int64_t held_bytes = 0;
+    int64_t pinned_bytes = 0;
+    int64_t limit_bytes = 0;
+    double busy_seconds = 0;
+  };
+
+  Metrics();
+  ~Metrics();
+  Metrics(const Metrics&) = delete;
+  Metrics& operator=(const Metrics&) = delete;
+
+  // Only before any other call.
+  void AddDevice(int index, const std::string& name);
+
+  void RequestEnded(absl::StatusCode code, Duration duration);
+  void StageEnded(Stage stage, Duration duration);
+  void BytesMoved(Flow flow, int64_t bytes);
+  void BatchRan(int size, int launches);
+  void ProgramBuilt(const std::string& outcome, Duration duration);
+  void SetDeviceState(int device, const DeviceState& state);
+  void SetHandleCount(int64_t handles);
+
+  // In Prometheus's text format.
+  std::string Page() const;
+
+ private:
+  struct Series;
+  std::unique_ptr<Series> series_;
+};
+
+}  // namespace pixmill

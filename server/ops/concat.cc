@@ -1,0 +1,153 @@
+#include <algorithm>
+
+#include "kernels/concat.cl"
+#include "server/base/checked.h"
+#include "server/ops/operators.h"
+#include "server/plan/records.h"
+#include "server/plan/wire_tensor.h"
+
+namespace pixmill {
+namespace {
+
+struct Piece {
+  View input;
+  // Its part of the output.
+  View output;
+  Requantization requantization{};
+};
+
+int AxisOf(const v1::Concat& concat, int rank) {
+  return concat.axis() < 0 ? concat.axis() + rank : concat.axis();
+}
+
+Shape Stacked(Shape shape, const v1::Concat& concat, int axis) {
+  if (concat.stack()) shape.insert(shape.begin() + axis, 1);
+  return shape;
+}
+
+StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> inputs,
+                           const Limits& /*limits*/) {
+  const v1::Concat& concat = step.concat();
+  const TensorDesc& first = inputs[0].desc;
+  const int rank = first.rank() + (concat.stack() ? 1 : 0);
+  if (rank > kMaxRank) return BadRequest("stack would make more than ", kMaxRank, " axes");
+  const int axis = AxisOf(concat, rank);
+  if (axis < 0 || axis >= rank) {
+    return BadRequest("axis ", concat.axis(), " is outside the output's ", rank, " axes");
+  }
+  TensorDesc output{first.dtype, Stacked(first.shape, concat, axis), first.quantization};
+  output.shape[axis] = 0;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const TensorDesc& input = inputs[i].desc;
+    bool fits = input.dtype == first.dtype && input.rank() == first.rank();
+    if (fits) {
+      Shape shape = Stacked(input.shape, concat, axis);
+      shape[axis] = output.shape[axis] = SaturatingAdd(output.shape[axis], shape[axis]);
+      fits = shape == output.shape;
+    }
+    if (!fits) {
+      return BadRequest("inputs: number ", i, " is ", ToString(input), " and the first is ",
+                        ToString(first), "; they must be equal in dtype and shape",
+                        concat.stack() ? "" : StrCat(", but for axis ", axis));
+    }
+    if (input.quantization != first.quantization && !concat.has_quantization()) {
+      return BadRequest("quantization is required, since that of inputs 0 and ", i, " differs");
+    }
+  }
+  if (concat.has_quantization()) {
+    ASSIGN_OR_RETURN(output.quantization, ParseQuantization(concat.quantization(), output.dtype));
+  }
+  return output;
+}
+
+// A few narrow inputs, such as channels, are interleaved record by record.
+std::optional<Records> AsRecords(const std::vector<Piece>& pieces, const View& output, int axis) {
+  const int64_t width = output.strides[axis] * output.shape[axis] * SizeOf(output.dtype);
+  if (pieces.size() > kMaxStreams || width > kMaxRecordBytes) return std::nullopt;
+  Records records{.count = TensorDesc{output.dtype, output.shape}.bytes() / width};
+  for (const Piece& piece : pieces) {
+    if (!piece.input.IsDense()) return std::nullopt;
+    const int64_t pitch = width / output.shape[axis] * piece.input.shape[axis];
+    for (int64_t byte = 0; byte < pitch; ++byte) {
+      records.sources.push_back({static_cast<int>(records.streams.size()), byte});
+    }
+    records.streams.push_back({Read(piece.input), pitch, pitch, piece.requantization});
+  }
+  return records;
+}
+
+void RecordRuns(PlanBuilder& builder, const std::vector<Piece>& pieces, bool requantize) {
+  const int group = builder.traits().Tuned("concat.group");
+  const int chunks = builder.traits().Tuned("concat.chunks");
+  const DataType dtype = pieces[0].output.dtype;
+  bool wide = false;
+  std::vector<Row> rows;
+  for (const Piece& piece : pieces) {
+    Loops runs = LoopsOver(piece.input, piece.output);
+    const int64_t run_bytes = TakeContiguous(runs, SizeOf(dtype));
+    const bool aligned =
+        Write(piece.output).offset % 16 == 0 &&
+        std::ranges::all_of(runs, [](const Loop& run) { return run.b_stride % 16 == 0; });
+    const int64_t chunks_per_run = CeilDiv(run_bytes + (aligned ? 0 : 16 - SizeOf(dtype)), 16);
+    const ConcatParams params{AxesOf(runs), run_bytes, chunks_per_run * TurnsOf(runs),
+                              DivisorOf(chunks_per_run), piece.requantization};
+    wide |= IsWide(params.chunks);
+    rows.push_back(MakeRow(CeilDiv(params.chunks, int64_t{group} * chunks),
+                           {Write(piece.output), Read(piece.input)}, params));
+  }
+  builder.AddLaunch(Kernel("concat", group,
+                           {{"CHUNKS", chunks},
+                            {"WIDE", wide},
+                            {"REQUANTIZE", requantize ? static_cast<int>(dtype) : 0}}),
+                    std::move(rows));
+}
+
+// Whether reading the view where it lies would break the output's runs into short ones.
+bool IsFragmented(const View& input, const View& output) {
+  constexpr int64_t kLongRun = 64;
+  const auto run_bytes = [&](const View& from) {
+    Loops loops = LoopsOver(from, output);
+    return TakeContiguous(loops, SizeOf(from.dtype));
+  };
+  const View dense{nullptr, input.dtype, input.shape, DenseStrides(input.shape)};
+  return run_bytes(input) < std::min(kLongRun, run_bytes(dense));
+}
+
+StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& desc,
+                      PlanBuilder& builder) {
+  const int axis = AxisOf(step.concat(), desc.rank());
+  const View output = builder.NewTensor(desc.dtype, desc.shape);
+  if (desc.elements() == 0) return Value(desc, output);
+
+  const Quantization to = desc.quantization.value_or(Quantization{});
+  bool requantize = false;
+  std::vector<Piece> pieces;
+  View place = output;
+  for (Value& input : inputs) {
+    if (input.desc().elements() == 0) continue;
+    input.Strided(builder);
+    input.Reshape(builder, Stacked(input.desc().shape, step.concat(), axis));
+    place.shape = input.desc().shape;
+    if (IsFragmented(input.Strided(builder), place)) input.Dense(builder);
+    const Quantization from = input.desc().quantization.value_or(Quantization{});
+    requantize |= from != to;
+    pieces.push_back({input.Strided(builder),
+                      place,
+                      {static_cast<float>(from.zero_point), from.scale,
+                       static_cast<float>(to.zero_point), to.scale}});
+    place.offset += place.shape[axis] * output.strides[axis];
+  }
+  if (std::optional<Records> records = AsRecords(pieces, output, axis)) {
+    records->requantize = requantize;
+    RecordRecords(builder, *records, output);
+  } else {
+    RecordRuns(builder, pieces, requantize);
+  }
+  return Value(desc, output);
+}
+
+}  // namespace
+
+Operator ConcatOperator() { return {.max_inputs = INT32_MAX, .infer = Infer, .lower = Lower}; }
+
+}  // namespace pixmill

@@ -1,0 +1,130 @@
+#include <bit>
+
+#include "kernels/convert_color.cl"
+#include "server/ops/image.h"
+#include "server/ops/operators.h"
+
+namespace pixmill {
+namespace {
+
+using Color = v1::ConvertColor;
+
+constexpr int kTileHeight = 32;
+
+bool IsYuv(Color::Color color) { return color == Color::NV12 || color == Color::I420; }
+bool IsBlueFirst(Color::Color color) { return color == Color::BGR || color == Color::BGRA; }
+
+int ChannelsOf(Color::Color color) {
+  if (color == Color::RGB || color == Color::BGR) return 3;
+  return color == Color::RGBA || color == Color::BGRA ? 4 : 1;
+}
+
+StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> inputs,
+                           const Limits& /*limits*/) {
+  const Color& color = step.convert_color();
+  TensorDesc output = inputs[0].desc;
+  RETURN_IF_ERROR(CheckComputedImage(output));
+  RETURN_IF_ERROR(CheckEnum("source", color.source()));
+  RETURN_IF_ERROR(CheckEnum("target", color.target()));
+  RETURN_IF_ERROR(CheckEnum("yuv_matrix", color.yuv_matrix()));
+  if (color.source() == Color::COLOR_UNSPECIFIED) return BadRequest("source is required");
+  if (color.target() == Color::COLOR_UNSPECIFIED) return BadRequest("target is required");
+  if (IsYuv(color.target())) return BadRequest("target cannot be NV12 or I420");
+  const ImageShape image(output.shape);
+  if (image.channels != ChannelsOf(color.source())) {
+    return BadRequest("source ", Color::Color_Name(color.source()), " has ",
+                      ChannelsOf(color.source()), " channels, but the input is ", ToString(output));
+  }
+  if (IsYuv(color.source())) {
+    if (output.dtype != DataType::kUint8 || output.quantization || image.height % 3 != 0 ||
+        image.width % 2 != 0) {
+      return BadRequest("source ", Color::Color_Name(color.source()),
+                        " is a plain UINT8 [H * 3 / 2, W] with H and W even, not ",
+                        ToString(output));
+    }
+    output.shape[image.row_axis] = image.height / 3 * 2;
+  }
+  if (image.channel_axis < 0) output.shape.push_back(1);
+  output.shape.back() = ChannelsOf(color.target());
+  return output;
+}
+
+void DescribeYuv(const Color& color, ConvertColorParams& params) {
+  const int64_t width = params.source.width;
+  const int64_t luma_bytes = params.source.height / 3 * 2 * width;
+  const bool interleaved = color.source() == Color::NV12;
+  params.u_offset = luma_bytes;
+  params.v_offset = luma_bytes + (interleaved ? 1 : luma_bytes / 4);
+  params.chroma_step = interleaved ? 2 : 1;
+  params.chroma_stride = interleaved ? width : width / 2;
+
+  const double red = color.yuv_matrix() == Color::BT709 ? 0.2126 : 0.299;
+  const double blue = color.yuv_matrix() == Color::BT709 ? 0.0722 : 0.114;
+  const double chroma = color.full_range() ? 2 : 2 * 255.0 / 224;
+  params.y_offset = color.full_range() ? 0 : 16;
+  params.y_scale = color.full_range() ? 1 : 255.0F / 219;
+  params.red_per_v = static_cast<float>(chroma * (1 - red));
+  params.blue_per_u = static_cast<float>(chroma * (1 - blue));
+  params.green_per_v = static_cast<float>(-chroma * (1 - red) * red / (1 - red - blue));
+  params.green_per_u = static_cast<float>(-chroma * (1 - blue) * blue / (1 - red - blue));
+}
+
+// Opaque, as a kernel that reads `dtype` as `read_as` sees it.
+float Opaque(DataType dtype, DataType read_as) {
+  constexpr float kHalfOneBits = 0x3c00;
+  if (dtype == DataType::kFloat16 && read_as != dtype) return kHalfOneBits;
+  if (dtype == DataType::kInt32 && read_as != dtype) return std::bit_cast<float>(INT32_MAX);
+  return IsFloat(dtype) ? 1 : static_cast<float>(HighestOf(dtype));
+}
+
+void Record(PlanBuilder& builder, const Store& store, const Color& color, const View& source) {
+  const bool yuv = IsYuv(color.source());
+  ImageTarget target(store, source.dtype, kTileHeight);
+  const DataType type =
+      yuv || color.target() == Color::GRAY ? source.dtype : target.PassBitsThrough();
+  ConvertColorParams params{
+      .store = target.params(),
+      .source = LayoutOf(source),
+      .swap = IsBlueFirst(color.source()) != IsBlueFirst(color.target()) ? 1 : 0,
+      .alpha = Opaque(source.dtype, type)};
+  if (yuv) DescribeYuv(color, params);
+  target.Record(builder, "convert_color", kImageGroup,
+                {{"SOURCE_LANES", yuv ? 0 : ChannelsOf(color.source())}}, {Read(source)}, params);
+}
+
+StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
+                      PlanBuilder& builder) {
+  const Color& color = step.convert_color();
+  Value& value = inputs[0];
+  const ImageShape image(output.shape);
+  const int from = ChannelsOf(color.source());
+  const bool yuv = IsYuv(color.source());
+  const bool swap = IsBlueFirst(color.source()) != IsBlueFirst(color.target());
+  const bool needs_kernel =
+      image.channels == 1 ? from > 1 : yuv || (image.channels == 4 && (from < 4 || swap));
+  if (needs_kernel) {
+    const View source = yuv ? value.Dense(builder) : value.Strided(builder);
+    return ImageValue(output, [&color, source](PlanBuilder& builder, const Store& store) {
+      Record(builder, store, color, source);
+    });
+  }
+
+  // The rest only pick channels, which is a change of index.
+  if (from == 1) {
+    value.Slice(builder, image.row_axis, 0, image.height);  // Of YUV, the Y plane.
+    Shape grey = output.shape;
+    grey.back() = 1;
+    value.Reshape(builder, grey);
+    if (image.channels > 1) value.Broadcast(builder, image.channel_axis, image.channels);
+  } else {
+    value.Slice(builder, image.channel_axis, 0, image.channels);
+    if (swap) value.Flip(image.channel_axis);
+  }
+  return std::move(value);
+}
+
+}  // namespace
+
+Operator ConvertColorOperator() { return {.infer = Infer, .lower = Lower}; }
+
+}  // namespace pixmill

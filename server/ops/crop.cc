@@ -1,0 +1,111 @@
+#include <algorithm>
+#include <cmath>
+
+#include "server/ops/operators.h"
+#include "server/ops/resample.h"
+
+namespace pixmill {
+namespace {
+
+struct Window {
+  int64_t x = 0;
+  int64_t y = 0;
+  int64_t width = 0;
+  int64_t height = 0;
+
+  bool IsInside(const ImageShape& image) const {
+    return x >= 0 && y >= 0 && x + width <= image.width && y + height <= image.height;
+  }
+};
+
+int64_t HalfToEven(int64_t n) { return std::llrint(static_cast<double>(n) / 2); }
+
+StatusOr<Window> WindowOf(const v1::Crop& crop, const ImageShape& image, const Tensor* sizes) {
+  Window window{crop.x(), crop.y(), crop.width(), crop.height()};
+  if (sizes != nullptr) {
+    if (window.x != 0 || window.y != 0 || window.width != 0 || window.height != 0) {
+      return BadRequest("x, y, width and height cannot be set together with a window input");
+    }
+    ASSIGN_OR_RETURN(const std::vector<int64_t> given,
+                     ReadSizes(*sizes, 4, "[x, y, width, height]"));
+    window = {given[0], given[1], given[2], given[3]};
+  }
+  if (window.width < 1 || window.height < 1) {
+    return BadRequest("width ", window.width, " and height ", window.height, " must be at least 1");
+  }
+  if (crop.center()) {
+    if (window.x != 0 || window.y != 0) return BadRequest("center is in place of x and y");
+    window.x = HalfToEven(image.width - window.width);
+    window.y = HalfToEven(image.height - window.height);
+  }
+  return window;
+}
+
+StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> inputs,
+                           const Limits& limits) {
+  const v1::Crop& crop = step.crop();
+  RETURN_IF_ERROR(CheckImage(inputs[0].desc));
+  const ImageShape image(inputs[0].desc.shape);
+  RETURN_IF_ERROR(CheckPerChannel("fill", crop.fill_size(), image.channels));
+  ASSIGN_OR_RETURN(const Window window, WindowOf(crop, image, SizesInput(inputs)));
+  if (!window.IsInside(image)) {
+    if (crop.fill().empty()) {
+      return BadRequest("the window at x ", window.x, ", y ", window.y, " of width ", window.width,
+                        " and height ", window.height, " leaves the ", image.width, "x",
+                        image.height, " image; set fill to pad it");
+    }
+    RETURN_IF_ERROR(CheckSides(window.width, window.height));
+    RETURN_IF_ERROR(CheckTableSize({}, window.width, window.height, limits));
+  }
+  return WithSize(inputs[0].desc, window.width, window.height);
+}
+
+// Keeps the part of the axis that the window covers, or one pixel if it covers none, and gives
+// where that lies in the window.
+AxisScale CutAxis(PlanBuilder& builder, Value& image, int axis, int64_t start, int64_t size) {
+  const int64_t length = image.desc().shape[axis];
+  const int64_t first = std::clamp<int64_t>(start, 0, length - 1);
+  const int64_t count = std::clamp<int64_t>(start + size, first + 1, length) - first;
+  image.Slice(builder, axis, first, count);
+  return {count, count, first - start};
+}
+
+// Kernels have no doubles, so a FLOAT64 image is filled as one of words with twice the channels.
+View AsWords(const View& dense) {
+  const ImageShape image(dense.shape);
+  const Shape shape = {image.images, image.height, image.width, 2 * image.channels};
+  return {dense.buffer, DataType::kInt32, shape, DenseStrides(shape), 2 * dense.offset};
+}
+
+StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
+                      PlanBuilder& builder) {
+  Value& value = inputs[0];
+  const ImageShape image(value.desc().shape);
+  ASSIGN_OR_RETURN(const Window window, WindowOf(step.crop(), image, SizesInput(inputs)));
+  builder.AddPlacement({.input_width = image.width,
+                        .input_height = image.height,
+                        .offset_x = static_cast<double>(-window.x),
+                        .offset_y = static_cast<double>(-window.y)});
+  Resampling padding{.columns = CutAxis(builder, value, image.column_axis, window.x, window.width),
+                     .rows = CutAxis(builder, value, image.row_axis, window.y, window.height)};
+  if (window.IsInside(image)) return std::move(value);
+
+  padding.fill = StoredPixel(step.crop().fill(), output);
+  if (output.dtype == DataType::kFloat64) {
+    const View padded = builder.NewTensor(output.dtype, output.shape);
+    RecordResampling(builder, padding, AsWords(value.Dense(builder)), {Shape(4), AsWords(padded)});
+    return Value(output, padded);
+  }
+  return ImageValue(
+      output, [padding, source = value.Strided(builder)](PlanBuilder& builder, const Store& store) {
+        RecordResampling(builder, padding, source, store);
+      });
+}
+
+}  // namespace
+
+Operator CropOperator() {
+  return {.max_inputs = 2, .reads = Operator::Reads::kSizes, .infer = Infer, .lower = Lower};
+}
+
+}  // namespace pixmill

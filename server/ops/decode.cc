@@ -1,0 +1,83 @@
+#include "server/base/checked.h"
+#include "server/codec/codec.h"
+#include "server/ops/checks.h"
+#include "server/ops/operators.h"
+
+namespace pixmill {
+namespace {
+
+// EXIF orientations 5 to 8 are stored on their side.
+bool IsSideways(int orientation) { return orientation >= 5; }
+
+StatusOr<codec::Color> ColorOf(const v1::Decode& decode) {
+  switch (decode.color()) {
+    case v1::ConvertColor::COLOR_UNSPECIFIED:
+    case v1::ConvertColor::RGB:
+      return codec::Color::kRgb;
+    case v1::ConvertColor::BGR:
+      return codec::Color::kBgr;
+    case v1::ConvertColor::RGBA:
+      return codec::Color::kRgba;
+    case v1::ConvertColor::BGRA:
+      return codec::Color::kBgra;
+    case v1::ConvertColor::GRAY:
+      return codec::Color::kGray;
+    default:
+      return BadRequest("color must be RGB, BGR, RGBA, BGRA or GRAY");
+  }
+}
+
+StatusOr<codec::ImageInfo> InfoOf(const v1::Decode& decode, const Tensor& file) {
+  if (file.desc.dtype != DataType::kUint8 || file.desc.rank() != 1 || !file.host) {
+    return BadRequest("inputs: an image file is a rank-1 UINT8 tensor, not ", ToString(file.desc));
+  }
+  ASSIGN_OR_RETURN(codec::ImageInfo info, codec::ReadInfo(file.host->span()));
+  if (decode.ignore_orientation()) info.orientation = 1;
+  return info;
+}
+
+StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> inputs,
+                           const Limits& limits) {
+  ASSIGN_OR_RETURN(const codec::Color color, ColorOf(step.decode()));
+  ASSIGN_OR_RETURN(const DataType dtype, ResultType(step.decode().dtype(), DataType::kUint8));
+  if (dtype != DataType::kUint8 && dtype != DataType::kUint16) {
+    return BadRequest("dtype must be UINT8 or UINT16, not ", NameOf(dtype));
+  }
+  ASSIGN_OR_RETURN(const codec::ImageInfo info, InfoOf(step.decode(), *inputs[0].tensor));
+  if (SaturatingMultiply(info.width, info.height) > limits.max_image_pixels) {
+    return OverLimit("the image is ", info.width, "x", info.height, ", over max-image-pixels (",
+                     limits.max_image_pixels, ")");
+  }
+  TensorDesc output{dtype, {info.height, info.width, codec::ChannelsOf(color)}};
+  if (IsSideways(info.orientation)) std::swap(output.shape[0], output.shape[1]);
+  return output;
+}
+
+StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
+                      PlanBuilder& builder) {
+  ASSIGN_OR_RETURN(const codec::Color color, ColorOf(step.decode()));
+  ASSIGN_OR_RETURN(const codec::ImageInfo info, InfoOf(step.decode(), *inputs[0].sent()));
+  const TensorDesc stored{output.dtype, {info.height, info.width, output.shape[2]}};
+  const auto decode = [color, stored](const HostBytes& file,
+                                      const HostAllocator& allocate) -> StatusOr<HostBytes> {
+    ASSIGN_OR_RETURN(HostBytes pixels, allocate(stored.bytes()));
+    RETURN_IF_ERROR(codec::Decode(file.span(), color, stored.dtype, pixels.span()));
+    return pixels;
+  };
+  Value image(stored, builder.AddStageBefore(inputs[0].Whole(builder), stored, decode));
+
+  // Turning it upright is a change of index, which the next kernel's loads take care of.
+  const int orientation = info.orientation;
+  if (IsSideways(orientation)) image.Permute({1, 0, 2});
+  if (orientation % 4 == 2 || orientation % 4 == 3) image.Flip(1);
+  if (orientation % 4 == 3 || orientation % 4 == 0) image.Flip(0);
+  return image;
+}
+
+}  // namespace
+
+Operator DecodeOperator() {
+  return {.reads = Operator::Reads::kFile, .infer = Infer, .lower = Lower};
+}
+
+}  // namespace pixmill

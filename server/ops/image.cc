@@ -1,0 +1,149 @@
+#include "server/ops/image.h"
+
+#include "server/base/checked.h"
+#include "server/base/stored_value.h"
+#include "server/plan/axes.h"
+
+namespace pixmill {
+
+ImageShape::ImageShape(const Shape& shape) {
+  if (shape.size() == 4) {
+    images = shape[0];
+    row_axis = 1;
+    column_axis = 2;
+  }
+  height = shape[row_axis];
+  width = shape[column_axis];
+  if (shape.size() > 2) {
+    channel_axis = column_axis + 1;
+    channels = shape[channel_axis];
+  }
+}
+
+Status CheckImage(const TensorDesc& desc) {
+  if (desc.rank() < 2 || desc.rank() > 4) {
+    return BadRequest("inputs: an image's shape is [H,W], [H,W,C] or [N,H,W,C], not ",
+                      ToString(desc.shape),
+                      desc.rank() == 1 ? "; an image file needs a decode step first" : "");
+  }
+  const ImageShape image(desc.shape);
+  if (image.height == 0 || image.width == 0 || image.channels == 0) {
+    return BadRequest("inputs: an image's H, W and C cannot be 0, but its shape is ",
+                      ToString(desc.shape));
+  }
+  return OkStatus();
+}
+
+Status CheckSides(int64_t width, int64_t height) {
+  if (width <= kLongestSide && height <= kLongestSide) return OkStatus();
+  return OverLimit("width ", width, " and height ", height, ": whatever max-tensor-bytes is, ",
+                   "a side can be at most ", kLongestSide);
+}
+
+Status CheckComputedImage(const TensorDesc& desc) {
+  RETURN_IF_ERROR(CheckImage(desc));
+  RETURN_IF_ERROR(CheckComputable(desc.dtype));
+  const ImageShape image(desc.shape);
+  return CheckSides(image.width, image.height);
+}
+
+TensorDesc WithSize(TensorDesc image, int64_t width, int64_t height) {
+  const ImageShape axes(image.shape);
+  image.shape[axes.row_axis] = height;
+  image.shape[axes.column_axis] = width;
+  return image;
+}
+
+Status CheckSampling(const v1::Sampling& sampling, int64_t channels) {
+  RETURN_IF_ERROR(CheckEnum("sampling.interpolation", sampling.interpolation()));
+  RETURN_IF_ERROR(CheckEnum("sampling.border", sampling.border()));
+  return CheckPerChannel("sampling.border_value", sampling.border_value_size(), channels);
+}
+
+int InterpolationOf(const v1::Sampling& sampling) {
+  return sampling.interpolation() != 0 ? sampling.interpolation() : v1::Sampling::LINEAR;
+}
+
+int BorderOf(const v1::Sampling& sampling) {
+  return sampling.border() != 0 ? sampling.border() : v1::Sampling::CONSTANT;
+}
+
+std::vector<uint8_t> StoredPixel(const Doubles& values, const TensorDesc& image) {
+  const int64_t channels = ImageShape(image.shape).channels;
+  const int size = SizeOf(image.dtype);
+  std::vector<uint8_t> pixel(channels * size);
+  for (int64_t c = 0; c < channels; ++c) {
+    const double value = values.empty() ? image.quantization.value_or(Quantization{}).zero_point
+                                        : values[values.size() == 1 ? 0 : static_cast<int>(c)];
+    StoreElement(image.dtype, value, &pixel[c * size]);
+  }
+  return pixel;
+}
+
+ImageLayout LayoutOf(const View& image) {
+  const ImageShape axes(image.shape);
+  const int size = SizeOf(image.dtype);
+  return {
+      .image_stride = axes.images > 1 ? image.strides[0] * size : 0,
+      .row_stride = image.strides[axes.row_axis] * size,
+      .column_stride = (axes.width > 1 ? image.strides[axes.column_axis] : axes.channels) * size,
+      .channel_stride = axes.channels > 1 ? image.strides[axes.channel_axis] * size : size,
+      .width = static_cast<int>(axes.width),
+      .height = static_cast<int>(axes.height),
+  };
+}
+
+bool HasPackedRows(const View& image) {
+  const ImageLayout layout = LayoutOf(image);
+  const int size = SizeOf(image.dtype);
+  return layout.channel_stride == size &&
+         layout.column_stride == ImageShape(image.shape).channels * size;
+}
+
+DataType BitExactType(DataType dtype) {
+  if (dtype == DataType::kInt32) return DataType::kFloat32;
+  return SizeOf(dtype) == 2 ? DataType::kUint16 : dtype;
+}
+
+ImageTarget::ImageTarget(const Store& store, DataType own, int tile_height, Grid grid)
+    : store_(&store), own_(own), stored_(store.to.dtype), tile_height_(tile_height) {
+  const ImageShape window(store.to.shape);
+  params_.window = LayoutOf(store.to);
+  params_.channels = window.channels;
+  params_.x = static_cast<int>(store.start[window.column_axis]);
+  params_.y = static_cast<int>(store.start[window.row_axis]);
+  if (grid == Grid::kFromWholeOutput) {
+    params_.skip_x = params_.x % kTileWidth;
+    params_.skip_y = params_.y % tile_height;
+  }
+  params_.tiles_across = DivisorOf(CeilDiv(params_.skip_x + window.width, kTileWidth));
+  params_.tiles_down = DivisorOf(CeilDiv(params_.skip_y + window.height, tile_height));
+  groups_ = SaturatingMultiply(window.images, params_.tiles_across.size * params_.tiles_down.size);
+}
+
+DataType ImageTarget::PassBitsThrough() {
+  if (store_->pointwise.empty() && own_ == stored_) own_ = stored_ = BitExactType(own_);
+  return own_;
+}
+
+void ImageTarget::AppendOptions(std::vector<Option>& options) const {
+  const bool many = params_.channels > 4;
+  options.insert(options.end(),
+                 {{"OWN", own_},
+                  {"DST", stored_},
+                  {"STEPS", !store_->pointwise.empty()},
+                  {"LANES", many ? 1 : params_.channels},
+                  {"MANY_CHANNELS", many},
+                  {"PACKED", !many && SizeOf(stored_) == 1 && HasPackedRows(store_->to)},
+                  {"TILE_HEIGHT", tile_height_}});
+}
+
+Value ImageValue(const TensorDesc& desc, std::function<void(PlanBuilder&, const Store&)> record) {
+  const ImageShape image(desc.shape);
+  return {desc, Producer{.record = std::move(record),
+                         .window_axes = 1U << image.row_axis | 1U << image.column_axis,
+                         .channel_axes = image.channel_axis < 0 ? 0 : 1U << image.channel_axis,
+                         .lane_axis = image.column_axis}};
+}
+
+}  // namespace pixmill

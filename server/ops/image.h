@@ -1,0 +1,84 @@
+// What image operators share: an image's axes, borders, and the host side of kernels/lib/image.h.
+#pragma once
+
+#include "server/ops/checks.h"
+
+namespace pixmill {
+
+// Keeps a reflected or periodic index within an int.
+inline constexpr int64_t kLongestSide = (int64_t{1} << 30) - 1;
+
+// [H,W], [H,W,C] or [N,H,W,C].
+struct ImageShape {
+  explicit ImageShape(const Shape& shape);
+
+  int row_axis = 0;
+  int column_axis = 1;
+  int channel_axis = -1;  // -1 for [H,W].
+  int64_t images = 1;
+  int64_t height = 0;
+  int64_t width = 0;
+  int64_t channels = 1;
+};
+
+Status CheckImage(const TensorDesc& desc);
+// For an image that a kernel computes with or makes: also not FLOAT64, and no side too long.
+Status CheckComputedImage(const TensorDesc& desc);
+Status CheckSides(int64_t width, int64_t height);
+TensorDesc WithSize(TensorDesc image, int64_t width, int64_t height);
+
+Status CheckSampling(const v1::Sampling& sampling, int64_t channels);
+// With the defaults filled in.
+int InterpolationOf(const v1::Sampling& sampling);
+int BorderOf(const v1::Sampling& sampling);
+// A border or fill as the image stores it, one element per channel.
+std::vector<uint8_t> StoredPixel(const Doubles& values, const TensorDesc& image);
+
+ImageLayout LayoutOf(const View& image);
+// Whether each row's pixels and their channels are contiguous.
+bool HasPackedRows(const View& image);
+// The type as which a kernel passes elements through with every bit, a NaN's too, unchanged.
+DataType BitExactType(DataType dtype);
+
+// The output side of one launch of an image kernel.
+class ImageTarget {
+ public:
+  enum class Grid { kFromWindow, kFromWholeOutput };
+
+  // `own` is the operator's result type, before the store's pointwise steps.
+  ImageTarget(const Store& store, DataType own, int tile_height, Grid grid = Grid::kFromWindow);
+
+  // For a kernel that only picks elements; gives the type to read them as.
+  DataType PassBitsThrough();
+
+  const ImageStore& params() const { return params_; }
+
+  // `operands` and `options` are the kernel's own, after those of kernels/lib/image.h.
+  template <typename Params>
+  void Record(PlanBuilder& builder, const char* kernel, int group, std::vector<Option> options,
+              std::initializer_list<Operand> operands, const Params& params) const {
+    Row row =
+        MakeRow(groups_, {Write(store_->to), PointwiseTable(builder, store_->pointwise)}, params);
+    row.operands.insert(row.operands.end(), operands);
+    AppendOptions(options);
+    builder.AddLaunch(Kernel(kernel, group, options), std::move(row));
+  }
+
+ private:
+  void AppendOptions(std::vector<Option>& options) const;
+
+  const Store* store_;
+  DataType own_;
+  DataType stored_;
+  int tile_height_;
+  ImageStore params_{};
+  int64_t groups_ = 0;
+};
+
+// The result of an operator whose kernels store through an ImageTarget.
+Value ImageValue(const TensorDesc& desc, std::function<void(PlanBuilder&, const Store&)> record);
+
+// The usual work-group for an image kernel.
+inline constexpr int kImageGroup = 256;
+
+}  // namespace pixmill

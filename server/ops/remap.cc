@@ -1,0 +1,47 @@
+#include "kernels/remap.cl"
+#include "server/ops/image.h"
+#include "server/ops/operators.h"
+
+namespace pixmill {
+namespace {
+
+constexpr int kTileHeight = 16;
+
+StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> inputs,
+                           const Limits& /*limits*/) {
+  const TensorDesc& image = inputs[0].desc;
+  const TensorDesc& map = inputs[1].desc;
+  RETURN_IF_ERROR(CheckComputedImage(image));
+  RETURN_IF_ERROR(CheckSampling(step.remap().sampling(), ImageShape(image.shape).channels));
+  if (map.dtype != DataType::kFloat32 || map.rank() != 3 || map.shape[2] != 2) {
+    return BadRequest("inputs: the map must be FLOAT32 [H,W,2], not ", ToString(map));
+  }
+  RETURN_IF_ERROR(Within("the map", CheckComputedImage(map)));
+  return WithSize(image, map.shape[1], map.shape[0]);
+}
+
+StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
+                      PlanBuilder& builder) {
+  const v1::Sampling& sampling = step.remap().sampling();
+  const View source = inputs[0].Strided(builder);
+  const View map = inputs[1].Strided(builder);
+  return ImageValue(output, [&sampling, output, source, map](PlanBuilder& builder,
+                                                             const Store& store) {
+    const int interpolation = InterpolationOf(sampling);
+    ImageTarget target(store, output.dtype, kTileHeight);
+    const DataType type =
+        interpolation == v1::Sampling::NEAREST ? target.PassBitsThrough() : output.dtype;
+    target.Record(
+        builder, "remap", kImageGroup, {{"SRC", type}, {"INTERPOLATION", interpolation}},
+        {Read(source), Read(map), builder.Constant(StoredPixel(sampling.border_value(), output))},
+        RemapParams{target.params(), LayoutOf(source), LayoutOf(map), BorderOf(sampling)});
+  });
+}
+
+}  // namespace
+
+Operator RemapOperator() {
+  return {.min_inputs = 2, .max_inputs = 2, .infer = Infer, .lower = Lower};
+}
+
+}  // namespace pixmill

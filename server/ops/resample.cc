@@ -1,0 +1,128 @@
+#include "server/ops/resample.h"
+
+#include "kernels/resize.cl"
+#include "kernels/resize_across.cl"
+#include "server/base/checked.h"
+#include "server/ops/taps.h"
+#include "server/plan/axes.h"
+
+namespace pixmill {
+namespace {
+
+using Filter = v1::Resize;
+
+// One launch of kernels/resize.cl.
+struct Pass {
+  int weights = WEIGHTS_FLOAT;
+  const TapTable* columns = nullptr;
+  const TapTable* rows = nullptr;
+  // The most taps of an index, or 0 for any number.
+  int column_taps = 0;
+  int row_taps = 0;
+  bool word_pixels = false;
+};
+
+void RecordPass(PlanBuilder& builder, const Pass& pass, const View& source, DataType own,
+                const std::vector<uint8_t>& fill, const Store& store) {
+  ImageTarget target(store, own, builder.traits().Tuned("resize.tile_height"));
+  const bool fixed_point = pass.weights == WEIGHTS_FIXED;
+  const DataType type = pass.weights == WEIGHTS_NONE ? target.PassBitsThrough() : source.dtype;
+  target.Record(builder, "resize", kImageGroup,
+                {{"SRC", type},
+                 {"WEIGHTS", pass.weights},
+                 {"COLUMN_TAPS", pass.column_taps},
+                 {"ROW_TAPS", pass.row_taps},
+                 {"WORD_PIXELS", pass.word_pixels}},
+                {Read(source), builder.Constant(pass.columns->Words(fixed_point)),
+                 builder.Constant(pass.rows->Words(fixed_point)), builder.Constant(fill)},
+                ResizeParams{target.params(), LayoutOf(source)});
+}
+
+// Gives the result as a view of words that hold a pixel each.
+View RecordAcrossInWords(PlanBuilder& builder, const TapTable& columns, const View& source,
+                         int64_t width) {
+  const ImageShape image(source.shape);
+  const int group = builder.traits().Tuned("resize_across.group");
+  const int rows = builder.traits().Tuned("resize_across.rows");
+  View across = builder.NewTensor(DataType::kUint8, {image.images, image.height, width, 4});
+  const ResizeAcrossParams params{
+      LayoutOf(source), DivisorOf(CeilDiv(width, kAcrossColumns)),
+      DivisorOf(CeilDiv(image.height, int64_t{group} / kAcrossColumns * rows)), width};
+  builder.AddLaunch(
+      Kernel("resize_across", group, {{"LANES", image.channels}, {"ROWS", rows}}),
+      MakeRow(SaturatingMultiply(image.images, params.tiles_across.size * params.tiles_down.size),
+              {Write(across), Read(source), builder.Constant(columns.Words(true))}, params));
+  across.shape.back() = image.channels;
+  return across;
+}
+
+// Across and then down, as Pillow does it; for UINT8 with its rounding in between.
+void RecordTwoPasses(PlanBuilder& builder, const Resampling& resampling, const TapTable& columns,
+                     TapTable rows, View source, const Store& store) {
+  const ImageShape image(source.shape);
+  const int64_t width = ImageShape(store.to.shape).width;
+  const DataType own = source.dtype;
+  const bool fixed_point = own == DataType::kUint8 && resampling.filter != Filter::AREA;
+  const int weights = fixed_point ? WEIGHTS_FIXED : WEIGHTS_FLOAT;
+  const auto [first_row, row_count] = rows.SourceRange();
+  source.offset += first_row * source.strides[image.row_axis];
+  source.shape[image.row_axis] = row_count;
+  rows.Rebase(first_row);
+
+  const bool in_words = fixed_point && image.channels <= 4 && HasPackedRows(source);
+  View across;
+  if (in_words) {
+    across = RecordAcrossInWords(builder, columns, source, width);
+  } else {
+    across = builder.NewTensor(fixed_point ? own : DataType::kFloat32,
+                               {image.images, row_count, width, image.channels});
+    const TapTable same_rows(Filter::NEAREST, {row_count, row_count}, 0, row_count, false);
+    // The second pass does the filling, and reads nothing of this.
+    const std::vector<uint8_t> no_fill(image.channels * SizeOf(across.dtype));
+    RecordPass(builder, {weights, &columns, &same_rows, 0, 1}, source, across.dtype, no_fill,
+               {Shape(4), across});
+  }
+  const TapTable same_columns = columns.Identity();
+  RecordPass(builder, {weights, &same_columns, &rows, 1, 0, in_words}, across, own, resampling.fill,
+             store);
+}
+
+}  // namespace
+
+Status CheckTableSize(const Resampling& resampling, int64_t width, int64_t height,
+                      const Limits& limits) {
+  const auto bytes = [&](const AxisScale& scale, int64_t count) {
+    const int64_t words = RoundUp(TapTable::MostTaps(resampling.filter, scale), 4) + 2;
+    return SaturatingMultiply(count, words * int64_t{sizeof(int32_t)});
+  };
+  const int64_t total =
+      SaturatingAdd(bytes(resampling.columns, width), bytes(resampling.rows, height));
+  // However low that flag is set, ordinary sizes must work.
+  if (total <= std::max(limits.max_request_bytes, Limits().max_request_bytes)) return OkStatus();
+  return OverLimit("width ", width, " and height ", height, " need ", total,
+                   " bytes of weights, over max-request-bytes (", limits.max_request_bytes, ")");
+}
+
+void RecordResampling(PlanBuilder& builder, const Resampling& resampling, View source,
+                      const Store& store) {
+  const auto& [filter, across, down, fill] = resampling;
+  const ImageShape window(store.to.shape);
+  const bool enlarging = across.scaled > across.source || down.scaled > down.source;
+  const TapTable columns(filter, across, store.start[window.column_axis], window.width, enlarging);
+  TapTable rows(filter, down, store.start[window.row_axis], window.height, enlarging);
+
+  int taps = 0;
+  if (filter == Filter::NEAREST || rows.SourceRange().second == 0) {
+    taps = 1;
+  } else if (filter == Filter::LINEAR || (filter == Filter::AREA && enlarging)) {
+    taps = 2;
+  } else if (filter == Filter::CUBIC) {
+    taps = 4;
+  } else {
+    return RecordTwoPasses(builder, resampling, columns, std::move(rows), std::move(source), store);
+  }
+  RecordPass(builder, {taps == 1 ? WEIGHTS_NONE : WEIGHTS_FLOAT, &columns, &rows, taps, taps},
+             source, source.dtype, fill, store);
+}
+
+}  // namespace pixmill

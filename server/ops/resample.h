@@ -1,0 +1,33 @@
+// Resampling along one axis: the tables of kernels/lib/taps.h, and the launches that use them.
+#pragma once
+
+#include "server/ops/image.h"
+
+namespace pixmill {
+
+// One axis of a resize: `source` pixels are scaled to `scaled`, whose first lands on output index
+// `offset`. Output indices beyond the scaled image are filled.
+struct AxisScale {
+  int64_t source = 1;
+  int64_t scaled = 1;
+  int64_t offset = 0;
+};
+
+struct Resampling {
+  v1::Resize::Filter filter = v1::Resize::NEAREST;
+  AxisScale columns;
+  AxisScale rows;
+  // As StoredPixel() gives it.
+  std::vector<uint8_t> fill;
+};
+
+// Tables grow with an image's sides, not its area, so a long thin one can pass any limit on
+// tensors.
+Status CheckTableSize(const Resampling& resampling, int64_t width, int64_t height,
+                      const Limits& limits);
+
+// Computes only the store's window, in one launch, or two for filters with many taps.
+void RecordResampling(PlanBuilder& builder, const Resampling& resampling, View source,
+                      const Store& store);
+
+}  // namespace pixmill

@@ -1,0 +1,180 @@
+#include "server/ops/taps.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <numbers>
+
+#include "server/base/checked.h"
+
+namespace pixmill {
+namespace {
+
+using Filter = v1::Resize;
+
+double Triangle(double x) { return std::max(0.0, 1 - std::abs(x)); }
+
+double Cubic(double x, double a) {
+  x = std::abs(x);
+  if (x < 1) return ((a + 2) * x - (a + 3)) * x * x + 1;
+  return x < 2 ? (((x - 5) * x + 8) * x - 4) * a : 0;
+}
+
+double Sinc(double x) {
+  const double angle = x * std::numbers::pi;
+  return x == 0 ? 1 : std::sin(angle) / angle;
+}
+
+// How far from its centre the filter reaches, in pixels, before it is stretched.
+int RadiusOf(Filter::Filter filter) {
+  if (filter == Filter::LANCZOS_ANTIALIAS) return 3;
+  return filter == Filter::CUBIC || filter == Filter::CUBIC_ANTIALIAS ? 2 : 1;
+}
+
+double StepOf(const AxisScale& scale) {
+  return static_cast<double>(scale.source) / static_cast<double>(scale.scaled);
+}
+
+// The filter is stretched over the pixels that an output covers, cut at the edges and normalised.
+// Equal bytes need the very operations that Pillow does, in its order.
+TapSpan Antialiased(Filter::Filter filter, const AxisScale& scale, int64_t index, double* weights) {
+  const double stretch = std::max(StepOf(scale), 1.0);
+  const double reach = RadiusOf(filter) * stretch;
+  const double centre = (static_cast<double>(index) + 0.5) * StepOf(scale);
+  const double shrink = 1 / stretch;
+  const auto edge = [&](double at) {
+    return static_cast<int>(std::clamp<double>(std::trunc(at + 0.5), 0, scale.source));
+  };
+  const TapSpan span{edge(centre - reach), edge(centre + reach) - edge(centre - reach)};
+  double sum = 0;
+  for (int i = 0; i < span.count; ++i) {
+    const double x = (span.first + i - centre + 0.5) * shrink;
+    if (filter == Filter::LINEAR_ANTIALIAS) weights[i] = Triangle(x);
+    if (filter == Filter::CUBIC_ANTIALIAS) weights[i] = Cubic(x, -0.5);
+    if (filter == Filter::LANCZOS_ANTIALIAS)
+      weights[i] = -3 <= x && x < 3 ? Sinc(x) * Sinc(x / 3) : 0;
+    sum += weights[i];
+  }
+  for (int i = 0; i < span.count; ++i) weights[i] /= sum;
+  return span;
+}
+
+// Taps past an edge add their weight to the edge pixel.
+TapSpan Interpolated(int radius, double at, int64_t size, double* weights) {
+  const auto below = static_cast<int64_t>(std::floor(at));
+  const auto inside = [&](int64_t i) {
+    return static_cast<int>(std::clamp<int64_t>(i, 0, size - 1));
+  };
+  const int first = inside(below + 1 - radius);
+  for (int64_t i = below + 1 - radius; i <= below + radius; ++i) {
+    const double distance = at - static_cast<double>(i);
+    weights[inside(i) - first] += radius == 1 ? Triangle(distance) : Cubic(distance, -0.75);
+  }
+  return {first, inside(below + radius) - first + 1};
+}
+
+// Each pixel counts by how much of it the output covers. Lengths are in 1 / scaled of a pixel.
+TapSpan Averaged(const AxisScale& scale, int64_t index, double* weights) {
+  const int64_t start = index * scale.source;
+  const int64_t end = start + scale.source;
+  const int64_t first = start / scale.scaled;
+  const int64_t count = CeilDiv(end, scale.scaled) - first;
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t covered =
+        std::min(end, (first + i + 1) * scale.scaled) - std::max(start, (first + i) * scale.scaled);
+    weights[i] = static_cast<double>(covered) / static_cast<double>(scale.source);
+  }
+  return {static_cast<int>(first), static_cast<int>(count)};
+}
+
+// The output's first pixel, blended with the next by the share of the output that lies beyond it.
+TapSpan AreaEnlarged(const AxisScale& scale, int64_t index, double* weights) {
+  const int64_t first = index * scale.source / scale.scaled;
+  const int64_t beyond =
+      std::max<int64_t>((index + 1) * scale.source - (first + 1) * scale.scaled, 0);
+  const double share =
+      static_cast<double>(beyond % scale.source) / static_cast<double>(scale.source);
+  return Interpolated(1, static_cast<double>(first) + share, scale.source, weights);
+}
+
+TapSpan TapsAt(Filter::Filter filter, const AxisScale& scale, int64_t index, bool enlarging,
+               double* weights) {
+  switch (filter) {
+    case Filter::NEAREST:
+      weights[0] = 1;
+      return {static_cast<int>((2 * index + 1) * scale.source / (2 * scale.scaled)), 1};
+    case Filter::LINEAR:
+    case Filter::CUBIC:
+      return Interpolated(RadiusOf(filter),
+                          (static_cast<double>(index) + 0.5) * StepOf(scale) - 0.5, scale.source,
+                          weights);
+    case Filter::AREA:
+      return enlarging ? AreaEnlarged(scale, index, weights) : Averaged(scale, index, weights);
+    default:
+      return Antialiased(filter, scale, index, weights);
+  }
+}
+
+}  // namespace
+
+int64_t TapTable::MostTaps(Filter::Filter filter, const AxisScale& scale) {
+  if (filter == Filter::NEAREST) return 1;
+  if (filter == Filter::LINEAR || filter == Filter::CUBIC) return 2 * int64_t{RadiusOf(filter)};
+  const int64_t pixels = filter == Filter::AREA ? 1 : 2 * RadiusOf(filter);
+  return std::min(scale.source,
+                  CeilDiv(pixels * std::max(scale.source, scale.scaled), scale.scaled) + 1);
+}
+
+TapTable::TapTable(Filter::Filter filter, const AxisScale& scale, int64_t first, int64_t count,
+                   bool enlarging)
+    : spans_(count), most_taps_(MostTaps(filter, scale)), weights_(count * most_taps_) {
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t index = first + i - scale.offset;
+    if (index < 0 || index >= scale.scaled) continue;
+    spans_[i] = TapsAt(filter, scale, index, enlarging, &weights_[i * most_taps_]);
+  }
+}
+
+std::pair<int, int> TapTable::SourceRange() const {
+  int first = INT32_MAX;
+  int end = 0;
+  for (const TapSpan& span : spans_) {
+    if (span.count == 0) continue;
+    first = std::min(first, span.first);
+    end = std::max(end, span.first + span.count);
+  }
+  first = std::min(first, end);
+  return {first, end - first};
+}
+
+void TapTable::Rebase(int first) {
+  for (TapSpan& span : spans_) span.first = std::max(span.first - first, 0);
+}
+
+TapTable TapTable::Identity() const {
+  TapTable identity;
+  identity.weights_.assign(spans_.size(), 1);
+  for (const TapSpan& span : spans_) {
+    identity.spans_.push_back({static_cast<int>(identity.spans_.size()), std::min(span.count, 1)});
+  }
+  return identity;
+}
+
+std::vector<int32_t> TapTable::Words(bool fixed_point) const {
+  const int64_t count = std::ssize(spans_);
+  std::vector<int32_t> words(WEIGHT_AT(count, 0, RoundUp(most_taps_, 4)));
+  for (int64_t i = 0; i < count; ++i) {
+    words[2 * i] = spans_[i].first;
+    words[2 * i + 1] = spans_[i].count;
+    for (int tap = 0; tap < spans_[i].count; ++tap) {
+      const double weight = weights_[i * most_taps_ + tap];
+      words[WEIGHT_AT(count, i, tap)] =
+          fixed_point
+              ? static_cast<int32_t>(weight * (1 << kWeightBits) + std::copysign(0.5, weight))
+              : std::bit_cast<int32_t>(static_cast<float>(weight));
+    }
+  }
+  return words;
+}
+
+}  // namespace pixmill

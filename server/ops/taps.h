@@ -1,0 +1,39 @@
+// Which source pixels each output pixel of a resize reads, and with what weights.
+#pragma once
+
+#include <vector>
+
+#include "kernels/lib/taps.h"
+#include "server/ops/resample.h"
+
+namespace pixmill {
+
+class TapTable {
+ public:
+  // For `count` output indices from `first` on. With `enlarging`, AREA is the kind of LINEAR that
+  // OpenCV uses when either axis grows.
+  TapTable(v1::Resize::Filter filter, const AxisScale& scale, int64_t first, int64_t count,
+           bool enlarging);
+
+  // An upper bound.
+  static int64_t MostTaps(v1::Resize::Filter filter, const AxisScale& scale);
+
+  // The source indices that any output reads: the first, and how many. {0, 0} if all are filled.
+  std::pair<int, int> SourceRange() const;
+  // For a source that starts at index `first`.
+  void Rebase(int first);
+  // One tap per output, at the output's own index, and fill where this table has it.
+  TapTable Identity() const;
+
+  // With weights in Pillow's fixed point, or as floats.
+  std::vector<int32_t> Words(bool fixed_point) const;
+
+ private:
+  TapTable() = default;
+
+  std::vector<TapSpan> spans_;
+  int64_t most_taps_ = 1;
+  std::vector<double> weights_;  // `most_taps_` per output.
+};
+
+}  // namespace pixmill

@@ -1,0 +1,171 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "kernels/warp.cl"
+#include "kernels/warp_matrices.cl"
+#include "server/base/checked.h"
+#include "server/ops/image.h"
+#include "server/ops/operators.h"
+
+namespace pixmill {
+namespace {
+
+using Matrix = std::array<double, 9>;
+
+// Empty if the matrix cannot be inverted.
+std::optional<Matrix> Inverse(const Matrix& m) {
+  Matrix inverse{};
+  double determinant = 0;
+  double terms = 0;
+  for (int i = 0; i < 9; ++i) {
+    const auto at = [&](int down, int across) {
+      return m[(i % 3 + down) % 3 * 3 + (i / 3 + across) % 3];
+    };
+    inverse[i] = at(1, 1) * at(2, 2) - at(1, 2) * at(2, 1);
+    if (i % 3 != 2) continue;
+    determinant += at(0, 0) * inverse[i];
+    terms += std::abs(at(0, 0)) * (std::abs(at(1, 1) * at(2, 2)) + std::abs(at(1, 2) * at(2, 1)));
+  }
+  if (!(std::abs(determinant) > SINGULAR_BELOW * terms)) return std::nullopt;
+  for (double& value : inverse) value /= determinant;
+  return inverse;
+}
+
+bool IsAffine(const Matrix& m) { return m[6] == 0 && m[7] == 0 && m[8] != 0; }
+
+// A matrix has no scale of its own: this one makes an affine w 1, and keeps any other near 1.
+void Rescale(Matrix& m) {
+  const double largest = std::max({std::abs(m[6]), std::abs(m[7]), std::abs(m[8])});
+  if (largest == 0) return;
+  const double scale = IsAffine(m) ? m[8] : std::ldexp(1.0, std::ilogb(largest));
+  for (double& value : m) value /= scale;
+}
+
+// From the output to the source.
+StatusOr<Matrix> MatrixOf(const v1::Warp& warp) {
+  if (warp.matrix_size() != 6 && warp.matrix_size() != 9) {
+    return BadRequest("matrix has ", warp.matrix_size(), " values, not 6 or 9");
+  }
+  Matrix matrix = {0, 0, 0, 0, 0, 0, 0, 0, 1};
+  std::ranges::copy(warp.matrix(), matrix.begin());
+  if (!std::ranges::all_of(matrix, [](double value) { return std::isfinite(value); })) {
+    return BadRequest("matrix has a value that is not finite");
+  }
+  Rescale(matrix);
+  if (warp.inverse()) return matrix;
+  std::optional<Matrix> inverse = Inverse(matrix);
+  if (!inverse) return BadRequest("matrix cannot be inverted");
+  Rescale(*inverse);
+  return *inverse;
+}
+
+// With [N,2,3] or [N,3,3] matrices, the output is [N,H,W,C].
+Status ApplyMatrices(const TensorDesc& matrices, TensorDesc& output) {
+  const Shape& shape = matrices.shape;
+  if (!IsFloat(matrices.dtype) || matrices.rank() < 2 || matrices.rank() > 3 || shape.back() != 3 ||
+      (shape.end()[-2] != 2 && shape.end()[-2] != 3)) {
+    return BadRequest("inputs: the matrices must be floats of shape [2,3], [3,3], [N,2,3] or ",
+                      "[N,3,3], not ", ToString(matrices));
+  }
+  if (matrices.rank() == 2) return OkStatus();
+  const ImageShape image(output.shape);
+  if (image.images != 1 && shape[0] != 1 && image.images != shape[0]) {
+    return BadRequest("inputs: ", shape[0], " matrices do not pair with ", image.images, " images");
+  }
+  output.shape = {shape[0] == 1 ? image.images : shape[0], image.height, image.width,
+                  image.channels};
+  return OkStatus();
+}
+
+StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> inputs,
+                           const Limits& /*limits*/) {
+  const v1::Warp& warp = step.warp();
+  RETURN_IF_ERROR(CheckComputedImage(inputs[0].desc));
+  const ImageShape image(inputs[0].desc.shape);
+  RETURN_IF_ERROR(CheckSampling(warp.sampling(), image.channels));
+  if (warp.width() < 0 || warp.height() < 0) {
+    return BadRequest("width ", warp.width(), " and height ", warp.height(), " cannot be negative");
+  }
+  RETURN_IF_ERROR(CheckSides(warp.width(), warp.height()));
+  TensorDesc output = WithSize(inputs[0].desc, warp.width() > 0 ? warp.width() : image.width,
+                               warp.height() > 0 ? warp.height() : image.height);
+  if (inputs.size() == 1) {
+    RETURN_IF_ERROR(MatrixOf(warp).status());
+  } else if (!warp.matrix().empty()) {
+    return BadRequest("matrix cannot be set together with a tensor of matrices");
+  } else {
+    RETURN_IF_ERROR(ApplyMatrices(inputs[1].desc, output));
+  }
+  return output;
+}
+
+// Matrices as the kernel reads them.
+struct Matrices {
+  Operand operand;
+  bool one_each = false;
+  bool perspective = false;
+};
+
+Matrices FromField(PlanBuilder& builder, const Matrix& matrix) {
+  std::vector<float> pairs;
+  for (const double value : matrix) {
+    pairs.push_back(static_cast<float>(value));
+    pairs.push_back(static_cast<float>(value - pairs.back()));
+  }
+  return {builder.Constant(std::move(pairs)), false, !IsAffine(matrix)};
+}
+
+Matrices FromTensor(PlanBuilder& builder, const View& tensor, bool invert) {
+  constexpr int kGroup = 64;
+  const WarpMatricesParams params{tensor.shape.size() == 3 ? tensor.shape[0] : 1,
+                                  static_cast<int>(tensor.shape.end()[-2]), invert ? 1 : 0};
+  const View pairs = builder.NewTensor(DataType::kFloat32, {params.count, 9, 2});
+  builder.AddLaunch(Kernel("warp_matrices", kGroup, {{"SRC", tensor.dtype}}),
+                    MakeRow(CeilDiv(params.count, kGroup), {Write(pairs), Read(tensor)}, params));
+  return {Read(pairs), params.count > 1, params.rows == 3};
+}
+
+void Record(PlanBuilder& builder, const Store& store, const v1::Sampling& sampling,
+            const TensorDesc& desc, const View& source, const Matrices& matrices) {
+  const DeviceTraits& traits = builder.traits();
+  const int interpolation = InterpolationOf(sampling);
+  ImageTarget target(store, desc.dtype, kWarpTileHeight, ImageTarget::Grid::kFromWholeOutput);
+  const DataType type =
+      interpolation == v1::Sampling::NEAREST ? target.PassBitsThrough() : desc.dtype;
+  const bool boxed = interpolation == v1::Sampling::LINEAR && SizeOf(desc.dtype) == 1 &&
+                     ImageShape(desc.shape).channels <= 4 && HasPackedRows(source);
+  target.Record(
+      builder, "warp", traits.Tuned("warp.group"),
+      {{"SRC", type},
+       {"INTERPOLATION", interpolation},
+       {"PERSPECTIVE", matrices.perspective},
+       {"BOX_WORDS", boxed ? traits.Tuned("warp.box_words") : 0},
+       {"PTX", traits.Tuned("ptx")}},
+      {Read(source), matrices.operand,
+       builder.Constant(StoredPixel(sampling.border_value(), desc))},
+      WarpParams{target.params(), LayoutOf(source), BorderOf(sampling), matrices.one_each ? 1 : 0});
+}
+
+StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
+                      PlanBuilder& builder) {
+  const v1::Warp& warp = step.warp();
+  const View source = inputs[0].Strided(builder);
+  Matrices matrices;
+  if (inputs.size() == 1) {
+    ASSIGN_OR_RETURN(const Matrix matrix, MatrixOf(warp));
+    matrices = FromField(builder, matrix);
+  } else {
+    matrices = FromTensor(builder, inputs[1].Dense(builder), !warp.inverse());
+  }
+  return ImageValue(output,
+                    [&warp, output, source, matrices](PlanBuilder& builder, const Store& store) {
+                      Record(builder, store, warp.sampling(), output, source, matrices);
+                    });
+}
+
+}  // namespace
+
+Operator WarpOperator() { return {.max_inputs = 2, .infer = Infer, .lower = Lower}; }
+
+}  // namespace pixmill

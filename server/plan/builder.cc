@@ -1,0 +1,88 @@
+#include "server/plan/builder.h"
+
+namespace pixmill {
+
+bool View::IsDense() const {
+  const Shape dense = DenseStrides(shape);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] > 1 && strides[axis] != dense[axis]) return false;
+  }
+  return true;
+}
+
+Operand Read(const View& view) { return {*view.buffer, view.offset * SizeOf(view.dtype), false}; }
+Operand Write(const View& view) { return {*view.buffer, view.offset * SizeOf(view.dtype), true}; }
+
+KernelSpec Kernel(std::string name, int group_size, const std::vector<Option>& options) {
+  KernelSpec spec{std::move(name), group_size, ""};
+  for (const Option& option : options) {
+    absl::StrAppend(&spec.options, " -D", option.name, "=", option.value);
+  }
+  return spec;
+}
+
+BufferId PlanBuilder::AddBuffer(Buffer buffer) {
+  buffer.step = step_;
+  plan_.buffers.push_back(std::move(buffer));
+  return static_cast<BufferId>(plan_.buffers.size()) - 1;
+}
+
+View PlanBuilder::DenseView(Buffer buffer, DataType dtype, const Shape& shape) {
+  buffer.bytes = TensorDesc{dtype, shape}.bytes();
+  return {std::make_shared<BufferId>(AddBuffer(std::move(buffer))), dtype, shape,
+          DenseStrides(shape)};
+}
+
+View PlanBuilder::NewTensor(DataType dtype, const Shape& shape) {
+  return DenseView({}, dtype, shape);
+}
+
+View PlanBuilder::Import(const Tensor& tensor) {
+  View view = DenseView({.from_host = tensor.host.has_value(),
+                         .host = tensor.host.value_or(HostBytes()),
+                         .held = tensor.held},
+                        tensor.desc.dtype, tensor.desc.shape);
+  BufferOf(view).step = -1;
+  if (!tensor.strides.empty() && tensor.host) {
+    view.strides = tensor.strides;
+    BufferOf(view).bytes = tensor.host->size();
+  }
+  return view;
+}
+
+void PlanBuilder::AddLaunch(KernelSpec kernel, std::vector<Row> rows) {
+  std::erase_if(rows, [](const Row& row) { return row.groups == 0; });
+  if (!rows.empty()) plan_.launches.push_back({std::move(kernel), std::move(rows)});
+}
+
+void PlanBuilder::AddLaunch(KernelSpec kernel, Row row) {
+  std::vector<Row> rows;
+  rows.push_back(std::move(row));
+  AddLaunch(std::move(kernel), std::move(rows));
+}
+
+View PlanBuilder::AddStageBefore(const View& input, const TensorDesc& output,
+                                 HostStage::Function run) {
+  View result = DenseView({.from_host = true}, output.dtype, output.shape);
+  plan_.before.push_back({step_, op_name_, *input.buffer, *result.buffer, std::move(run)});
+  return result;
+}
+
+View PlanBuilder::AddStageAfter(const View& input, HostStage::Function run) {
+  BufferOf(input).wanted_on_host = true;
+  View result = DenseView({.from_host = true}, DataType::kUint8, {0});
+  plan_.after.push_back({step_, op_name_, *input.buffer, *result.buffer, std::move(run)});
+  return result;
+}
+
+void PlanBuilder::AddPlacement(Placement placement) {
+  placement.step = step_;
+  placements_.push_back(placement);
+}
+
+void PlanBuilder::BeginStep(int step, std::string op_name) {
+  step_ = step;
+  op_name_ = std::move(op_name);
+}
+
+}  // namespace pixmill

@@ -1,0 +1,113 @@
+// What an operator's Lower function records its stages with.
+#pragma once
+
+#include <initializer_list>
+#include <memory>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "server/base/limits.h"
+#include "server/plan/plan.h"
+
+namespace pixmill {
+
+// Elements of a buffer, addressed by strides that may be zero or negative.
+struct View {
+  // Shared, so that the count tells whether anything else can still read the buffer.
+  std::shared_ptr<const BufferId> buffer;
+  DataType dtype = DataType::kUint8;
+  Shape shape;
+  // Both in elements.
+  Shape strides;
+  int64_t offset = 0;
+
+  bool IsDense() const;
+};
+
+Operand Read(const View& view);
+Operand Write(const View& view);
+
+// A build option: a flag, a type or a small count.
+struct Option {
+  template <typename T>
+  Option(const char* name, T value) : name(name), value(static_cast<int>(value)) {}
+
+  const char* name;
+  int value;
+};
+
+KernelSpec Kernel(std::string name, int group_size, const std::vector<Option>& options = {});
+
+// At most five operands may be anything but constants, since each could lie in its own slab.
+template <typename Params>
+Row MakeRow(int64_t groups, std::initializer_list<Operand> operands, const Params& params) {
+  static_assert(std::is_trivially_copyable_v<Params>);
+  return {groups, operands, std::string(reinterpret_cast<const char*>(&params), sizeof(params))};
+}
+
+// Where a Resize or Crop put its input: pixmill.v1.Placement.
+struct Placement {
+  int step = 0;
+  int64_t input_width = 0;
+  int64_t input_height = 0;
+  double scale_x = 1;
+  double scale_y = 1;
+  double offset_x = 0;
+  double offset_y = 0;
+};
+
+// Sizes are not checked here: the planner checks every buffer and launch of the finished plan.
+class PlanBuilder {
+ public:
+  // Both must outlive the builder.
+  PlanBuilder(const DeviceTraits& traits, const Limits& limits)
+      : traits_(&traits), limits_(&limits) {}
+
+  const DeviceTraits& traits() const { return *traits_; }
+  const Limits& limits() const { return *limits_; }
+
+  // A dense tensor on the device that some launch must fill.
+  View NewTensor(DataType dtype, const Shape& shape);
+  // A tensor that exists already.
+  View Import(const Tensor& tensor);
+  // Parameters too many, or too variable in number, for a row.
+  template <typename T>
+  Operand Constant(std::vector<T> values) {
+    if (values.empty()) return {};
+    Buffer buffer{.from_host = true, .host = HostBytes::Adopt(std::move(values))};
+    buffer.bytes = buffer.host.size();
+    return {.buffer = AddBuffer(std::move(buffer))};
+  }
+
+  // Launches run in the order recorded; the rows of one run in any order. Empty ones are dropped.
+  void AddLaunch(KernelSpec kernel, std::vector<Row> rows);
+  void AddLaunch(KernelSpec kernel, Row row);
+
+  // Runs before the launches, on bytes that are on the host already, and gives a dense tensor.
+  View AddStageBefore(const View& input, const TensorDesc& output, HostStage::Function run);
+  // Runs after the launches, on a whole buffer, and gives bytes of a length not known yet.
+  View AddStageAfter(const View& input, HostStage::Function run);
+
+  void AddPlacement(Placement placement);
+
+  Buffer& BufferOf(const View& view) { return plan_.buffers[*view.buffer]; }
+
+  // For the planner.
+  void BeginStep(int step, std::string op_name);
+  Plan& plan() { return plan_; }
+  const std::vector<Placement>& placements() const { return placements_; }
+
+ private:
+  BufferId AddBuffer(Buffer buffer);
+  View DenseView(Buffer buffer, DataType dtype, const Shape& shape);
+
+  const DeviceTraits* traits_;
+  const Limits* limits_;
+  Plan plan_;
+  std::vector<Placement> placements_;
+  int step_ = -1;
+  std::string op_name_;
+};
+
+}  // namespace pixmill

@@ -1,0 +1,103 @@
+#include "server/plan/elementwise.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "kernels/elementwise.cl"
+#include "server/base/checked.h"
+#include "server/plan/axes.h"
+
+namespace pixmill {
+namespace {
+
+using Operation = Elementwise::Operation;
+static_assert(static_cast<int>(Operation::kAbsDiff) == OPERATION_ABS_DIFF);
+
+// A plain copy moves bits, so types of one size share a program.
+void ViewAsUnits(View& view) {
+  const int size = SizeOf(view.dtype);
+  view.dtype = UnitType(std::min(size, 4));
+  if (size < 8) return;
+  for (int64_t& stride : view.strides) stride *= 2;
+  view.offset *= 2;
+  view.shape.push_back(2);
+  view.strides.push_back(1);
+}
+
+int MathOf(const Elementwise& work) {
+  const DataType a = work.a.dtype;
+  const DataType b = work.b.dtype;
+  if (work.operation == Operation::kCopy || IsFloat(a) || IsFloat(b) || work.a_quantization ||
+      work.b_quantization) {
+    return MATH_FLOAT;
+  }
+  const bool overflows_int = a == DataType::kInt32 || b == DataType::kInt32 ||
+                             (work.wrap && work.result == DataType::kInt32) ||
+                             (work.operation == Operation::kMultiply && SizeOf(a) + SizeOf(b) > 3);
+  return overflows_int ? MATH_LONG : MATH_INT;
+}
+
+bool NeedsWide(const Loops& loops) {
+  int64_t reach = 0;
+  for (const Loop& loop : loops) {
+    reach += (loop.count - 1) * std::max(std::abs(loop.a_stride), std::abs(loop.b_stride));
+  }
+  return IsWide(reach) || IsWide(TurnsOf(loops));
+}
+
+}  // namespace
+
+void RecordElementwise(PlanBuilder& builder, Elementwise work, View output) {
+  const bool copy = work.operation == Operation::kCopy;
+  const ChannelIndex channels = ChannelIndexOf(output.shape, work.pointwise.channel_axis);
+  if (copy && work.pointwise.empty() && work.a.dtype == output.dtype) {
+    ViewAsUnits(work.a);
+    ViewAsUnits(output);
+  }
+  if (copy) work.b = work.a;
+  Loops loops = LoopsOver(work.a, work.b);
+  const int a_size = SizeOf(work.a.dtype);
+  const int b_size = SizeOf(work.b.dtype);
+  if (loops.empty()) loops.push_back({1, a_size, b_size});
+
+  // A chunk that spans two rows is slow, so rows must hold many chunks.
+  constexpr int kChunksPerRow = 8;
+  int lanes = 16 / std::max({a_size, b_size, SizeOf(output.dtype)});
+  const Loop& inner = loops.back();
+  const bool gather = inner.a_stride != a_size || inner.b_stride != b_size ||
+                      (loops.size() > 1 && inner.count < int64_t{kChunksPerRow} * lanes);
+  if (gather) lanes = 4;
+
+  const Quantization a = work.a_quantization.value_or(Quantization{});
+  const Quantization b = work.b_quantization.value_or(Quantization{});
+  const ElementwiseParams params{
+      .elements = TurnsOf(loops),
+      .axes = AxesOf(loops),
+      .channels = channels,
+      .a_zero = static_cast<float>(a.zero_point),
+      .a_scale = a.scale,
+      .b_zero = static_cast<float>(b.zero_point),
+      .b_scale = b.scale,
+      .lowest = static_cast<int>(LowestOf(work.result)),
+      .highest = static_cast<int>(HighestOf(work.result)),
+  };
+  const int group = builder.traits().Tuned("elementwise.group");
+  const int chunks = builder.traits().Tuned("elementwise.chunks");
+  const Operand steps = PointwiseTable(builder, work.pointwise);
+  builder.AddLaunch(Kernel("elementwise", group,
+                           {{"A", work.a.dtype},
+                            {"B", copy ? 0 : static_cast<int>(work.b.dtype)},
+                            {"DST", output.dtype},
+                            {"OPERATION", work.operation},
+                            {"MATH", MathOf(work)},
+                            {"WRAP", work.wrap},
+                            {"STEPS", !work.pointwise.empty()},
+                            {"GATHER", gather},
+                            {"WIDE", NeedsWide(loops)},
+                            {"V", lanes},
+                            {"CHUNKS", chunks}}),
+                    MakeRow(CeilDiv(params.elements, int64_t{group} * chunks * lanes),
+                            {Write(output), Read(work.a), Read(work.b), steps}, params));
+}
+
+}  // namespace pixmill

@@ -1,0 +1,94 @@
+#include "server/plan/graph.h"
+
+#include <map>
+#include <string_view>
+
+namespace pixmill {
+namespace {
+
+using Names = std::map<std::string_view, int>;
+
+std::string OpName(const v1::Step& step) {
+  const auto* field = v1::Step::descriptor()->FindFieldByNumber(step.op_case());
+  return field == nullptr ? "" : field->name();
+}
+
+// `tensor` is the number of this step's output.
+Status Resolve(Graph::Node& node, int tensor, int input_count, const Operators& operators,
+               Names& names) {
+  const v1::Step& step = *node.step;
+  if (step.op_case() == v1::Step::OP_NOT_SET) {
+    return BadRequest("the step has no operator, or one that this daemon does not know");
+  }
+  const auto op = operators.find(step.op_case());
+  if (op == operators.end()) return absl::UnimplementedError("this operator is not built yet");
+  node.op = &op->second;
+
+  for (const std::string& name : step.inputs()) {
+    const auto found = names.find(name);
+    if (found == names.end()) {
+      return BadRequest("inputs: ", Quote(name), " is not a request input or an earlier step");
+    }
+    node.inputs.push_back(found->second);
+  }
+  if (step.inputs().empty()) {
+    if (tensor == input_count && input_count != 1) {
+      return BadRequest("inputs must be named, since the request has ", input_count);
+    }
+    node.inputs.push_back(tensor - 1);
+  }
+  const int count = static_cast<int>(node.inputs.size());
+  if (count < node.op->min_inputs || count > node.op->max_inputs) {
+    return BadRequest(
+        "inputs: takes ", node.op->min_inputs,
+        node.op->max_inputs > node.op->min_inputs ? StrCat(" to ", node.op->max_inputs) : "",
+        ", not ", count);
+  }
+  if (node.op->reads == Operator::Reads::kSizes && count > 1 && node.inputs[1] >= input_count) {
+    return BadRequest("inputs: the sizes must come with the request, not from a step");
+  }
+  if (!step.name().empty() && !names.emplace(step.name(), tensor).second) {
+    return BadRequest("name ", Quote(step.name()), " is taken by an input or an earlier step");
+  }
+  return OkStatus();
+}
+
+}  // namespace
+
+StatusOr<Graph> ResolveGraph(const v1::RunRequest& request,
+                             const std::vector<std::string>& input_names,
+                             const Operators& operators, const Limits& limits) {
+  if (request.steps().empty()) return BadRequest("the request has no steps");
+  if (request.steps_size() > limits.max_steps) {
+    return OverLimit(request.steps_size(), " steps are over max-steps (", limits.max_steps, ")");
+  }
+  Graph graph{.input_count = static_cast<int>(input_names.size())};
+  Names names;
+  for (int i = 0; i < graph.input_count; ++i) names.emplace(input_names[i], i);
+
+  for (int i = 0; i < request.steps_size(); ++i) {
+    Graph::Node node{.step = &request.steps(i), .op_name = OpName(request.steps(i))};
+    const Status status = Resolve(node, graph.input_count + i, graph.input_count, operators, names);
+    if (!status.ok()) return AtStep(i, node.op_name, status);
+    graph.nodes.push_back(std::move(node));
+  }
+
+  const Graph::Output last{graph.input_count + request.steps_size() - 1,
+                           request.steps().rbegin()->name()};
+  for (const v1::Output& wanted : request.outputs()) {
+    Graph::Output output = last;
+    if (!wanted.name().empty()) {
+      const auto found = names.find(wanted.name());
+      if (found == names.end() || found->second < graph.input_count) {
+        return BadRequest("outputs: no step is named ", Quote(wanted.name()));
+      }
+      output = {found->second, wanted.name()};
+    }
+    output.keep = wanted.keep();
+    graph.outputs.push_back(std::move(output));
+  }
+  if (graph.outputs.empty()) graph.outputs.push_back(last);
+  return graph;
+}
+
+}  // namespace pixmill

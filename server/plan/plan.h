@@ -1,0 +1,99 @@
+// A request made ready to run: host stages, then kernel launches, then host stages. Plain data.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "server/base/device_traits.h"
+#include "server/base/host_bytes.h"
+#include "server/base/tensor.h"
+
+namespace pixmill {
+
+class DeviceBlock;
+
+// A tensor with its bytes: on the host, held on a device, or both.
+struct Tensor {
+  TensorDesc desc;
+  // In elements. Empty means dense, which held tensors always are.
+  Shape strides;
+  std::optional<HostBytes> host;
+  std::shared_ptr<DeviceBlock> held;
+};
+
+using BufferId = int;
+
+struct Buffer {
+  enum class Place {
+    kHostOnly,
+    kPacked,     // Small: travels with the batch's tables, in one transfer.
+    kWorkspace,  // At `offset` in the plan's part of the workspace.
+    kHeld,       // In `held`, which the engine allocates if it is null.
+  };
+
+  int64_t bytes = 0;
+  // The step that was being lowered when this was made, or -1.
+  int step = -1;
+  // Its first contents come from `host`: a request's bytes, or a host stage's result.
+  bool from_host = false;
+  // What `host` and `held` must have when the plan is done.
+  bool wanted_on_host = false;
+  bool wanted_held = false;
+  HostBytes host;
+  std::shared_ptr<DeviceBlock> held;
+
+  // Decided by PlaceBuffers().
+  Place place = Place::kHostOnly;
+  int64_t offset = 0;
+  bool upload = false;
+  bool download = false;
+};
+
+// Bytes that a kernel reads or writes, as OPERAND(i).
+struct Operand {
+  BufferId buffer = -1;  // -1 for one that this row does not use.
+  int64_t offset = 0;
+  bool written = false;
+};
+
+// Work for `groups` work-groups: one entry in a launch's table.
+struct Row {
+  int64_t groups = 0;
+  absl::InlinedVector<Operand, 6> operands;
+  // The kernel's parameter struct.
+  std::string params;
+};
+
+struct Launch {
+  KernelSpec kernel;
+  std::vector<Row> rows;
+};
+
+// A codec: makes one buffer's host bytes from another's.
+struct HostStage {
+  using Function = std::function<StatusOr<HostBytes>(const HostBytes&, const HostAllocator&)>;
+
+  int step = 0;
+  std::string op_name;
+  BufferId input = -1;
+  BufferId output = -1;
+  Function run;
+};
+
+struct Plan {
+  std::vector<Buffer> buffers;
+  std::vector<HostStage> before;
+  std::vector<Launch> launches;
+  std::vector<HostStage> after;
+
+  // Decided by PlaceBuffers().
+  int64_t workspace_bytes = 0;
+  // The workspace, packed buffers and new held tensors together.
+  int64_t device_bytes = 0;
+};
+
+}  // namespace pixmill

@@ -1,0 +1,167 @@
+#include "server/plan/planner.h"
+
+#include <algorithm>
+
+#include "server/base/checked.h"
+#include "server/plan/memory.h"
+#include "server/plan/wire_tensor.h"
+
+namespace pixmill {
+namespace {
+
+bool IsDenseOnHost(const Tensor& tensor) { return tensor.host && tensor.strides.empty(); }
+
+}  // namespace
+
+Planner::Planner(Graph graph, std::vector<Tensor> inputs, const Limits& limits)
+    : graph_(std::move(graph)), limits_(limits), slots_(inputs.size() + graph_.nodes.size()) {
+  for (size_t i = 0; i < inputs.size(); ++i) slots_[i].tensor = std::move(inputs[i]);
+  for (const Graph::Node& node : graph_.nodes) {
+    for (const int input : node.inputs) ++slots_[input].uses_left;
+  }
+  for (const Graph::Output& output : graph_.outputs) {
+    (output.keep ? slots_[output.tensor].kept : slots_[output.tensor].returned) = true;
+  }
+}
+
+bool Planner::done() const {
+  return next_node_ == graph_.nodes.size() && std::ranges::none_of(slots_, [](const Slot& slot) {
+           return slot.kept && slot.tensor.held == nullptr;
+         });
+}
+
+Value& Planner::ValueOf(Slot& slot, PlanBuilder& builder) {
+  if (slot.value) return *slot.value;
+  return slot.value.emplace(slot.tensor.desc, builder.Import(slot.tensor));
+}
+
+Planner::Slot* Planner::SlotReadBy(const Graph::Node& node) {
+  if (node.op->reads == Operator::Reads::kFile) return &slots_[node.inputs[0]];
+  if (node.op->reads == Operator::Reads::kSizes && node.inputs.size() > 1) {
+    return &slots_[node.inputs[1]];
+  }
+  return nullptr;
+}
+
+bool Planner::CanPlan(const Graph::Node& node) {
+  const Slot* read = SlotReadBy(node);
+  return (read == nullptr || IsDenseOnHost(read->tensor)) &&
+         std::ranges::none_of(node.inputs, [&](int input) { return slots_[input].open_ended; });
+}
+
+Status Planner::PlanStep(const Graph::Node& node, Slot& output, PlanBuilder& builder) {
+  const Slot* read = SlotReadBy(node);
+  std::vector<Argument> arguments;
+  for (const int input : node.inputs) {
+    const Slot& slot = slots_[input];
+    arguments.push_back({slot.tensor.desc, &slot == read ? &slot.tensor : nullptr});
+  }
+  ASSIGN_OR_RETURN(output.tensor.desc, node.op->infer(*node.step, arguments, limits_));
+  RETURN_IF_ERROR(Within("output", CheckSize(output.tensor.desc, limits_)));
+
+  std::vector<Value> inputs;
+  for (const int input : node.inputs) {
+    Slot& slot = slots_[input];
+    inputs.push_back(ValueOf(slot, builder));
+    inputs.back().set_sent(IsDenseOnHost(slot.tensor) ? &slot.tensor : nullptr);
+    // Letting go of a view shows that nothing else will read its buffer.
+    if (--slot.uses_left == 0 && !slot.returned && !slot.kept) slot.value.reset();
+  }
+  ASSIGN_OR_RETURN(Value value, node.op->lower(*node.step, inputs, output.tensor.desc, builder));
+  inputs.clear();
+  output.open_ended = node.op->open_ended;
+  if (output.returned || output.kept) {
+    value.Whole(builder);
+  } else if (output.uses_left > 1) {
+    value.Strided(builder);  // Or each reader would compute it again.
+  }
+  output.value = std::move(value);
+  return OkStatus();
+}
+
+void Planner::Export(Slot& slot, bool on_host, bool held, PlanBuilder& builder) {
+  const View& view = ValueOf(slot, builder).Whole(builder);
+  slot.result = *view.buffer;
+  if (slot.open_ended) return;  // It is made on the host; a later plan uploads it if need be.
+  builder.BufferOf(view).wanted_on_host |= on_host;
+  builder.BufferOf(view).wanted_held |= held;
+}
+
+StatusOr<Plan> Planner::Next(const DeviceTraits& traits) {
+  PlanBuilder builder(traits, limits_);
+  for (; next_node_ < graph_.nodes.size() && CanPlan(graph_.nodes[next_node_]); ++next_node_) {
+    const Graph::Node& node = graph_.nodes[next_node_];
+    const int step = static_cast<int>(next_node_);
+    builder.BeginStep(step, node.op_name);
+    const Status status = PlanStep(node, slots_[graph_.input_count + step], builder);
+    if (!status.ok()) return AtStep(step, node.op_name, status);
+  }
+  RETURN_IF_ERROR(CheckResponseSize());
+
+  const Slot* awaited =
+      next_node_ < graph_.nodes.size() ? SlotReadBy(graph_.nodes[next_node_]) : nullptr;
+  for (size_t i = 0; i < graph_.input_count + next_node_; ++i) {
+    Slot& slot = slots_[i];
+    const bool is_new = !slot.tensor.host && slot.tensor.held == nullptr;
+    const bool on_host = (slot.returned || &slot == awaited) && !IsDenseOnHost(slot.tensor);
+    const bool held = (slot.kept && slot.tensor.held == nullptr) ||
+                      (is_new && slot.uses_left > (&slot == awaited ? 1 : 0));
+    if (on_host || held) Export(slot, on_host, held, builder);
+    slot.value.reset();
+  }
+
+  placements_.insert(placements_.end(), builder.placements().begin(), builder.placements().end());
+  Plan plan = std::move(builder.plan());
+  RETURN_IF_ERROR(CheckPlan(plan));
+  PlaceBuffers(plan);
+  return plan;
+}
+
+Status Planner::Collect(const Plan& plan) {
+  for (Slot& slot : slots_) {
+    if (slot.result >= 0) {
+      const Buffer& buffer = plan.buffers[std::exchange(slot.result, -1)];
+      slot.tensor.strides.clear();
+      slot.tensor.held = buffer.held;
+      if (buffer.wanted_on_host || slot.open_ended) slot.tensor.host = buffer.host;
+      if (slot.open_ended) slot.tensor.desc.shape = {buffer.bytes};
+    }
+    slot.open_ended = false;
+  }
+  return CheckResponseSize();
+}
+
+Status Planner::CheckPlan(const Plan& plan) const {
+  for (const Buffer& buffer : plan.buffers) {
+    if (buffer.step < 0 || buffer.bytes <= limits_.max_tensor_bytes) continue;
+    return AtStep(buffer.step, graph_.nodes[buffer.step].op_name,
+                  OverLimit("an intermediate of ", buffer.bytes,
+                            " bytes is over max-tensor-bytes (", limits_.max_tensor_bytes, ")"));
+  }
+  int64_t decoded = 0;
+  for (const HostStage& stage : plan.before) {
+    decoded = SaturatingAdd(decoded, plan.buffers[stage.output].bytes);
+    if (decoded <= limits_.max_tensor_bytes) continue;
+    return AtStep(stage.step, stage.op_name,
+                  OverLimit("the request's images together are over max-tensor-bytes (",
+                            limits_.max_tensor_bytes, ")"));
+  }
+  for (const Launch& launch : plan.launches) {
+    if (std::ranges::any_of(launch.rows, [](const Row& row) { return row.groups > INT32_MAX; })) {
+      return OverLimit(launch.kernel.name, " would need over 2^31 work-groups; split the request");
+    }
+  }
+  return OkStatus();
+}
+
+Status Planner::CheckResponseSize() const {
+  int64_t bytes = 0;
+  for (const Graph::Output& output : graph_.outputs) {
+    if (!output.keep) bytes = SaturatingAdd(bytes, tensor(output).desc.bytes());
+  }
+  if (bytes <= limits_.max_response_bytes) return OkStatus();
+  return OverLimit("outputs: ", bytes, " bytes are over max-response-bytes (",
+                   limits_.max_response_bytes, "); keep them and use Download");
+}
+
+}  // namespace pixmill

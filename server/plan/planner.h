@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "server/plan/graph.h"
+
+namespace pixmill {
+
+// Turns a graph into plans. Most graphs are one plan. One is cut where a step cannot be planned
+// until earlier ones have run: a Decode of a file that is not on the host, or any use of an Encode.
+//
+//   while (!planner.done()) { plan = planner.Next(traits); run it; planner.Collect(plan); }
+class Planner {
+ public:
+  // `inputs` are in the order of the names given to ResolveGraph().
+  Planner(Graph graph, std::vector<Tensor> inputs, const Limits& limits);
+
+  bool done() const;
+  StatusOr<Plan> Next(const DeviceTraits& traits);
+  // Takes the results of the plan that Next() returned last, once it has run.
+  Status Collect(const Plan& plan);
+
+  const Graph& graph() const { return graph_; }
+  const Tensor& tensor(const Graph::Output& output) const { return slots_[output.tensor].tensor; }
+  const std::vector<Placement>& placements() const { return placements_; }
+
+ private:
+  // All that is known of one of the graph's tensors.
+  struct Slot {
+    // Has no bytes until the plan that makes them is collected.
+    Tensor tensor;
+    int uses_left = 0;
+    bool returned = false;
+    bool kept = false;
+    // Within the current plan.
+    std::optional<Value> value;
+    bool open_ended = false;
+    BufferId result = -1;
+  };
+
+  Value& ValueOf(Slot& slot, PlanBuilder& builder);
+  // The input whose contents the step's Infer needs, if any.
+  Slot* SlotReadBy(const Graph::Node& node);
+  bool CanPlan(const Graph::Node& node);
+  Status PlanStep(const Graph::Node& node, Slot& output, PlanBuilder& builder);
+  void Export(Slot& slot, bool on_host, bool held, PlanBuilder& builder);
+  Status CheckPlan(const Plan& plan) const;
+  Status CheckResponseSize() const;
+
+  Graph graph_;
+  Limits limits_;
+  std::vector<Slot> slots_;
+  size_t next_node_ = 0;
+  std::vector<Placement> placements_;
+};
+
+}  // namespace pixmill

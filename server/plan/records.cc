@@ -1,0 +1,136 @@
+#include "server/plan/records.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <numeric>
+
+#include "server/base/checked.h"
+
+namespace pixmill {
+namespace {
+
+// Shorter lines leave most of a work-group idle.
+constexpr int64_t kFewestRecords = 16;
+
+// The source offset of each output byte within the loops.
+std::vector<int64_t> ByteOffsets(const Loops& loops, int element_bytes) {
+  std::vector<int64_t> offsets = {0};
+  const auto nest = [&](const Loop& loop) {
+    std::vector<int64_t> nested;
+    for (const int64_t outer : offsets) {
+      for (int64_t i = 0; i < loop.count; ++i) nested.push_back(outer + i * loop.a_stride);
+    }
+    offsets = std::move(nested);
+  };
+  for (const Loop& loop : loops) nest(loop);
+  nest({element_bytes, 1});
+  return offsets;
+}
+
+// Bytes that lie within one pitch of each other share a stream.
+bool AssignStreams(const std::vector<int64_t>& offsets, const Operand& start, int64_t pitch,
+                   Records& records) {
+  std::vector<int64_t> sorted = offsets;
+  std::ranges::sort(sorted);
+  std::vector<int64_t> starts;
+  for (const int64_t offset : sorted) {
+    if (starts.empty() || offset - starts.back() >= std::abs(pitch)) {
+      starts.push_back(offset);
+      records.streams.push_back({{start.buffer, start.offset + offset}, pitch});
+    }
+    records.streams.back().span = offset - starts.back() + 1;
+  }
+  for (const int64_t offset : offsets) {
+    const auto stream = std::ranges::upper_bound(starts, offset) - starts.begin() - 1;
+    records.sources.push_back({static_cast<int>(stream), offset - starts[stream]});
+  }
+  return starts.size() <= kMaxStreams;
+}
+
+}  // namespace
+
+std::optional<Records> FindRecords(const View& source, const View& output) {
+  Loops outer = LoopsOver(source, output);
+  Loops record;
+  while (!outer.empty() && outer.back().count < kFewestRecords) {
+    record.insert(record.begin(), outer.back());
+    outer.pop_back();
+  }
+  if (outer.empty()) return std::nullopt;
+  const Loop along = outer.back();
+  outer.pop_back();
+  const int element = SizeOf(source.dtype);
+  const int64_t pitch = std::abs(along.a_stride);
+  const bool contiguous = record.empty() && along.a_stride == element;
+  if (contiguous || pitch < element || pitch % element != 0 || pitch > kMaxRecordBytes) {
+    return std::nullopt;
+  }
+
+  Records records{.count = along.count};
+  // An outer loop that stays inside a source record makes planes.
+  const auto planes = std::ranges::find_if(
+      outer, [&](const Loop& loop) { return std::abs(loop.a_stride) * loop.count <= pitch; });
+  if (planes != outer.end()) {
+    records.planes = planes->count;
+    records.plane_stride = planes->b_stride;
+    record.insert(record.begin(), *planes);
+    outer.erase(planes);
+  }
+  records.lines = outer;
+  if (TurnsOf(record) > kMaxRecordBytes / element ||
+      !AssignStreams(ByteOffsets(record, element), Read(source), along.a_stride, records)) {
+    return std::nullopt;
+  }
+  return records;
+}
+
+void RecordRecords(PlanBuilder& builder, const Records& records, const View& output) {
+  const int group = builder.traits().Tuned("records.group");
+  const int tile_bytes = builder.traits().Tuned("records.tile_bytes");
+  const int width = static_cast<int>(std::ssize(records.sources) / records.planes);
+  // Writers span whole records, and if they can, whole 32-byte sectors of memory too.
+  const int period = width / std::gcd(width, 4);
+  const int unit = std::lcm(period, 8) <= group ? std::lcm(period, 8) : period;
+  const int writers = group / unit * unit;
+  const int advance = 4 * writers / width;
+
+  int64_t pitches = 0;
+  for (const Records::Stream& stream : records.streams) pitches += std::abs(stream.pitch);
+  // A stream may start and end inside a chunk.
+  auto per_tile = static_cast<int>((tile_bytes - 32 * std::ssize(records.streams)) / pitches);
+  per_tile -= per_tile % (per_tile >= advance ? advance : 4);
+
+  RecordsParams params{
+      .lines = AxesOf(records.lines),
+      .records = records.count,
+      .plane_stride = records.plane_stride,
+      .tiles = DivisorOf(CeilDiv(records.count, per_tile)),
+      .width = DivisorOf(width),
+      .per_tile = per_tile,
+      .planes = static_cast<int>(records.planes),
+      .writers = writers,
+      .advance = advance,
+  };
+  int chunk = 0;
+  for (size_t i = 0; i < records.streams.size(); ++i) {
+    const Records::Stream& stream = records.streams[i];
+    params.streams[i] = {static_cast<int>(stream.pitch), static_cast<int>(stream.span), chunk,
+                         stream.requantization};
+    chunk += static_cast<int>(CeilDiv(per_tile * std::abs(stream.pitch), 16)) + 1;
+  }
+  for (size_t i = 0; i < records.sources.size(); ++i) {
+    params.stream_of[i] = static_cast<uchar>(records.sources[i].stream);
+    params.offset_of[i] = static_cast<uchar>(records.sources[i].offset);
+  }
+  Row row = MakeRow(params.tiles.size * TurnsOf(records.lines), {Write(output)}, params);
+  for (const Records::Stream& stream : records.streams) row.operands.push_back(stream.operand);
+  builder.AddLaunch(
+      Kernel("records", group,
+             {{"STREAMS", records.streams.size()},
+              {"UNIT", std::min(SizeOf(output.dtype), 4)},
+              {"TILE_BYTES", tile_bytes},
+              {"REQUANTIZE", records.requantize ? static_cast<int>(output.dtype) : 0}}),
+      std::move(row));
+}
+
+}  // namespace pixmill

@@ -1,0 +1,84 @@
+// Fusion. A Value is a tensor that may not have been computed yet: index changes and pointwise
+// steps pile up on it, and cost nothing until something needs its elements in memory.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "server/plan/builder.h"
+#include "server/plan/pointwise.h"
+
+namespace pixmill {
+
+// What a producer must compute and where it goes, all in the producer's own axes.
+struct Store {
+  // The first element of the window; `to.shape` is its size.
+  Shape start;
+  // A dense buffer seen through the permutations and flips that followed the producer.
+  View to;
+  // Applied to each element after it is rounded to the producer's own type. Channels count from
+  // the window's start.
+  Pointwise pointwise;
+};
+
+// An operator's kernels, recorded only once it is known what follows them.
+struct Producer {
+  std::function<void(PlanBuilder&, const Store&)> record;
+  // Bit masks: the axes that it can compute part of, and those it can look up channels by.
+  unsigned window_axes = ~0U;
+  unsigned channel_axes = ~0U;
+  // The axis along which neighbouring work-items run, if it has one.
+  int lane_axis = -1;
+};
+
+class Value {
+ public:
+  Value(TensorDesc desc, View view) : desc_(std::move(desc)), view_(std::move(view)) {}
+  Value(TensorDesc desc, Producer producer);
+
+  const TensorDesc& desc() const { return desc_; }
+  // Whether getting the elements takes a launch.
+  bool pending() const { return producer_.has_value() || !pointwise_.empty(); }
+
+  // The request's own bytes, if this is one of its inputs and they came with it.
+  const Tensor* sent() const { return sent_; }
+  void set_sent(const Tensor* tensor) { sent_ = tensor; }
+
+  // Index changes. New axis i is old axis perm[i].
+  void Permute(const Shape& perm);
+  void Flip(int axis);
+  void Slice(PlanBuilder& builder, int axis, int64_t start, int64_t size);
+  // Repeats an axis of size 1.
+  void Broadcast(PlanBuilder& builder, int axis, int64_t size);
+  void Reshape(PlanBuilder& builder, const Shape& shape);
+
+  // Adds pointwise steps whose result is a `result`.
+  void Apply(PlanBuilder& builder, const Pointwise& steps, const TensorDesc& result);
+
+  // Each records what is needed to have the elements in memory: with any strides; dense; or dense
+  // and alone in their buffer.
+  const View& Strided(PlanBuilder& builder);
+  const View& Dense(PlanBuilder& builder);
+  const View& Whole(PlanBuilder& builder);
+
+ private:
+  // How one of this value's axes runs over the producer's output.
+  struct Axis {
+    int source = 0;
+    int64_t start = 0;  // The lowest index, flipped or not.
+    bool flipped = false;
+  };
+
+  void Compute(PlanBuilder& builder);
+  void Produce(PlanBuilder& builder, const Producer& producer);
+
+  TensorDesc desc_;
+  View view_;  // Unless there is a producer.
+  std::optional<Producer> producer_;
+  std::vector<Axis> axes_;
+  Pointwise pointwise_;
+  const Tensor* sent_ = nullptr;
+};
+
+}  // namespace pixmill

@@ -1,0 +1,20 @@
+// Run's messages to and from gRPC's raw buffers, with tensor bytes kept out of protobuf's hands.
+#pragma once
+
+#include <grpcpp/support/byte_buffer.h>
+
+#include "server/engine/engine.h"
+
+namespace pixmill {
+
+// Parsing costs far more memory than the wire form takes, so all that is not tensor bytes is
+// capped.
+inline constexpr int64_t kMaxDescriptionBytes = 1 << 20;
+
+// Copies each input's bytes once, into memory from `allocate`.
+StatusOr<Request> ParseRequest(grpc::ByteBuffer& buffer, const HostAllocator& allocate);
+
+// The buffer shares the outputs' bytes.
+grpc::ByteBuffer SerializeReply(Reply reply);
+
+}  // namespace pixmill
