@@ -113,6 +113,7 @@ class Daemon:
         port, self._metrics_port = _two_free_ports()
         self.address = f"127.0.0.1:{port}"
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 (stop() closes it)
+        self._log_bytes_seen = 0
         listen = ["--listen", self.address, "--metrics-listen", f"127.0.0.1:{self._metrics_port}"]
         self._process = subprocess.Popen(
             [program.absolute(), *listen, *flags], stdout=self._log, stderr=self._log
@@ -160,8 +161,11 @@ class Daemon:
         return self._process.poll() is None
 
     def log_tail(self) -> str:
-        self._log.seek(0)
-        return self._log.read()[-3000:].decode(errors="replace")
+        """The end of what it has logged since the last call."""
+        self._log.seek(self._log_bytes_seen)
+        text = self._log.read()
+        self._log_bytes_seen += len(text)
+        return text[-3000:].decode(errors="replace")
 
     def stop(self) -> None:
         self._channel.close()

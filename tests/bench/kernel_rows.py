@@ -121,6 +121,8 @@ def neighbour_row(options: Options) -> Row:
             base = bases[name]
             if workload.inputs == base.inputs:  # The matrices have no channels to vary.
                 continue
+            if name == "K3" and geometry.channels == 1:  # NHWC is already NCHW: nothing moves.
+                continue
             work = f"{base.work}; {label}"
             measure = partial(_measure_neighbour, work, workload, base)
             cases.append(Case(f"N.{name}.{variant}", work, measure, [workload, base]))

@@ -162,6 +162,8 @@ def measure(bench: Bench, case: Case) -> Line:
         if is_unimplemented(error):
             return Line(case.work, verdict=Verdict.NOT_BUILT, details={"why": error.details()})
         bench.fail(f"{case.name} failed: {error.code().name}: {error.details()}")
+        if error.code() == grpc.StatusCode.INTERNAL:
+            print(bench.daemon.log_tail(), file=sys.stderr, flush=True)
         time.sleep(0.5)  # A dying daemon closes its sockets before it exits.
     except Exception:  # noqa: BLE001 (one case must not stop the run)
         bench.fail(f"{case.name} failed:\n{traceback.format_exc()}")
@@ -251,6 +253,8 @@ def main() -> int:
         return 1
     try:
         run(bench, rows, cases, arguments.json)
+    except KeyboardInterrupt:
+        bench.fail("Interrupted")
     finally:
         bench.daemon.stop()
     return 1 if bench.failures else 0
