@@ -12,7 +12,6 @@ typedef struct {
 } RemapParams;
 
 #ifdef __OPENCL_VERSION__
-#define IN_RANGE (INTERPOLATION != CUBIC && SRC != INT32)
 #include "kernels/lib/sample.h"
 
 KERNEL(remap) {

@@ -20,7 +20,6 @@ typedef struct {
 } WarpParams;
 
 #ifdef __OPENCL_VERSION__
-#define IN_RANGE (INTERPOLATION != CUBIC && SRC != INT32)
 #include "kernels/lib/float_pair.h"
 #include "kernels/lib/sample.h"
 

@@ -1,12 +1,15 @@
 // Reads an image between and beyond its pixels. Options: SRC, and INTERPOLATION for Sample().
 #pragma once
 
-#include "kernels/lib/image.h"
-
 // Numbered as in the contract.
 #define NEAREST 1
 #define LINEAR 2
 #define CUBIC 3
+
+#ifdef INTERPOLATION
+#define IN_RANGE (INTERPOLATION != CUBIC && SRC != INT32)
+#endif
+#include "kernels/lib/image.h"
 
 // Coordinates are held within this, past the edge of the largest image.
 #define FARTHEST 0x1p30f
