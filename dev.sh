@@ -139,7 +139,7 @@ command_test_full() {
   install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
   # NDEBUG stays: Debian's gRPC and Abseil are built with it, and their headers must agree.
   configure build-asan -DPIXMILL_TESTS=ON -DCMAKE_BUILD_TYPE=Sanitize \
-    "-DCMAKE_CXX_FLAGS_SANITIZE=-O1 -g1 -DNDEBUG -fsanitize=address,undefined -fno-sanitize-recover=all"
+    "-DCMAKE_CXX_FLAGS=-O1 -g1 -DNDEBUG -fsanitize=address,undefined -fno-sanitize-recover=all"
   compile build-asan all
   # Oclgrind preloads itself ahead of the sanitizer, and NVIDIA's driver maps its shadow gap.
   ASAN_OPTIONS=verify_asan_link_order=0:protect_shadow_gap=0 \

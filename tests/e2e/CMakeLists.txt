@@ -1,0 +1,14 @@
+pixmill_test(e2e_client_test SOURCES client_test.cc LIBRARIES pixmill_client pixmill_opencv_imgproc)
+target_compile_definitions(e2e_client_test PRIVATE PIXMILLD="$<TARGET_FILE:pixmilld>"
+                                                   CACHE_DIR="${PROJECT_BINARY_DIR}/tests/cache")
+add_dependencies(e2e_client_test pixmilld)
+
+# Debian's Python, even where another is first on the PATH: it has the python3-* packages.
+find_program(PIXMILL_PYTHON python3 HINTS /usr/bin REQUIRED)
+# test_package.py needs the archive, so `./dev.sh test-full` runs it.
+foreach(name bench command daemon)
+  add_test(NAME e2e_${name}_test
+           COMMAND ${PIXMILL_PYTHON} -B -m pytest -q -p no:cacheprovider
+                   ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
+  set_tests_properties(e2e_${name}_test PROPERTIES ENVIRONMENT PIXMILL_BUILD=${PROJECT_BINARY_DIR})
+endforeach()
