@@ -30,8 +30,7 @@ readonly LINT_WHEELS=(ruff==0.17.8 mypy==2.5.0) # Debian 12 has no ruff, and an 
 readonly NOT_BUILT_YET=(
   test_a_stream_answers_in_order
   test_shared_memory
-  test_tokens
-  "test_conv.py and not (WINOGRAD_2X2 and not float16 or test_winograd_refuses)")
+  test_tokens)
 
 readonly PYTHON=/usr/bin/python3 # The one that sees Debian's python3-* packages.
 readonly CALLER_DIR=$PWD

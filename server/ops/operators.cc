@@ -7,6 +7,7 @@ Operators AllOperators() {
       {v1::Step::kAbsDiff, ArithmeticOperator()},
       {v1::Step::kAdd, ArithmeticOperator()},
       {v1::Step::kConcat, ConcatOperator()},
+      {v1::Step::kConv2D, Conv2dOperator()},
       {v1::Step::kConvert, ConvertOperator()},
       {v1::Step::kConvertColor, ConvertColorOperator()},
       {v1::Step::kCrop, CropOperator()},

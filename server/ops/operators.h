@@ -9,6 +9,7 @@ Operators AllOperators();
 // Each is defined in the file of its name.
 Operator ArithmeticOperator();
 Operator ConcatOperator();
+Operator Conv2dOperator();
 Operator ConvertColorOperator();
 Operator ConvertOperator();
 Operator CropOperator();

@@ -1,0 +1,101 @@
+// The matrix product of lib/conv.h for any GPU. A work-group of 128 computes ROWS rows of one panel
+// through two buffers of local memory, and each work-item ROWS / 16 rows of eight columns.
+//
+// Options: those of lib/conv_product.h; ROWS; LONG_SUM, to add up in blocks and so round less.
+#include "kernels/lib/conv_product.h"
+
+#define OWN_ROWS (ROWS / 16)
+#define FETCHED_ROWS (ROWS * kStepChunks / GROUP)
+#define STEP_WEIGHTS (kStepChunks * kPanel)  // In fours.
+#define FETCHED_WEIGHTS (STEP_WEIGHTS / GROUP)
+// Keeps the four chunks of a row in different banks.
+#define PITCH (ROWS + 2)
+#define BLOCK_STEPS 32
+
+INLINE void MultiplyStep(local const float4* rows, local const float4* weights,
+                         float4 sums[OWN_ROWS][2]) {
+  UNROLL for (int chunk = 0; chunk < kStepChunks; ++chunk) {
+    float4 values[OWN_ROWS];
+    UNROLL for (int i = 0; i < OWN_ROWS; ++i) values[i] = rows[chunk * PITCH + 16 * i];
+    UNROLL for (int channel = 0; channel < 4; ++channel) {
+      const float4 low = weights[chunk * kPanel + channel * 16];
+      const float4 high = weights[chunk * kPanel + channel * 16 + 8];
+      UNROLL for (int i = 0; i < OWN_ROWS; ++i) {
+        sums[i][0] = fma(values[i].xxxx, low, sums[i][0]);
+        sums[i][1] = fma(values[i].xxxx, high, sums[i][1]);
+        values[i] = values[i].yzwx;
+      }
+    }
+  }
+}
+
+KERNEL(conv_product) {
+  local float4 rows[2][kStepChunks * PITCH];
+  local float4 weights[2][STEP_WEIGHTS];
+  FIND_ROW(ConvProductParams);
+  const Tile tile =
+      FindTile(params, group, ROWS, kPanel, OPERAND(0), OPERAND(1), OPERAND(2), OPERAND(3));
+  const ConvDepth depth = params->depth;
+  const ConvWindow window = params->window;
+  const ImageLayout input = params->input;
+
+  const int chunk = ITEM % kStepChunks;
+  const int fetched_row = ITEM / kStepChunks;
+  Corner corners[FETCHED_ROWS];
+  UNROLL for (int i = 0; i < FETCHED_ROWS; ++i) {
+    corners[i] = CornerOf(params, tile.row + fetched_row + i * (GROUP / kStepChunks));
+  }
+  // Neighbouring work-items store neighbouring elements.
+  const int own_row = params->vector_stores ? ITEM / 8 : ITEM % 16;
+  const int own_four = params->vector_stores ? ITEM % 8 : ITEM / 16;
+
+  float4 sums[OWN_ROWS][2];
+  float4 totals[OWN_ROWS][2];
+  UNROLL for (int i = 0; i < OWN_ROWS; ++i) sums[i][0] = sums[i][1] = totals[i][0] = totals[i][1] =
+      0;
+
+  // Each turn fetches one step while it multiplies the one before.
+  for (int step = 0; step <= depth.steps; ++step) {
+    float4 next_rows[FETCHED_ROWS];
+    uint4 next_weights[FETCHED_WEIGHTS];
+    if (step < depth.steps) {
+      const Reach reach = ReachOf(depth, window, input, step * kStepChunks + chunk, 4);
+      UNROLL for (int i = 0; i < FETCHED_ROWS; ++i) {
+        next_rows[i] = ReadChunk(tile.input, input, corners[i], reach);
+      }
+      UNROLL for (int i = 0; i < FETCHED_WEIGHTS; ++i) {
+        next_weights[i] = tile.weights[(long)step * STEP_WEIGHTS + i * GROUP + ITEM];
+      }
+    }
+    if (step > 0) MultiplyStep(rows[~step & 1] + own_row, weights[~step & 1] + own_four, sums);
+    if (LONG_SUM && step % BLOCK_STEPS == 0) {
+      UNROLL for (int i = 0; i < 2 * OWN_ROWS; ++i) {
+        totals[i / 2][i % 2] += sums[i / 2][i % 2];
+        sums[i / 2][i % 2] = 0;
+      }
+    }
+    if (step < depth.steps) {
+      UNROLL for (int i = 0; i < FETCHED_ROWS; ++i) {
+        rows[step & 1][chunk * PITCH + fetched_row + i * (GROUP / kStepChunks)] = next_rows[i];
+      }
+      UNROLL for (int i = 0; i < FETCHED_WEIGHTS; ++i) {
+        weights[step & 1][i * GROUP + ITEM] = as_float4(next_weights[i]);
+      }
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+  }
+
+  const Target target = TargetOf(params);
+  const int column = tile.column + 4 * own_four;
+  const float4 bias[2] = {ReadBias(target, tile.bias, column),
+                          ReadBias(target, tile.bias, column + 32)};
+  UNROLL for (int i = 0; i < OWN_ROWS; ++i) {
+    const int row = tile.row + own_row + 16 * i;
+    if (row >= target.rows) continue;
+    global uchar* const to = tile.output + OffsetOfRow(target, row);
+    UNROLL for (int j = 0; j < 2; ++j) {
+      const float4 sum = LONG_SUM ? totals[i][j] + sums[i][j] : sums[i][j];
+      StoreFour(target, sum + bias[j], to, column + 32 * j);
+    }
+  }
+}

@@ -1,0 +1,80 @@
+// What Conv2d's algorithms share. docs/convolution.md describes them.
+#pragma once
+
+#include <optional>
+
+#include "kernels/lib/conv.h"
+#include "server/plan/builder.h"
+
+namespace pixmill {
+
+// A checked convolution with some output. Whatever the layout, each view's axes are in the order
+// of the weights': [N, C, H, W].
+struct Convolution {
+  View input;
+  View weights;
+  std::optional<View> bias;
+  View output;
+  int64_t groups = 1;
+  ConvWindow window{};
+  ConvFinish finish{};
+  // Whether 10-bit mantissas are enough.
+  bool reduced = false;
+
+  Operand BiasOperand() const { return bias ? Read(*bias) : Operand{}; }
+};
+
+ImageLayout PlanesOf(const View& view);
+// Whether each `count` channels, from a multiple of `count`, are one aligned vector.
+bool HasChannelVectors(const View& view, int64_t count);
+
+// How a matrix product multiplies.
+enum class Multiplier {
+  kFloat32,
+  // On tensor cores.
+  kFloat16,
+  kTf32,
+  kSplitTf32,  // Two parts of each value, and three products. Makes a NaN of an infinity.
+};
+
+// The matrix product of kernels/lib/conv.h, for one shape of weights.
+class ConvProduct {
+ public:
+  // `weights` is the shape of one group's. Gives kFloat32 where `wanted` is not to be had.
+  ConvProduct(const DeviceTraits& traits, Multiplier wanted, int64_t groups, const Shape& weights);
+
+  Multiplier multiplier() const { return multiplier_; }
+
+  // Packs `weights` with `kernel`, whose grid covers `kernel_groups` of the groups.
+  View PackWeights(PlanBuilder& builder, const View& weights, const char* kernel,
+                   std::vector<Option> options, int64_t kernel_groups) const;
+
+  // `conv` has packed weights, and its input and output are the first group's. The strides, in
+  // elements, lead to the next group's.
+  void Record(PlanBuilder& builder, const Convolution& conv, int64_t input_group_stride,
+              int64_t output_group_stride) const;
+
+ private:
+  struct Tiling {
+    const char* kernel;
+    int group_size;
+    int rows;
+    int columns;
+    std::vector<Option> options;
+  };
+
+  int chunk_channels() const { return multiplier_ == Multiplier::kFloat16 ? 8 : 4; }
+  Tiling TilingFor(const DeviceTraits& traits, int64_t rows) const;
+
+  Multiplier multiplier_;
+  int64_t groups_;
+  int64_t columns_;
+  int64_t panels_;
+  ConvDepth depth_{};
+};
+
+void RecordDirect(PlanBuilder& builder, const Convolution& conv);
+// `tile` is 2 or 4.
+void RecordWinograd(PlanBuilder& builder, const Convolution& conv, int tile);
+
+}  // namespace pixmill

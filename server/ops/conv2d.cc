@@ -1,0 +1,200 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "server/base/checked.h"
+#include "server/ops/checks.h"
+#include "server/ops/conv.h"
+#include "server/ops/operators.h"
+#include "server/plan/axes.h"
+
+namespace pixmill {
+namespace {
+
+using Integers = google::protobuf::RepeatedField<int32_t>;
+
+// The kernels count a padded side, the channels and the weights of one output in an int.
+constexpr int64_t kLargestCount = 1 << 28;
+
+bool IsChannelsLast(const v1::Conv2d& conv) { return conv.layout() == v1::Conv2d::NHWC; }
+
+// Puts a list in the layout's order into [N, C, H, W].
+Shape ChannelsFirst(const v1::Conv2d& conv, const Shape& list) {
+  return IsChannelsLast(conv) ? Shape{list[0], list[3], list[1], list[2]} : list;
+}
+
+View ChannelsFirst(const v1::Conv2d& conv, View view) {
+  view.shape = ChannelsFirst(conv, view.shape);
+  view.strides = ChannelsFirst(conv, view.strides);
+  return view;
+}
+
+int At(const Integers& list, int index, int fallback) {
+  return list.empty() ? fallback : list[index];
+}
+
+int64_t GroupsOf(const v1::Conv2d& conv) { return std::max(conv.groups(), 1); }
+
+ConvWindow WindowOf(const v1::Conv2d& conv) {
+  return {At(conv.pads(), 0, 0),    At(conv.pads(), 1, 0),      At(conv.strides(), 0, 1),
+          At(conv.strides(), 1, 1), At(conv.dilations(), 0, 1), At(conv.dilations(), 1, 1)};
+}
+
+bool SuitsWinograd(const v1::Conv2d& conv, const Shape& weights) {
+  const ConvWindow window = WindowOf(conv);
+  return weights[2] == 3 && weights[3] == 3 && GroupsOf(conv) == 1 && window.stride_y == 1 &&
+         window.stride_x == 1 && window.dilation_y == 1 && window.dilation_x == 1;
+}
+
+Status CheckList(const char* field, const Integers& list, int count, int lowest) {
+  if (!list.empty() && list.size() != count) {
+    return BadRequest(field, " has ", list.size(), " values, not ", count);
+  }
+  for (const int value : list) {
+    if (value < lowest) return BadRequest(field, " has ", value, "; the least is ", lowest);
+  }
+  return OkStatus();
+}
+
+Status CheckFields(const v1::Conv2d& conv) {
+  RETURN_IF_ERROR(CheckEnum("layout", conv.layout()));
+  RETURN_IF_ERROR(CheckEnum("activation", conv.activation()));
+  RETURN_IF_ERROR(CheckEnum("algorithm", conv.algorithm()));
+  RETURN_IF_ERROR(CheckEnum("precision", conv.precision()));
+  RETURN_IF_ERROR(CheckList("pads", conv.pads(), 4, 0));
+  RETURN_IF_ERROR(CheckList("strides", conv.strides(), 2, 1));
+  RETURN_IF_ERROR(CheckList("dilations", conv.dilations(), 2, 1));
+  if (conv.groups() < 0) return BadRequest("groups ", conv.groups(), " cannot be negative");
+  return OkStatus();
+}
+
+template <typename... Parts>
+Status Misfit(std::span<const Argument> inputs, const Parts&... reason) {
+  return BadRequest("inputs: x is ", ToString(inputs[0].desc), " and the weights are ",
+                    ToString(inputs[1].desc), "; ", reason...);
+}
+
+Status CheckInputs(const v1::Conv2d& conv, std::span<const Argument> inputs) {
+  const TensorDesc& x = inputs[0].desc;
+  const TensorDesc& weights = inputs[1].desc;
+  if ((x.dtype != DataType::kFloat32 && x.dtype != DataType::kFloat16) ||
+      weights.dtype != x.dtype) {
+    return Misfit(inputs, "their dtype must be FLOAT32 for both or FLOAT16 for both");
+  }
+  if (x.rank() != 4 || weights.rank() != 4) return Misfit(inputs, "both must have rank 4");
+  const int64_t channels = ChannelsFirst(conv, x.shape)[1];
+  const int64_t groups = GroupsOf(conv);
+  if (channels % groups != 0 || weights.shape[0] % groups != 0) {
+    return Misfit(inputs, "groups ", groups, " must divide the ", channels, " input and the ",
+                  weights.shape[0], " output channels");
+  }
+  if (weights.shape[1] != channels / groups) {
+    return Misfit(inputs, "as ", IsChannelsLast(conv) ? "NHWC" : "NCHW", " with groups ", groups,
+                  ", x needs weights of shape [K,", channels / groups, ",R,S]");
+  }
+  if (weights.shape[2] == 0 || weights.shape[3] == 0) {
+    return Misfit(inputs, "the weights' height and width must be at least 1");
+  }
+  const int64_t depth =
+      ElementCount({std::max<int64_t>(weights.shape[1], 1), weights.shape[2], weights.shape[3]});
+  if (std::max({channels, weights.shape[0], depth}) > kLargestCount) {
+    return Misfit(inputs, "there may be at most ", kLargestCount,
+                  " channels, and as many weights for each");
+  }
+  if (inputs.size() > 2 &&
+      (inputs[2].desc.dtype != x.dtype || inputs[2].desc.shape != Shape{weights.shape[0]})) {
+    return BadRequest("inputs: the bias is ", ToString(inputs[2].desc), " and the weights are ",
+                      ToString(weights), "; the bias must be ",
+                      ToString(TensorDesc{x.dtype, {weights.shape[0]}}));
+  }
+  return OkStatus();
+}
+
+// `axis` is 0 for the height, 1 for the width.
+StatusOr<int64_t> OutputSide(const v1::Conv2d& conv, std::span<const Argument> inputs, int axis) {
+  const char* name = axis == 0 ? "height" : "width";
+  const int64_t pads = int64_t{At(conv.pads(), axis, 0)} + At(conv.pads(), axis + 2, 0);
+  const int64_t padded = SaturatingAdd(ChannelsFirst(conv, inputs[0].desc.shape)[2 + axis], pads);
+  const int64_t reach = (inputs[1].desc.shape[2 + axis] - 1) * At(conv.dilations(), axis, 1) + 1;
+  if (padded > kLargestCount) {
+    return Misfit(inputs, "with pads, the ", name, " is over ", kLargestCount);
+  }
+  if (padded < reach) {
+    return Misfit(inputs, "with pads the ", name, " is ", padded,
+                  ", and with dilations the weights need ", reach);
+  }
+  return (padded - reach) / At(conv.strides(), axis, 1) + 1;
+}
+
+StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> inputs,
+                           const Limits& /*limits*/) {
+  const v1::Conv2d& conv = step.conv2d();
+  RETURN_IF_ERROR(CheckFields(conv));
+  RETURN_IF_ERROR(CheckInputs(conv, inputs));
+  const Shape& weights = inputs[1].desc.shape;
+  const bool winograd =
+      conv.algorithm() == v1::Conv2d::WINOGRAD_2X2 || conv.algorithm() == v1::Conv2d::WINOGRAD_4X4;
+  if (winograd && !SuitsWinograd(conv, weights)) {
+    return BadRequest(
+        "algorithm: the Winograd forms need 3x3 weights, strides and dilations of 1, ",
+        "and one group; the weights are ", ToString(weights));
+  }
+  ASSIGN_OR_RETURN(const int64_t height, OutputSide(conv, inputs, 0));
+  ASSIGN_OR_RETURN(const int64_t width, OutputSide(conv, inputs, 1));
+  const int64_t images = inputs[0].desc.shape[0];
+  if (IsWide(ElementCount({images, height, width}))) {
+    return Misfit(inputs, "with these pads the output has about 2^31 pixels or more; split it");
+  }
+  return TensorDesc{inputs[0].desc.dtype, IsChannelsLast(conv)
+                                              ? Shape{images, height, width, weights[0]}
+                                              : Shape{images, weights[0], height, width}};
+}
+
+ConvFinish FinishOf(const v1::Conv2d& conv, bool has_bias) {
+  return {has_bias ? 1 : 0,
+          conv.activation() == v1::Conv2d::ACTIVATION_UNSPECIFIED ? -INFINITY : 0.0F,
+          conv.activation() == v1::Conv2d::RELU6 ? 6.0F : INFINITY};
+}
+
+v1::Conv2d::Algorithm FastestAlgorithm(const Convolution& conv) {
+  const Shape& weights = conv.weights.shape;
+  return std::min(weights[0], weights[1]) < 32 ? v1::Conv2d::DIRECT : v1::Conv2d::WINOGRAD_4X4;
+}
+
+StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& desc,
+                      PlanBuilder& builder) {
+  const v1::Conv2d& message = step.conv2d();
+  const View output = builder.NewTensor(desc.dtype, desc.shape);
+  if (desc.elements() == 0) return Value(desc, output);
+
+  const bool has_bias = inputs.size() > 2;
+  const Convolution conv{
+      .input = ChannelsFirst(message, inputs[0].Strided(builder)),
+      .weights = inputs[1].Strided(builder),
+      .bias = has_bias ? std::optional(inputs[2].Dense(builder)) : std::nullopt,
+      .output = ChannelsFirst(message, output),
+      .groups = GroupsOf(message),
+      .window = WindowOf(message),
+      .finish = FinishOf(message, has_bias),
+      .reduced = message.precision() == v1::Conv2d::REDUCED,
+  };
+  v1::Conv2d::Algorithm algorithm = message.algorithm();
+  if (algorithm == v1::Conv2d::ALGORITHM_UNSPECIFIED) {
+    algorithm =
+        SuitsWinograd(message, conv.weights.shape) ? FastestAlgorithm(conv) : v1::Conv2d::DIRECT;
+  }
+  if (algorithm == v1::Conv2d::DIRECT) {
+    RecordDirect(builder, conv);
+  } else {
+    RecordWinograd(builder, conv, algorithm == v1::Conv2d::WINOGRAD_2X2 ? 2 : 4);
+  }
+  return Value(desc, output);
+}
+
+}  // namespace
+
+Operator Conv2dOperator() {
+  return {.min_inputs = 2, .max_inputs = 3, .infer = Infer, .lower = Lower};
+}
+
+}  // namespace pixmill

@@ -1,0 +1,89 @@
+#include <algorithm>
+
+#include "kernels/conv_depthwise.cl"
+#include "server/base/checked.h"
+#include "server/ops/conv.h"
+#include "server/plan/axes.h"
+
+namespace pixmill {
+namespace {
+
+// A group with fewer outputs would leave nearly all of a panel empty.
+constexpr int64_t kNarrowestProduct = 8;
+// The depthwise kernel adds up in one run, which keeps within the contract's error this far.
+constexpr int64_t kDeepestDepthwise = 4096;
+constexpr int kDepthwiseGroup = 128;
+
+int64_t DepthwiseItemsPerImage(const Convolution& conv) {
+  const Shape& shape = conv.output.shape;
+  return shape[1] * CeilDiv(shape[2], kDepthwiseRows) * shape[3];
+}
+
+bool SuitsDepthwise(const Convolution& conv) {
+  const Shape& weights = conv.weights.shape;
+  const bool narrow = weights[0] / conv.groups < kNarrowestProduct;
+  return conv.groups > 1 && (narrow || weights[1] == 1) &&
+         weights[1] * weights[2] * weights[3] <= kDeepestDepthwise &&
+         !IsWide(DepthwiseItemsPerImage(conv));
+}
+
+void RecordDepthwise(PlanBuilder& builder, const Convolution& conv) {
+  const Shape& shape = conv.output.shape;
+  const Shape& weights = conv.weights.shape;
+  const ConvWindow& window = conv.window;
+  const bool plain_3x3 = weights[1] == 1 && weights[2] == 3 && weights[3] == 3 &&
+                         window.dilation_y == 1 && window.dilation_x == 1 && window.stride_y <= 2;
+  const bool channels_last = conv.output.strides[1] == 1;
+  ConvDepthwiseParams params{
+      .input = PlanesOf(conv.input),
+      .output = PlanesOf(conv.output),
+      .weights = PlanesOf(conv.weights),
+      .inner_channels = DivisorOf(channels_last ? shape[1] : 1),
+      .width = DivisorOf(shape[3]),
+      .strips = DivisorOf(CeilDiv(shape[2], kDepthwiseRows)),
+      .outer_channels = DivisorOf(channels_last ? 1 : shape[1]),
+      .group_outputs = DivisorOf(shape[1] / conv.groups),
+      .window = window,
+      .finish = conv.finish,
+      .group_inputs = static_cast<int>(weights[1]),
+  };
+  // A row's work-items are counted in 31 bits.
+  const int64_t items = DepthwiseItemsPerImage(conv);
+  const int64_t row_images = std::max<int64_t>((1 << 30) / items, 1);
+  std::vector<Row> rows;
+  for (int64_t first = 0; first < shape[0]; first += row_images) {
+    params.images = static_cast<int>(std::min(row_images, shape[0] - first));
+    Operand output = Write(conv.output);
+    Operand input = Read(conv.input);
+    output.offset += first * params.output.image_stride;
+    input.offset += first * params.input.image_stride;
+    rows.push_back(MakeRow(CeilDiv(params.images * items, kDepthwiseGroup),
+                           {output, input, Read(conv.weights), conv.BiasOperand()}, params));
+  }
+  builder.AddLaunch(
+      Kernel("conv_depthwise", kDepthwiseGroup,
+             {{"SRC", conv.input.dtype}, {"STRIDE", plain_3x3 ? window.stride_y : 0}}),
+      std::move(rows));
+}
+
+Multiplier MultiplierFor(const Convolution& conv) {
+  if (conv.input.dtype == DataType::kFloat16) return Multiplier::kFloat16;
+  return conv.reduced ? Multiplier::kTf32 : Multiplier::kFloat32;
+}
+
+}  // namespace
+
+void RecordDirect(PlanBuilder& builder, const Convolution& conv) {
+  if (SuitsDepthwise(conv)) return RecordDepthwise(builder, conv);
+  Shape group_weights = conv.weights.shape;
+  group_weights[0] /= conv.groups;
+  const ConvProduct product(builder.traits(), MultiplierFor(conv), conv.groups, group_weights);
+  Convolution first = conv;
+  first.weights = product.PackWeights(builder, conv.weights, "conv_weights", {}, conv.groups);
+  first.input.shape[1] /= conv.groups;
+  first.output.shape[1] /= conv.groups;
+  product.Record(builder, first, first.input.shape[1] * first.input.strides[1],
+                 first.output.shape[1] * first.output.strides[1]);
+}
+
+}  // namespace pixmill

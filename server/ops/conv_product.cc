@@ -1,0 +1,113 @@
+#include <algorithm>
+
+#include "server/base/checked.h"
+#include "server/ops/conv.h"
+#include "server/plan/axes.h"
+
+namespace pixmill {
+namespace {
+
+// Longer sums than this are added up in blocks, to keep within the contract's error.
+constexpr int kLongestPlainSum = 64;
+
+}  // namespace
+
+ImageLayout PlanesOf(const View& view) {
+  const int64_t size = SizeOf(view.dtype);
+  return {.image_stride = view.strides[0] * size,
+          .row_stride = view.strides[2] * size,
+          .column_stride = view.strides[3] * size,
+          .channel_stride = view.strides[1] * size,
+          .width = static_cast<int>(view.shape[3]),
+          .height = static_cast<int>(view.shape[2])};
+}
+
+bool HasChannelVectors(const View& view, int64_t count) {
+  const auto aligned = [&](int axis) {
+    return view.shape[axis] == 1 || view.strides[axis] % count == 0;
+  };
+  return view.strides[1] == 1 && view.shape[1] % count == 0 && view.offset % count == 0 &&
+         aligned(0) && aligned(2) && aligned(3);
+}
+
+ConvProduct::ConvProduct(const DeviceTraits& /*traits*/, Multiplier /*wanted*/, int64_t groups,
+                         const Shape& weights)
+    : multiplier_(Multiplier::kFloat32),
+      groups_(groups),
+      columns_(weights[0]),
+      panels_(CeilDiv(columns_, kPanel)) {
+  const int64_t taps = weights[2] * weights[3];
+  const int64_t tap_chunks = CeilDiv(weights[1], chunk_channels());
+  const int block_shift = tap_chunks <= 1 ? 0 : tap_chunks == 2 ? 1 : 2;
+  const int64_t chunks = RoundUp(tap_chunks, 1 << block_shift) * taps;
+  depth_ = {DivisorOf(taps), DivisorOf(weights[3]), block_shift, static_cast<int>(weights[1]),
+            static_cast<int>(CeilDiv(chunks, kStepChunks))};
+}
+
+View ConvProduct::PackWeights(PlanBuilder& builder, const View& weights, const char* kernel,
+                              std::vector<Option> options, int64_t kernel_groups) const {
+  constexpr int kGroup = 256;
+  const int64_t chunks = int64_t{depth_.steps} * kStepChunks;
+  options.insert(options.end(), {{"SRC", weights.dtype},
+                                 {"CHUNK", chunk_channels()},
+                                 {"MMA", multiplier_ != Multiplier::kFloat32},
+                                 {"ROUND", multiplier_ == Multiplier::kTf32}});
+  const ConvWeightsParams params{PlanesOf(weights), DivisorOf(chunks), DivisorOf(panels_), depth_,
+                                 static_cast<int>(columns_)};
+  const DataType dtype =
+      multiplier_ == Multiplier::kFloat16 ? DataType::kFloat16 : DataType::kFloat32;
+  View packed = builder.NewTensor(dtype, {groups_, panels_, chunks, kPanel, chunk_channels()});
+  builder.AddLaunch(Kernel(kernel, kGroup, options),
+                    MakeRow(ElementCount({kernel_groups, panels_, chunks}),
+                            {Write(packed), Read(weights)}, params));
+  return packed;
+}
+
+ConvProduct::Tiling ConvProduct::TilingFor(const DeviceTraits& traits, int64_t rows) const {
+  if (const int vectors = traits.Tuned("conv.simd_vectors"); vectors > 0) {
+    constexpr int kRows = 96;
+    return {"conv_product_simd", 1, kRows, kPanel, {{"ROWS", kRows}, {"VECTORS", vectors}}};
+  }
+  const bool long_sum = depth_.steps > kLongestPlainSum;
+  const bool fills_device =
+      ElementCount({groups_, panels_, rows / 128}) >= int64_t{2} * traits.compute_units;
+  const int tile_rows = fills_device && !long_sum ? 128 : 64;
+  return {"conv_product", 128, tile_rows, kPanel, {{"ROWS", tile_rows}, {"LONG_SUM", long_sum}}};
+}
+
+void ConvProduct::Record(PlanBuilder& builder, const Convolution& conv, int64_t input_group_stride,
+                         int64_t output_group_stride) const {
+  const Shape& shape = conv.output.shape;
+  const int64_t rows = shape[0] * shape[2] * shape[3];
+  Tiling tiling = TilingFor(builder.traits(), rows);
+  const int64_t row_tiles = CeilDiv(rows, tiling.rows);
+  const int64_t column_tiles = CeilDiv(columns_, tiling.columns);
+  const int64_t size = SizeOf(conv.input.dtype);
+  const ConvProductParams params{
+      .input = PlanesOf(conv.input),
+      .output = PlanesOf(conv.output),
+      .input_group_stride = input_group_stride * size,
+      .output_group_stride = output_group_stride * size,
+      .output_width = DivisorOf(shape[3]),
+      .output_height = DivisorOf(shape[2]),
+      .column_tiles = DivisorOf(column_tiles),
+      .row_tiles = DivisorOf(row_tiles),
+      .depth = depth_,
+      .window = conv.window,
+      .finish = conv.finish,
+      .rows = static_cast<int>(rows),
+      .columns = static_cast<int>(shape[1]),
+      .panels = static_cast<int>(panels_),
+      .vector_stores = HasChannelVectors(conv.output, 4) ? 1 : 0,
+  };
+  tiling.options.insert(
+      tiling.options.end(),
+      {{"SRC", conv.input.dtype}, {"PACKED", HasChannelVectors(conv.input, chunk_channels())}});
+  builder.AddLaunch(
+      Kernel(tiling.kernel, tiling.group_size, tiling.options),
+      MakeRow(ElementCount({groups_, row_tiles, column_tiles}),
+              {Write(conv.output), Read(conv.input), Read(conv.weights), conv.BiasOperand()},
+              params));
+}
+
+}  // namespace pixmill

@@ -1,0 +1,137 @@
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/lib/winograd.h"
+#include "server/base/checked.h"
+#include "server/ops/conv.h"
+#include "server/plan/axes.h"
+
+namespace pixmill {
+namespace {
+
+// Tensors smaller than this are not worth cutting into bands.
+constexpr int64_t kSmallestBandBytes = 32 << 20;
+// Channels that fill a memory sector of the transformed tiles.
+constexpr int64_t kSectorChannels = 8;
+
+// Consecutive tiles, counted across, then down, then through the images.
+struct Band {
+  int64_t first = 0;
+  int64_t tiles = 0;
+};
+
+class Winograd {
+ public:
+  Winograd(PlanBuilder& builder, const Convolution& conv, int tile)
+      : builder_(&builder),
+        conv_(&conv),
+        tile_(tile),
+        points_(int64_t{tile + 2} * (tile + 2)),
+        lanes_(builder.traits().Tuned("conv.transform_lanes")),
+        tiles_across_(CeilDiv(conv.output.shape[3], tile)),
+        tiles_down_(CeilDiv(conv.output.shape[2], tile)),
+        product_(builder.traits(), MultiplierFor(conv, tile), points_,
+                 {conv.weights.shape[0], conv.weights.shape[1], 1, 1}) {}
+
+  void Record() {
+    const View weights =
+        product_.PackWeights(*builder_, conv_->weights, "winograd_filter", {{"TILE", tile_}}, 1);
+    const int64_t tiles = conv_->output.shape[0] * tiles_down_ * tiles_across_;
+    const int64_t band_tiles = CeilDiv(tiles, CeilDiv(tiles, LargestBand()));
+    for (int64_t first = 0; first < tiles; first += band_tiles) {
+      RecordBand({first, std::min(band_tiles, tiles - first)}, weights);
+    }
+  }
+
+ private:
+  static Multiplier MultiplierFor(const Convolution& conv, int /*tile*/) {
+    return conv.reduced ? Multiplier::kTf32 : Multiplier::kSplitTf32;
+  }
+
+  int64_t PaddedChannels(const View& image) const {
+    return RoundUp(image.shape[1], std::max(lanes_, 4));
+  }
+
+  // In tiles. A band's workspace is no more than the input and output themselves.
+  int64_t LargestBand() const {
+    const auto bytes_of = [](const View& view) {
+      return TensorDesc{view.dtype, view.shape}.bytes();
+    };
+    const int64_t tensors = SaturatingAdd(bytes_of(conv_->input), bytes_of(conv_->output));
+    const int64_t bytes = std::min({std::max(tensors, kSmallestBandBytes),
+                                    int64_t{builder_->traits().Tuned("conv.band_mib")} << 20,
+                                    builder_->limits().max_tensor_bytes});
+    const int64_t channels = PaddedChannels(conv_->input) + PaddedChannels(conv_->output);
+    return std::max<int64_t>(bytes / (points_ * channels * SizeOf(DataType::kFloat32)), 1);
+  }
+
+  // The first point's part of a new [point][tile][channel], as an image one tile high.
+  View NewTiles(const Band& band, const View& image) const {
+    const int64_t channels = PaddedChannels(image);
+    View tiles = builder_->NewTensor(DataType::kFloat32, {points_, band.tiles, channels});
+    tiles.shape = {1, channels, 1, band.tiles};
+    tiles.strides = {0, 1, 0, channels};
+    return tiles;
+  }
+
+  void RecordBand(const Band& band, const View& weights) {
+    const Convolution pointwise{.input = NewTiles(band, conv_->input),
+                                .weights = weights,
+                                .output = NewTiles(band, conv_->output),
+                                .window = {0, 0, 1, 1, 1, 1},
+                                .finish = {0, -INFINITY, INFINITY}};
+    RecordTransform("winograd_input", band, conv_->input,
+                    {Write(pointwise.input), Read(conv_->input)},
+                    {{"ROUND", product_.multiplier() == Multiplier::kTf32}});
+    product_.Record(*builder_, pointwise, ElementCount(pointwise.input.shape),
+                    ElementCount(pointwise.output.shape));
+    RecordTransform("winograd_output", band, conv_->output,
+                    {Write(conv_->output), Read(pointwise.output), conv_->BiasOperand()}, {});
+  }
+
+  void RecordTransform(const char* kernel, const Band& band, const View& image,
+                       std::initializer_list<Operand> operands, std::vector<Option> options) {
+    const int group = builder_->traits().Tuned("conv.transform_group");
+    const int64_t vectors = PaddedChannels(image) / lanes_;
+    // Planes are best read along their rows, a few at a time.
+    const int64_t longest_run = image.strides[1] == 1 ? vectors : kSectorChannels / lanes_;
+    const int64_t run = std::max<int64_t>(std::min(vectors, longest_run), 1);
+    const WinogradParams params{
+        .image = PlanesOf(image),
+        .run = DivisorOf(run),
+        .tiles = DivisorOf(band.tiles),
+        .tiles_across = DivisorOf(tiles_across_),
+        .tiles_down = DivisorOf(tiles_down_),
+        .finish = conv_->finish,
+        .first_tile = static_cast<int>(band.first),
+        .channels = static_cast<int>(image.shape[1]),
+        .padded_channels = static_cast<int>(PaddedChannels(image)),
+        .top = conv_->window.top,
+        .left = conv_->window.left,
+    };
+    options.insert(options.end(), {{"SRC", image.dtype},
+                                   {"TILE", tile_},
+                                   {"LANES", lanes_},
+                                   {"PACKED", lanes_ > 1 && HasChannelVectors(image, lanes_)}});
+    builder_->AddLaunch(
+        Kernel(kernel, group, options),
+        MakeRow(CeilDiv(RoundUp(vectors, run) * band.tiles, group), operands, params));
+  }
+
+  PlanBuilder* builder_;
+  const Convolution* conv_;
+  int tile_;
+  int64_t points_;
+  int lanes_;
+  int64_t tiles_across_;
+  int64_t tiles_down_;
+  ConvProduct product_;
+};
+
+}  // namespace
+
+void RecordWinograd(PlanBuilder& builder, const Convolution& conv, int tile) {
+  Winograd(builder, conv, tile).Record();
+}
+
+}  // namespace pixmill
