@@ -21,3 +21,6 @@ find_package(ZLIB REQUIRED)
 pixmill_test(codec_test SOURCES unit/codec_test.cc support/sample_images.cc
              LIBRARIES pixmill_codec JPEG::JPEG TIFF::TIFF ZLIB::ZLIB PkgConfig::WebP)
 add_subdirectory(e2e)
+
+
+add_subdirectory(ops)
