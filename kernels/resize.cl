@@ -49,32 +49,34 @@ INLINE Sum LoadTap(global const uchar* at, long stride) {
 typedef struct {
   TapSpan span;
   global const Weight* weights;
-  long next_four;
+  int outputs;
 } Taps;
 
 INLINE Taps TapsAt(global const uchar* table, int count, int index) {
   const Taps taps = {((global const TapSpan*)table)[index],
-                     (global const Weight*)table + WEIGHT_AT(count, index, 0), 4L * count};
+                     (global const Weight*)table + WEIGHT_AT(count, index, 0), count};
   return taps;
 }
 
-// Taps go in batches with no branch between their loads. One past the end repeats the last, whose
-// weight there is 0.
-#define FOR_EACH_TAP(taps, most, ...)                                                            \
-  NO_UNROLL for (int four = 0; four < ((most) > 0 ? 1 : ((taps).span.count + 3) / 4); ++four) {  \
-    UNROLL for (int in_four = 0; in_four < ((most) > 0 ? (most) : 4); ++in_four) {               \
-      const int tap = min(4 * four + in_four, (taps).span.count - 1);                            \
-      const Weight weight = (most) == 1 ? 1 : (taps).weights[four * (taps).next_four + in_four]; \
-      __VA_ARGS__;                                                                               \
-    }                                                                                            \
-  }
+// Taps go in fours with no branch between their loads. One past the end repeats the last, and its
+// weight is 0. `most` is the most taps that an index has, or 0 for any number.
+#define FOR_EACH_TAP(taps, most)                                                        \
+  NO_UNROLL for (int four = 0; four < ((most) > 0 ? 1 : (taps)->span.count); four += 4) \
+      UNROLL for (int i = 0, tap = four; i < ((most) > 0 ? (most) : 4); ++i, ++tap)
+
+INLINE int Clamped(const Taps* taps, int tap) { return min(tap, taps->span.count - 1); }
+
+INLINE Weight WeightOf(const Taps* taps, int most, int four, int tap) {
+  return most == 1 ? 1 : taps->weights[(long)four * taps->outputs + (tap - four)];
+}
 
 INLINE Sum SumAcross(global const uchar* first, const ImageLayout* layout, const Taps* across) {
   Sum sum = 0;
-  FOR_EACH_TAP(
-      *across, COLUMN_TAPS,
-      sum = Accumulate(weight, LoadTap(first + tap * layout->column_stride, layout->channel_stride),
-                       sum))
+  FOR_EACH_TAP (across, COLUMN_TAPS) {
+    const Sum value =
+        LoadTap(first + Clamped(across, tap) * layout->column_stride, layout->channel_stride);
+    sum = Accumulate(WeightOf(across, COLUMN_TAPS, four, tap), value, sum);
+  }
   return sum;
 }
 
@@ -97,9 +99,11 @@ KERNEL(resize) {
         global const uchar* const first =
             column + (down.span.first * layout.row_stride + channel * layout.channel_stride);
         Sum sum = 0;
-        FOR_EACH_TAP(down, ROW_TAPS,
-                     sum = Accumulate(
-                         weight, SumAcross(first + tap * layout.row_stride, &layout, &across), sum))
+        FOR_EACH_TAP (&down, ROW_TAPS) {
+          const Sum value =
+              SumAcross(first + Clamped(&down, tap) * layout.row_stride, &layout, &across);
+          sum = Accumulate(WeightOf(&down, ROW_TAPS, four, tap), value, sum);
+        }
         pixel = Total(sum);
       }
       Put(&tile, row, channel, pixel);

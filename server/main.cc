@@ -9,6 +9,7 @@
 #include "server/metrics/http_server.h"
 #include "server/ops/operators.h"
 #include "server/rpc/server.h"
+#include "server/tune/tuner.h"
 
 namespace pixmill {
 namespace {
@@ -52,6 +53,21 @@ Status Serve(const Flags& flags, const std::vector<DeviceInfo>& devices, const T
   return OkStatus();
 }
 
+Status TuneAndSave(const Flags& flags, const std::vector<DeviceInfo>& devices, TuningTable& table) {
+  if (flags.tuning_file.empty()) {
+    return absl::InvalidArgumentError("--tune needs --tuning-file or --cache-dir to save to");
+  }
+  DeviceOptions options = OptionsFrom(flags).device;
+  options.programs.folder.clear();  // Most of these variants will never run again.
+  for (const DeviceInfo& info : devices) {
+    ASSIGN_OR_RETURN(const std::unique_ptr<Device> device, Device::Open(info, table, options));
+    ASSIGN_OR_RETURN(const Tuning best, Tune(*device, table, AllOperators(), AllProbes()));
+    RETURN_IF_ERROR(table.Save(info.name, best));
+    spdlog::info("saved the values for {} in {}", info.name, flags.tuning_file.string());
+  }
+  return OkStatus();
+}
+
 Status Main(const Flags& flags) {
   // Blocked before any thread starts, so that only sigwait() receives them.
   sigset_t stop_signals;
@@ -72,7 +88,8 @@ Status Main(const Flags& flags) {
     spdlog::warn("no GPU found, so kernels run on the CPU; --device gpu says what a GPU needs");
   }
   ASSIGN_OR_RETURN(TuningTable tuning, TuningTable::Load(flags.tuning_file));
-  return Serve(flags, devices, tuning, stop_signals);
+  return flags.tune ? TuneAndSave(flags, devices, tuning)
+                    : Serve(flags, devices, tuning, stop_signals);
 }
 
 }  // namespace

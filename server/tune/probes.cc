@@ -1,0 +1,91 @@
+#include "server/tune/probes.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace pixmill {
+namespace {
+
+constexpr int kResized = 224;
+
+double Transposed(const ReadInput& read, const Shape& /*shape*/, const Shape& at) {
+  return read(0, {at[0], at[2], at[1], at[3]});
+}
+
+double Planar(const ReadInput& read, const Shape& /*shape*/, const Shape& at) {
+  return read(0, {at[0], at[2], at[3], at[1]});
+}
+
+double Difference(const ReadInput& read, const Shape& /*shape*/, const Shape& at) {
+  return read(0, at) - read(1, at);
+}
+
+double SaturatedDifference(const ReadInput& read, const Shape& shape, const Shape& at) {
+  return std::max(Difference(read, shape, at), 0.0);
+}
+
+auto JoinedAlong(int axis) {
+  return [axis](const ReadInput& read, const Shape& shape, Shape at) {
+    const int input = static_cast<int>(at[axis] / shape[axis]);
+    at[axis] %= shape[axis];
+    return read(input, at);
+  };
+}
+
+// The mean of the pixels around (x, y), weighted by a tent of these radii.
+double Tent(const ReadInput& read, const Shape& at, double x, double y, double x_radius,
+            double y_radius) {
+  double sum = 0;
+  for (auto j = static_cast<int64_t>(std::ceil(y - y_radius)); j < y + y_radius; ++j) {
+    for (auto i = static_cast<int64_t>(std::ceil(x - x_radius)); i < x + x_radius; ++i) {
+      sum += (1 - std::abs(i - x) / x_radius) * (1 - std::abs(j - y) / y_radius) *
+             read(0, {at[0], j, i, at[3]});
+    }
+  }
+  return sum;
+}
+
+double Turned(const ReadInput& read, const Shape& /*shape*/, const Shape& at) {
+  return Tent(read, at, 0.966 * at[2] - 0.259 * at[1] + 172.5, 0.259 * at[2] + 0.966 * at[1] - 230,
+              1, 1);
+}
+
+double Shrunk(const ReadInput& read, const Shape& shape, const Shape& at) {
+  const double x_step = static_cast<double>(shape[2]) / kResized;
+  const double y_step = static_cast<double>(shape[1]) / kResized;
+  const auto tent = [&](const ReadInput& values) {
+    return Tent(values, at, (at[2] + 0.5) * x_step - 0.5, (at[1] + 0.5) * y_step - 0.5,
+                std::max(x_step, 1.0), std::max(y_step, 1.0));
+  };
+  return tent(read) / tent([&](int /*input*/, const Shape& index) {
+           return index[1] >= 0 && index[1] < shape[1] && index[2] >= 0 && index[2] < shape[2];
+         });
+}
+
+}  // namespace
+
+std::vector<Probe> AllProbes() {
+  constexpr DataType kBytes = DataType::kUint8;
+  constexpr DataType kFloats = DataType::kFloat32;
+  const std::string subtract = R"(steps { inputs: ["a", "b"] subtract {} })";
+  const std::string transpose = "steps { transpose {} }";
+  const std::string resize = StrCat("steps { resize { filter: LINEAR_ANTIALIAS width: ", kResized,
+                                    " height: ", kResized, " } }");
+  return {
+      {"elementwise.", subtract, kFloats, 2, Difference},
+      {"elementwise.", subtract, kBytes, 2, SaturatedDifference},
+      {"transpose_words.", transpose, kFloats, 1, Transposed},
+      {"transpose_bytes.", transpose, kBytes, 1, Transposed},
+      {"records.", "steps { transpose { perm: [0, 3, 1, 2] } }", kBytes, 1, Planar},
+      {"records.", R"(steps { inputs: ["a", "b"] concat { axis: 3 } })", kBytes, 2, JoinedAlong(3)},
+      {"concat.", R"(steps { inputs: ["a", "b"] concat { axis: 2 } })", kBytes, 2, JoinedAlong(2)},
+      {"warp.",
+       "steps { warp { inverse: true matrix: [0.966, -0.259, 172.5, 0.259, 0.966, -230] } }",
+       kBytes, 1, Turned, 0.6},
+      // Each of the two passes rounds.
+      {"resize_across.", resize, kBytes, 1, Shrunk, 1.1},
+      {"resize.", resize, kBytes, 1, Shrunk, 1.1},
+  };
+}
+
+}  // namespace pixmill

@@ -1,0 +1,30 @@
+// The workloads by which --tune judges kernel variants.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "server/plan/plan.h"
+
+namespace pixmill {
+
+// The value at an index of one of a probe's inputs, or 0 outside it.
+using ReadInput = std::function<double(int input, const Shape& index)>;
+
+struct Probe {
+  // It judges the knobs whose names start with this.
+  std::string knobs;
+  // A RunRequest in text format, over inputs "a" and "b".
+  std::string request;
+  DataType dtype = DataType::kUint8;
+  int inputs = 1;
+  // The right value at an output index, given the inputs' shape, and how far off a result may be.
+  std::function<double(const ReadInput&, const Shape& shape, const Shape& index)> expected;
+  double tolerance = 0;
+};
+
+// Each takes [N,H,W,3] UINT8 or [N,H,W,1] FLOAT32 inputs of any size.
+std::vector<Probe> AllProbes();
+
+}  // namespace pixmill
