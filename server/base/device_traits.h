@@ -14,6 +14,8 @@ using Tuning = std::map<std::string, int, std::less<>>;
 struct DeviceTraits {
   bool gpu = false;
   int compute_units = 1;
+  // The major part of NVIDIA's compute capability, which says what PTX it has; otherwise 0.
+  int nvidia_generation = 0;
   int64_t local_bytes = 32 << 10;
   // The most work-groups in one launch; a larger grid runs in pieces.
   int64_t max_groups = 1 << 22;

@@ -21,6 +21,12 @@ DeviceMemory::Caps CapsFor(const DeviceInfo& info, const Limits& limits) {
   return {total, held, std::min(info.largest_buffer_bytes, total)};
 }
 
+int NvidiaGeneration(const cl::Device& device) {
+  cl_uint major = 0;
+  const cl_int error = device.getInfo(CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV, &major);
+  return error == CL_SUCCESS ? static_cast<int>(major) : 0;
+}
+
 }  // namespace
 
 void PrepareDrivers() {
@@ -35,6 +41,7 @@ StatusOr<std::unique_ptr<Device>> Device::Open(const DeviceInfo& info, const Tun
   device->traits_ = {
       .gpu = info.gpu,
       .compute_units = static_cast<int>(info.handle.getInfo<CL_DEVICE_MAX_COMPUTE_UNITS>()),
+      .nvidia_generation = NvidiaGeneration(info.handle),
       .local_bytes = static_cast<int64_t>(info.handle.getInfo<CL_DEVICE_LOCAL_MEM_SIZE>()),
       .tuning = tuning.Lookup(info.gpu, info.vendor, info.name),
   };
