@@ -18,6 +18,7 @@ typedef struct {
   int block_shift;  // A block has 1 << block_shift chunks.
   int channels;     // Of one group.
   int steps;
+  int unused;  // Instead of padding: PlanBuilder::Derive() compares bytes.
 } ConvDepth;
 
 // Which input pixels an output pixel reads.
@@ -62,7 +63,7 @@ typedef struct {
   Divisor chunks;
   Divisor panels;
   ConvDepth depth;
-  int columns;
+  long columns;
 } ConvWeightsParams;
 
 #ifdef __OPENCL_VERSION__

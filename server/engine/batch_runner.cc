@@ -174,6 +174,12 @@ Status AllocateHeld(Plan& plan, Device& device) {
     if (buffer.place != Buffer::Place::kHeld || buffer.held != nullptr) continue;
     ASSIGN_OR_RETURN(buffer.held, device.memory().Allocate(PaddedSize(buffer.bytes)));
   }
+  // With no room to keep one, it stays in the workspace.
+  for (const Derivation& derivation : plan.derivations) {
+    Buffer& buffer = plan.buffers[derivation.result];
+    buffer.held = device.memory().Allocate(PaddedSize(buffer.bytes)).value_or(nullptr);
+    if (buffer.held != nullptr) buffer.place = Buffer::Place::kHeld;
+  }
   return OkStatus();
 }
 

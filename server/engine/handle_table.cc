@@ -2,6 +2,8 @@
 
 #include <random>
 
+#include "server/plan/derived.h"
+
 namespace pixmill {
 
 std::string HandleTable::Add(const TensorDesc& desc, std::shared_ptr<DeviceBlock> block) {
@@ -12,6 +14,7 @@ std::string HandleTable::Add(const TensorDesc& desc, std::shared_ptr<DeviceBlock
   Tensor& tensor = tensors_[handle];
   tensor.desc = desc;
   tensor.held = std::move(block);
+  tensor.derived = std::make_shared<DerivedTensors>();
   return handle;
 }
 

@@ -53,14 +53,13 @@ View ConvProduct::PackWeights(PlanBuilder& builder, const View& weights, const c
                                  {"MMA", multiplier_ != Multiplier::kFloat32},
                                  {"ROUND", multiplier_ == Multiplier::kTf32}});
   const ConvWeightsParams params{PlanesOf(weights), DivisorOf(chunks), DivisorOf(panels_), depth_,
-                                 static_cast<int>(columns_)};
+                                 columns_};
+  static_assert(std::has_unique_object_representations_v<ConvWeightsParams>);
   const DataType dtype =
       multiplier_ == Multiplier::kFloat16 ? DataType::kFloat16 : DataType::kFloat32;
-  View packed = builder.NewTensor(dtype, {groups_, panels_, chunks, kPanel, chunk_channels()});
-  builder.AddLaunch(Kernel(kernel, kGroup, options),
-                    MakeRow(ElementCount({kernel_groups, panels_, chunks}),
-                            {Write(packed), Read(weights)}, params));
-  return packed;
+  return builder.Derive(weights, {dtype, {groups_, panels_, chunks, kPanel, chunk_channels()}},
+                        Kernel(kernel, kGroup, options),
+                        MakeRow(ElementCount({kernel_groups, panels_, chunks}), {}, params));
 }
 
 ConvProduct::Tiling ConvProduct::TilingFor(const DeviceTraits& traits, int64_t rows) const {

@@ -1,5 +1,8 @@
 #include "server/plan/builder.h"
 
+#include "server/base/status.h"
+#include "server/plan/derived.h"
+
 namespace pixmill {
 
 bool View::IsDense() const {
@@ -40,7 +43,8 @@ View PlanBuilder::NewTensor(DataType dtype, const Shape& shape) {
 View PlanBuilder::Import(const Tensor& tensor) {
   View view = DenseView({.from_host = tensor.host.has_value(),
                          .host = tensor.host.value_or(HostBytes()),
-                         .held = tensor.held},
+                         .held = tensor.held,
+                         .derived = tensor.held != nullptr ? tensor.derived : nullptr},
                         tensor.desc.dtype, tensor.desc.shape);
   BufferOf(view).step = -1;
   if (!tensor.strides.empty() && tensor.host) {
@@ -59,6 +63,19 @@ void PlanBuilder::AddLaunch(KernelSpec kernel, Row row) {
   std::vector<Row> rows;
   rows.push_back(std::move(row));
   AddLaunch(std::move(kernel), std::move(rows));
+}
+
+View PlanBuilder::Derive(const View& source, const TensorDesc& result, KernelSpec kernel, Row row) {
+  const std::shared_ptr<DerivedTensors> derived = BufferOf(source).derived;
+  std::string key = StrCat(kernel.Key(), ToString(result), source.offset, "/", row.params);
+  const std::shared_ptr<DeviceBlock> known = derived != nullptr ? derived->Find(key) : nullptr;
+  View view = DenseView({.held = known}, result.dtype, result.shape);
+  if (known != nullptr || row.groups == 0) return view;
+  if (derived != nullptr)
+    plan_.derivations.push_back({*source.buffer, *view.buffer, std::move(key)});
+  row.operands = {Write(view), Read(source)};
+  AddLaunch(std::move(kernel), std::move(row));
+  return view;
 }
 
 View PlanBuilder::AddStageBefore(const View& input, const TensorDesc& output,

@@ -84,6 +84,11 @@ class PlanBuilder {
   void AddLaunch(KernelSpec kernel, std::vector<Row> rows);
   void AddLaunch(KernelSpec kernel, Row row);
 
+  // A dense tensor that one launch makes from `source` alone; it becomes the row's operand 0, and
+  // `source` its operand 1. If `source` is held by handle, the result is kept with it, and later
+  // requests skip the launch. The row's parameters must have no padding.
+  View Derive(const View& source, const TensorDesc& result, KernelSpec kernel, Row row);
+
   // Runs before the launches, on bytes that are on the host already, and gives a dense tensor.
   View AddStageBefore(const View& input, const TensorDesc& output, HostStage::Function run);
   // Runs after the launches, on a whole buffer, and gives bytes of a length not known yet.

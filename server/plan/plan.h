@@ -14,6 +14,7 @@
 
 namespace pixmill {
 
+class DerivedTensors;
 class DeviceBlock;
 
 // A tensor with its bytes: on the host, held on a device, or both.
@@ -23,6 +24,8 @@ struct Tensor {
   Shape strides;
   std::optional<HostBytes> host;
   std::shared_ptr<DeviceBlock> held;
+  // Only a handle's tensor has these.
+  std::shared_ptr<DerivedTensors> derived;
 };
 
 using BufferId = int;
@@ -45,6 +48,7 @@ struct Buffer {
   bool wanted_held = false;
   HostBytes host;
   std::shared_ptr<DeviceBlock> held;
+  std::shared_ptr<DerivedTensors> derived;
 
   // Decided by PlaceBuffers().
   Place place = Place::kHostOnly;
@@ -84,11 +88,19 @@ struct HostStage {
   Function run;
 };
 
+// A buffer that later requests can use again. The engine holds it if there is room.
+struct Derivation {
+  BufferId source = -1;
+  BufferId result = -1;
+  std::string key;
+};
+
 struct Plan {
   std::vector<Buffer> buffers;
   std::vector<HostStage> before;
   std::vector<Launch> launches;
   std::vector<HostStage> after;
+  std::vector<Derivation> derivations;
 
   // Decided by PlaceBuffers().
   int64_t workspace_bytes = 0;

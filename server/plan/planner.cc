@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "server/base/checked.h"
+#include "server/plan/derived.h"
 #include "server/plan/memory.h"
 #include "server/plan/wire_tensor.h"
 
@@ -118,6 +119,9 @@ StatusOr<Plan> Planner::Next(const DeviceTraits& traits) {
 }
 
 Status Planner::Collect(const Plan& plan) {
+  for (const auto& [source, result, key] : plan.derivations) {
+    if (const auto& held = plan.buffers[result].held) plan.buffers[source].derived->Add(key, held);
+  }
   for (Slot& slot : slots_) {
     if (slot.result >= 0) {
       const Buffer& buffer = plan.buffers[std::exchange(slot.result, -1)];
