@@ -7,7 +7,8 @@ readonly USAGE="usage: ./dev.sh COMMAND
   demo [PHOTO]  run a photo or a test card through the core operators, into build/demo.png
   build         build build/bin/pixmilld and build/bin/pixmill
   test          build and run the tests; further arguments go to ctest
-  test-full     run the tests under AddressSanitizer and UBSan, and try the package
+  test-full     run the tests under AddressSanitizer and UBSan, try many more kernel variants
+                and tensors of 2 GB, and try the package
   lint          run clang-format, ruff, shellcheck, mypy and clang-tidy
   conformance   run the contract's checks in ../shared/conformance; arguments go to pytest
   package       make the relocatable build/pixmill-VERSION.tar.gz
@@ -144,6 +145,10 @@ command_test_full() {
   ASAN_OPTIONS=verify_asan_link_order=0:protect_shadow_gap=0 \
     LSAN_OPTIONS="suppressions='$PWD/tests/e2e/leaks.supp':print_suppressions=0" \
     UBSAN_OPTIONS=print_stacktrace=1 run_ctest build-asan
+  configure build -DPIXMILL_TESTS=ON
+  compile build ops_test fusion_test large_test
+  PIXMILL_WIDE_SWEEP=1 run_ctest build -R '^(ops|fusion)_test$' --timeout 7200
+  build/tests/large_test
   command_package
   PIXMILL_BUILD=build run_pytest tests/e2e/test_package.py
 }

@@ -3,14 +3,14 @@ find_package(GTest CONFIG REQUIRED)
 # Tests spend their time in kernels and libraries, so optimising them only slows the build.
 add_compile_options(-O0)
 
-# pixmill_test(NAME SOURCES ... LIBRARIES ...)
+# pixmill_test(NAME SOURCES ... LIBRARIES ... [UNDER COMMAND ...])
 function(pixmill_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;UNDER")
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock_main)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-  add_test(NAME ${name} COMMAND ${name})
+  add_test(NAME ${name} COMMAND ${arg_UNDER} $<TARGET_FILE:${name}>)
 endfunction()
 
 pixmill_test(client_test SOURCES unit/client_test.cc LIBRARIES pixmill_client pixmill_cli)
@@ -20,7 +20,6 @@ find_package(TIFF REQUIRED)
 find_package(ZLIB REQUIRED)
 pixmill_test(codec_test SOURCES unit/codec_test.cc support/sample_images.cc
              LIBRARIES pixmill_codec JPEG::JPEG TIFF::TIFF ZLIB::ZLIB PkgConfig::WebP)
+
 add_subdirectory(e2e)
-
-
 add_subdirectory(ops)

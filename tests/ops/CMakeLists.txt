@@ -5,4 +5,16 @@ target_link_libraries(pixmill_op_tester PUBLIC pixmill_engine pixmill_ops GTest:
 set_source_files_properties(../support/array.cc ../support/reference.cc
                             ../support/reference_image.cc PROPERTIES COMPILE_OPTIONS -O1)
 
-pixmill_test(ops_test LIBRARIES pixmill_op_tester SOURCES transpose_test.cc)
+pixmill_test(ops_test
+             SOURCES arithmetic_test.cc concat_test.cc convert_color_test.cc convert_test.cc
+                     crop_test.cc decode_test.cc filter2d_test.cc launch_test.cc resize_test.cc
+                     transpose_test.cc warp_test.cc ../support/sample_images.cc
+             LIBRARIES pixmill_op_tester JPEG::JPEG TIFF::TIFF ZLIB::ZLIB PkgConfig::WebP)
+
+find_library(RAPIDCHECK rapidcheck REQUIRED)
+pixmill_test(fusion_test SOURCES fusion_test.cc ../support/random_graph.cc
+             LIBRARIES pixmill_op_tester ${RAPIDCHECK})
+
+# `./dev.sh test-full` runs this one.
+pixmill_test(large_test SOURCES large_test.cc LIBRARIES pixmill_op_tester)
+set_tests_properties(large_test PROPERTIES DISABLED ON)

@@ -34,12 +34,18 @@ StatusOr<std::unique_ptr<Device>> OpenFirstDevice(const Limits& limits) {
                        .programs = {.max_programs = 4096, .folder = ProgramFolder()}});
 }
 
-// All are built at once.
 ProgramCache::Result Programs(Device& device, const std::vector<KernelSpec>& specs) {
   const auto built = std::make_shared<std::promise<ProgramCache::Result>>();
   auto result = built->get_future();
   device.programs().Get(specs, [built](auto programs) { built->set_value(std::move(programs)); });
   return result.get();
+}
+
+// The batch that needs a program reports its failure.
+void Warm(Device& device, const std::vector<KernelSpec>& specs) {
+  if (device.info().platform != "Oclgrind") return Programs(device, specs).IgnoreError();
+  // Its compiler crashes when two threads use it.
+  for (const KernelSpec& spec : specs) Programs(device, {spec}).IgnoreError();
 }
 
 // A copy of a plan, with each tensor moved to the middle of a poisoned block of its own.
@@ -66,6 +72,10 @@ class GuardedPlan {
            std::ranges::count(moved_.before, id, &HostStage::output) == 0;
   }
 
+  static bool IsInput(const Buffer& buffer) {
+    return buffer.step < 0 && (buffer.from_host || (buffer.held != nullptr && !buffer.wanted_held));
+  }
+
   Plan* original_;
   Device* device_;
   Plan moved_;
@@ -88,7 +98,7 @@ Status GuardedPlan::Prepare(uint8_t poison) {
     const HostBytes tensor = guard.before.Slice(kBandBytes, buffer.bytes);
     if (buffer.from_host) {
       std::copy_n(buffer.host.data(), buffer.bytes, tensor.data());
-    } else if (buffer.step < 0) {
+    } else if (IsInput(buffer)) {
       RETURN_IF_ERROR(device_->Read(*buffer.held, 0, tensor));
     }
     ASSIGN_OR_RETURN(buffer.held, device_->memory().Allocate(guard.before.size()));
@@ -108,7 +118,7 @@ Status GuardedPlan::Finish() {
     ASSIGN_OR_RETURN(const HostBytes after, HostBytes::OnHeap(guard.before.size()));
     RETURN_IF_ERROR(device_->Read(*moved_.buffers[id].held, 0, after));
     const HostBytes tensor = after.Slice(kBandBytes, buffer.bytes);
-    if (guard.written && buffer.step >= 0) {
+    if (guard.written && !IsInput(buffer)) {
       std::ranges::copy(tensor.span(), guard.before.data() + kBandBytes);
     }
     if (std::memcmp(after.data(), guard.before.data(), after.size()) != 0) {
@@ -205,7 +215,7 @@ void RunPass(const std::vector<Case>& cases, const DeviceTraits& traits, Device&
       for (const Launch& launch : job.plan.launches) kernels.push_back(launch.kernel);
     }
     if (batches.empty()) return;
-    Programs(device, kernels).IgnoreError();  // The batch that needs one reports its failure.
+    Warm(device, kernels);
     for (const auto& [kind, jobs] : batches) {
       const Status status = RunTogether(jobs, pass, device);
       for (Job* job : jobs) job->status.Update(status);

@@ -29,7 +29,7 @@ float Real(const TensorDesc& desc, double stored) {
 double StoreReal(const TensorDesc& desc, double real) {
   if (!desc.quantization) return Stored(desc.dtype, real);
   const float steps = std::nearbyint(static_cast<float>(real) / desc.quantization->scale);
-  return Stored(desc.dtype, static_cast<double>(steps) + desc.quantization->zero_point);
+  return Stored(desc.dtype, Stored(kI32, steps) + desc.quantization->zero_point);
 }
 
 double Converted(const TensorDesc& from, const TensorDesc& to, double stored) {

@@ -1,0 +1,174 @@
+#include "tests/support/op_tester.h"
+
+namespace pixmill::test {
+namespace {
+
+constexpr const char* kOperations[] = {"subtract", "add", "multiply", "abs_diff"};
+
+std::vector<double> EdgesOf(DataType dtype) {
+  if (IsFloat(dtype)) return {0, 0.5, -1.5, 2.5, 255.5, -65504, 3e9, kInfinity, -kInfinity, kNan};
+  const auto lowest = static_cast<double>(LowestOf(dtype));
+  const auto highest = static_cast<double>(HighestOf(dtype));
+  return {lowest, lowest + 1, -1, 0, 1, 2, 3, highest - 1, highest};
+}
+
+class ArithmeticTest : public OpTest {
+ protected:
+  // Random values, after every pairing of the two types' edge values.
+  std::vector<Array> Operands(DataType a, DataType b) {
+    std::vector<Array> operands = {Random({a, {1031}}), Random({b, {1031}})};
+    size_t i = 0;
+    for (const double x : EdgesOf(a)) {
+      for (const double y : EdgesOf(b)) {
+        operands[0].values[i] = Stored(a, x);
+        operands[1].values[i++] = Stored(b, y);
+      }
+    }
+    return operands;
+  }
+};
+
+TEST_F(ArithmeticTest, SaturatesOrWrapsInEveryType) {
+  for (const DataType dtype : {kU8, kI8, kU16, kI16, kI32, kF16, kF32}) {
+    Add({"subtract {}"}, Operands(dtype, dtype));
+  }
+  for (const char* operation : kOperations) {
+    for (const DataType dtype : Types({kU8})) {
+      Add({StrCat(operation, " {}")}, Operands(dtype, dtype));
+    }
+    for (const DataType dtype : Types({})) {
+      if (IsFloat(dtype)) continue;
+      Add({StrCat(operation, " { overflow: WRAP }")}, Operands(dtype, dtype));
+    }
+  }
+  Add({"subtract { overflow: WRAP }"}, Operands(kU8, kU8));
+  Add({"multiply { overflow: WRAP }"}, Operands(kI32, kI32));
+  Add({"multiply {}"}, Operands(kU16, kU16));
+  Add({"abs_diff {}"}, Operands(kI32, kI32));
+  Check();
+}
+
+TEST_F(ArithmeticTest, MixesTypes) {
+  Add({"subtract { dtype: INT16 }"}, Operands(kU8, kU8));
+  Add({"multiply { dtype: UINT8 }"}, Operands(kU8, kF32));
+  Add({"add { dtype: INT32 }"}, Operands(kF16, kI32));
+  Add({"multiply { dtype: FLOAT32 }"}, Operands(kI32, kU16));
+  for (const DataType a : Types({})) {
+    for (const DataType result : Types({})) {
+      Add({StrCat("subtract { dtype: ", NameOf(result), " }")}, Operands(a, kI16));
+      Add({StrCat("multiply { dtype: ", NameOf(result), " }")}, Operands(kI8, a));
+    }
+  }
+  Check();
+}
+
+TEST_F(ArithmeticTest, CoversEveryLengthAroundAChunkAndAGroup) {
+  for (const DataType dtype : Types({kU8, kF32})) {
+    for (const int64_t length : {65, 79, 80, 81, 2047, 2048, 2049, 8191, 8192, 8193, 70001}) {
+      Add({"subtract {}"}, {Random({dtype, {length}}), Random({dtype, {length}})});
+    }
+  }
+  EXPECT_GE(Check().largest_batch, 11);
+}
+
+TEST_F(ArithmeticTest, Broadcasts) {
+  const std::vector<std::pair<Shape, Shape>> shapes = {
+      {{7, 131}, {131}},
+      {{70, 33}, {70, 1}},
+      {{70, 1}, {1, 67}},
+      {{2, 9, 11, 3}, {9, 11, 3}},
+      {{9, 11, 3}, {9, 11, 1}},
+      {{3, 1, 5}, {4, 1}},
+      {{0, 70}, {70}},
+      {{1, 5}, {0, 1}},
+      {{2, 1, 2, 1, 2, 1, 2, 5}, {3, 1, 3, 1, 3, 1, 1}}};
+  for (const DataType dtype : Types({kU8, kF32})) {
+    for (const auto& [a, b] : shapes) {
+      Add({"subtract {}"}, {Random({dtype, a}), Random({dtype, b})});
+      Add({"subtract {}"}, {Random({dtype, b}), Random({dtype, a})});
+    }
+  }
+  Check();
+}
+
+// A few values that come with the request travel as a pointwise step.
+TEST_F(ArithmeticTest, TakesScalarsAndChannelValuesOnEitherSide) {
+  for (const char* operation : kOperations) {
+    for (const DataType dtype : Types({kU8, kF32})) {
+      const Array image = Random({dtype, {19, 23, 3}});
+      const std::string step = StrCat(operation, " {}");
+      for (const Shape& shape : {Shape{}, {3}, {23, 1}, {19, 1, 1}}) {
+        Add({step}, {image, Random({dtype, shape})});
+        Add({step}, {Random({dtype, shape}), image});
+      }
+      Add({step}, {Random({dtype, {}}), Random({dtype, {}})});
+      Add({StrCat(operation, " { dtype: UINT8 }")}, {image, ArrayOf({kF32, {3}}, {0.5, kNan, -2})});
+    }
+  }
+  Add({"subtract {}"}, {Random({kI32, {100}}), ArrayOf({kI32, {}}, {16777217})});
+  Add({"multiply {}"}, {Random({kU16, {100}}), ArrayOf({kU16, {}}, {3})});
+  Check();
+}
+
+TEST_F(ArithmeticTest, ReadsUnalignedAndMirroredRows) {
+  for (const DataType dtype : Types({kU8, kF32})) {
+    const Array wide = Random({dtype, {9, 160}});
+    const Array narrow = Random({dtype, {7, 139}});
+    for (const int64_t shift : {1, 2, 3, 7, 16}) {
+      Add({"subtract {}"}, {WithGaps(narrow, 0, shift), Random({dtype, {7, 139}})});
+      Add({StrCat("inputs: 'a' name: 'part' crop { x: ", shift, " y: 1 width: 139 height: 7 }"),
+           "inputs: ['b', 'part'] subtract {}"},
+          {wide, narrow});
+    }
+    for (const char* flip : {"flip { horizontal: true }", "flip { vertical: true }"}) {
+      Add({StrCat("name: 'flipped' ", flip), "inputs: ['flipped', 'a'] subtract {}"}, {wide});
+      Add({"subtract {}", flip, "crop { x: 3 y: 2 width: 130 height: 4 }", "transpose {}"},
+          {narrow, Random({dtype, {139}})});
+    }
+  }
+  Check();
+}
+
+TEST_F(ArithmeticTest, WorksOnTheRealValuesOfQuantizedInputs) {
+  const Array a = Random({kU8, {3001}, Quantization{0.25F, 128}});
+  const Array b = Random({kU8, {3001}, Quantization{0.037F, 3}});
+  const char* quantized = "subtract { quantization { scale: 0.5 zero_point: 101 } }";
+  Add({quantized}, {a, b});
+  Add({quantized}, {a, Random({kU8, {3001}})});
+  Add({quantized}, {a, Random({kU8, {1}, Quantization{0.25F, 3}})});
+  Add({quantized}, {Random({kU8, {3001}}), Random({kU8, {3001}})});
+  Add({"multiply { dtype: FLOAT32 }"}, {Random({kI8, {3001}, Quantization{0.1F, -5}}), b});
+  Check();
+}
+
+TEST(ArithmeticRefusalTest, NamesTheField) {
+  const TensorDesc bytes{kU8, {4, 5}};
+  const TensorDesc floats{kF32, {4, 5}};
+  const TensorDesc quantized{kU8, {4, 5}, Quantization{2, 0}};
+  for (const char* operation : kOperations) {
+    const auto with = [&](const char* fields) { return StrCat(operation, " { ", fields, " }"); };
+    ExpectRefused({
+        {{with("")}, {bytes}, "inputs"},
+        {{with("")}, {bytes, bytes, bytes}, "inputs"},
+        {{with("")}, {bytes, {kU8, {4}}}, "broadcast"},
+        {{with("")}, {bytes, {kU8, {0, 5}}}, "broadcast"},
+        {{with("")}, {bytes, floats}, "dtype"},
+        {{with("dtype: FLOAT64")}, {floats, floats}, "dtype"},
+        {{with("dtype: 99")}, {floats, floats}, "dtype"},
+        {{with("dtype: FLOAT32")}, {floats, {kF64, {1}}}, "FLOAT64"},
+        {{with("overflow: 7")}, {bytes, bytes}, "overflow"},
+        {{with("overflow: WRAP")}, {floats, floats}, "overflow"},
+        {{with("overflow: WRAP quantization { scale: 1 }")}, {quantized, bytes}, "overflow"},
+        {{with("")}, {bytes, quantized}, "quantization"},
+        {{with("quantization { scale: 1 }")}, {floats, floats}, "quantization"},
+        {{with("")},
+         {{kU8, {100000, 1}}, {kU8, {100000}}},
+         "max-tensor-bytes",
+         0,
+         Reason::kOverLimit},
+    });
+  }
+}
+
+}  // namespace
+}  // namespace pixmill::test

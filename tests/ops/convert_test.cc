@@ -1,0 +1,118 @@
+// Convert and Normalize.
+#include "tests/support/op_tester.h"
+
+namespace pixmill::test {
+namespace {
+
+using ConvertTest = OpTest;
+
+std::string Convert(DataType dtype, const char* more = "") {
+  return StrCat("convert { dtype: ", NameOf(dtype), " ", more, " }");
+}
+
+constexpr const char* kImageNet =
+    "normalize { scale: 0.00392156862 mean: [0.485, 0.456, 0.406] stddev: [0.229, 0.224, 0.225] }";
+
+TEST_F(ConvertTest, RoundsHalfToEvenAndSaturates) {
+  const std::vector<double> edges = {
+      0.5,        1.5,         2.5,    -0.5,      -1.5,      0.49999997, 127.5,    -128.5,
+      254.5,      255.5,       2049,   2051,      32767.5,   -32768.5,   65519,    65520,
+      65535,      3e-8,        6.1e-5, 1e-40,     1e30,      -1e30,      16777217, 2147483520,
+      2147483648, -2147483649, kNan,   kInfinity, -kInfinity};
+  std::vector<std::pair<DataType, DataType>> pairs = {{kF32, kU8}, {kF32, kI32}, {kF32, kF16},
+                                                      {kF16, kI8}, {kI32, kI16}, {kU8, kF32},
+                                                      {kI8, kU16}, {kI32, kI32}, {kU16, kF16}};
+  for (const DataType from : Types({})) {
+    for (const DataType to : Types({})) pairs.emplace_back(from, to);
+  }
+  for (const auto& [from, to] : pairs) {
+    Array input = Random({from, {4099}});
+    for (size_t i = 0; i < edges.size(); ++i) input.values[i] = Stored(from, edges[i]);
+    Add({Convert(to)}, {input});
+    Add({Convert(to)}, {Random({from, {}})});
+    Add({Convert(to)}, {Zeros({from, {3, 0}})});
+  }
+  Check();
+}
+
+TEST_F(ConvertTest, Quantizes) {
+  const Array quantized = Random({kU8, {1000}, Quantization{0.25F, 128}});
+  // An odd zero point shows whether it is added before the rounding or after.
+  for (const char* to : {"quantization { scale: 0.5 zero_point: 101 }",
+                         "quantization { scale: 0.3 zero_point: 0 }"}) {
+    Add({Convert(kU8, to)}, {quantized});
+    Add({Convert(kU8, to)}, {Random({kF32, {5000}})});
+    Add({Convert(kU8, to)}, {ArrayOf({kF32, {6}}, {0.25, 0.75, 0.45, 1e30, kInfinity, kNan})});
+    Add({Convert(kU8, to), Convert(kF32)}, {Random({kU8, {1000}})});
+  }
+  Add({Convert(kF32)}, {quantized});
+  Add({Convert(kU8)}, {quantized});
+  Check();
+}
+
+TEST_F(ConvertTest, RoundsAfterEachStepOfAChain) {
+  const Array floats = Random({kF32, {3000}}, -300, 300);
+  Add({Convert(kU8), Convert(kF32)}, {floats});
+  Add({Convert(kF16), Convert(kI8), Convert(kF32)}, {floats});
+  Add({Convert(kI32), Convert(kF32)}, {ArrayOf({kF32, {4}}, {3e9, -3e9, 2.5, kNan})});
+  Add({Convert(kF32), Convert(kI32)}, {Random({kI32, {300}})});
+  Check();
+}
+
+TEST_F(ConvertTest, NormalizesByTheLastAxis) {
+  for (const DataType dtype : Types({kU8, kF32})) {
+    for (const int64_t channels : {1, 2, 3, 4, 5, 19}) {
+      std::string step = "normalize { scale: 0.5";
+      for (int64_t c = 0; c < channels; ++c)
+        absl::StrAppend(&step, " mean: ", 3 * c, " stddev: ", c - 0.5);
+      for (const int64_t pixels : {1, 683, 2049}) {
+        Add({step + " }"}, {Random({dtype, {pixels, channels}})});
+      }
+    }
+  }
+  const Array image = Random({kU8, {33, 47, 3}});
+  Add({"normalize {}"}, {image});
+  Add({"normalize { scale: 0 mean: 2 }"}, {image});
+  Add({"normalize { mean: 127.5 stddev: [1, 2, 3] dtype: FLOAT16 }"}, {image});
+  Add({"normalize { stddev: 4 }"}, {Random({kU8, {}})});
+  Add({kImageNet}, {Random({kU8, {33, 47, 3}, Quantization{0.5F, 100}})});
+  Add({kImageNet}, {Zeros({kU8, {0, 3}})});
+  Check();
+}
+
+TEST_F(ConvertTest, KeepsEachChannelsValuesThroughIndexChanges) {
+  const Array image = Random({kU8, {33, 67, 3}});
+  Add({kImageNet}, {WithGaps(image, 0, 1)});
+  Add({"flip { horizontal: true }", kImageNet}, {image});
+  Add({kImageNet, "transpose {}"}, {image});
+  Add({kImageNet, "transpose { perm: [2, 0, 1] }"}, {image});
+  Add({kImageNet, "transpose { perm: [2, 0, 1] }", "flip { vertical: true }",
+       "crop { y: 1 width: 30 height: 2 }"},
+      {image});
+  Add({kImageNet, "reshape { shape: [3, -1] }"}, {image});
+  Check();
+}
+
+TEST(ConvertRefusalTest, NamesTheField) {
+  const TensorDesc image{kU8, {4, 5, 3}};
+  ExpectRefused({
+      {{"convert {}"}, {image}, "dtype"},
+      {{"convert { dtype: 99 }"}, {image}, "dtype"},
+      {{Convert(kF64)}, {image}, "dtype"},
+      {{Convert(kF32)}, {{kF64, {4}}}, "FLOAT64"},
+      {{Convert(kI16, "quantization { scale: 1 }")}, {image}, "quantization"},
+      {{Convert(kU8, "quantization { scale: -1 }")}, {image}, "quantization.scale"},
+      {{Convert(kU8, "quantization { scale: nan }")}, {image}, "quantization.scale"},
+      {{Convert(kI8, "quantization { scale: 1 zero_point: 128 }")}, {image}, "zero_point"},
+      {{"normalize { mean: [1, 2] }"}, {image}, "mean"},
+      {{"normalize { mean: nan }"}, {image}, "mean"},
+      {{"normalize { stddev: [1, 2, 3, 4] }"}, {image}, "stddev"},
+      {{"normalize { stddev: [1, 0, 3] }"}, {image}, "stddev"},
+      {{"normalize { scale: inf }"}, {image}, "scale"},
+      {{Convert(kF32), "normalize { dtype: UINT8 }"}, {image}, "dtype", 1},
+      {{"normalize {}"}, {{kF64, {4}}}, "FLOAT64"},
+  });
+}
+
+}  // namespace
+}  // namespace pixmill::test

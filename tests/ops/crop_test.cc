@@ -1,0 +1,119 @@
+// Crop, Flip and Reshape.
+#include "tests/support/op_tester.h"
+
+namespace pixmill::test {
+namespace {
+
+using CropTest = OpTest;
+
+std::string Crop(int64_t x, int64_t y, int64_t width, int64_t height, const char* more = "") {
+  return StrCat("crop { x: ", x, " y: ", y, " width: ", width, " height: ", height, " ", more,
+                " }");
+}
+
+TEST_F(CropTest, CutsAndMirrorsEveryFormat) {
+  for (const DataType dtype : {kU8, kI8, kU16, kI16, kI32, kF16, kF32, kF64}) {
+    for (const int64_t channels : {1, 2, 3, 4, 5, 19}) {
+      const Array image = Random({dtype, {6, 70, channels}});
+      Add({Crop(1, 2, 67, 3)}, {image});
+      Add({Crop(69, 0, 1, 6)}, {image});
+      Add({Crop(0, 1, 70, 4)}, {image});
+      Add({"flip { horizontal: true }"}, {image});
+      Add({"flip { vertical: true }"}, {WithGaps(image, 0, 1)});
+      Add({Crop(3, 1, 9, 5), "flip { horizontal: true vertical: true }"}, {image});
+    }
+  }
+  Check();
+}
+
+TEST_F(CropTest, MirrorsRowsAroundTileEdges) {
+  for (const int64_t width : {1, 15, 16, 17, 341, 1364, 5120, 5121, 33001}) {
+    Add({"flip { horizontal: true }"}, {Random({kU8, {2, width, 3}})});
+    Add({"flip { horizontal: true }"}, {WithGaps(Random({kU8, {2, width}}), 0, 1)});
+    Add({"flip { vertical: true }"}, {Random({kU8, {width, 3}})});
+  }
+  Add({"flip {}"}, {Random({kU8, {4, 5}, Quantization{2, 1}})});
+  Add({"flip { horizontal: true vertical: true }"}, {Random({kU8, {3, 20, 21, 3}})});
+  Add({"flip { horizontal: true }", Crop(1, 1, 2, 2)}, {Zeros({kU8, {0, 4, 5, 3}})});
+  Check();
+}
+
+TEST_F(CropTest, FillsWhatLiesOutside) {
+  for (const PixelFormat& format : Formats({{kU8, 3}, {kI32, 2}, {kF16, 5}})) {
+    const Array image = Random({format.dtype, {2, 20, 30, format.channels}});
+    Add({Crop(-3, -2, 65, 33, "fill: 7.5")}, {image});
+    Add({Crop(25, 18, 9, 4, "fill: -1e9")}, {image});
+    Add({Crop(-50, 3, 9, 4, "fill: 1")}, {image});
+    Add({Crop(INT32_MAX, INT32_MIN, 3, 3, "fill: nan")}, {image});
+    Add({"flip { horizontal: true }", Crop(-1, 0, 32, 20, "fill: 3")}, {image});
+  }
+  Add({Crop(-1, -1, 9, 9, "fill: [1, 2, 3]")}, {Random({kU8, {5, 5, 3}, Quantization{2, 9}})});
+  Add({Crop(-1, -1, 9, 9, "fill: 0.1")}, {Random({kF64, {5, 5}})});
+  Check();
+}
+
+TEST_F(CropTest, CentresAndTakesItsWindowAsAnInput) {
+  const Array image = Random({kU8, {10, 20, 3}});
+  Add({"flip {}", Crop(0, 0, 15, 7, "center: true")}, {image});
+  Add({"crop {}"}, {image, ArrayOf({kI32, {4}}, {4, 1, 9, 8})});
+  Add({Crop(0, 0, 23, 15, "center: true fill: 0")}, {image});
+  Add({"crop { fill: 4 }"}, {image, ArrayOf({kI32, {4}}, {-4, 1, 9, 18})});
+  // Halves go to the even side: 2.5 and 1.5, then -1.5 and -2.5.
+  const std::vector<Placement> expected = {{1, 20, 10, 1, 1, -2, -2},
+                                           {0, 20, 10, 1, 1, -4, -1},
+                                           {0, 20, 10, 1, 1, 2, 2},
+                                           {0, 20, 10, 1, 1, 4, -1}};
+  const auto fields = [](const Placement& p) {
+    return std::tuple(p.step, p.input_width, p.input_height, p.scale_x, p.scale_y, p.offset_x,
+                      p.offset_y);
+  };
+  const Report report = Check();
+  for (size_t i = 0; i < expected.size(); ++i) {
+    ASSERT_EQ(report.outcomes[i].placements.size(), 1U);
+    EXPECT_EQ(fields(report.outcomes[i].placements[0]), fields(expected[i]));
+  }
+}
+
+TEST_F(CropTest, ReshapesWithoutALaunchUnlessTheOrderChanges) {
+  const Array image = Random({kU8, {6, 10, 3}, Quantization{2, 1}});
+  Add({"reshape { shape: [3, -1, 1, 4] }"}, {image});
+  Add({"reshape {}"}, {Random({kF64, {1, 1}})});
+  Add({"reshape { shape: [5, 0] }"}, {Zeros({kF32, {0, 3}})});
+  Add({"reshape { shape: [-1, 7] }"}, {Zeros({kF32, {0}})});
+  for (const Outcome& outcome : Check().outcomes) EXPECT_EQ(outcome.launches, 0);
+
+  Add({"reshape { shape: [-1] }"}, {WithGaps(image, 0, 2)});
+  Add({"transpose {}", "reshape { shape: [6, 10, 3] }"}, {image});
+  Add({"flip { vertical: true }", "reshape { shape: [1, 6, 1, 10, 3] }"}, {image});
+  Add({Crop(0, 2, 10, 3), "reshape { shape: [9, 10] }", Crop(1, 1, 5, 5)}, {image});
+  Check();
+}
+
+TEST(CropRefusalTest, NamesTheField) {
+  const TensorDesc image{kU8, {4, 5, 3}};
+  ExpectRefused({
+      {{Crop(0, 0, 0, 2)}, {image}, "width"},
+      {{Crop(0, 0, 2, -1)}, {image}, "height"},
+      {{Crop(4, 0, 2, 2)}, {image}, "fill"},
+      {{Crop(0, -1, 2, 2)}, {image}, "fill"},
+      {{Crop(INT32_MAX, 0, INT32_MAX, 2)}, {image}, "fill"},
+      {{Crop(0, 0, 2, 2, "fill: [1, 2]")}, {image}, "fill"},
+      {{Crop(1, 0, 2, 2, "center: true")}, {image}, "center"},
+      {{Crop(0, 0, 2, 2)}, {image, {kI32, {4}}}, "width"},
+      {{"crop {}"}, {image, {kI32, {2}}}, "[x, y, width, height]"},
+      {{Crop(0, 0, 200000, 200000, "fill: 0")}, {image}, "max-tensor-bytes", 0, Reason::kOverLimit},
+      {{Crop(0, 0, 1, 1)}, {{kU8, {4}}}, "inputs"},
+      {{"flip {}"}, {{kU8, {1, 1, 1, 1, 1}}}, "inputs"},
+      {{"flip {}"}, {{kU8, {4, 5, 0}}}, "inputs"},
+      {{"reshape { shape: [59] }"}, {image}, "shape"},
+      {{"reshape { shape: [7, -1] }"}, {image}, "shape"},
+      {{"reshape { shape: [-1, -1] }"}, {image}, "shape"},
+      {{"reshape { shape: [-2, -30] }"}, {image}, "shape"},
+      {{"reshape { shape: [0, -1] }"}, {{kU8, {0}}}, "shape"},
+      {{"reshape { shape: [1, 1, 1, 1, 1, 1, 1, 1, 60] }"}, {image}, "shape"},
+      {{"reshape { shape: [4611686018427387919, 4] }"}, {image}, "shape"},
+  });
+}
+
+}  // namespace
+}  // namespace pixmill::test

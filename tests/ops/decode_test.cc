@@ -1,0 +1,130 @@
+// Decode and Encode as steps. The codecs themselves are tested in tests/unit.
+#include <algorithm>
+
+#include "tests/support/op_tester.h"
+#include "tests/support/sample_images.h"
+
+namespace pixmill::test {
+namespace {
+
+using DecodeTest = OpTest;
+
+Array FileOf(const samples::File& file) { return FromBytes({kU8, {std::ssize(file)}}, file); }
+
+Array PixelsOf(const samples::Image& image) {
+  return {{image.bits == 8 ? kU8 : kU16, {image.height, image.width, image.channels}},
+          {image.values.begin(), image.values.end()}};
+}
+
+// EXIF says which side of the upright image the stored first row and first column are.
+Array Upright(const Array& stored, int orientation) {
+  const int64_t last_row = stored.desc.shape[0] - 1;
+  const int64_t last_column = stored.desc.shape[1] - 1;
+  TensorDesc desc = stored.desc;
+  if (orientation > 4) std::swap(desc.shape[0], desc.shape[1]);
+  return Generate(desc, [&](const Shape& index) {
+    const int64_t y = index[0];
+    const int64_t x = index[1];
+    const std::pair<int64_t, int64_t> sources[] = {
+        {y, x}, {y, last_column - x}, {last_row - y, last_column - x}, {last_row - y, x},
+        {x, y}, {last_row - x, y},    {last_row - x, last_column - y}, {x, last_column - y}};
+    return stored.At({sources[orientation - 1].first, sources[orientation - 1].second, index[2]});
+  });
+}
+
+TEST_F(DecodeTest, TurnsEachOrientationUpright) {
+  for (int orientation = 1; orientation <= 8; ++orientation) {
+    const samples::File jpeg =
+        samples::Jpeg(samples::Noise(3), {.exif = samples::Exif(orientation, false)});
+    const Array stored = PixelsOf(samples::ReadJpeg(jpeg));
+    const Array upright = Upright(stored, orientation);
+    Add({"decode {}"}, {FileOf(jpeg)}, upright);
+    Add({"decode { ignore_orientation: true }"}, {FileOf(jpeg)}, stored);
+    Add({"decode {}", "crop { x: 1 y: 2 width: 5 height: 4 }"}, {FileOf(jpeg)},
+        Generate({kU8, {4, 5, 3}}, [&](const Shape& index) {
+          return upright.At({index[0] + 2, index[1] + 1, index[2]});
+        }));
+
+    // A square is turned where it lies.
+    const Array square = Random({kU8, {40, 40, 3}});
+    const samples::Image image{40, 40, 3, 8, {square.values.begin(), square.values.end()}};
+    Add({"decode {}"}, {FileOf(samples::Tiff({image}, {.orientation = orientation}))},
+        Upright(square, orientation));
+  }
+  Check();
+}
+
+TEST_F(DecodeTest, GivesTheColorAndDepthAskedFor) {
+  const samples::Image rgba = samples::Noise(4);
+  const Array pixels = PixelsOf(rgba);
+  const Array png = FileOf(samples::Png(rgba));
+  TensorDesc three = pixels.desc;
+  three.shape[2] = 3;
+  Add({"decode { color: RGBA }"}, {png}, pixels);
+  Add({"decode { color: RGBA }"}, {WithGaps(png, 0, 1)}, pixels);
+  Add({"decode { color: BGR }"}, {png}, Generate(three, [&](const Shape& index) {
+        return pixels.At({index[0], index[1], 2 - index[2]});
+      }));
+  three.dtype = kU16;
+  Add({"decode { dtype: UINT16 }"}, {png},
+      Generate(three, [&](const Shape& index) { return pixels.At(index) * 257; }));
+  const samples::Image grey = samples::Noise(1, 16);
+  Add({"decode { color: GRAY dtype: UINT16 }"}, {FileOf(samples::Png(grey))}, PixelsOf(grey));
+  Check();
+}
+
+TEST_F(DecodeTest, GoesThroughFilesWithinOneRequest) {
+  const char* flip = "flip { horizontal: true }";
+  const Array image = Random({kU8, {21, 34, 3}});
+  Add({flip, "encode {}", "decode {}", "transpose {}", "encode { format: PNG }", "decode {}",
+       "transpose {}", flip},
+      {image}, image);
+  const Array deep = Random({kU16, {9, 34, 4}});
+  Add({"encode {}", "decode { color: RGBA dtype: UINT16 }"}, {WithGaps(deep, 0, 3)}, deep);
+  // One tensor waits on the device while the other is a file.
+  Add({StrCat("name: 'waiting' ", flip), "encode {}", "name: 'back' decode {}",
+       "inputs: ['back', 'waiting'] subtract {}"},
+      {image}, Zeros(image.desc));
+  // The file is put together on the device.
+  const samples::Image noise = samples::Noise(3);
+  const samples::File png = samples::Png(noise);
+  Add({"concat {}", "decode {}"},
+      {FileOf({png.begin(), png.begin() + 301}), FileOf({png.begin() + 301, png.end()})},
+      PixelsOf(noise));
+
+  Array smooth = Generate({kU8, {24, 20, 3}}, [](const Shape& index) {
+    return static_cast<double>(60 + index[0] + 2 * index[1] + 40 * index[2]);
+  });
+  smooth.tolerance = 8;
+  for (const char* format : {"JPEG", "WEBP"}) {
+    Add({flip, StrCat("encode { quality: 100 format: ", format, " }"), "decode {}", flip}, {smooth},
+        smooth);
+  }
+  Check();
+}
+
+TEST(DecodeRefusalTest, NamesTheCause) {
+  samples::File png = samples::Png(samples::Noise(3));
+  ExpectRefused({{"decode { color: NV12 }"}, {FileOf(png)}}, "color");
+  ExpectRefused({{"decode { dtype: FLOAT32 }"}, {FileOf(png)}}, "dtype");
+  png.resize(png.size() / 2);
+  ExpectRefused({{"reshape { shape: -1 }", "inputs: 'a' decode {}"}, {FileOf(png)}}, "PNG", 1,
+                Reason::kBadImage);
+  const TensorDesc image{kU8, {4, 5, 3}};
+  ExpectRefused({
+      {{"decode {}"}, {image}, "inputs"},
+      {{"decode {}"}, {{kI8, {100}}}, "UINT8"},
+      {{"decode {}"}, {{kU8, {100}}}, "JPEG", 0, Reason::kBadImage},
+      {{"encode { format: 9 }"}, {image}, "format"},
+      {{"encode { quality: 101 }"}, {image}, "quality"},
+      {{"encode { quality: -1 }"}, {image}, "quality"},
+      {{"encode {}"}, {{kU8, {2, 4, 5, 3}}}, "inputs"},
+      {{"encode {}"}, {{kU8, {4, 5, 2}}}, "channels"},
+      {{"normalize {}", "encode {}"}, {image}, "FLOAT32", 1},
+      {{"encode { format: JPEG }"}, {{kU16, {4, 5, 3}}}, "UINT16"},
+      {{"encode { format: WEBP }"}, {{kU8, {1, 16384, 3}}}, "16383"},
+  });
+}
+
+}  // namespace
+}  // namespace pixmill::test

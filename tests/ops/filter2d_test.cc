@@ -1,0 +1,76 @@
+#include "absl/strings/str_join.h"
+#include "tests/support/op_tester.h"
+
+namespace pixmill::test {
+namespace {
+
+constexpr const char* kBorders[] = {"BORDER_UNSPECIFIED", "CONSTANT", "REPLICATE", "REFLECT",
+                                    "REFLECT_101",        "PERIODIC"};
+
+class Filter2dTest : public OpTest {
+ protected:
+  // Not symmetric, with a sum near 1.
+  std::string Filter(int64_t width, int64_t height, const std::string& more = "") {
+    const double mean = 1 / static_cast<double>(width * height);
+    const Array kernel = Random({kF32, {height, width}}, -mean, 3 * mean);
+    return StrCat("filter2d { kernel: [", absl::StrJoin(kernel.values, ","),
+                  "] kernel_width: ", width, " ", more, " }");
+  }
+};
+
+TEST_F(Filter2dTest, CorrelatesWithEachBorder) {
+  for (const PixelFormat& format : Formats({{kU8, 3}, {kI16, 2}, {kF16, 19}, {kF32, 1}})) {
+    for (const char* name : kBorders) {
+      const std::string border = StrCat("border: ", name);
+      Add({Filter(5, 3, border)}, {Random({format.dtype, {12, 35, format.channels}})});
+      // The kernel reaches past the far side.
+      Add({Filter(9, 7, border)}, {Random({format.dtype, {1, 3, format.channels}})});
+    }
+  }
+  EXPECT_GE(Check().largest_batch, 12);
+}
+
+TEST_F(Filter2dTest, TakesViewsBatchesAndSizesAroundTileEdges) {
+  for (const int64_t side : {31, 32, 33, 64, 65}) {
+    Add({Filter(3, 3)}, {Random({kU8, {side, side, 3}})});
+  }
+  const Array images = Random({kU8, {2, 20, 37, 3}});
+  for (const std::string& filter : {Filter(1, 1), Filter(31, 1), Filter(1, 31), Filter(11, 11)}) {
+    Add({filter}, {WithGaps(images, 1, 1)});
+  }
+  Add({"crop { x: 1 y: 1 width: 33 height: 9 }", "flip { horizontal: true }", Filter(3, 5)},
+      {images});
+  Add({Filter(3, 5), "crop { x: 1 y: 1 width: 33 height: 9 }"}, {images});
+  Add({Filter(3, 3)}, {Random({kF32, {1, 33000}})});
+  Add({Filter(3, 3)}, {Zeros({kU8, {0, 4, 4, 3}})});
+  Check();
+}
+
+TEST_F(Filter2dTest, SaturatesOrWidensAndFiltersRealValues) {
+  const std::string sobel = "filter2d { kernel: [-1, 0, 1, -2, 0, 2, -1, 0, 1] kernel_width: 3 ";
+  for (const DataType dtype : Types({kU8, kI16})) {
+    const std::string step = StrCat(sobel, "border: CONSTANT dtype: ", NameOf(dtype), " }");
+    Add({step}, {Random({kU8, {20, 37, 3}})});
+    Add({step}, {Random({kU8, {20, 37, 3}, Quantization{0.5F, 100}})});
+  }
+  Check();
+}
+
+TEST(Filter2dRefusalTest, NamesTheField) {
+  const TensorDesc image{kU8, {4, 5, 3}};
+  ExpectRefused({
+      {{"filter2d { kernel: 1 }"}, {image}, "kernel_width"},
+      {{"filter2d { kernel: [1, 1] kernel_width: 2 }"}, {image}, "kernel_width"},
+      {{"filter2d { kernel: 1 kernel_width: -1 }"}, {image}, "kernel_width"},
+      {{"filter2d { kernel_width: 1 }"}, {image}, "kernel"},
+      {{"filter2d { kernel: [1, 1] kernel_width: 1 }"}, {image}, "kernel"},
+      {{"filter2d { kernel: [1, 1, 1, 1] kernel_width: 3 }"}, {image}, "kernel"},
+      {{"filter2d { kernel: nan kernel_width: 1 }"}, {image}, "kernel"},
+      {{"filter2d { kernel: 1 kernel_width: 1 border: 9 }"}, {image}, "border"},
+      {{"filter2d { kernel: 1 kernel_width: 1 dtype: FLOAT64 }"}, {image}, "dtype"},
+      {{"filter2d { kernel: 1 kernel_width: 1 }"}, {{kU8, {4}}}, "inputs"},
+  });
+}
+
+}  // namespace
+}  // namespace pixmill::test

@@ -1,0 +1,156 @@
+#include "tests/support/op_tester.h"
+
+namespace pixmill::test {
+namespace {
+
+using ResizeTest = OpTest;
+
+constexpr const char* kFilters[] = {
+    "NEAREST",         "LINEAR",           "CUBIC", "AREA", "LINEAR_ANTIALIAS",
+    "CUBIC_ANTIALIAS", "LANCZOS_ANTIALIAS"};
+
+std::string Resize(const char* filter, int64_t width, int64_t height, const char* more = "") {
+  return StrCat("resize { filter: ", filter, " width: ", width, " height: ", height, " ", more,
+                " }");
+}
+
+TEST_F(ResizeTest, ShrinksAndEnlargesAroundTileEdges) {
+  const std::vector<std::pair<int64_t, int64_t>> sizes = {{1, 1},   {31, 7},  {32, 8},  {33, 9},
+                                                          {63, 17}, {64, 47}, {65, 33}, {94, 47},
+                                                          {47, 90}, {129, 65}};
+  const Array image = Random({kU8, {47, 94, 3}});
+  for (const char* filter : kFilters) {
+    for (const auto& [width, height] : sizes) Add({Resize(filter, width, height)}, {image});
+    Add({Resize(filter, 9, 5)}, {Random({kU8, {1, 1, 3}})});
+    Add({Resize(filter, 9, 5)}, {Random({kU8, {2, 3, 3}})});
+  }
+  EXPECT_GE(Check().largest_batch, 12);
+}
+
+TEST_F(ResizeTest, TakesEachTypeAndChannelCount) {
+  const auto add = [&](const char* filter, const std::vector<PixelFormat>& usual) {
+    for (const PixelFormat& format : Formats(usual)) {
+      const Array image = Random({format.dtype, {23, 41, format.channels}});
+      Add({Resize(filter, 17, 10)}, {image});
+      Add({Resize(filter, 67, 30, "fit: CONTAIN fill: 7")}, {image});
+    }
+  };
+  add("NEAREST", {{kI32, 2}});
+  add("LINEAR", {{kI8, 4}, {kF16, 19}});
+  add("CUBIC", {{kU16, 1}});
+  add("AREA", {});
+  add("LINEAR_ANTIALIAS", {{kU8, 1}, {kU8, 5}});
+  add("CUBIC_ANTIALIAS", {{kI16, 2}});
+  add("LANCZOS_ANTIALIAS", {{kU8, 4}, {kF32, 1}});
+  Check();
+}
+
+TEST_F(ResizeTest, ReadsViewsAndBatchesAndWritesWindows) {
+  const Array image = Random({kU8, {40, 75, 3}});
+  for (const char* filter : kFilters) {
+    const std::string resize = Resize(filter, 37, 29);
+    for (const int64_t shift : {1, 2, 3}) {
+      Add({resize}, {WithGaps(image, 0, shift)});
+      Add({StrCat("crop { x: ", shift, " y: 3 width: 70 height: 35 }"), resize}, {image});
+    }
+    Add({"flip { vertical: true }", resize}, {image});
+    Add({"flip { horizontal: true }", resize}, {image});
+    Add({resize, "crop { x: 3 y: 11 width: 33 height: 9 }", "flip { vertical: true }"}, {image});
+    Add({resize}, {Random({kU8, {3, 31, 50, 3}})});
+    Add({resize}, {Zeros({kU8, {0, 31, 50, 3}})});
+  }
+  Check();
+}
+
+TEST_F(ResizeTest, TakesSidesPast32767) {
+  for (const char* filter : kFilters) {
+    Add({Resize(filter, 33001, 1)}, {Random({kU8, {2, 40000, 3}})});
+    Add({Resize(filter, 1, 5)}, {Random({kU8, {33000, 1, 3}})});
+  }
+  Check();
+}
+
+TEST_F(ResizeTest, FitsAndFills) {
+  for (const char* filter : kFilters) {
+    for (const char* fit : {"fit: CONTAIN fill: [1, 2, 300]", "fit: CONTAIN", "fit: COVER"}) {
+      for (const Shape& shape : {Shape{30, 71, 3}, {71, 30, 3}, {1, 200, 3}}) {
+        Add({Resize(filter, 40, 37, fit)}, {Random({kU8, shape, Quantization{1, 9}})});
+      }
+    }
+    // A window of nothing but fill.
+    Add({Resize(filter, 40, 40, "fit: CONTAIN fill: 5"), "crop { width: 40 height: 3 }"},
+        {Random({kU8, {10, 80, 3}})});
+  }
+  Check();
+}
+
+TEST_F(ResizeTest, WorksOutSizesAndReportsPlacements) {
+  struct Row {
+    const char* fields;
+    Shape shape;
+    double scale_x, scale_y, offset_x, offset_y;
+  };
+  // Of an image 20 wide and 10 high.
+  const std::vector<Row> rows = {
+      {"width: 5", {2, 5, 3}, 0.25, 0.2, 0, 0},
+      {"width: 7", {4, 7, 3}, 0.35, 0.4, 0, 0},
+      {"width: 1", {1, 1, 3}, 0.05, 0.1, 0, 0},
+      {"height: 15", {15, 30, 3}, 1.5, 1.5, 0, 0},
+      {"shorter_side: 7", {7, 14, 3}, 0.7, 0.7, 0, 0},
+      {"width: 10 height: 10 fit: CONTAIN", {10, 10, 3}, 0.5, 0.5, 0, 2},
+      {"width: 5 height: 5 fit: COVER", {5, 5, 3}, 0.5, 0.5, -2, 0},
+  };
+  const Array image = Random({kU8, {10, 20, 3}});
+  for (const Row& row : rows) Add({StrCat("resize { filter: NEAREST ", row.fields, " }")}, {image});
+  Add({"resize { filter: NEAREST shorter_side: 5 }"}, {Random({kU8, {11, 7, 3}})});
+  Add({"resize { filter: LINEAR }"}, {image, ArrayOf({kI32, {2}}, {13, 9})});
+  Add({"resize { filter: LINEAR }"}, {image, WithGaps(ArrayOf({kI32, {2}}, {13, 9}), 0, 1)});
+  const Report report = Check();
+  for (size_t i = 0; i < rows.size(); ++i) {
+    SCOPED_TRACE(rows[i].fields);
+    EXPECT_EQ(report.outcomes[i].output.desc.shape, rows[i].shape);
+    ASSERT_EQ(report.outcomes[i].placements.size(), 1U);
+    const Placement& placement = report.outcomes[i].placements[0];
+    EXPECT_EQ(placement.input_width, 20);
+    EXPECT_EQ(placement.input_height, 10);
+    EXPECT_DOUBLE_EQ(placement.scale_x, rows[i].scale_x);
+    EXPECT_DOUBLE_EQ(placement.scale_y, rows[i].scale_y);
+    EXPECT_EQ(placement.offset_x, rows[i].offset_x);
+    EXPECT_EQ(placement.offset_y, rows[i].offset_y);
+  }
+  EXPECT_EQ(report.outcomes[rows.size()].output.desc.shape, (Shape{7, 5, 3}));
+  EXPECT_EQ(report.outcomes.back().output.desc.shape, (Shape{13, 9, 3}));
+}
+
+TEST(ResizeRefusalTest, NamesTheField) {
+  const TensorDesc image{kU8, {4, 5, 3}};
+  const TensorDesc size{kI32, {2}};
+  ExpectRefused({
+      {{"resize { width: 3 }"}, {image}, "filter"},
+      {{Resize("99", 3, 3)}, {image}, "filter"},
+      {{Resize("LINEAR", 0, 0)}, {image}, "width"},
+      {{Resize("LINEAR", 3, -1)}, {image}, "height"},
+      {{Resize("LINEAR", 0, 0, "shorter_side: -1")}, {image}, "shorter_side"},
+      {{Resize("LINEAR", 3, 0, "shorter_side: 2")}, {image}, "shorter_side"},
+      {{Resize("LINEAR", 3, 0, "fit: CONTAIN")}, {image}, "fit"},
+      {{Resize("LINEAR", 0, 0, "fit: COVER shorter_side: 2")}, {image}, "fit"},
+      {{Resize("LINEAR", 3, 3, "fit: 9")}, {image}, "fit"},
+      {{Resize("LINEAR", 3, 3, "fill: [1, 2]")}, {image}, "fill"},
+      {{Resize("LINEAR", 3, 3)}, {image, size}, "width"},
+      {{Resize("LINEAR", 0, 0)}, {image, size}, "width"},
+      {{Resize("LINEAR", 0, 0)}, {image, {kF32, {2}}}, "INT32"},
+      {{Resize("LINEAR", 0, 0)}, {image, {kI32, {3}}}, "[height, width]"},
+      {{"name: 'size' inputs: ['b', 'b'] add {}",
+        "inputs: ['a', 'size'] " + Resize("LINEAR", 0, 0)},
+       {image, size},
+       "sizes",
+       1},
+      {{Resize("LINEAR", 3, 3)}, {{kF64, {4, 5}}}, "FLOAT64"},
+      {{Resize("LINEAR", 3, 3)}, {{kU8, {0, 5}}}, "inputs"},
+      {{Resize("LINEAR", 200000, 200000)}, {image}, "max-tensor-bytes", 0, Reason::kOverLimit},
+      {{Resize("LINEAR", INT32_MAX, 1)}, {image}, "width", 0, Reason::kOverLimit},
+  });
+}
+
+}  // namespace
+}  // namespace pixmill::test

@@ -1,0 +1,235 @@
+// Warp and Remap.
+#include <cmath>
+
+#include "absl/strings/str_format.h"
+#include "tests/support/op_tester.h"
+
+namespace pixmill::test {
+namespace {
+
+using WarpTest = OpTest;
+using Matrix = std::vector<double>;
+
+constexpr const char* kBorders[] = {"CONSTANT", "REPLICATE", "REFLECT", "REFLECT_101", "PERIODIC"};
+
+std::string Sampling(const char* interpolation, const char* border, const char* values = "") {
+  return StrCat("sampling { interpolation: ", interpolation, " border: ", border,
+                " border_value: [", values, "] }");
+}
+
+std::string Warp(const Matrix& matrix, const std::string& more = "") {
+  std::string text = "warp { ";
+  for (const double value : matrix) absl::StrAppendFormat(&text, "matrix: %.17g ", value);
+  return StrCat(text, more, " }");
+}
+
+std::string Size(int64_t width, int64_t height) {
+  return StrCat(" width: ", width, " height: ", height, " ");
+}
+
+Matrix Turn(double degrees, double scale, double x, double y) {
+  const double cosine = scale * std::cos(degrees * M_PI / 180);
+  const double sine = scale * std::sin(degrees * M_PI / 180);
+  return {cosine, -sine, x, sine, cosine, y};
+}
+
+Matrix Tilted() { return {0.9, 0.21, -3.3, -0.13, 1.1, 4.7, 0.0021, -0.0013, 1}; }
+
+std::vector<std::pair<const char*, PixelFormat>> Variants(const std::vector<PixelFormat>& nearest,
+                                                          const std::vector<PixelFormat>& linear,
+                                                          const std::vector<PixelFormat>& cubic) {
+  std::vector<std::pair<const char*, PixelFormat>> variants;
+  for (const PixelFormat& format : Formats(nearest)) variants.emplace_back("NEAREST", format);
+  for (const PixelFormat& format : Formats(linear)) variants.emplace_back("LINEAR", format);
+  for (const PixelFormat& format : Formats(cubic)) variants.emplace_back("CUBIC", format);
+  return variants;
+}
+
+TEST_F(WarpTest, SamplesWithEachInterpolationAndBorder) {
+  for (const auto& [interpolation, format] : Variants(
+           {{kU8, 3}, {kI32, 2}}, {{kU8, 1}, {kI8, 2}, {kU8, 3}, {kU8, 4}, {kF16, 5}, {kF32, 1}},
+           {{kU8, 3}, {kI16, 19}})) {
+    const Array image = Random({format.dtype, {21, 29, format.channels}});
+    for (const char* border : kBorders) {
+      Add({Warp(Turn(31, 0.8, 27.3, 2.1), Size(67, 35) + Sampling(interpolation, border, "37"))},
+          {image});
+    }
+  }
+  EXPECT_GE(Check().largest_batch, 5);
+}
+
+TEST_F(WarpTest, CoversSizesAroundTileEdges) {
+  const Array image = Random({kU8, {150, 170, 3}});
+  for (const int64_t width : {1, 31, 32, 33, 63, 64, 65, 130}) {
+    for (const int64_t height : {1, 32, 33}) {
+      Add({Warp(Turn(7, 1.05, -20, -40), Size(width, height))}, {image});
+    }
+  }
+  // The source of a tile grows until it no longer fits in local memory.
+  for (const double scale : {4.0, 0.7, 0.5, 0.4, 0.2, 0.01}) {
+    for (const double degrees : {0, 45, 90, 200}) {
+      Add({Warp(Turn(degrees, scale, 30, 20), Size(70, 40) + Sampling("LINEAR", "REFLECT"))},
+          {image});
+    }
+  }
+  for (const char* border : kBorders) {
+    for (const int64_t side : {1, 2, 3}) {
+      Add({Warp(Turn(20, 3, 9, 9), Size(33, 20) + Sampling("LINEAR", border, "1, 2, 300"))},
+          {Random({kU8, {side, side, 3}})});
+    }
+  }
+  Check();
+}
+
+TEST_F(WarpTest, CopiesExactlyAtWholeCoordinates) {
+  const Array image = Random({kU8, {40, 70, 3}});
+  for (const char* interpolation : {"NEAREST", "LINEAR", "CUBIC"}) {
+    Add({Warp({1, 0, 0, 0, 1, 0}, Sampling(interpolation, "CONSTANT"))}, {image}, image);
+    Add({Warp({-2, 0, 138, 0, 2, 0, 0, 0, 2}, Sampling(interpolation, "CONSTANT")),
+         "flip { horizontal: true }"},
+        {image}, image);
+  }
+  // Halves go up, also below 0.
+  Add({Warp({0.5, 0, -3.5, 0, 0.5, -2}, "inverse: true " + Sampling("NEAREST", "PERIODIC"))},
+      {image});
+  Check();
+}
+
+TEST_F(WarpTest, TakesPerspectiveViewsBatchesAndQuantization) {
+  for (const auto& [interpolation, format] : Variants({}, {{kU8, 3}}, {{kU16, 4}})) {
+    const Array image = Random({format.dtype, {45, 70, format.channels}});
+    Add({Warp(Tilted(), Sampling(interpolation, "REPLICATE"))}, {image});
+    Add({Warp(Tilted(), "inverse: true " + Sampling(interpolation, "CONSTANT"))}, {image});
+  }
+  const Array image = Random({kU8, {90, 131, 3}});
+  const std::string warp = Warp(Turn(-12, 1.1, -30, -10));
+  for (const int64_t shift : {1, 2, 3}) {
+    Add({warp}, {WithGaps(image, 0, shift)});
+    Add({StrCat("crop { x: ", shift, " y: 1 width: 127 height: 80 }"), warp}, {image});
+  }
+  Add({"flip { vertical: true }", warp}, {image});
+  Add({"flip { horizontal: true }", warp}, {image});
+  Add({"transpose {}", warp}, {image});
+  Add({warp, "crop { x: 37 y: 33 width: 61 height: 35 }", "flip { vertical: true }"}, {image});
+  Add({warp}, {Random({kU8, {3, 40, 50, 3}, Quantization{0.5F, 77}})});
+  Add({warp}, {Random({kU8, {40, 50}})});
+  Add({warp}, {Zeros({kU8, {0, 40, 50, 3}})});
+  Check();
+}
+
+// Noise changes by its whole range from pixel to pixel, so it shows any error in a coordinate.
+TEST_F(WarpTest, StaysAccurateFarFromTheOrigin) {
+  const Array strip = Random({kF32, {6, 40000}});
+  const std::string repeat = Sampling("LINEAR", "PERIODIC");
+  Add({Warp({0.99993, 0.013, 1.37, 0.00011, 0.97, 0.21}, Size(40000, 3) + repeat)}, {strip});
+  Add({"transpose {}", Warp({0.97, 0.00011, 0.21, 0.013, 0.99993, 1.37}, Size(3, 40000) + repeat)},
+      {strip});
+  Add({Warp({1.0003, 0.01, 0.3, 0.0001, 1, 0.1, 1.1e-5, 2e-5, 1}, Size(9000, 4) + repeat)},
+      {strip});
+  Add({Warp(Turn(33, 0.37, 8191.3, 7680.7), "inverse: true" + Size(70, 70) + repeat)}, {strip});
+  Add({Warp(Turn(1, 517.3, 0.3, 0.7), "inverse: true" + Size(70, 40) + repeat)}, {strip});
+  Add({Warp({1, 0.01, -0.4, 0, 1, 0.3}, Size(33000, 3))}, {Random({kU8, {3, 33000}})});
+  Check();
+}
+
+TEST_F(WarpTest, StaysAccurateNearAHorizon) {
+  for (const PixelFormat& format : {PixelFormat{kF32, 1}, {kU8, 3}}) {
+    const Array image = Random({format.dtype, {50, 60, format.channels}});
+    for (const char* border : {"CONSTANT", "REPLICATE", "REFLECT"}) {
+      const std::string rest = "inverse: true" + Size(100, 70) + Sampling("LINEAR", border, "9");
+      Add({Warp({1, 0.1, -40, 0.05, 1, -30, 0.0031, -0.0293, 1}, rest)}, {image});
+      // w is exactly 0 on row 32, and everywhere.
+      Add({Warp({1, 0, -50, 0, 1, -32, 0, -0.03125, 1}, rest)}, {image});
+      Add({Warp({1, 0, 0, 0, 1, 0, 0, 0, 0}, rest)}, {image});
+      Add({Warp({1e12, 0, -5e13, 0, 1, 0}, rest)}, {image});
+    }
+  }
+  Check();
+}
+
+TEST_F(WarpTest, TakesMatricesAsATensor) {
+  const Array image = Random({kU8, {30, 40, 3}});
+  const std::string rest = Size(35, 33) + Sampling("LINEAR", "REPLICATE", "1, 2, 3");
+  const std::vector<Matrix> affine = {Turn(10, 1, 2, 3),     {1, 2, 0, 2, 4, 0},
+                                      {1, 0, kNan, 0, 1, 0}, {kInfinity, 0, 0, 0, 1, 0},
+                                      {0, 0, 0, 0, 0, 0},    Turn(100, 0.5, 20, 3)};
+  for (const DataType dtype : {kF16, kF32, kF64}) {
+    Matrix two_rows;
+    Matrix three_rows;
+    for (const Matrix& matrix : affine) {
+      two_rows.insert(two_rows.end(), matrix.begin(), matrix.end());
+      three_rows.insert(three_rows.end(), matrix.begin(), matrix.end());
+      three_rows.insert(three_rows.end(), {0.001, -0.002, 1});
+    }
+    for (const char* inverse : {"", "inverse: true "}) {
+      const std::string warp = Warp({}, inverse + rest);
+      Add({warp}, {image, ArrayOf({dtype, {6, 2, 3}}, two_rows)});
+      Add({warp}, {image, ArrayOf({dtype, {6, 3, 3}}, three_rows)});
+      Add({warp}, {Random({kU8, {6, 9, 8, 3}}), ArrayOf({dtype, {6, 2, 3}}, two_rows)});
+      Add({warp}, {Random({kU8, {2, 9, 8, 3}}), ArrayOf({dtype, {3, 3}}, Tilted())});
+      Add({warp}, {image, ArrayOf({dtype, {2, 3}}, affine[0])});
+      Add({warp}, {image, ArrayOf({dtype, {1, 3, 3}}, Tilted())});
+    }
+  }
+  Add({Warp({}, Size(5, 4) + "inverse: true")}, {image, Random({kF32, {130, 2, 3}}, 0, 4)});
+  Add({Warp({}, rest)}, {image, WithGaps(ArrayOf({kF32, {3, 3}}, Tilted()), 0, 1)});
+  Add({Warp({}, rest)}, {image, Zeros({kF32, {0, 2, 3}})});
+  Add({Warp({}, Size(9000, 2) + Sampling("LINEAR", "PERIODIC"))},
+      {Random({kF32, {50, 60}}), ArrayOf({kF64, {2, 3}}, Turn(33, 1.1, 8000.123, -4000.456))});
+  Check();
+}
+
+TEST_F(WarpTest, RemapsWithEachInterpolationAndBorder) {
+  const Matrix odd = {kNan, 1,    1,    kInfinity, -kInfinity, 2,   1e30, 3,  4,  -1e30,
+                      -0.5, -0.5, -1.5, 2.5,       28.5,       0.5, 28,   20, -1, 21};
+  for (const auto& [interpolation, format] :
+       Variants({{kF16, 4}}, {{kU8, 3}, {kU16, 5}}, {{kF32, 2}})) {
+    const Array image = Random({format.dtype, {21, 29, format.channels}});
+    Array map = Random({kF32, {17, 65, 2}}, -35, 65);
+    for (size_t i = 0; i < odd.size(); ++i) map.values[i] = Stored(kF32, odd[i]);
+    for (const char* border : kBorders) {
+      Add({StrCat("remap { ", Sampling(interpolation, border, "37"), " }")}, {image, map});
+    }
+  }
+  const Array map = Random({kF32, {33, 31, 2}}, -2, 22);
+  const Array images = Random({kU8, {2, 20, 20, 3}, Quantization{2, 50}});
+  Add({"remap {}"}, {images, WithGaps(map, 1, 1)});
+  Add({"remap {}", "crop { x: 3 y: 17 width: 20 height: 16 }"}, {WithGaps(images, 1, 1), map});
+  Add({"remap { sampling { border: PERIODIC } }"},
+      {Random({kU8, {2, 40000, 3}}), Random({kF32, {16, 64, 2}}, 30000, 50000)});
+  Check();
+}
+
+TEST(WarpRefusalTest, NamesTheField) {
+  const TensorDesc image{kU8, {4, 5, 3}};
+  const TensorDesc map{kF32, {4, 5, 2}};
+  const Matrix same = {1, 0, 0, 0, 1, 0};
+  ExpectRefused({
+      {{Warp({})}, {image}, "matrix"},
+      {{Warp({1, 0, 0, 1})}, {image}, "matrix"},
+      {{Warp({1, 2, 0, 2, 4, 0})}, {image}, "matrix"},
+      {{Warp({0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9})}, {image}, "matrix"},
+      {{Warp({1, 0, kNan, 0, 1, 0}, "inverse: true")}, {image}, "matrix"},
+      {{Warp({kInfinity, 0, 0, 0, 1, 0})}, {image}, "matrix"},
+      {{Warp(same)}, {image, {kF32, {2, 3}}}, "matrix"},
+      {{Warp({})}, {image, {kI32, {2, 3}}}, "matrices"},
+      {{Warp({})}, {image, {kF32, {3, 2}}}, "matrices"},
+      {{Warp({})}, {{kU8, {2, 4, 5, 3}}, {kF32, {3, 2, 3}}}, "matrices"},
+      {{Warp(same, "width: -1")}, {image}, "width"},
+      {{Warp(same, Size(200000, 200000))}, {image}, "max-tensor-bytes", 0, Reason::kOverLimit},
+      {{Warp(same, Sampling("9", "CONSTANT"))}, {image}, "interpolation"},
+      {{Warp(same, Sampling("LINEAR", "9"))}, {image}, "border"},
+      {{Warp(same, Sampling("LINEAR", "CONSTANT", "1, 2"))}, {image}, "border_value"},
+      {{Warp(same)}, {{kF64, {4, 5}}}, "FLOAT64"},
+      {{Warp(same)}, {{kU8, {4, 0, 3}}}, "inputs"},
+      {{Warp(same)}, {{kU8, {4}}}, "inputs"},
+      {{"remap {}"}, {image}, "inputs"},
+      {{"remap {}"}, {image, {kF16, {4, 5, 2}}}, "map"},
+      {{"remap {}"}, {image, {kF32, {4, 5, 3}}}, "map"},
+      {{"remap {}"}, {image, {kF32, {0, 5, 2}}}, "map"},
+      {{"remap { sampling { border_value: [1, 2] } }"}, {image, map}, "border_value"},
+  });
+}
+
+}  // namespace
+}  // namespace pixmill::test
