@@ -46,7 +46,7 @@ KERNEL(concat) {
   }
 #if REQUANTIZE
   for (int i = ITEM; i < 256; i += GROUP)
-    table[i] = Requantize(REQUANTIZE, i, params->requantization);
+    table[i] = Requantize(REQUANTIZE, i, &params->requantization);
   barrier(CLK_LOCAL_MEM_FENCE);
 #endif
   UNROLL for (int i = 0; i < CHUNKS; ++i) {

@@ -30,7 +30,7 @@ typedef struct {
 KERNEL(convert_color) {
   FIND_ROW(ConvertColorParams);
   DECLARE_TILE(tile, &params->store);
-  const ImageLayout layout = params->source;
+  const ImageLayout layout = LoadLayout(&params->source);
   global const uchar* const image = OPERAND(2) + tile.image * layout.image_stride;
   // Staying inside the window needs no branch, so all of a work-item's loads are under way at once.
   const int x = tile.corner.x + min(COLUMN, tile.end.x - 1);

@@ -141,13 +141,13 @@ INLINE Index LocateEach(global const ElementwiseParams* params, Index first, int
   Index innermost = first;
   const int last = (int)params->axes.rank - 1;
   NO_UNROLL for (int level = 0; level < last; ++level) {
-    const Axis axis = params->axes.axis[level];
+    global const Axis* const axis = &params->axes.axis[level];
     UNROLL for (int i = 0; i < count; ++i) {
-      const Index outer = DivideIndex(rest[i], axis.count);
-      const Index digit = rest[i] - outer * (Index)axis.count.size;
+      const Index outer = DivideIndex(rest[i], axis->count);
+      const Index digit = rest[i] - outer * (Index)axis->count.size;
       if (i == 0 && level == 0) innermost = digit;
-      a_at[i] += digit * (Index)axis.a_stride;
-      b_at[i] += digit * (Index)axis.b_stride;
+      a_at[i] += digit * (Index)axis->a_stride;
+      b_at[i] += digit * (Index)axis->b_stride;
       rest[i] = outer;
     }
   }

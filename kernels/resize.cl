@@ -53,8 +53,9 @@ typedef struct {
 } Taps;
 
 INLINE Taps TapsAt(global const uchar* table, int count, int index) {
-  const Taps taps = {((global const TapSpan*)table)[index],
-                     (global const Weight*)table + WEIGHT_AT(count, index, 0), count};
+  const int2 span = ((global const int2*)table)[index];
+  const Taps taps = {
+      {span.x, span.y}, (global const Weight*)table + WEIGHT_AT(count, index, 0), count};
   return taps;
 }
 
@@ -83,7 +84,7 @@ INLINE Sum SumAcross(global const uchar* first, const ImageLayout* layout, const
 KERNEL(resize) {
   FIND_ROW(ResizeParams);
   DECLARE_TILE(tile, &params->store);
-  const ImageLayout layout = params->source;
+  const ImageLayout layout = LoadLayout(&params->source);
   const int width = params->store.window.width;
   const Taps across = TapsAt(CONSTANT(3), width, min(tile.in_window.x + COLUMN, width - 1));
   global const uchar* const column =

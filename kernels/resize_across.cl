@@ -27,11 +27,12 @@ KERNEL(resize_across) {
       (TakeDigit(&group, params->tiles_down) * (GROUP / kAcrossColumns) + ITEM / kAcrossColumns) *
       ROWS;
   if (x >= width || y >= height) return;
-  const TapSpan span = ((global const TapSpan*)CONSTANT(2))[x];
+  global const TapSpan* const span = (global const TapSpan*)CONSTANT(2) + x;
+  const int taps = span->count;
   global const int4* weights =
       (global const int4*)((global const int*)CONSTANT(2) + WEIGHT_AT(width, x, 0));
   global const uchar* const column =
-      OPERAND(1) + (group * params->source.image_stride + (long)span.first * LANES);
+      OPERAND(1) + (group * params->source.image_stride + (long)span->first * LANES);
 
   global const uint* words[ROWS];
   uint shift[ROWS];
@@ -45,7 +46,7 @@ KERNEL(resize_across) {
     UNROLL for (int c = 0; c < LANES; ++c) sums[r][c] = 1 << (kWeightBits - 1);
   }
   // Taps past the last have weight 0.
-  NO_UNROLL for (int tap = 0; tap < span.count; tap += 4, weights += width) {
+  NO_UNROLL for (int tap = 0; tap < taps; tap += 4, weights += width) {
     int weight[4];
     vstore4(*weights, 0, weight);
     UNROLL for (int r = 0; r < ROWS; ++r) {

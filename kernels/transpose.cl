@@ -46,6 +46,7 @@ INLINE void LoadTile(global const uchar* source, long row_stride, int rows, int 
     chunks[i] = 0;
     if (row < rows && byte < row_bytes) chunks[i] = *(global const uint4*)(start + byte);
   }
+  KeepLoadsTogether();
   UNROLL for (int i = 0; i < LOADS; ++i) {
     const uint row = (uint)(ITEM + i * GROUP) / ROW_CHUNKS;
     if (row >= ROWS) break;

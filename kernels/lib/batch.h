@@ -66,36 +66,42 @@ INLINE global uchar* Resolve(ulong operand, global uchar* slot0, global uchar* s
   return base + (operand & ((1UL << kSlotShift) - 1));
 }
 
-// `n` is under 2^31.
-INLINE uint Divide(uint n, Divisor divisor) {
-  return mul_hi(2 * n, divisor.multiplier) >> divisor.shift;
-}
+// NVIDIA's compiler copies a struct out of global memory byte by byte, so kernels reach parameters
+// through pointers, and the functions that take a Divisor are macros over its fields.
 
-// Gives n % divisor, and leaves n / divisor in `n`.
-INLINE uint TakeDigit(uint* n, Divisor divisor) {
-  const uint whole = *n;
-  *n = Divide(whole, divisor);
-  return whole - *n * (uint)divisor.size;
+// `n` is under 2^31.
+#define Divide(n, divisor) (mul_hi(2 * (uint)(n), (divisor).multiplier) >> (divisor).shift)
+
+// Gives *n % divisor, and leaves *n / divisor in `*n`.
+#define TakeDigit(n, divisor) KeepQuotient(n, Divide(*(n), divisor), (uint)(divisor).size)
+
+INLINE uint KeepQuotient(uint* n, uint quotient, uint divisor) {
+  const uint remainder = *n - quotient * divisor;
+  *n = quotient;
+  return remainder;
 }
 
 // WIDE kernels count past 2^31, and pay for it with real divisions.
 #if WIDE
 typedef long Index;
-INLINE Index DivideIndex(Index n, Divisor divisor) { return n / divisor.size; }
+#define DivideIndex(n, divisor) ((n) / (divisor).size)
 #else
 typedef int Index;
-INLINE Index DivideIndex(Index n, Divisor divisor) { return Divide(n, divisor); }
+#define DivideIndex(n, divisor) ((int)Divide(n, divisor))
 #endif
 
 // The two operands' offsets at turn `n` of the loops.
 INLINE long2 Locate(global const Axes* axes, Index n) {
   long2 offsets = 0;
-  const int last = (int)axes->rank - 1;
-  NO_UNROLL for (int i = 0; i < last; ++i) {
-    const Axis axis = axes->axis[i];
-    const Index rest = DivideIndex(n, axis.count);
-    offsets += (long)(n - rest * (Index)axis.count.size) * (long2)(axis.a_stride, axis.b_stride);
+  global const Axis* axis = axes->axis;
+  NO_UNROLL for (int left = (int)axes->rank; left > 1; --left, ++axis) {
+    const Index rest = DivideIndex(n, axis->count);
+    offsets += (long)(n - rest * (Index)axis->count.size) * (long2)(axis->a_stride, axis->b_stride);
     n = rest;
   }
-  return offsets + (long)n * (long2)(axes->axis[last].a_stride, axes->axis[last].b_stride);
+  return offsets + (long)n * (long2)(axis->a_stride, axis->b_stride);
 }
+
+// Goes between a work-item's loads and their first use. Compilers otherwise save registers by
+// waiting for each load before starting the next, and memory runs far below its speed.
+INLINE void KeepLoadsTogether() { barrier(CLK_LOCAL_MEM_FENCE); }

@@ -20,8 +20,8 @@
 #define IN_RANGE 0
 #endif
 
-#define COLUMN (ITEM % kTileWidth)
-#define FIRST_ROW (ITEM / kTileWidth)
+#define COLUMN ((int)((uint)ITEM % kTileWidth))
+#define FIRST_ROW ((int)((uint)ITEM / kTileWidth))
 #define ROW_STEP (GROUP / kTileWidth)
 // Three-byte pixels meet in local memory, to leave as whole words.
 #define STAGED_STORE (PACKED && LANES == 3)
@@ -37,11 +37,15 @@ typedef struct {
   global const ImageStore* store;
   global uchar* output;  // At the tile's corner.
   global const uchar* steps;
-  local uint* staged;
+  local uchar* staged;
 } Tile;
 
-#define DECLARE_TILE(tile, store)                                            \
-  local uint staged_pixels[STAGED_STORE ? kTileWidth * TILE_HEIGHT + 1 : 1]; \
+#define STAGED_PITCH (3 * kTileWidth)
+// With a chunk to spare at each end, for words that hang over a row.
+#define STAGED_CHUNKS (STAGED_STORE ? STAGED_PITCH / 16 * TILE_HEIGHT + 2 : 1)
+
+#define DECLARE_TILE(tile, store)           \
+  local uint4 staged_pixels[STAGED_CHUNKS]; \
   const Tile tile = FindTile(store, group, OPERAND(0), CONSTANT(1), staged_pixels)
 
 #define FOR_EACH_PIXEL(tile, row)                         \
@@ -53,7 +57,7 @@ typedef struct {
                  ++channel)
 
 INLINE Tile FindTile(global const ImageStore* store, uint group, global uchar* output,
-                     global const uchar* steps, local uint* staged) {
+                     global const uchar* steps, local uint4* staged) {
   Tile tile;
   tile.in_window.x = (int)TakeDigit(&group, store->tiles_across) * kTileWidth - store->skip_x;
   tile.in_window.y = (int)TakeDigit(&group, store->tiles_down) * TILE_HEIGHT - store->skip_y;
@@ -67,13 +71,19 @@ INLINE Tile FindTile(global const ImageStore* store, uint group, global uchar* o
       output + (group * store->window.image_stride + tile.in_window.y * store->window.row_stride +
                 tile.in_window.x * store->window.column_stride);
   tile.steps = steps;
-  tile.staged = staged;
+  tile.staged = (local uchar*)(staged + 1);
   return tile;
 }
 
 INLINE bool InWindow(const Tile* tile, int row) {
   return COLUMN >= tile->first.x && COLUMN < tile->end.x && row >= tile->first.y &&
          row < tile->end.y;
+}
+
+INLINE ImageLayout LoadLayout(global const ImageLayout* from) {
+  const ImageLayout layout = {from->image_stride,   from->row_stride, from->column_stride,
+                              from->channel_stride, from->width,      from->height};
+  return layout;
 }
 
 // `lanes` channels, `stride` bytes apart.
@@ -99,18 +109,16 @@ INLINE void Put(const Tile* tile, int row, long channel, float4 pixel) {
     UNROLL for (int i = 0; i < LANES; ++i) values[i] = Saturate(DST, values[i]);
   }
   UNROLL for (int i = 0; i < LANES; ++i) bits[i] = BitsOfFloat(DST, values[i]);
-  const uint packed =
-      (bits[0] & 255) | (bits[1] & 255) << 8 | (bits[2] & 255) << 16 | bits[3] << 24;
-
   if (STAGED_STORE) {
-    tile->staged[row * kTileWidth + COLUMN] = packed;
+    UNROLL for (int i = 0; i < 3; ++i) tile->staged[row * STAGED_PITCH + 3 * COLUMN + i] = bits[i];
   } else if (InWindow(tile, row)) {
     global const ImageLayout* const window = &tile->store->window;
     global uchar* const at =
         tile->output + (row * window->row_stride + COLUMN * window->column_stride +
                         channel * window->channel_stride);
     if (PACKED) {
-      StoreBits(LANES, packed, at);
+      StoreBits(LANES,
+                (bits[0] & 255) | (bits[1] & 255) << 8 | (bits[2] & 255) << 16 | bits[3] << 24, at);
     } else {
       UNROLL for (int i = 0; i < LANES; ++i) {
         StoreBits(SIZE_OF(DST), bits[i], at + i * window->channel_stride);
@@ -119,37 +127,55 @@ INLINE void Put(const Tile* tile, int row, long channel, float4 pixel) {
   }
 }
 
+// The staged word that starts at any byte, from -3 on.
+INLINE uint StagedWord(local const uchar* row, int byte) {
+  local const uint* const words = (local const uint*)(row + (byte & ~3));
+  return Funnel(words[0], words[1], 8 * byte);
+}
+
+// For rows that start anywhere, or are cut by the window.
+INLINE void FlushWords(const Tile* tile, long row_stride) {
+  const int first = 3 * tile->first.x;
+  const int end = 3 * tile->end.x;
+  // Rows four apart start at the same place within a word, so they share the set-up.
+  const int top = tile->first.y + (int)((uint)ITEM / (GROUP / 4));
+  global uchar* const top_row = tile->output + top * row_stride;
+  const int whole = first + (-Misalignment(top_row + first, 4) & 3);
+  NO_UNROLL for (int byte = whole + 4 * ((uint)ITEM % (GROUP / 4)); byte + 4 <= end;
+                 byte += GROUP) {
+    global uchar* at = top_row + byte;
+    UNROLL for (int down = 0; down < TILE_HEIGHT; down += 4, at += 4 * row_stride) {
+      if (top + down < tile->end.y)
+        *(global uint*)at = StagedWord(tile->staged + (top + down) * STAGED_PITCH, byte);
+    }
+  }
+  // What is left is a part of a word at each end of each row.
+  const int row = tile->first.y + ITEM / 2;
+  if (row >= tile->end.y) return;
+  global uchar* const start = tile->output + row * row_stride;
+  const int edge = ITEM % 2 == 0 ? first : end;
+  const int byte = edge - Misalignment(start + edge, 4);
+  if (byte == edge || (edge == end && byte < first)) return;
+  StorePart(StagedWord(tile->staged + row * STAGED_PITCH, byte), first - byte, end - byte,
+            start + byte);
+}
+
 // Every work-item calls this once, after its last Put().
 INLINE void Flush(const Tile* tile) {
 #if STAGED_STORE
   barrier(CLK_LOCAL_MEM_FENCE);
   const long row_stride = tile->store->window.row_stride;
-  const int first = 3 * tile->first.x;
-  const int end = 3 * tile->end.x;
-  // Rows four apart start at the same place within a word, so they share all this arithmetic.
-  UNROLL for (int top = 0; top < 4; top += ROW_STEP) {
-    global uchar* at = tile->output + (top + FIRST_ROW) * row_stride;
-    const int byte = 4 * COLUMN - Misalignment(at, 4);
-    at += byte;
-    if (byte + 4 <= first || byte >= end) continue;
-    // A word is the end of one pixel and the start of the next. Before the row, that pixel is -1.
-    const int pixel = (uint)(byte + 3) / 3 - 1;
-    const int shift = 8 * (byte - 3 * pixel);
-    local const uint* const left = tile->staged + (top + FIRST_ROW) * kTileWidth + max(pixel, 0);
-    local const uint* const right = tile->staged + (top + FIRST_ROW) * kTileWidth + pixel + 1;
-#define WORD(row) Funnel(left[(row)*kTileWidth] << 8, right[(row)*kTileWidth], shift + 8)
-    if (byte >= first && byte + 4 <= end && tile->first.y == 0 && tile->end.y == TILE_HEIGHT) {
-      UNROLL for (int row = 0; row < TILE_HEIGHT; row += 4, at += 4 * row_stride) {
-        *(global uint*)at = WORD(row);
-      }
-    } else {
-      NO_UNROLL for (int row = 0; top + FIRST_ROW + row < tile->end.y;
-                     row += 4, at += 4 * row_stride) {
-        if (top + FIRST_ROW + row >= tile->first.y)
-          StorePart(WORD(row), first - byte, end - byte, at);
-      }
-    }
-#undef WORD
+  if ((tile->first.x | tile->first.y | (kTileWidth - tile->end.x) | Misalignment(tile->output, 16) |
+       ((int)row_stride & 15)) != 0) {
+    FlushWords(tile, row_stride);
+    return;
+  }
+  UNROLL for (int turn = 0; turn < STAGED_PITCH / 16 * TILE_HEIGHT; turn += GROUP) {
+    const uint chunk = turn + ITEM;
+    const uint row = chunk / (STAGED_PITCH / 16);
+    if (row >= tile->end.y) break;
+    *(global uint4*)(tile->output + (row * (row_stride - STAGED_PITCH) + 16 * chunk)) =
+        ((local const uint4*)tile->staged)[chunk];
   }
 #endif
 }

@@ -24,12 +24,13 @@ typedef struct {
 
 typedef struct {
   int2 whole;
-  float2 fraction;
+  float2 fraction;  // With FIXED_COLUMNS, x is in 4096ths.
 } Point;
 
 INLINE Source SourceOf(global const uchar* images, uint image, global const ImageLayout* layout,
                        int border, global const uchar* border_value) {
-  const Source source = {images + image * layout->image_stride, *layout, border, border_value};
+  const Source source = {images + image * layout->image_stride, LoadLayout(layout), border,
+                         border_value};
   return source;
 }
 
@@ -66,15 +67,28 @@ INLINE float4 Tap(const Source* source, int x, int y, long channel) {
 
 #ifdef INTERPOLATION
 
-// The point `offset`, under 2^22, from `origin`.
+// LINEAR on 8-bit values weighs columns in 4096ths, so that a row's blend is a whole number, which
+// some GPUs can make straight from packed bytes.
+#define FIXED_COLUMNS (INTERPOLATION == LINEAR && SIZE_OF(SRC) == 1)
+#define COLUMN_BITS 12
+#define COLUMN_STEPS 4096.0f
+
+// `x`, under 1024, in 4096ths, plus a constant whole number.
+INLINE uint FixedColumn(float x) { return as_uint(x + ROUNDER / COLUMN_STEPS); }
+
+// The point `offset`, under 1024, from `origin`.
 INLINE Point PointAt(int2 origin, float2 offset) {
   Point point;
-  if (INTERPOLATION == LINEAR && SIZE_OF(SRC) == 1) {
+  if (FIXED_COLUMNS) {
+    const uint column = FixedColumn(offset.x);
     // Faster than floor(). A whole number may come out as the one below with a fraction of 1, which
     // between 8-bit values gives the very same result.
-    const float2 rounded = (offset - 0.5f) + ROUNDER;
-    point.whole = origin + (as_int2(rounded) - as_int(ROUNDER));
-    point.fraction = offset - (rounded - ROUNDER);
+    const float row = (offset.y - 0.5f) + ROUNDER;
+    point.whole = origin + (int2)((int)(column >> COLUMN_BITS) -
+                                      (as_int(ROUNDER / COLUMN_STEPS) >> COLUMN_BITS),
+                                  as_int(row) - as_int(ROUNDER));
+    point.fraction =
+        (float2)(FloatOfBits(UINT16, column % (1 << COLUMN_BITS)), offset.y - (row - ROUNDER));
   } else {
     const float2 below = floor(offset);
     point.whole = origin + convert_int2(below);
@@ -106,9 +120,28 @@ INLINE float4 Blend(const float4* taps, float fraction) {
   return Cubic(taps, CubicWeights(fraction));
 }
 
+// With FIXED_COLUMNS, a row's blend is this plus its value in 4096ths.
+#define ROW_BIAS ROUNDER
+
+INLINE float4 BlendAcross(const float4* taps, float fraction) {
+  if (!FIXED_COLUMNS) return Blend(taps, fraction);
+  return fma((float4)fraction, taps[1] - taps[0],
+             fma(taps[0], (float4)COLUMN_STEPS, (float4)ROW_BIAS));
+}
+
+INLINE float4 BlendDown(const float4* rows, float fraction) {
+  const float4 blend = Blend(rows, fraction);
+  return FIXED_COLUMNS ? fma(blend, (float4)(1 / COLUMN_STEPS), (float4)(-ROW_BIAS / COLUMN_STEPS))
+                       : blend;
+}
+
+INLINE int2 FirstTap(Point point) {
+  if (INTERPOLATION == NEAREST) return point.whole - (point.fraction >= 0.5f);  // True is -1.
+  return point.whole - (INTERPOLATION == CUBIC ? 1 : 0);
+}
+
 INLINE float4 Sample(const Source* source, Point point, long channel) {
-  int2 first = point.whole - (INTERPOLATION == CUBIC ? 1 : 0);
-  if (INTERPOLATION == NEAREST) first -= point.fraction >= 0.5f;  // A true lane is -1.
+  const int2 first = FirstTap(point);
   const int width = source->layout.width;
   const int height = source->layout.height;
   float4 rows[4];
@@ -117,7 +150,7 @@ INLINE float4 Sample(const Source* source, Point point, long channel) {
     UNROLL for (int j = 0; j < TAPS; ++j) {
       UNROLL for (int i = 0; i < TAPS; ++i) taps[i] =
           PixelAt(source, first.x + i, first.y + j, channel);
-      rows[j] = Blend(taps, point.fraction.x);
+      rows[j] = BlendAcross(taps, point.fraction.x);
     }
   } else {
     int columns[TAPS];
@@ -125,10 +158,10 @@ INLINE float4 Sample(const Source* source, Point point, long channel) {
     UNROLL for (int j = 0; j < TAPS; ++j) {
       const int y = Fold(first.y + j, height, source->border);
       UNROLL for (int i = 0; i < TAPS; ++i) taps[i] = Tap(source, columns[i], y, channel);
-      rows[j] = Blend(taps, point.fraction.x);
+      rows[j] = BlendAcross(taps, point.fraction.x);
     }
   }
-  return Blend(rows, point.fraction.y);
+  return BlendDown(rows, point.fraction.y);
 }
 
 #endif

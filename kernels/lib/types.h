@@ -84,7 +84,7 @@ INLINE float LoadFloat(int type, global const uchar* at) {
 }
 
 // The stored byte that `byte` becomes.
-INLINE uchar Requantize(int type, uint byte, Requantization q) {
-  const float real = (FloatOfBits(type, byte) - q.from_zero) * q.from_scale;
-  return (uchar)BitsOfFloat(type, Saturate(type, rint(real / q.to_scale) + q.to_zero));
+INLINE uchar Requantize(int type, uint byte, global const Requantization* q) {
+  const float real = (FloatOfBits(type, byte) - q->from_zero) * q->from_scale;
+  return (uchar)BitsOfFloat(type, Saturate(type, rint(real / q->to_scale) + q->to_zero));
 }

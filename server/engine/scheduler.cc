@@ -44,13 +44,19 @@ void Scheduler::Submit(Work work) {
   const Time now = work.submitted = Clock::now();
   const std::lock_guard lock(mutex_);
   batcher_.Add(std::move(kind), bytes, std::move(work), now);
-  wake_.notify_one();
+  WakeOne();
+}
+
+void Scheduler::WakeOne() {
+  if (idle_.empty()) return;
+  idle_.back()->notify_one();
+  idle_.pop_back();
 }
 
 void Scheduler::StopDelaying() {
   const std::lock_guard lock(mutex_);
   batcher_.StopDelaying();
-  wake_.notify_all();
+  while (!idle_.empty()) WakeOne();
 }
 
 int64_t Scheduler::waiting() const {
@@ -72,23 +78,26 @@ void Scheduler::CountRunning(int change) {
 }
 
 // Empty only when it is time to stop.
-std::vector<Scheduler::Work> Scheduler::AwaitBatch() {
+std::vector<Scheduler::Work> Scheduler::AwaitBatch(std::condition_variable& wake) {
   std::unique_lock lock(mutex_);
   while (true) {
     std::vector<Work> batch = batcher_.Take(Clock::now());
-    if (!batch.empty() && batcher_.size() > 0) wake_.notify_one();
+    if (!batch.empty() && batcher_.size() > 0) WakeOne();
     if (!batch.empty() || (stopping_ && batcher_.size() == 0)) return batch;
+    idle_.push_back(&wake);
     if (const std::optional<Time> next = batcher_.NextReady()) {
-      wake_.wait_until(lock, *next);
+      wake.wait_until(lock, *next);
     } else {
-      wake_.wait(lock);
+      wake.wait(lock);
     }
+    std::erase(idle_, &wake);
   }
 }
 
 void Scheduler::Serve(Queue& queue) {
+  std::condition_variable wake;
   while (true) {
-    std::vector<Work> batch = AwaitBatch();
+    std::vector<Work> batch = AwaitBatch(wake);
     if (batch.empty()) return;
     Run(batch, queue);
   }

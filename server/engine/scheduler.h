@@ -44,14 +44,16 @@ class Scheduler {
 
  private:
   void Serve(Queue& queue);
-  std::vector<Work> AwaitBatch();
+  std::vector<Work> AwaitBatch(std::condition_variable& wake);
+  void WakeOne();
   void Run(std::span<Work> batch, Queue& queue);
   void CountRunning(int change);
 
   Device& device_;
   Metrics& metrics_;
   mutable std::mutex mutex_;
-  std::condition_variable wake_;
+  // The threads that wait. The last to arrive is woken first: its caches and its queue are warm.
+  std::vector<std::condition_variable*> idle_;
   Batcher<Work> batcher_;
   bool stopping_ = false;
   int running_ = 0;

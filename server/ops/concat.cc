@@ -62,16 +62,11 @@ StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> input
 
 // A few narrow inputs, such as channels, are interleaved record by record.
 std::optional<Records> AsRecords(const std::vector<Piece>& pieces, const View& output, int axis) {
-  const int64_t width = output.strides[axis] * output.shape[axis] * SizeOf(output.dtype);
-  if (pieces.size() > kMaxStreams || width > kMaxRecordBytes) return std::nullopt;
-  Records records{.count = TensorDesc{output.dtype, output.shape}.bytes() / width};
-  for (const Piece& piece : pieces) {
-    if (!piece.input.IsDense()) return std::nullopt;
-    const int64_t pitch = width / output.shape[axis] * piece.input.shape[axis];
-    for (int64_t byte = 0; byte < pitch; ++byte) {
-      records.sources.push_back({static_cast<int>(records.streams.size()), byte});
-    }
-    records.streams.push_back({Read(piece.input), pitch, pitch, piece.requantization});
+  std::vector<View> inputs;
+  for (const Piece& piece : pieces) inputs.push_back(piece.input);
+  std::optional<Records> records = FindInterleaving(inputs, output, axis);
+  for (size_t i = 0; records && i < pieces.size(); ++i) {
+    records->streams[i].requantization = pieces[i].requantization;
   }
   return records;
 }

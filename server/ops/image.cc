@@ -118,12 +118,17 @@ ImageTarget::ImageTarget(const Store& store, DataType own, int tile_height, Grid
   }
   params_.tiles_across = DivisorOf(CeilDiv(params_.skip_x + window.width, kTileWidth));
   params_.tiles_down = DivisorOf(CeilDiv(params_.skip_y + window.height, tile_height));
-  groups_ = SaturatingMultiply(window.images, params_.tiles_across.size * params_.tiles_down.size);
+  tiles_ = SaturatingMultiply(window.images, params_.tiles_across.size * params_.tiles_down.size);
 }
 
 DataType ImageTarget::PassBitsThrough() {
   if (store_->pointwise.empty() && own_ == stored_) own_ = stored_ = BitExactType(own_);
   return own_;
+}
+
+int64_t ImageTarget::Groups() const {
+  // Kernels number tiles as they do work-groups, so the planner must refuse too many of either.
+  return tiles_ > INT32_MAX ? tiles_ : CeilDiv(tiles_, tiles_per_group_);
 }
 
 void ImageTarget::AppendOptions(std::vector<Option>& options) const {

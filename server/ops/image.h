@@ -52,19 +52,22 @@ class ImageTarget {
   DataType PassBitsThrough();
 
   const ImageStore& params() const { return params_; }
+  int64_t tiles() const { return tiles_; }
+  void set_tiles_per_group(int count) { tiles_per_group_ = count; }
 
   // `operands` and `options` are the kernel's own, after those of kernels/lib/image.h.
   template <typename Params>
   void Record(PlanBuilder& builder, const char* kernel, int group, std::vector<Option> options,
               std::initializer_list<Operand> operands, const Params& params) const {
     Row row =
-        MakeRow(groups_, {Write(store_->to), PointwiseTable(builder, store_->pointwise)}, params);
+        MakeRow(Groups(), {Write(store_->to), PointwiseTable(builder, store_->pointwise)}, params);
     row.operands.insert(row.operands.end(), operands);
     AppendOptions(options);
     builder.AddLaunch(Kernel(kernel, group, options), std::move(row));
   }
 
  private:
+  int64_t Groups() const;
   void AppendOptions(std::vector<Option>& options) const;
 
   const Store* store_;
@@ -72,7 +75,8 @@ class ImageTarget {
   DataType stored_;
   int tile_height_;
   ImageStore params_{};
-  int64_t groups_ = 0;
+  int64_t tiles_ = 0;
+  int tiles_per_group_ = 1;
 };
 
 // The result of an operator whose kernels store through an ImageTarget.

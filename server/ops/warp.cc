@@ -133,8 +133,13 @@ void Record(PlanBuilder& builder, const Store& store, const v1::Sampling& sampli
   ImageTarget target(store, desc.dtype, kWarpTileHeight, ImageTarget::Grid::kFromWholeOutput);
   const DataType type =
       interpolation == v1::Sampling::NEAREST ? target.PassBitsThrough() : desc.dtype;
-  const bool boxed = interpolation == v1::Sampling::LINEAR && SizeOf(desc.dtype) == 1 &&
-                     ImageShape(desc.shape).channels <= 4 && HasPackedRows(source);
+  const bool boxed =
+      SizeOf(desc.dtype) == 1 && ImageShape(desc.shape).channels <= 4 && HasPackedRows(source);
+  constexpr int kFewestGroups = 8;
+  // A small warp is done sooner with its tiles side by side.
+  const int tiles_per_group = static_cast<int>(
+      std::clamp<int64_t>(target.tiles() / kFewestGroups, 1, traits.Tuned("warp.tiles_per_group")));
+  target.set_tiles_per_group(tiles_per_group);
   target.Record(
       builder, "warp", traits.Tuned("warp.group"),
       {{"SRC", type},
@@ -144,7 +149,8 @@ void Record(PlanBuilder& builder, const Store& store, const v1::Sampling& sampli
        {"PTX", traits.Tuned("ptx")}},
       {Read(source), matrices.operand,
        builder.Constant(StoredPixel(sampling.border_value(), desc))},
-      WarpParams{target.params(), LayoutOf(source), BorderOf(sampling), matrices.one_each ? 1 : 0});
+      WarpParams{target.params(), LayoutOf(source), BorderOf(sampling), matrices.one_each ? 1 : 0,
+                 static_cast<uint>(target.tiles()), static_cast<uint>(tiles_per_group)});
 }
 
 StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,

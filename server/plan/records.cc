@@ -77,9 +77,60 @@ std::optional<Records> FindRecords(const View& source, const View& output) {
     outer.erase(planes);
   }
   records.lines = outer;
-  if (TurnsOf(record) > kMaxRecordBytes / element ||
+  if (outer.size() > kLineLoops || TurnsOf(record) > kMaxRecordBytes / element ||
       !AssignStreams(ByteOffsets(record, element), Read(source), along.a_stride, records)) {
     return std::nullopt;
+  }
+  for (Records::Stream& stream : records.streams) {
+    for (const Loop& line : outer) stream.line_strides.push_back(line.a_stride);
+  }
+  return records;
+}
+
+std::optional<Records> FindInterleaving(std::span<const View> inputs, const View& output,
+                                        int axis) {
+  const int element = SizeOf(output.dtype);
+  if (inputs.size() > kMaxStreams ||
+      output.strides[axis] * output.shape[axis] > kMaxRecordBytes / element) {
+    return std::nullopt;
+  }
+  // The axes before `axis`, innermost first, merged where every input allows.
+  std::vector<int> axes;
+  std::vector<int64_t> counts;
+  for (int outer = axis - 1; outer >= 0; --outer) {
+    if (output.shape[outer] == 1) continue;
+    if (!axes.empty() && std::ranges::all_of(inputs, [&](const View& input) {
+          return input.strides[outer] == input.strides[axes.back()] * counts.back();
+        })) {
+      counts.back() *= output.shape[outer];
+    } else {
+      axes.push_back(outer);
+      counts.push_back(output.shape[outer]);
+    }
+  }
+  if (axes.size() > 1 + kLineLoops) return std::nullopt;
+
+  Records records{.count = axes.empty() ? 1 : counts[0]};
+  for (size_t i = axes.size(); i-- > 1;) {
+    records.lines.push_back({counts[i], 0, output.strides[axes[i]] * element});
+  }
+  for (const View& input : inputs) {
+    Loops record;
+    for (size_t i = axis; i < input.shape.size(); ++i)
+      record.push_back({input.shape[i], input.strides[i] * element});
+    const std::vector<int64_t> offsets = ByteOffsets(record, element);
+    const auto [lowest, highest] = std::ranges::minmax(offsets);
+    Records::Stream stream{.operand = Read(input), .span = highest - lowest + 1};
+    stream.operand.offset += lowest;
+    stream.pitch = axes.empty() ? stream.span : input.strides[axes[0]] * element;
+    if (stream.span > std::abs(stream.pitch) || std::abs(stream.pitch) > kMaxRecordBytes)
+      return std::nullopt;
+    for (size_t i = axes.size(); i-- > 1;)
+      stream.line_strides.push_back(input.strides[axes[i]] * element);
+    for (const int64_t offset : offsets) {
+      records.sources.push_back({static_cast<int>(records.streams.size()), offset - lowest});
+    }
+    records.streams.push_back(stream);
   }
   return records;
 }
@@ -101,7 +152,7 @@ void RecordRecords(PlanBuilder& builder, const Records& records, const View& out
   per_tile -= per_tile % (per_tile >= advance ? advance : 4);
 
   RecordsParams params{
-      .lines = AxesOf(records.lines),
+      .inner_lines = DivisorOf(records.lines.empty() ? 1 : records.lines.back().count),
       .records = records.count,
       .plane_stride = records.plane_stride,
       .tiles = DivisorOf(CeilDiv(records.count, per_tile)),
@@ -111,11 +162,16 @@ void RecordRecords(PlanBuilder& builder, const Records& records, const View& out
       .writers = writers,
       .advance = advance,
   };
+  for (size_t i = 0; i < records.lines.size(); ++i)
+    params.line_strides[i] = records.lines.rbegin()[i].b_stride;
   int chunk = 0;
   for (size_t i = 0; i < records.streams.size(); ++i) {
     const Records::Stream& stream = records.streams[i];
-    params.streams[i] = {static_cast<int>(stream.pitch), static_cast<int>(stream.span), chunk,
-                         stream.requantization};
+    params.streams[i] = {.pitch = static_cast<int>(stream.pitch),
+                         .span = static_cast<int>(stream.span),
+                         .first_chunk = chunk,
+                         .requantization = stream.requantization};
+    std::ranges::reverse_copy(stream.line_strides, params.streams[i].line_strides);
     chunk += static_cast<int>(CeilDiv(per_tile * std::abs(stream.pitch), 16)) + 1;
   }
   for (size_t i = 0; i < records.sources.size(); ++i) {
