@@ -24,7 +24,7 @@ typedef int Weight;
 typedef int4 Sum;
 INLINE Sum Accumulate(Weight weight, Sum value, Sum sum) { return weight * value + sum; }
 INLINE float4 Total(Sum sum) {
-  const int4 level = clamp((sum + (1 << (kWeightBits - 1))) >> kWeightBits, 0, 255);
+  const int4 level = clamp((sum + (1 << (kWeightBits - 1))) >> kWeightBits, (int4)0, (int4)255);
   return as_float4(level + as_int(ROUNDER)) - ROUNDER;
 }
 INLINE Sum LoadTap(global const uchar* at, long stride) {

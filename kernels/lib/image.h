@@ -63,7 +63,7 @@ INLINE Tile FindTile(global const ImageStore* store, uint group, global uchar* o
   tile.in_window.y = (int)TakeDigit(&group, store->tiles_down) * TILE_HEIGHT - store->skip_y;
   tile.image = group;
   tile.corner = tile.in_window + (int2)(store->x, store->y);
-  tile.first = max(-tile.in_window, 0);
+  tile.first = max(-tile.in_window, (int2)0);
   tile.end = min((int2)(store->window.width, store->window.height) - tile.in_window,
                  (int2)(kTileWidth, TILE_HEIGHT));
   tile.store = store;

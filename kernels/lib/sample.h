@@ -136,7 +136,8 @@ INLINE float4 BlendDown(const float4* rows, float fraction) {
 }
 
 INLINE int2 FirstTap(Point point) {
-  if (INTERPOLATION == NEAREST) return point.whole - (point.fraction >= 0.5f);  // True is -1.
+  // True is -1. Oclgrind gets the same with >= wrong.
+  if (INTERPOLATION == NEAREST) return point.whole - isgreaterequal(point.fraction, (float2)0.5f);
   return point.whole - (INTERPOLATION == CUBIC ? 1 : 0);
 }
 
