@@ -15,6 +15,15 @@ find_library(RAPIDCHECK rapidcheck REQUIRED)
 pixmill_test(fusion_test SOURCES fusion_test.cc ../support/random_graph.cc
              LIBRARIES pixmill_op_tester ${RAPIDCHECK})
 
+find_program(OCLGRIND oclgrind REQUIRED)
+pixmill_test(oclgrind_test SOURCES oclgrind_test.cc LIBRARIES pixmill_op_tester
+             UNDER ${OCLGRIND} --data-races --log oclgrind.log)
+set_tests_properties(oclgrind_test PROPERTIES ENVIRONMENT PIXMILL_DEVICE=auto)
+file(GLOB kernel_names CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/*.cl)
+list(TRANSFORM kernel_names REPLACE "^.*/(.*)\\.cl$" "\\1")
+list(JOIN kernel_names "," kernel_names)
+target_compile_definitions(oclgrind_test PRIVATE PIXMILL_KERNEL_NAMES="${kernel_names}")
+
 # `./dev.sh test-full` runs this one.
 pixmill_test(large_test SOURCES large_test.cc LIBRARIES pixmill_op_tester)
 set_tests_properties(large_test PROPERTIES DISABLED ON)
