@@ -65,6 +65,8 @@ TEST_F(ConcatTest, ReadsViewsWhereTheyLie) {
     Add({crop, "name: 'other' flip { vertical: true }", join}, images);
     Add({crop, "name: 'other' flip { horizontal: true }", join}, images);
     Add({Along(axis)}, {WithGaps(images[1], 0, 1), WithGaps(images[1], 1, 1)});
+    Add({Along(axis)},
+        {ViewOf(images[0], {7, 43, 3}, {0, 3, 1}), ViewOf(images[0], {7, 43, 3}, {1, 0, 0})});
     Add({"inputs: ['a', 'a'] " + Along(axis)}, {images[0]});
   }
   Check();

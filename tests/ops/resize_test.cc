@@ -53,6 +53,8 @@ TEST_F(ResizeTest, ReadsViewsAndBatchesAndWritesWindows) {
       Add({resize}, {WithGaps(image, 0, shift)});
       Add({StrCat("crop { x: ", shift, " y: 3 width: 70 height: 35 }"), resize}, {image});
     }
+    Add({resize}, {ViewOf(image, {40, 75, 3}, {75, 1, 3000})});
+    Add({resize}, {ViewOf(image, {40, 75, 3}, {0, 3, 1})});
     Add({"flip { vertical: true }", resize}, {image});
     Add({"flip { horizontal: true }", resize}, {image});
     Add({resize, "crop { x: 3 y: 11 width: 33 height: 9 }", "flip { vertical: true }"}, {image});
@@ -60,6 +62,18 @@ TEST_F(ResizeTest, ReadsViewsAndBatchesAndWritesWindows) {
     Add({resize}, {Zeros({kU8, {0, 31, 50, 3}})});
   }
   Check();
+}
+
+TEST_F(ResizeTest, LeavesALargeTranspositionToATiledKernel) {
+  const Array image = Random({kU8, {40, 75, 3}});
+  for (const int64_t width : {70, 701}) {
+    Add({Resize("NEAREST", width, 520), "flip { horizontal: true }", "transpose {}",
+         "crop { x: 3 y: 1 width: 515 height: " + StrCat(width - 3) + " }"},
+        {image});
+  }
+  const Report report = Check();
+  EXPECT_EQ(report.outcomes[0].KernelNames(), "resize");
+  EXPECT_EQ(report.outcomes[1].KernelNames(), "resize transpose");
 }
 
 TEST_F(ResizeTest, TakesSidesPast32767) {

@@ -79,6 +79,32 @@ TEST_F(TransposeTest, TakesEveryPermutation) {
   Check();
 }
 
+// Which kernel moves a view, and how, depends on coincidences among its strides.
+TEST_F(TransposeTest, TakesAnyStrides) {
+  std::mt19937 random(Seed());
+  const auto one_of = [&](const Shape& values) { return values[random() % values.size()]; };
+  for (const DataType dtype : Types({kU8})) {
+    const Array memory = Random({dtype, {400000}});
+    for (int i = 0; i < 400; ++i) {
+      Shape shape = {one_of({1, 2, 3, 5}), one_of({1, 3, 4, 17}), one_of({2, 16, 35}),
+                     one_of({1, 3, 33})};
+      std::shuffle(shape.begin(), shape.end(), random);
+      Shape perm = {0, 1, 2, 3};
+      std::shuffle(perm.begin(), perm.end(), random);
+      Shape strides(4);
+      int64_t dense = 1;
+      for (const int64_t axis : perm) {
+        strides[axis] = one_of({dense, dense, dense, dense, dense + 1, 2 * dense, dense / 2, 1, 0});
+        dense = std::max(dense, strides[axis] * shape[axis]);
+      }
+      std::shuffle(perm.begin(), perm.end(), random);
+      const std::string flip = StrCat("flip { horizontal: ", one_of({0, 0, 1}), " }");
+      Add({Permute(perm), flip}, {ViewOf(memory, shape, strides)});
+    }
+  }
+  Check();
+}
+
 TEST_F(TransposeTest, TakesEmptyTensorsAndLongSides) {
   Add({Permute({2, 0, 1})}, {Zeros({kU8, {4, 0, 3}})});
   Add({kSwap}, {Zeros({kF32, {0, 20, 30, 3}})});

@@ -109,6 +109,8 @@ TEST_F(WarpTest, TakesPerspectiveViewsBatchesAndQuantization) {
   }
   Add({"flip { vertical: true }", warp}, {image});
   Add({"flip { horizontal: true }", warp}, {image});
+  Add({warp}, {ViewOf(image, {90, 131, 3}, {0, 3, 1})});
+  Add({warp}, {ViewOf(image, {90, 131, 3}, {131, 1, 0})});
   Add({"transpose {}", warp}, {image});
   Add({warp, "crop { x: 37 y: 33 width: 61 height: 35 }", "flip { vertical: true }"}, {image});
   Add({warp}, {Random({kU8, {3, 40, 50, 3}, Quantization{0.5F, 77}})});

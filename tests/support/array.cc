@@ -19,6 +19,10 @@ Shape IndexOf(const Shape& shape, int64_t position) {
   return index;
 }
 
+int64_t PositionOf(const Shape& index, const Shape& strides) {
+  return std::inner_product(index.begin(), index.end(), strides.begin(), int64_t{0});
+}
+
 bool Same(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
 
 }  // namespace
@@ -66,16 +70,21 @@ Array WithGaps(Array array, int axis, int64_t gap) {
   return array;
 }
 
+Array ViewOf(const Array& memory, const Shape& shape, const Shape& strides) {
+  Array view = Generate({memory.desc.dtype, shape}, [&](const Shape& index) {
+    return memory.values.at(PositionOf(index, strides));
+  });
+  view.strides = strides;
+  return view;
+}
+
 std::vector<uint8_t> ToBytes(const Array& array) {
   constexpr uint8_t kGapByte = 0xFE;
   const int size = SizeOf(array.desc.dtype);
   std::vector<uint8_t> bytes;
   for (int64_t i = 0; i < std::ssize(array.values); ++i) {
-    int64_t position = i;
-    if (!array.strides.empty()) {
-      const Shape index = IndexOf(array.desc.shape, i);
-      position = std::inner_product(index.begin(), index.end(), array.strides.begin(), int64_t{0});
-    }
+    const int64_t position =
+        array.strides.empty() ? i : PositionOf(IndexOf(array.desc.shape, i), array.strides);
     bytes.resize(std::max(std::ssize(bytes), (position + 1) * size), kGapByte);
     StoreElement(array.desc.dtype, array.values[i], &bytes[position * size]);
   }

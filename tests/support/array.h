@@ -52,6 +52,8 @@ Array RandomArray(std::mt19937& random, const TensorDesc& desc, double lowest, d
 
 // Sent with `gap` unused elements between neighbours on `axis`.
 Array WithGaps(Array array, int axis, int64_t gap);
+// Takes its values from `memory` by `strides`, which may be 0 or overlap, and is sent that way.
+Array ViewOf(const Array& memory, const Shape& shape, const Shape& strides);
 
 std::vector<uint8_t> ToBytes(const Array& array);
 Array FromBytes(const TensorDesc& desc, std::span<const uint8_t> bytes);
