@@ -16,7 +16,7 @@ readonly USAGE="usage: ./dev.sh COMMAND
 
 readonly BUILD_PACKAGES=(
   g++ cmake ninja-build pkg-config libgrpc++-dev libprotobuf-dev protobuf-compiler
-  protobuf-compiler-grpc libabsl-dev prometheus-cpp-dev libopencv-core-dev libopencv-imgproc-dev
+  protobuf-compiler-grpc grpc-proto libabsl-dev prometheus-cpp-dev libopencv-core-dev libopencv-imgproc-dev
   libjpeg62-turbo-dev libpng-dev libwebp-dev libtiff-dev libcli11-dev libspdlog-dev libssl-dev
   libjemalloc-dev ocl-icd-opencl-dev opencl-clhpp-headers pocl-opencl-icd)
 readonly TEST_PACKAGES=(

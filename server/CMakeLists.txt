@@ -6,7 +6,8 @@ find_library(JEMALLOC jemalloc REQUIRED)
 
 add_executable(pixmilld flags.cc main.cc)
 target_compile_definitions(pixmilld PRIVATE PIXMILL_VERSION="${PROJECT_VERSION}")
-target_link_libraries(pixmilld PRIVATE pixmill_rpc pixmill_ops pixmill_tune CLI11::CLI11)
+target_link_libraries(pixmilld PRIVATE pixmill_rpc pixmill_health_descriptors pixmill_ops
+                                       pixmill_tune CLI11::CLI11)
 # glibc's allocator gives large messages' pages back after each use, and then faults them in again.
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   target_link_libraries(pixmilld PRIVATE -Wl,--no-as-needed ${JEMALLOC} -Wl,--as-needed)

@@ -23,3 +23,10 @@ pixmill_test(codec_test SOURCES unit/codec_test.cc support/sample_images.cc
 
 add_subdirectory(e2e)
 add_subdirectory(ops)
+
+pixmill_test(core_test SOURCES unit/base_test.cc unit/batcher_test.cc unit/wire_test.cc
+             LIBRARIES pixmill_rpc)
+pixmill_test(engine_test SOURCES unit/device_test.cc unit/engine_test.cc
+             LIBRARIES pixmill_op_tester pixmill_tune)
+add_test(NAME layers_test COMMAND ${PIXMILL_PYTHON} -B -m pytest -q -p no:cacheprovider
+                                  ${CMAKE_CURRENT_SOURCE_DIR}/unit/test_layers.py)

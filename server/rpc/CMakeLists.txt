@@ -1,3 +1,15 @@
 add_library(pixmill_rpc server.cc service.cc transfers.cc wire.cc)
 target_compile_definitions(pixmill_rpc PRIVATE PIXMILL_VERSION="${PROJECT_VERSION}")
 target_link_libraries(pixmill_rpc PUBLIC pixmill_engine pixmill_stubs gRPC::grpc++_reflection)
+
+# gRPC's health service has no descriptors of its own, and reflection needs them for grpcurl.
+find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto PATHS /usr/share/grpc-proto REQUIRED)
+set(health ${CMAKE_CURRENT_BINARY_DIR}/grpc/health/v1/health.pb.cc)
+add_custom_command(
+  OUTPUT ${health}
+  COMMAND protobuf::protoc -I${GRPC_PROTO_DIR} --cpp_out=${CMAKE_CURRENT_BINARY_DIR}
+          grpc/health/v1/health.proto)
+# Nothing refers to it, so a static library's copy would be left out.
+add_library(pixmill_health_descriptors OBJECT ${health})
+target_include_directories(pixmill_health_descriptors SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(pixmill_health_descriptors PUBLIC protobuf::libprotobuf)

@@ -1,0 +1,141 @@
+#include "server/engine/engine.h"
+
+#include <gmock/gmock.h>
+#include <google/protobuf/text_format.h>
+
+#include <future>
+#include <numeric>
+
+#include "server/ops/operators.h"
+#include "tests/support/op_tester.h"
+
+namespace pixmill {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+constexpr char kSum[] = R"(steps { inputs: ["x", "y"] add {} })";
+
+// `x` and `y` are UINT8 vectors of this length that count up from 0, unless `text` gives them.
+Request MakeRequest(const std::string& text, int length = 4) {
+  Request request;
+  EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(text, &request.message));
+  std::vector<uint8_t> values(length);
+  std::iota(values.begin(), values.end(), 0);
+  for (const char* name : {"x", "y"}) {
+    if (request.message.inputs().contains(name)) continue;
+    v1::Tensor& input = (*request.message.mutable_inputs())[name];
+    input.set_dtype(v1::Tensor::UINT8);
+    input.add_shape(length);
+    request.data[name] = HostBytes::Adopt(values);
+  }
+  return request;
+}
+
+std::string Held(const char* name, const std::string& handle) {
+  return StrCat(" inputs { key: '", name, "' value { handle: '", handle, "' } }");
+}
+
+std::vector<int> ValuesOf(const StatusOr<Reply>& reply) {
+  const auto bytes = reply.value().data[0].span();
+  return {bytes.begin(), bytes.end()};
+}
+
+class EngineTest : public testing::Test {
+ protected:
+  // `devices` contexts on the one device.
+  void Start(EngineOptions options, int devices = 1) {
+    PrepareDrivers();
+    options.device.programs.folder = test::ProgramFolder();
+    const std::vector<DeviceInfo> infos(devices, SelectDevices(test::DeviceSelection())->front());
+    engine_ =
+        Engine::Start(infos, *TuningTable::Load({}), options, AllOperators(), metrics_).value();
+  }
+
+  std::future<StatusOr<Reply>> Send(Request request) {
+    const auto promise = std::make_shared<std::promise<StatusOr<Reply>>>();
+    auto future = promise->get_future();
+    engine_->Run(std::move(request),
+                 [promise](StatusOr<Reply> reply) { promise->set_value(std::move(reply)); });
+    return future;
+  }
+
+  std::string Keep(int device = 0) {
+    Request request = MakeRequest(StrCat(kSum, " outputs { keep: true }"));
+    request.device = device;
+    return engine_->RunAndWait(std::move(request)).value().message.outputs(0).handle();
+  }
+
+  Metrics metrics_;
+  std::unique_ptr<Engine> engine_;
+};
+
+TEST_F(EngineTest, ABadRequestFailsAloneWhileItsNeighboursShareALaunch) {
+  Start({.batching = {.max_batch_size = 2, .delay = std::chrono::hours(1)}});
+  auto first = Send(MakeRequest(kSum, 100));
+  EXPECT_EQ(ReasonOf(Send(MakeRequest(R"(steps { inputs: "x" decode {} })")).get().status()),
+            Reason::kBadImage);
+  const StatusOr<Reply> second = Send(MakeRequest(kSum, 70)).get();
+  EXPECT_EQ(ValuesOf(first.get()).back(), 198);
+  EXPECT_EQ(ValuesOf(second).back(), 138);
+  EXPECT_EQ(second->message.stats().batch_size(), 2);
+  EXPECT_EQ(second->message.stats().launches(), 1);
+}
+
+TEST_F(EngineTest, ARequestInFlightKeepsItsReleasedTensors) {
+  Start({.batching = {.max_batch_size = 2, .delay = std::chrono::hours(1)}});
+  auto other = Send(MakeRequest(kSum));
+  const std::string handle = Keep();
+  auto waiting = Send(MakeRequest(kSum + Held("x", handle) + Held("y", handle)));
+  engine_->handles().Release(handle);
+  EXPECT_GT(engine_->device(0).memory().usage().held_bytes, 0);
+  engine_->StopDelaying();
+  EXPECT_THAT(ValuesOf(waiting.get()), ElementsAre(0, 4, 8, 12));
+  EXPECT_EQ(engine_->device(0).memory().usage().held_bytes, 0);
+}
+
+TEST_F(EngineTest, HandlesOnDifferentDevicesMeetInOneRequest) {
+  Start({}, 2);
+  const std::string first = Keep(0);
+  const std::string second = Keep(1);
+  EXPECT_EQ(engine_->DeviceOf(*engine_->handles().Find(second)->held), 1);
+  EXPECT_THAT(
+      ValuesOf(engine_->RunAndWait(MakeRequest(kSum + Held("x", first) + Held("y", second)))),
+      ElementsAre(0, 4, 8, 12));
+}
+
+TEST_F(EngineTest, AWarmEngineNeitherCompilesNorGrows) {
+  Start({.device = {.queues = 1}});
+  const auto state_after_a_request = [&](int length) {
+    EXPECT_TRUE(engine_->RunAndWait(MakeRequest(kSum, length)).ok());
+    Device& device = engine_->device(0);
+    return std::tuple(device.programs().size(), device.memory().usage().workspace_bytes,
+                      device.pinned().reserved_bytes());
+  };
+  const auto warm = state_after_a_request(1000000);
+  for (const int length : {99, 12345, 999999}) EXPECT_EQ(state_after_a_request(length), warm);
+}
+
+TEST_F(EngineTest, EachLimitIsRefusedByItsFlagsName) {
+  Start({.device = {.limits = {.max_response_bytes = 1000,
+                               .max_tensor_bytes = 1 << 20,
+                               .max_steps = 2,
+                               .max_device_bytes = 2 << 20,
+                               .max_held_bytes = 10000}}});
+  const std::string kept = StrCat(kSum, " outputs { keep: true }");
+  for (const auto& [request, flag] : std::vector<std::pair<Request, std::string>>{
+           {MakeRequest(kSum, 1001), "max-response-bytes"},
+           {MakeRequest(kSum, 2 << 20), "max-tensor-bytes"},
+           {MakeRequest(StrCat(kSum, kSum, kSum)), "max-steps"},
+           {MakeRequest(kept, 1 << 20), "max-device-bytes"},
+           {MakeRequest(kept, 20000), "max-held-bytes"}}) {
+    const Status status = engine_->RunAndWait(request).status();
+    EXPECT_EQ(ReasonOf(status), Reason::kOverLimit) << status;
+    EXPECT_THAT(std::string(status.message()), HasSubstr(flag));
+  }
+  EXPECT_THAT(ValuesOf(engine_->RunAndWait(MakeRequest(kSum))), ElementsAre(0, 2, 4, 6));
+}
+
+}  // namespace
+}  // namespace pixmill
