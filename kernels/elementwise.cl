@@ -2,8 +2,7 @@
 //
 // Operands: output, a, b, pointwise table.
 // Options: types A, B (0 for none) and DST; OPERATION; MATH; WRAP; STEPS; WIDE; CHUNKS per
-// work-item, each of V elements; GATHER, unless both inputs' innermost axes are long and
-// contiguous.
+// work-item, each of V elements; ACCESS, by what the inputs' innermost axes are like.
 #include "kernels/lib/params.h"
 
 #define OPERATION_COPY 0
@@ -11,6 +10,10 @@
 #define OPERATION_SUBTRACT 2
 #define OPERATION_MULTIPLY 3
 #define OPERATION_ABS_DIFF 4
+
+#define ACCESS_CONTIGUOUS 0
+#define ACCESS_STRIDED 1
+#define ACCESS_SHORT_ROWS 2
 
 #define MATH_INT 0
 #define MATH_LONG 1
@@ -119,10 +122,8 @@ INLINE uint4 Finish(Numbers result, Index first, global const ElementwiseParams*
   uint bits[V];
   VECTOR(vstore)(VECTOR(convert_float)(result), 0, values);
   if (STEPS) {
-    uint channels[V] = {0};
-    if (params->channels.count.size > 1) {
-      UNROLL for (int i = 0; i < V; ++i) channels[i] = ChannelOf(first + i, &params->channels);
-    }
+    uint channels[V];
+    ChannelsFrom(first, &params->channels, channels, V);
     ApplyPointwise(steps, values, channels, V);
   }
   UNROLL for (int i = 0; i < V; ++i) bits[i] = BitsOfFloat(DST, values[i]);
@@ -174,13 +175,19 @@ INLINE void LoadChunk(global const ElementwiseParams* params, Index first, globa
                       global const uchar* b, uint4* a_words, uint4* b_words) {
   Index a_at[V];
   Index b_at[V];
-  const Index innermost = LocateEach(params, first, GATHER ? V : 1, a_at, b_at);
-  if (GATHER) {
-    *a_words = Gather(SIZE_OF(A), a, a_at);
-    if (B) *b_words = Gather(SIZE_OF(B), b, b_at);
-  } else if (innermost + V <= (Index)params->axes.axis[0].count.size) {
-    *a_words = LoadWords(a + a_at[0], WORDS_OF(A));
-    if (B) *b_words = LoadWords(b + b_at[0], WORDS_OF(B));
+  const Index innermost =
+      LocateEach(params, first, ACCESS == ACCESS_SHORT_ROWS ? V : 1, a_at, b_at);
+  global const Axis* const row = &params->axes.axis[0];
+  if (ACCESS == ACCESS_SHORT_ROWS || innermost + V <= (Index)row->count.size) {
+    UNROLL for (int i = 1; i < V && ACCESS == ACCESS_STRIDED; ++i) {
+      a_at[i] = a_at[i - 1] + (Index)row->a_stride;
+      b_at[i] = b_at[i - 1] + (Index)row->b_stride;
+    }
+    *a_words = ACCESS == ACCESS_CONTIGUOUS ? LoadWords(a + a_at[0], WORDS_OF(A))
+                                           : Gather(SIZE_OF(A), a, a_at);
+    if (B)
+      *b_words = ACCESS == ACCESS_CONTIGUOUS ? LoadWords(b + b_at[0], WORDS_OF(B))
+                                             : Gather(SIZE_OF(B), b, b_at);
   } else {
     // The chunk spans two rows. This is rare, so it is written to be small.
     NO_UNROLL for (int i = V - 1; i >= 0; --i) {

@@ -66,10 +66,8 @@ INLINE uint MakeWord(local const uchar* from, const int* at, int first,
   if (STEPS || SRC != DST) {
     float values[PER_WORD];
     uint channels[PER_WORD];
-    UNROLL for (int i = 0; i < PER_WORD; ++i) {
-      values[i] = FloatOfBits(SRC, bits[i]);
-      channels[i] = channel_index->count.size > 1 ? ChannelOf(first + i, channel_index) : 0;
-    }
+    UNROLL for (int i = 0; i < PER_WORD; ++i) values[i] = FloatOfBits(SRC, bits[i]);
+    ChannelsFrom(first, channel_index, channels, PER_WORD);
     if (STEPS) ApplyPointwise(steps, values, channels, PER_WORD);
     UNROLL for (int i = 0; i < PER_WORD; ++i) {
       bits[i] = LowBytes(BitsOfFloat(DST, values[i]), SIZE_OF(DST));

@@ -126,7 +126,7 @@ INLINE void WarpFromBox(const Tile* tile, const Anchor* anchor, const Box* box,
   float dy = FIRST_ROW - CENTRE.y;
   // A store to local memory holds up the loads after it, so pixels go a few at a time.
   enum { kAtOnce = STEPS || INTERPOLATION == CUBIC ? 1 : 4 };
-  NO_UNROLL for (int row = 0; row < TILE_HEIGHT; row += kAtOnce * ROW_STEP) {
+  NO_UNROLL for (int row = 0; row < tile->end.y; row += kAtOnce * ROW_STEP) {
     float4 pixels[kAtOnce];
     UNROLL for (int i = 0; i < kAtOnce; ++i, dy += ROW_STEP) {
       pixels[i] = SampleBox(box, words, anchor->origin, OffsetAt(anchor, dx, dy));

@@ -60,6 +60,9 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
       ->check(CLI::Range(1, 1 << 16));
   add("batch-delay-us", flags.batch_delay_us, "Hold an unfilled batch open this long")
       ->check(CLI::Range(0, 60'000'000));
+  add("poll-us", flags.poll_us,
+      "After a batch on a GPU, watch this long for the next before sleeping")
+      ->check(CLI::Range(0, 1'000'000));
   add_size("max-request-bytes", limits.max_request_bytes, 1, kLargestMessage, "One gRPC message");
   add_size("max-response-bytes", limits.max_response_bytes, 1, kLargestMessage,
            "A request's inline outputs");

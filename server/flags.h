@@ -16,6 +16,7 @@ struct Flags {
   int queues = 0;
   int max_batch_size = 256;
   int64_t batch_delay_us = 0;
+  int64_t poll_us = 2000;
   Limits limits;
   std::filesystem::path cache_dir;
   std::filesystem::path tuning_file;

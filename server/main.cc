@@ -23,6 +23,7 @@ EngineOptions OptionsFrom(const Flags& flags) {
   if (!flags.cache_dir.empty()) options.device.programs.folder = flags.cache_dir / "programs";
   options.batching.max_batch_size = flags.max_batch_size;
   options.batching.delay = std::chrono::microseconds(flags.batch_delay_us);
+  options.poll = std::chrono::microseconds(flags.poll_us);
   return options;
 }
 

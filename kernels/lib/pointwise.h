@@ -41,7 +41,23 @@ INLINE void ApplyPointwise(global const uchar* table, float* values, const uint*
 
 #undef EACH_VALUE
 
-INLINE uint ChannelOf(Index element, global const ChannelIndex* index) {
-  const Index n = DivideIndex(element, index->inner);
-  return (uint)(n - DivideIndex(n, index->count) * (Index)index->count.size);
+// The channels of `count` elements in a row, from element `first` of a dense tensor.
+INLINE void ChannelsFrom(Index first, global const ChannelIndex* index, uint* channels, int count) {
+  const uint total = (uint)index->count.size;
+  UNROLL for (int i = 0; i < count; ++i) channels[i] = 0;
+  if (total == 1) return;
+  const Index inner = (Index)index->inner.size;
+  const Index n = DivideIndex(first, index->inner);
+  Index left = (n + 1) * inner - first;
+  uint channel = (uint)(n - DivideIndex(n, index->count) * (Index)total);
+  if (left >= count) {
+    UNROLL for (int i = 0; i < count; ++i) channels[i] = channel;
+    return;
+  }
+  UNROLL for (int i = 0; i < count; ++i) {
+    channels[i] = channel;
+    if (--left > 0) continue;
+    left = inner;
+    channel = channel + 1 == total ? 0 : channel + 1;
+  }
 }

@@ -26,7 +26,9 @@ StatusOr<std::unique_ptr<Engine>> Engine::Start(const std::vector<DeviceInfo>& d
   for (const DeviceInfo& info : devices) {
     auto lane = std::make_unique<Lane>();
     ASSIGN_OR_RETURN(lane->device, Device::Open(info, tuning, options.device));
-    lane->scheduler = std::make_unique<Scheduler>(*lane->device, options.batching, metrics);
+    // A CPU device needs the core for its kernels.
+    const Duration poll = info.gpu ? options.poll : Duration{};
+    lane->scheduler = std::make_unique<Scheduler>(*lane->device, options.batching, poll, metrics);
     const DeviceMemory::Caps& caps = lane->device->memory().caps();
     limits.max_tensor_bytes = std::min(limits.max_tensor_bytes, caps.buffer_bytes);
     limits.max_device_bytes = std::min(limits.max_device_bytes, caps.total_bytes);

@@ -35,6 +35,8 @@ struct Reply {
 struct EngineOptions {
   DeviceOptions device;
   BatchPolicy batching;
+  // How long a GPU's scheduler watches for the next batch before it sleeps.
+  Duration poll{};
 };
 
 // Thread-safe.

@@ -24,8 +24,8 @@ BatchPolicy FittedTo(Device& device, BatchPolicy policy) {
 
 }  // namespace
 
-Scheduler::Scheduler(Device& device, const BatchPolicy& policy, Metrics& metrics)
-    : device_(device), metrics_(metrics), batcher_(FittedTo(device, policy)) {
+Scheduler::Scheduler(Device& device, const BatchPolicy& policy, Duration poll, Metrics& metrics)
+    : device_(device), metrics_(metrics), poll_(poll), batcher_(FittedTo(device, policy)) {
   for (Queue& queue : device.queues()) threads_.emplace_back([this, &queue] { Serve(queue); });
 }
 
@@ -49,7 +49,8 @@ void Scheduler::Submit(Work work) {
 
 void Scheduler::WakeOne() {
   if (idle_.empty()) return;
-  idle_.back()->notify_one();
+  idle_.back()->woken = true;
+  idle_.back()->wake.notify_one();
   idle_.pop_back();
 }
 
@@ -77,27 +78,42 @@ void Scheduler::CountRunning(int change) {
   running_ += change;
 }
 
+// Waking a sleeping core and refilling its caches takes longer than a small batch does.
+void Scheduler::Poll(const Waiter& waiter, Time until, std::unique_lock<std::mutex>& lock) {
+  poller_ = &waiter;
+  lock.unlock();
+  while (!waiter.woken && poller_ == &waiter && Clock::now() < until) std::this_thread::yield();
+  lock.lock();
+}
+
 // Empty only when it is time to stop.
-std::vector<Scheduler::Work> Scheduler::AwaitBatch(std::condition_variable& wake) {
+std::vector<Scheduler::Work> Scheduler::AwaitBatch(Waiter& waiter) {
+  bool may_poll = poll_ > Duration{};
   std::unique_lock lock(mutex_);
   while (true) {
     std::vector<Work> batch = batcher_.Take(Clock::now());
     if (!batch.empty() && batcher_.size() > 0) WakeOne();
     if (!batch.empty() || (stopping_ && batcher_.size() == 0)) return batch;
-    idle_.push_back(&wake);
-    if (const std::optional<Time> next = batcher_.NextReady()) {
-      wake.wait_until(lock, *next);
-    } else {
-      wake.wait(lock);
+    waiter.woken = false;
+    idle_.push_back(&waiter);
+    const std::optional<Time> next = batcher_.NextReady();
+    if (std::exchange(may_poll, false)) {
+      Poll(waiter, std::min(Clock::now() + poll_, next.value_or(Time::max())), lock);
     }
-    std::erase(idle_, &wake);
+    const auto woken = [&] { return waiter.woken.load(); };
+    if (next) {
+      waiter.wake.wait_until(lock, *next, woken);
+    } else {
+      waiter.wake.wait(lock, woken);
+    }
+    std::erase(idle_, &waiter);
   }
 }
 
 void Scheduler::Serve(Queue& queue) {
-  std::condition_variable wake;
+  Waiter waiter;
   while (true) {
-    std::vector<Work> batch = AwaitBatch(wake);
+    std::vector<Work> batch = AwaitBatch(waiter);
     if (batch.empty()) return;
     Run(batch, queue);
   }

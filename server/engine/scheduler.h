@@ -30,7 +30,8 @@ class Scheduler {
     Time submitted;
   };
 
-  Scheduler(Device& device, const BatchPolicy& policy, Metrics& metrics);
+  // For `poll` after a batch, one thread watches for the next before it sleeps.
+  Scheduler(Device& device, const BatchPolicy& policy, Duration poll, Metrics& metrics);
   // Runs what is waiting first.
   ~Scheduler();
   Scheduler(const Scheduler&) = delete;
@@ -43,17 +44,25 @@ class Scheduler {
   Duration busy_time() const;
 
  private:
+  struct Waiter {
+    std::condition_variable wake;
+    std::atomic<bool> woken = false;
+  };
+
   void Serve(Queue& queue);
-  std::vector<Work> AwaitBatch(std::condition_variable& wake);
+  std::vector<Work> AwaitBatch(Waiter& waiter);
+  void Poll(const Waiter& waiter, Time until, std::unique_lock<std::mutex>& lock);
   void WakeOne();
   void Run(std::span<Work> batch, Queue& queue);
   void CountRunning(int change);
 
   Device& device_;
   Metrics& metrics_;
+  const Duration poll_;
   mutable std::mutex mutex_;
   // The threads that wait. The last to arrive is woken first: its caches and its queue are warm.
-  std::vector<std::condition_variable*> idle_;
+  std::vector<Waiter*> idle_;
+  std::atomic<const Waiter*> poller_ = nullptr;
   Batcher<Work> batcher_;
   bool stopping_ = false;
   int running_ = 0;

@@ -64,9 +64,14 @@ void RecordElementwise(PlanBuilder& builder, Elementwise work, View output) {
   constexpr int kChunksPerRow = 8;
   int lanes = 16 / std::max({a_size, b_size, SizeOf(output.dtype)});
   const Loop& inner = loops.back();
-  const bool gather = inner.a_stride != a_size || inner.b_stride != b_size ||
-                      (loops.size() > 1 && inner.count < int64_t{kChunksPerRow} * lanes);
-  if (gather) lanes = 4;
+  const auto holds_chunks = [&](int64_t chunk) {
+    return loops.size() == 1 || inner.count >= kChunksPerRow * chunk;
+  };
+  int access = ACCESS_CONTIGUOUS;
+  if (inner.a_stride != a_size || inner.b_stride != b_size || !holds_chunks(lanes)) {
+    lanes = 4;
+    access = holds_chunks(lanes) ? ACCESS_STRIDED : ACCESS_SHORT_ROWS;
+  }
 
   const Quantization a = work.a_quantization.value_or(Quantization{});
   const Quantization b = work.b_quantization.value_or(Quantization{});
@@ -92,7 +97,7 @@ void RecordElementwise(PlanBuilder& builder, Elementwise work, View output) {
                             {"MATH", MathOf(work)},
                             {"WRAP", work.wrap},
                             {"STEPS", !work.pointwise.empty()},
-                            {"GATHER", gather},
+                            {"ACCESS", access},
                             {"WIDE", NeedsWide(loops)},
                             {"V", lanes},
                             {"CHUNKS", chunks}}),
