@@ -46,8 +46,8 @@ KERNEL(conv_product) {
     corners[i] = CornerOf(params, tile.row + fetched_row + i * (GROUP / kStepChunks));
   }
   // Neighbouring work-items store neighbouring elements.
-  const int own_row = params->vector_stores ? ITEM / 8 : ITEM % 16;
-  const int own_four = params->vector_stores ? ITEM % 8 : ITEM / 16;
+  const int own_row = VECTOR_STORES ? ITEM / 8 : ITEM % 16;
+  const int own_four = VECTOR_STORES ? ITEM % 8 : ITEM / 16;
 
   float4 sums[OWN_ROWS][2];
   float4 totals[OWN_ROWS][2];

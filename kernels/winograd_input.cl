@@ -7,7 +7,7 @@
 KERNEL(winograd_input) {
   FIND_ROW(WinogradParams);
   const TilePlace place = PlaceOfItem(params, group * GROUP + ITEM);
-  if (place.channel >= params->padded_channels) return;
+  if (!place.exists) return;
   const ImageLayout image = params->image;
   const int count = params->channels - place.channel;
   const int top = place.y - params->top;

@@ -54,7 +54,6 @@ typedef struct {
   int rows;
   int columns;  // Of one group.
   int panels;
-  int vector_stores;  // Four columns are contiguous and aligned.
 } ConvProductParams;
 
 // Operands: packed weights, weights. A work-group packs one chunk of one panel.
@@ -99,6 +98,16 @@ INLINE void WriteElement(float value, global uchar* at) {
     vstore_half_rte(value, 0, (global half*)at);
   } else {
     *(global float*)at = value;
+  }
+}
+
+// `at` is aligned to all four. Some drivers would store each FLOAT16 on its own.
+INLINE void WriteFour(float4 four, global uchar* at) {
+  if (SRC == FLOAT16) {
+    *(global uint2*)at = (uint2)(BitsOfFloat(SRC, four.x) | BitsOfFloat(SRC, four.y) << 16,
+                                 BitsOfFloat(SRC, four.z) | BitsOfFloat(SRC, four.w) << 16);
+  } else {
+    *(global float4*)at = four;
   }
 }
 

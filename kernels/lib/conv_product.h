@@ -1,9 +1,13 @@
 // What the three forms of the matrix product share: finding a tile, reading rows and storing sums.
 //
-// Options: SRC; PACKED, if whole chunks of the input are contiguous and aligned.
+// Options: SRC; PACKED, if whole chunks of the input are contiguous and aligned; VECTOR_STORES, if
+// each four columns of the output are.
 #pragma once
 
 #include "kernels/lib/conv.h"
+#if MMA
+#include "kernels/lib/mma.h"
+#endif
 
 // The operands, moved to one group.
 typedef struct {
@@ -95,12 +99,11 @@ typedef struct {
   ConvFinish finish;
   int rows;
   int columns;
-  int vector_stores;
 } Target;
 
 INLINE Target TargetOf(global const ConvProductParams* params) {
-  return (Target){params->output, params->output_width, params->output_height, params->finish,
-                  params->rows,   params->columns,      params->vector_stores};
+  return (Target){params->output, params->output_width, params->output_height,
+                  params->finish, params->rows,         params->columns};
 }
 
 INLINE long OffsetOfRow(Target target, uint row) {
@@ -121,17 +124,23 @@ INLINE float4 ReadBias(Target target, global const uchar* bias, int column) {
   return four;
 }
 
+INLINE float4 Activate(float4 sums, ConvFinish finish) {
+#if MMA
+  return (float4)(ClampKeepingNan(sums.x, finish.lowest, finish.highest),
+                  ClampKeepingNan(sums.y, finish.lowest, finish.highest),
+                  ClampKeepingNan(sums.z, finish.lowest, finish.highest),
+                  ClampKeepingNan(sums.w, finish.lowest, finish.highest));
+#else
+  return ACTIVATE(sums, finish);
+#endif
+}
+
 // Activates four columns of a row, and stores those that exist.
 INLINE void StoreFour(Target target, float4 sums, global uchar* row, int column) {
+  const float4 four = Activate(sums, target.finish);
   if (column >= target.columns) return;
-  const float4 four = ACTIVATE(sums, target.finish);
-  if (target.vector_stores) {
-    global uchar* at = row + (long)column * ELEMENT;
-    if (SRC == FLOAT16) {
-      vstorea_half4_rte(four, 0, (global half*)at);
-    } else {
-      *(global float4*)at = four;
-    }
+  if (VECTOR_STORES) {
+    WriteFour(four, row + (long)column * ELEMENT);
     return;
   }
   const long stride = target.layout.channel_stride;

@@ -8,15 +8,17 @@
 #include "kernels/lib/conv.h"
 
 // For the input and output transforms. A work-item takes LANES channels of one tile; work-items
-// run over `run` such vectors, then over the tiles, then over the remaining channels.
+// run over `run` such vectors, then over kTileRun tiles, then the remaining channels and tiles.
+enum { kTileRun = 16 };
 typedef struct {
   ImageLayout image;
   Divisor run;
-  Divisor tiles;  // Of this band.
+  Divisor runs;
   Divisor tiles_across;
   Divisor tiles_down;
   ConvFinish finish;
   int first_tile;
+  int tiles;  // Of this band.
   int channels;
   int padded_channels;  // In the transformed tiles.
   int top;
@@ -90,8 +92,9 @@ INLINE void TransformOutput(Lanes* m, int step) {
 }
 
 typedef struct {
-  int channel;  // Past `padded_channels` for a work-item with nothing to do.
-  int y;        // The tile's corner in the output.
+  bool exists;
+  int channel;
+  int y;  // The tile's corner in the output.
   int x;
   long image_offset;  // Of that image and channel, in bytes.
   long index;         // In Lanes, at the first point.
@@ -100,19 +103,21 @@ typedef struct {
 
 INLINE TilePlace PlaceOfItem(global const WinogradParams* params, uint item) {
   const uint within_run = TakeDigit(&item, params->run);
-  const uint tile = TakeDigit(&item, params->tiles);
-  const int vector = item * (uint)params->run.size + within_run;
+  uint tile = item / kTileRun;
+  const int vector = TakeDigit(&tile, params->runs) * (uint)params->run.size + within_run;
+  tile = tile * kTileRun + item % kTileRun;
   const int vectors = params->padded_channels / LANES;
   uint image = params->first_tile + tile;
   const int x = TakeDigit(&image, params->tiles_across) * TILE;
   const int y = TakeDigit(&image, params->tiles_down) * TILE;
-  return (TilePlace){
-      vector * LANES,
-      y,
-      x,
-      image * params->image.image_stride + vector * LANES * params->image.channel_stride,
-      (long)tile * vectors + vector,
-      params->tiles.size * vectors};
+  const int channel = vector * LANES;
+  return (TilePlace){tile < params->tiles && vector < vectors,
+                     channel,
+                     y,
+                     x,
+                     image * params->image.image_stride + channel * params->image.channel_stride,
+                     (long)tile * vectors + vector,
+                     (long)params->tiles * vectors};
 }
 
 // The first `count` lanes exist. If `packed`, all do, and are contiguous and aligned.
@@ -132,6 +137,14 @@ INLINE Lanes ReadLanes(global const uchar* at, long stride, int count, bool pack
   return lanes.all;
 }
 
+INLINE float LaneOf(Lanes values, int lane) {
+  const union {
+    Lanes all;
+    float each[LANES];
+  } lanes = {values};
+  return lanes.each[lane];
+}
+
 INLINE void WriteLanes(Lanes values, global uchar* at, long stride, int count, bool packed) {
 #if LANES > 1
   if (packed) {
@@ -143,12 +156,8 @@ INLINE void WriteLanes(Lanes values, global uchar* at, long stride, int count, b
     return;
   }
 #endif
-  const union {
-    Lanes all;
-    float each[LANES];
-  } lanes = {values};
   UNROLL for (int i = 0; i < LANES; ++i) {
-    if (i < count) WriteElement(lanes.each[i], at + i * stride);
+    if (i < count) WriteElement(LaneOf(values, i), at + i * stride);
   }
 }
 

@@ -28,6 +28,8 @@ ImageLayout PlanesOf(const View& view);
 // Whether each `count` channels, from a multiple of `count`, are one aligned vector.
 bool HasChannelVectors(const View& view, int64_t count);
 
+bool HasTensorCores(const DeviceTraits& traits);
+
 // How a matrix product multiplies.
 enum class Multiplier {
   kFloat32,
@@ -44,6 +46,7 @@ class ConvProduct {
   ConvProduct(const DeviceTraits& traits, Multiplier wanted, int64_t groups, const Shape& weights);
 
   Multiplier multiplier() const { return multiplier_; }
+  int chunk_channels() const { return multiplier_ == Multiplier::kFloat16 ? 8 : 4; }
 
   // Packs `weights` with `kernel`, whose grid covers `kernel_groups` of the groups.
   View PackWeights(PlanBuilder& builder, const View& weights, const char* kernel,
@@ -63,7 +66,6 @@ class ConvProduct {
     std::vector<Option> options;
   };
 
-  int chunk_channels() const { return multiplier_ == Multiplier::kFloat16 ? 8 : 4; }
   Tiling TilingFor(const DeviceTraits& traits, int64_t rows) const;
 
   Multiplier multiplier_;

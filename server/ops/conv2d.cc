@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "server/base/checked.h"
@@ -156,9 +155,30 @@ ConvFinish FinishOf(const v1::Conv2d& conv, bool has_bias) {
           conv.activation() == v1::Conv2d::RELU6 ? 6.0F : INFINITY};
 }
 
-v1::Conv2d::Algorithm FastestAlgorithm(const Convolution& conv) {
-  const Shape& weights = conv.weights.shape;
-  return std::min(weights[0], weights[1]) < 32 ? v1::Conv2d::DIRECT : v1::Conv2d::WINOGRAD_4X4;
+// Whether fewer multiplications can pay for the transforms, and on a GPU for two more launches.
+bool RepaysTransforms(const Convolution& conv, const DeviceTraits& traits) {
+  const int64_t inputs = conv.weights.shape[1];
+  const int64_t channels = std::min(conv.weights.shape[0], inputs);
+  const int64_t products = SaturatingMultiply(ElementCount(conv.output.shape), 9 * inputs);
+  if (conv.reduced && HasTensorCores(traits)) {
+    return conv.input.dtype == DataType::kFloat32 && channels >= 256 && products >= 10'000'000'000;
+  }
+  // A small direct convolution takes as long as one work-group's sum over the channels.
+  return channels >= 16 && (!traits.gpu || inputs >= 96 || products >= 500'000'000);
+}
+
+// For weights that suit the Winograd forms.
+v1::Conv2d::Algorithm FastestAlgorithm(const Convolution& conv, const DeviceTraits& traits) {
+  if (!RepaysTransforms(conv, traits)) return v1::Conv2d::DIRECT;
+  // Reading a matrix of weights takes as long as multiplying this many rows by it.
+  const int64_t weight_rows = traits.gpu ? 32 : 8;
+  const Shape& shape = conv.output.shape;
+  const auto cost = [&](int64_t tile) {
+    const int64_t tiles = shape[0] * CeilDiv(shape[2], tile) * CeilDiv(shape[3], tile);
+    return (tile + 2) * (tile + 2) * (tiles + weight_rows);
+  };
+  if (cost(1) <= std::min(cost(2), cost(4))) return v1::Conv2d::DIRECT;
+  return cost(2) <= cost(4) ? v1::Conv2d::WINOGRAD_2X2 : v1::Conv2d::WINOGRAD_4X4;
 }
 
 StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& desc,
@@ -176,12 +196,13 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
       .groups = GroupsOf(message),
       .window = WindowOf(message),
       .finish = FinishOf(message, has_bias),
-      .reduced = message.precision() == v1::Conv2d::REDUCED,
+      .reduced = message.precision() == v1::Conv2d::REDUCED || desc.dtype == DataType::kFloat16,
   };
   v1::Conv2d::Algorithm algorithm = message.algorithm();
   if (algorithm == v1::Conv2d::ALGORITHM_UNSPECIFIED) {
-    algorithm =
-        SuitsWinograd(message, conv.weights.shape) ? FastestAlgorithm(conv) : v1::Conv2d::DIRECT;
+    algorithm = SuitsWinograd(message, conv.weights.shape)
+                    ? FastestAlgorithm(conv, builder.traits())
+                    : v1::Conv2d::DIRECT;
   }
   if (algorithm == v1::Conv2d::DIRECT) {
     RecordDirect(builder, conv);

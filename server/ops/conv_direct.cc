@@ -4,6 +4,7 @@
 #include "server/base/checked.h"
 #include "server/ops/conv.h"
 #include "server/plan/axes.h"
+#include "server/plan/value.h"
 
 namespace pixmill {
 namespace {
@@ -12,6 +13,7 @@ namespace {
 constexpr int64_t kNarrowestProduct = 8;
 // The depthwise kernel adds up in one run, which keeps within the contract's error this far.
 constexpr int64_t kDeepestDepthwise = 4096;
+constexpr int64_t kFewestCopiedChannels = 16;
 constexpr int kDepthwiseGroup = 128;
 
 int64_t DepthwiseItemsPerImage(const Convolution& conv) {
@@ -66,9 +68,25 @@ void RecordDepthwise(PlanBuilder& builder, const Convolution& conv) {
       std::move(rows));
 }
 
+// Never kSplitTf32, since a direct convolution keeps infinities.
 Multiplier MultiplierFor(const Convolution& conv) {
   if (conv.input.dtype == DataType::kFloat16) return Multiplier::kFloat16;
   return conv.reduced ? Multiplier::kTf32 : Multiplier::kFloat32;
+}
+
+// The product reads each input many times, so a copy that it can read in whole chunks soon pays.
+View WithChannelVectors(PlanBuilder& builder, const Convolution& conv, int chunk) {
+  const View& input = conv.input;
+  const int64_t channels = conv.weights.shape[1];
+  if (channels < kFewestCopiedChannels || channels % chunk != 0 ||
+      HasChannelVectors(input, chunk) || ElementCount(input.shape) == 0) {
+    return input;
+  }
+  Value value({input.dtype, input.shape}, input);
+  value.Permute({0, 2, 3, 1});
+  value.Whole(builder);
+  value.Permute({0, 3, 1, 2});
+  return value.Strided(builder);
 }
 
 }  // namespace
@@ -80,6 +98,7 @@ void RecordDirect(PlanBuilder& builder, const Convolution& conv) {
   const ConvProduct product(builder.traits(), MultiplierFor(conv), conv.groups, group_weights);
   Convolution first = conv;
   first.weights = product.PackWeights(builder, conv.weights, "conv_weights", {}, conv.groups);
+  first.input = WithChannelVectors(builder, conv, product.chunk_channels());
   first.input.shape[1] /= conv.groups;
   first.output.shape[1] /= conv.groups;
   product.Record(builder, first, first.input.shape[1] * first.input.strides[1],

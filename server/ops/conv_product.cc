@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <array>
+#include <span>
 
 #include "server/base/checked.h"
 #include "server/ops/conv.h"
@@ -9,6 +11,28 @@ namespace {
 
 // Longer sums than this are added up in blocks, to keep within the contract's error.
 constexpr int kLongestPlainSum = 64;
+// Tensor cores cut their sums off, which shrinks one of more terms than this by too much.
+constexpr int64_t kLongestTensorSum = 1 << 15;
+
+struct MmaTile {
+  int rows;
+  int columns;
+  int warp_rows;
+  int warp_columns;
+  int stages;
+  bool early_loads;
+  // The fewest work-groups per compute unit at which it beats the tiles listed after it.
+  double least_load;
+};
+
+// Larger tiles read less, and smaller ones leave fewer compute units idle. The last suits any
+// shape.
+constexpr std::array kPlainTiles = {
+    MmaTile{96, 128, 48, 64, 3, true, 0.9}, MmaTile{64, 128, 32, 64, 3, true, 0.5},
+    MmaTile{192, 64, 48, 64, 3, true, 2}, MmaTile{128, 64, 64, 32, 3, true, 1},
+    MmaTile{64, 64, 32, 32, 4, true, 0}};
+constexpr std::array kSplitTiles = {MmaTile{64, 128, 64, 32, 3, false, 10},
+                                    MmaTile{64, 64, 32, 32, 3, false, 0}};
 
 }  // namespace
 
@@ -30,9 +54,16 @@ bool HasChannelVectors(const View& view, int64_t count) {
          aligned(0) && aligned(2) && aligned(3);
 }
 
-ConvProduct::ConvProduct(const DeviceTraits& /*traits*/, Multiplier /*wanted*/, int64_t groups,
+bool HasTensorCores(const DeviceTraits& traits) {
+  return traits.Tuned("ptx") != 0 && traits.nvidia_generation >= 8;
+}
+
+ConvProduct::ConvProduct(const DeviceTraits& traits, Multiplier wanted, int64_t groups,
                          const Shape& weights)
-    : multiplier_(Multiplier::kFloat32),
+    : multiplier_(HasTensorCores(traits) &&
+                          weights[1] * weights[2] * weights[3] <= kLongestTensorSum
+                      ? wanted
+                      : Multiplier::kFloat32),
       groups_(groups),
       columns_(weights[0]),
       panels_(CeilDiv(columns_, kPanel)) {
@@ -63,6 +94,28 @@ View ConvProduct::PackWeights(PlanBuilder& builder, const View& weights, const c
 }
 
 ConvProduct::Tiling ConvProduct::TilingFor(const DeviceTraits& traits, int64_t rows) const {
+  if (multiplier_ != Multiplier::kFloat32) {
+    const bool split = multiplier_ == Multiplier::kSplitTf32;
+    const auto tiles = split ? std::span<const MmaTile>(kSplitTiles) : kPlainTiles;
+    const MmaTile tile = *std::ranges::find_if(tiles, [&](const MmaTile& each) {
+      const int64_t panels = each.columns / kPanel;
+      const int64_t work = ElementCount({groups_, panels_ / panels, CeilDiv(rows, each.rows)});
+      return panels_ % panels == 0 &&
+             static_cast<double>(work) >= each.least_load * traits.compute_units;
+    });
+    const int warps = (tile.rows / tile.warp_rows) * (tile.columns / tile.warp_columns);
+    return {"conv_product_mma",
+            32 * warps,
+            tile.rows,
+            tile.columns,
+            {{"ROWS", tile.rows},
+             {"COLUMNS", tile.columns},
+             {"WARP_ROWS", tile.warp_rows},
+             {"WARP_COLUMNS", tile.warp_columns},
+             {"STAGES", tile.stages},
+             {"EARLY_LOADS", tile.early_loads},
+             {"SPLIT", split}}};
+  }
   if (const int vectors = traits.Tuned("conv.simd_vectors"); vectors > 0) {
     constexpr int kRows = 96;
     return {"conv_product_simd", 1, kRows, kPanel, {{"ROWS", kRows}, {"VECTORS", vectors}}};
@@ -97,11 +150,11 @@ void ConvProduct::Record(PlanBuilder& builder, const Convolution& conv, int64_t 
       .rows = static_cast<int>(rows),
       .columns = static_cast<int>(shape[1]),
       .panels = static_cast<int>(panels_),
-      .vector_stores = HasChannelVectors(conv.output, 4) ? 1 : 0,
   };
-  tiling.options.insert(
-      tiling.options.end(),
-      {{"SRC", conv.input.dtype}, {"PACKED", HasChannelVectors(conv.input, chunk_channels())}});
+  tiling.options.insert(tiling.options.end(),
+                        {{"SRC", conv.input.dtype},
+                         {"PACKED", HasChannelVectors(conv.input, chunk_channels())},
+                         {"VECTOR_STORES", HasChannelVectors(conv.output, 4)}});
   builder.AddLaunch(
       Kernel(tiling.kernel, tiling.group_size, tiling.options),
       MakeRow(ElementCount({groups_, row_tiles, column_tiles}),

@@ -20,6 +20,16 @@ struct Band {
   int64_t tiles = 0;
 };
 
+// With 10-bit mantissas F(4x4,3x3) errs by 1.5e-3 on average, and by up to 3e-3 at a tile's
+// corners. That is within the contract's 2e-3 only where there is enough to average over.
+Multiplier MultiplierFor(const Convolution& conv, int tile) {
+  const Shape& in = conv.input.shape;
+  const Shape& out = conv.output.shape;
+  const bool averages_out =
+      std::min(in[1], out[1]) >= 32 && std::min({in[2], in[3], out[2], out[3]}) >= 6;
+  return conv.reduced && (tile == 2 || averages_out) ? Multiplier::kTf32 : Multiplier::kSplitTf32;
+}
+
 class Winograd {
  public:
   Winograd(PlanBuilder& builder, const Convolution& conv, int tile)
@@ -44,10 +54,6 @@ class Winograd {
   }
 
  private:
-  static Multiplier MultiplierFor(const Convolution& conv, int /*tile*/) {
-    return conv.reduced ? Multiplier::kTf32 : Multiplier::kSplitTf32;
-  }
-
   int64_t PaddedChannels(const View& image) const {
     return RoundUp(image.shape[1], std::max(lanes_, 4));
   }
@@ -85,8 +91,11 @@ class Winograd {
                     {{"ROUND", product_.multiplier() == Multiplier::kTf32}});
     product_.Record(*builder_, pointwise, ElementCount(pointwise.input.shape),
                     ElementCount(pointwise.output.shape));
+    const View& output = conv_->output;
+    const bool whole_rows = tile_ == 4 && output.strides[3] == 1 && output.shape[3] % 4 == 0;
     RecordTransform("winograd_output", band, conv_->output,
-                    {Write(conv_->output), Read(pointwise.output), conv_->BiasOperand()}, {});
+                    {Write(conv_->output), Read(pointwise.output), conv_->BiasOperand()},
+                    {{"WHOLE_ROWS", whole_rows}});
   }
 
   void RecordTransform(const char* kernel, const Band& band, const View& image,
@@ -99,11 +108,12 @@ class Winograd {
     const WinogradParams params{
         .image = PlanesOf(image),
         .run = DivisorOf(run),
-        .tiles = DivisorOf(band.tiles),
+        .runs = DivisorOf(CeilDiv(vectors, run)),
         .tiles_across = DivisorOf(tiles_across_),
         .tiles_down = DivisorOf(tiles_down_),
         .finish = conv_->finish,
         .first_tile = static_cast<int>(band.first),
+        .tiles = static_cast<int>(band.tiles),
         .channels = static_cast<int>(image.shape[1]),
         .padded_channels = static_cast<int>(PaddedChannels(image)),
         .top = conv_->window.top,
@@ -115,7 +125,8 @@ class Winograd {
                                    {"PACKED", lanes_ > 1 && HasChannelVectors(image, lanes_)}});
     builder_->AddLaunch(
         Kernel(kernel, group, options),
-        MakeRow(CeilDiv(RoundUp(vectors, run) * band.tiles, group), operands, params));
+        MakeRow(CeilDiv(RoundUp(vectors, run) * RoundUp(band.tiles, kTileRun), group), operands,
+                params));
   }
 
   PlanBuilder* builder_;

@@ -11,6 +11,10 @@ pixmill_test(ops_test
                      transpose_test.cc warp_test.cc ../support/sample_images.cc
              LIBRARIES pixmill_op_tester JPEG::JPEG TIFF::TIFF ZLIB::ZLIB PkgConfig::WebP)
 
+pixmill_test(conv2d_test SOURCES conv2d_test.cc ../support/reference_conv.cc
+             LIBRARIES pixmill_op_tester)
+set_source_files_properties(../support/reference_conv.cc PROPERTIES COMPILE_OPTIONS -O1)
+
 find_library(RAPIDCHECK rapidcheck REQUIRED)
 pixmill_test(fusion_test SOURCES fusion_test.cc ../support/random_graph.cc
              LIBRARIES pixmill_op_tester ${RAPIDCHECK})
@@ -20,6 +24,7 @@ pixmill_test(oclgrind_test SOURCES oclgrind_test.cc LIBRARIES pixmill_op_tester
              UNDER ${OCLGRIND} --data-races --log oclgrind.log)
 set_tests_properties(oclgrind_test PROPERTIES ENVIRONMENT PIXMILL_DEVICE=auto)
 file(GLOB kernel_names CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/*.cl)
+list(FILTER kernel_names EXCLUDE REGEX "_mma\\.cl$") # PTX, which Oclgrind cannot run.
 list(TRANSFORM kernel_names REPLACE "^.*/(.*)\\.cl$" "\\1")
 list(JOIN kernel_names "," kernel_names)
 target_compile_definitions(oclgrind_test PRIVATE PIXMILL_KERNEL_NAMES="${kernel_names}")

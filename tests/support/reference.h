@@ -19,4 +19,8 @@ Array ReferenceRemap(const v1::Remap& remap, const Array& image, const Array& ma
 Array ReferenceFilter2d(const v1::Filter2d& filter, const Array& image);
 Array ReferenceConvertColor(const v1::ConvertColor& color, const Array& image);
 
+// With the contract's bound. `bias` may be null.
+Array ReferenceConv2d(const v1::Conv2d& conv, const Array& x, const Array& weights,
+                      const Array* bias);
+
 }  // namespace pixmill::test
