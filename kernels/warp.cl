@@ -98,40 +98,53 @@ INLINE float2 OffsetAt(const Anchor* anchor, float dx, float dy) {
   return offset * Reciprocal(fma(anchor->w.z, dy, fma(anchor->w.y, dx, anchor->w.x)));
 }
 
+// A store to local memory holds up the loads after it, so a work-item samples a few pixels at a
+// time.
+#define AT_ONCE (STEPS || INTERPOLATION == CUBIC ? 1 : 4)
+#define BAND_ROWS (AT_ONCE * ROW_STEP)
+
 // Given its tile, source and matrix.
 INLINE void CompleteSurvey(Survey* survey) {
+  if (BOX_WORDS > 0) survey->box.border_word = PixelWord(survey->source.border_value);
   const Anchor anchor = survey->anchor = AnchorAt(survey->matrix, survey->tile.corner + CENTRE);
+  // Judged on the whole tile, whatever the window. While w keeps well away from 0, the tile's image
+  // is convex and its corners bound it.
+  const float least_w =
+      fabs(anchor.w.x) - (fabs(anchor.w.y) * CENTRE.x + fabs(anchor.w.z) * CENTRE.y);
+  const float2 farthest =
+      fabs(anchor.base) + fabs(anchor.per_x) * CENTRE.x + fabs(anchor.per_y) * CENTRE.y;
+  survey->anchored = least_w > 0.5f * fabs(anchor.w.x) + 1e-30f && farthest.x <= REACH * least_w &&
+                     farthest.y <= REACH * least_w;
+  survey->box.rows = 0;
+  if (BOX_WORDS == 0 || !survey->anchored) return;
+
+  const float2 first =
+      convert_float2((int2)(survey->tile.first.x, survey->tile.first.y & -BAND_ROWS) - CENTRE);
+  const float2 last = convert_float2(
+      (int2)(survey->tile.end.x - 1, (survey->tile.end.y - 1) | (BAND_ROWS - 1)) - CENTRE);
   float2 low = INFINITY;
   float2 high = -INFINITY;
-  // While w keeps well away from 0, the tile's image is convex and its corners bound it.
-  survey->anchored =
-      fabs(anchor.w.y) * CENTRE.x + fabs(anchor.w.z) * CENTRE.y + 1e-30f < 0.5f * fabs(anchor.w.x);
   UNROLL for (int i = 0; i < 4; ++i) {
-    const float2 offset =
-        OffsetAt(&anchor, i & 1 ? CENTRE.x - 1 : -CENTRE.x, i & 2 ? CENTRE.y - 1 : -CENTRE.y);
-    survey->anchored &= (fabs(offset.x) <= REACH) & (fabs(offset.y) <= REACH);
+    const float2 offset = OffsetAt(&anchor, i & 1 ? last.x : first.x, i & 2 ? last.y : first.y);
     low = fmin(low, offset);
     high = fmax(high, offset);
   }
-  survey->box.rows = 0;
-  if (BOX_WORDS > 0 && survey->anchored) {
-    survey->box = BoxAround(&survey->source, anchor.origin, low, high,
-                            fabs(anchor.per_x.x) >= fabs(anchor.per_x.y));
-  }
+  PlaceBox(&survey->box, &survey->source, anchor.origin, low, high,
+           fabs(anchor.per_x.x) >= fabs(anchor.per_x.y));
 }
 
 INLINE void WarpFromBox(const Tile* tile, const Anchor* anchor, const Box* box,
                         local const uint4* words) {
+  if (COLUMN < tile->first.x || COLUMN >= tile->end.x) return;
+  const int top = tile->first.y & -BAND_ROWS;
   const float dx = COLUMN - CENTRE.x;
-  float dy = FIRST_ROW - CENTRE.y;
-  // A store to local memory holds up the loads after it, so pixels go a few at a time.
-  enum { kAtOnce = STEPS || INTERPOLATION == CUBIC ? 1 : 4 };
-  NO_UNROLL for (int row = 0; row < tile->end.y; row += kAtOnce * ROW_STEP) {
-    float4 pixels[kAtOnce];
-    UNROLL for (int i = 0; i < kAtOnce; ++i, dy += ROW_STEP) {
+  float dy = top + FIRST_ROW - CENTRE.y;
+  NO_UNROLL for (int row = top; row < tile->end.y; row += BAND_ROWS) {
+    float4 pixels[AT_ONCE];
+    UNROLL for (int i = 0; i < AT_ONCE; ++i, dy += ROW_STEP) {
       pixels[i] = SampleBox(box, words, anchor->origin, OffsetAt(anchor, dx, dy));
     }
-    UNROLL for (int i = 0; i < kAtOnce; ++i)
+    UNROLL for (int i = 0; i < AT_ONCE; ++i)
         Put(tile, FIRST_ROW + row + i * ROW_STEP, 0, pixels[i]);
   }
 }

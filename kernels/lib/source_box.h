@@ -30,26 +30,25 @@ INLINE uint PixelWord(global const uchar* pixel) {
   return word;
 }
 
-// Holds every tap of the points from `low` to `high` off `origin`.
-INLINE Box BoxAround(const Source* source, int2 origin, float2 low, float2 high, bool along_rows) {
+// Makes the box hold every tap of the points from `low` to `high` off `origin`.
+INLINE void PlaceBox(Box* box, const Source* source, int2 origin, float2 low, float2 high,
+                     bool along_rows) {
   const float kRoundingMargin = 0.01f;
   const int reach = INTERPOLATION == CUBIC ? 1 : 0;
-  Box box;
-  box.corner = origin + convert_int2(floor(low - kRoundingMargin)) - reach;
-  box.corner.x &= ~3;
-  const int2 size = origin + convert_int2(floor(high + kRoundingMargin)) + (2 + reach) - box.corner;
-  box.quads = (size.x + 3) / 4;
-  box.quads_reciprocal = 65535U / (uint)box.quads + 1;
-  box.rows_per_turn = GROUP * box.quads_reciprocal >> 16;
+  box->corner = origin + convert_int2(floor(low - kRoundingMargin)) - reach;
+  box->corner.x &= ~3;
+  const int2 size =
+      origin + convert_int2(floor(high + kRoundingMargin)) + (2 + reach) - box->corner;
+  box->quads = (size.x + 3) / 4;
+  box->quads_reciprocal = 65535U / (uint)box->quads + 1;
+  box->rows_per_turn = GROUP * box->quads_reciprocal >> 16;
   // Neighbours that move mostly along a row hit different banks if rows are whole turns of the
   // banks apart; those that move mostly down need rows that are not.
-  box.pitch = (size.x + 31) & ~31;
-  if (!along_rows || box.pitch * size.y > BOX_WORDS) box.pitch = 4 * (box.quads | 1);
-  const bool fits = box.pitch * size.y <= BOX_WORDS && box.quads <= GROUP &&
+  box->pitch = (size.x + 31) & ~31;
+  if (!along_rows || box->pitch * size.y > BOX_WORDS) box->pitch = 4 * (box->quads | 1);
+  const bool fits = box->pitch * size.y <= BOX_WORDS && box->quads <= GROUP &&
                     abs(source->layout.row_stride) * size.y < INT_MAX;
-  box.rows = fits ? size.y : 0;
-  box.border_word = PixelWord(source->border_value);
-  return box;
+  box->rows = fits ? size.y : 0;
 }
 
 // Four pixels of LANES bytes to a word each; a word's other bytes are junk.

@@ -135,7 +135,7 @@ void Record(PlanBuilder& builder, const Store& store, const v1::Sampling& sampli
       interpolation == v1::Sampling::NEAREST ? target.PassBitsThrough() : desc.dtype;
   const bool boxed =
       SizeOf(desc.dtype) == 1 && ImageShape(desc.shape).channels <= 4 && HasPackedRows(source);
-  constexpr int kFewestGroups = 256;
+  const int kFewestGroups = traits.Tuned("xwarp.fewest");
   // A small warp is done sooner with its tiles side by side.
   const int tiles_per_group = static_cast<int>(
       std::clamp<int64_t>(target.tiles() / kFewestGroups, 1, traits.Tuned("warp.tiles_per_group")));

@@ -207,9 +207,12 @@ class Daemon:
         parts = [part.tensor for part in self._download(request, timeout=CALL_TIMEOUT_SECONDS)]
         return self.contract.array(parts[0], b"".join(part.data for part in parts))
 
-    def release(self, handles: Iterable[str]) -> None:
+    def start_release(self, handles: Iterable[str]) -> grpc.Future:
         request = self.contract.make("ReleaseRequest", handles=list(handles))
-        self._release(request, timeout=CALL_TIMEOUT_SECONDS)
+        return self._release.future(request, timeout=CALL_TIMEOUT_SECONDS)
+
+    def release(self, handles: Iterable[str]) -> None:
+        self.start_release(handles).result()
 
     def cpu_seconds(self) -> float:
         """User and system time so far, of all threads."""

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import grpc
 import numpy as np
 from daemon import Array, Daemon, Message, Step
 from sources import HeldSources, Source
@@ -156,10 +157,14 @@ def check_and_time(daemon: Daemon, held: HeldSources, workload: Workload) -> Tim
 
     def kernel_micros() -> float:
         response = run_kept(daemon, held, workload)
-        daemon.release([response.outputs[0].handle])
+        # Not waited for, so that requests follow each other as closely as a peer's calls can.
+        releases.append(daemon.start_release([response.outputs[0].handle]))
         return float(response.stats.kernel_micros)
 
+    releases: list[grpc.Future] = []
     micros = median_of(kernel_micros)
+    for release in releases:
+        release.result()
     if micros <= 0:
         raise WrongResult("stats.kernel_micros is 0, so there is nothing to compare")
     return Timing(micros, first.stats.launches, tuple(first.stats.kernels), error)
