@@ -65,7 +65,7 @@ TEST(FusionTest, NeitherFusionNorBatchingChangesABit) {
   ASSERT_TRUE(batching.ok()) << batching.status();
 
   // Compiling takes nearly all of the time, so graphs that need more programs are passed over.
-  const size_t most_programs = WideSweep() ? 300 : 30;
+  const size_t most_programs = WideSweep() ? SIZE_MAX : 30;
   std::set<std::string> programs;
   int launches_saved = 0;
   const auto property = [&] {
@@ -107,8 +107,7 @@ TEST(FusionTest, NeitherFusionNorBatchingChangesABit) {
       AssertSameBytes("in a batch", reply, lone[i]);
     }
   };
-  const std::string parameters =
-      StrCat("seed=", Seed(), " max_success=", WideSweep() ? 600 : 200, " max_discard_ratio=100");
+  const std::string parameters = StrCat("seed=", Seed(), " max_success=200 max_discard_ratio=100");
   std::printf("PIXMILL_SEED=%u\n", Seed());
   setenv("RC_PARAMS", parameters.c_str(), /*replace=*/0);
   EXPECT_TRUE(rc::check(property));
