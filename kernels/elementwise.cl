@@ -113,6 +113,25 @@ INLINE Numbers Combine(Numbers a, Numbers b, int lowest, int highest) {
 #endif
 }
 
+// max(a - b, 0) of each byte, four to a word.
+INLINE uint4 SubtractBytes(uint4 a, uint4 b) {
+  const uint kTop = 0x80808080;
+  const uint4 low = (a | kTop) - (b & ~kTop);  // No byte borrows from its neighbour.
+  const uint4 same_top = ~(a ^ b);
+  const uint4 at_least = ((a & ~b) | (same_top & low)) & kTop;
+  return (low ^ (same_top & kTop)) & (at_least >> 7) * 0xff;
+}
+
+// The commonest arithmetic needs no unpacking.
+#define ON_BYTES                                                                      \
+  (A == UINT8 && B == UINT8 && DST == UINT8 && MATH == MATH_INT && !WRAP && !STEPS && \
+   OPERATION != OPERATION_MULTIPLY)
+
+INLINE uint4 CombineBytes(uint4 a, uint4 b) {
+  if (OPERATION == OPERATION_ADD) return ~SubtractBytes(~a, b);
+  return SubtractBytes(a, b) | (OPERATION == OPERATION_ABS_DIFF ? SubtractBytes(b, a) : 0);
+}
+
 INLINE uint4 Finish(Numbers result, Index first, global const ElementwiseParams* params,
                     global const uchar* steps) {
 #if MATH != MATH_FLOAT && !STEPS && DST <= INT32
@@ -229,7 +248,9 @@ KERNEL(elementwise) {
     const Index first = start + i * GROUP * V;
     if (first >= elements) break;
     uint4 words = a_words[i];
-    if (OPERATION != OPERATION_COPY || STEPS || A != DST) {
+    if (ON_BYTES) {
+      words = CombineBytes(a_words[i], b_words[i]);
+    } else if (OPERATION != OPERATION_COPY || STEPS || A != DST) {
       const Numbers result = Combine(NumbersOf(A, a_words[i], params->a_zero, params->a_scale),
                                      NumbersOf(B, b_words[i], params->b_zero, params->b_scale),
                                      params->lowest, params->highest);

@@ -8,7 +8,7 @@
 // Options: those of lib/source_box.h; PERSPECTIVE.
 #include "kernels/lib/params.h"
 
-enum { kWarpTileHeight = 32, kMostWarpTiles = 8 };
+enum { kWarpTileHeight = 32, kMostWarpTiles = 4 };
 
 typedef struct {
   ImageStore store;

@@ -137,17 +137,20 @@ INLINE uint StagedWord(local const uchar* row, int byte) {
 INLINE void FlushWords(const Tile* tile, long row_stride) {
   const int first = 3 * tile->first.x;
   const int end = 3 * tile->end.x;
-  // Rows four apart start at the same place within a word, so they share the set-up.
-  const int top = tile->first.y + (int)((uint)ITEM / (GROUP / 4));
-  global uchar* const top_row = tile->output + top * row_stride;
-  const int whole = first + (-Misalignment(top_row + first, 4) & 3);
-  NO_UNROLL for (int byte = whole + 4 * ((uint)ITEM % (GROUP / 4)); byte + 4 <= end;
-                 byte += GROUP) {
-    global uchar* at = top_row + byte;
-    UNROLL for (int down = 0; down < TILE_HEIGHT; down += 4, at += 4 * row_stride) {
-      if (top + down < tile->end.y)
-        *(global uint*)at = StagedWord(tile->staged + (top + down) * STAGED_PITCH, byte);
+  // Sixteen work-items share a row. Their rows are a multiple of four apart, and so all start at
+  // the same place within a word.
+  enum { kSharing = 16, kStep = GROUP / kSharing };
+  const int top = tile->first.y + (int)((uint)ITEM / kSharing);
+  global uchar* at = tile->output + top * row_stride;
+  const int whole = first + (-Misalignment(at + first, 4) & 3) + 4 * (int)((uint)ITEM % kSharing);
+  at += whole;
+  local const uchar* from = tile->staged + top * STAGED_PITCH;
+  NO_UNROLL for (int row = top; row < tile->end.y; row += kStep) {
+    UNROLL for (int byte = 0; byte < STAGED_PITCH; byte += 4 * kSharing) {
+      if (whole + byte + 4 <= end) *(global uint*)(at + byte) = StagedWord(from + byte, whole);
     }
+    at += kStep * row_stride;
+    from += kStep * STAGED_PITCH;
   }
   // What is left is a part of a word at each end of each row.
   const int row = tile->first.y + ITEM / 2;

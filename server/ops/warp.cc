@@ -126,6 +126,13 @@ Matrices FromTensor(PlanBuilder& builder, const View& tensor, bool invert) {
   return {Read(pairs), params.count > 1, params.rows == 3};
 }
 
+// Taking several tiles shares a work-group's set-up, but a small warp ends sooner spread out.
+int TilesPerGroup(int64_t tiles, const DeviceTraits& traits) {
+  if (tiles < 8) return 1;
+  return std::min(traits.Tuned("warp.tiles_per_group"),
+                  tiles < 1024 ? traits.Tuned("xwarp.small") : kMostWarpTiles);
+}
+
 void Record(PlanBuilder& builder, const Store& store, const v1::Sampling& sampling,
             const TensorDesc& desc, const View& source, const Matrices& matrices) {
   const DeviceTraits& traits = builder.traits();
@@ -135,10 +142,7 @@ void Record(PlanBuilder& builder, const Store& store, const v1::Sampling& sampli
       interpolation == v1::Sampling::NEAREST ? target.PassBitsThrough() : desc.dtype;
   const bool boxed =
       SizeOf(desc.dtype) == 1 && ImageShape(desc.shape).channels <= 4 && HasPackedRows(source);
-  const int kFewestGroups = traits.Tuned("xwarp.fewest");
-  // A small warp is done sooner with its tiles side by side.
-  const int tiles_per_group = static_cast<int>(
-      std::clamp<int64_t>(target.tiles() / kFewestGroups, 1, traits.Tuned("warp.tiles_per_group")));
+  const int tiles_per_group = TilesPerGroup(target.tiles(), traits);
   target.set_tiles_per_group(tiles_per_group);
   target.Record(
       builder, "warp", traits.Tuned("warp.group"),
