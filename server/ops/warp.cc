@@ -129,8 +129,7 @@ Matrices FromTensor(PlanBuilder& builder, const View& tensor, bool invert) {
 // Taking several tiles shares a work-group's set-up, but a small warp ends sooner spread out.
 int TilesPerGroup(int64_t tiles, const DeviceTraits& traits) {
   if (tiles < 8) return 1;
-  return std::min(traits.Tuned("warp.tiles_per_group"),
-                  tiles < 1024 ? traits.Tuned("xwarp.small") : kMostWarpTiles);
+  return std::min(traits.Tuned("warp.tiles_per_group"), tiles < 1024 ? 2 : kMostWarpTiles);
 }
 
 void Record(PlanBuilder& builder, const Store& store, const v1::Sampling& sampling,
