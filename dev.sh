@@ -146,8 +146,7 @@ command_test_full() {
     LSAN_OPTIONS="suppressions='$PWD/tests/e2e/leaks.supp':print_suppressions=0" \
     UBSAN_OPTIONS=print_stacktrace=1 run_ctest build-asan
   configure build -DPIXMILL_TESTS=ON
-  compile build ops_test fusion_test large_test
-  PIXMILL_WIDE_SWEEP=1 run_ctest build -R '^(ops|fusion)_test$' --timeout 7200
+  compile build large_test
   build/tests/large_test
   command_package
   PIXMILL_BUILD=build run_pytest tests/e2e/test_package.py

@@ -1,8 +1,8 @@
 // A dense output from one or two strided inputs: copies, pointwise steps and arithmetic.
 //
 // Operands: output, a, b, pointwise table.
-// Options: types A, B (0 for none) and DST; OPERATION; MATH; WRAP; STEPS; WIDE; CHUNKS per
-// work-item, each of V elements; ACCESS, by what the inputs' innermost axes are like.
+// Options: types A, B (0 for none) and DST; OPERATION; MATH; WRAP; STEPS; WIDE; CHUNKS, or a RUN of
+// them, per work-item, each of V elements; ACCESS, by what the inputs' innermost axes are like.
 #include "kernels/lib/params.h"
 
 #define OPERATION_COPY 0
@@ -228,14 +228,49 @@ INLINE void StoreChunk(uint4 words, Index elements_left, global uchar* at) {
   }
 }
 
+INLINE uint4 Compute(uint4 a, uint4 b, Index first, global const ElementwiseParams* params,
+                     global const uchar* steps) {
+  if (ON_BYTES) return CombineBytes(a, b);
+  if (OPERATION == OPERATION_COPY && !STEPS && A == DST) return a;
+  const Numbers result =
+      Combine(NumbersOf(A, a, params->a_zero, params->a_scale),
+              NumbersOf(B, b, params->b_zero, params->b_scale), params->lowest, params->highest);
+  return Finish(result, first, params, steps);
+}
+
 KERNEL(elementwise) {
   FIND_ROW(ElementwiseParams);
   global uchar* const output = OPERAND(0);
   global const uchar* const a = OPERAND(1);
   global const uchar* const b = OPERAND(2);
   const Index elements = (Index)params->elements;
-  const Index start = (Index)group * (GROUP * CHUNKS * V) + ITEM * V;
 
+#if RUN > 0
+  // On a CPU a work-item is a turn of a loop, so each takes a run of chunks, located once per row.
+  Index first = ((Index)group * GROUP + ITEM) * (RUN * V);
+  const Index end = min(first + RUN * V, elements);
+  while (first < end) {
+    Index a_at;
+    Index b_at;
+    const Index innermost = LocateEach(params, first, 1, &a_at, &b_at);
+    const Index row_end = min(first - innermost + (Index)params->axes.axis[0].count.size, end);
+    for (; ACCESS == ACCESS_CONTIGUOUS && first + V <= row_end;
+         first += V, a_at += V * SIZE_OF(A), b_at += V * SIZE_OF(B)) {
+      const uint4 words =
+          Compute(LoadWords(a + a_at, WORDS_OF(A)), B ? LoadWords(b + b_at, WORDS_OF(B)) : 0, first,
+                  params, CONSTANT(3));
+      StoreWords(words, WORDS_OF(DST), output + (long)first * SIZE_OF(DST));
+    }
+    if (first >= end) break;
+    uint4 a_words = 0;
+    uint4 b_words = 0;
+    LoadChunk(params, first, a, b, &a_words, &b_words);
+    StoreChunk(Compute(a_words, b_words, first, params, CONSTANT(3)), elements - first,
+               output + (long)first * SIZE_OF(DST));
+    first += V;
+  }
+#else
+  const Index start = (Index)group * (GROUP * CHUNKS * V) + ITEM * V;
   // Every load is under way before the first result is needed.
   uint4 a_words[CHUNKS];
   uint4 b_words[CHUNKS];
@@ -247,17 +282,10 @@ KERNEL(elementwise) {
   UNROLL for (int i = 0; i < CHUNKS; ++i) {
     const Index first = start + i * GROUP * V;
     if (first >= elements) break;
-    uint4 words = a_words[i];
-    if (ON_BYTES) {
-      words = CombineBytes(a_words[i], b_words[i]);
-    } else if (OPERATION != OPERATION_COPY || STEPS || A != DST) {
-      const Numbers result = Combine(NumbersOf(A, a_words[i], params->a_zero, params->a_scale),
-                                     NumbersOf(B, b_words[i], params->b_zero, params->b_scale),
-                                     params->lowest, params->highest);
-      words = Finish(result, first, params, CONSTANT(3));
-    }
-    StoreChunk(words, elements - first, output + (long)first * SIZE_OF(DST));
+    StoreChunk(Compute(a_words[i], b_words[i], first, params, CONSTANT(3)), elements - first,
+               output + (long)first * SIZE_OF(DST));
   }
+#endif
 }
 
 #endif

@@ -1,30 +1,11 @@
-// Swaps two long axes through tiles in local memory. A source row's pixels are contiguous, and so
-// are the pixels that one source column becomes. Loads are 16 bytes and stores a word, both aligned
-// whatever the tensors' offsets and widths.
+// Swaps two long axes through tiles in local memory. Loads are 16 bytes and stores a word, both
+// aligned whatever the tensors' offsets and widths.
 //
-// Operands: output, source, pointwise table.
-// Options: types SRC and DST; STEPS; PIXEL elements per pixel; a tile's ROWS and COLUMNS;
-// ROWS_FIRST.
-#include "kernels/lib/params.h"
-
-typedef struct {
-  Axes planes;  // The other axes; source and output strides in bytes.
-  long rows;
-  long columns;
-  // In bytes.
-  long row_stride;
-  long output_start;
-  long output_column_stride;
-  Divisor row_tiles;
-  Divisor column_tiles;
-  ChannelIndex channels;
-} TransposeParams;
-
-#ifdef __OPENCL_VERSION__
+// Operands: output, source, pointwise table. Options: those of lib/swap.h; DST; STEPS.
 #include "kernels/lib/bytes.h"
 #include "kernels/lib/pointwise.h"
+#include "kernels/lib/swap.h"
 
-#define PIXEL_BYTES (PIXEL * SIZE_OF(SRC))
 #define PER_WORD (4 / SIZE_OF(DST))
 // A row's 16-byte chunks, with one more for a row that starts inside a chunk.
 #define ROW_CHUNKS (COLUMNS * PIXEL_BYTES / 16 + 1)
@@ -81,24 +62,18 @@ INLINE uint MakeWord(local const uchar* from, const int* at, int first,
 KERNEL(transpose) {
   local uint tile[ROW_START(ROWS)];
   FIND_ROW(TransposeParams);
-  long first_row = 0;
-  if (ROWS_FIRST) first_row = (long)TakeDigit(&group, params->row_tiles) * ROWS;
-  const long first_column = (long)TakeDigit(&group, params->column_tiles) * COLUMNS;
-  if (!ROWS_FIRST) first_row = (long)TakeDigit(&group, params->row_tiles) * ROWS;
-  const long2 plane = Locate(&params->planes, group);
-  const int rows = (int)min(params->rows - first_row, (long)ROWS);
-  const int columns = (int)min(params->columns - first_column, (long)COLUMNS);
+  const SwapTile found = FindSwapTile(params, group, PIXEL * SIZE_OF(DST));
+  const int rows = found.rows;
+  const int columns = found.columns;
   const long row_stride = params->row_stride;
-  global const uchar* const source =
-      OPERAND(1) + plane.x + first_row * row_stride + first_column * PIXEL_BYTES;
+  global const uchar* const source = OPERAND(1) + found.source_offset;
 
   LoadTile(source, row_stride, rows, columns * PIXEL_BYTES, tile);
   barrier(CLK_LOCAL_MEM_FENCE);
 
   const int team = ITEM / 32;
   const long column_stride = params->output_column_stride;
-  const long start = params->output_start + plane.y + (first_column + team) * column_stride +
-                     first_row * (PIXEL * SIZE_OF(DST));
+  const long start = found.output_offset + team * column_stride;
   global uchar* const output = OPERAND(0);
   const int run_bytes = rows * PIXEL * SIZE_OF(DST);
   const int skip = SIZE_OF(DST) == 4 ? 0 : (int)start & 3;
@@ -129,5 +104,3 @@ KERNEL(transpose) {
     }
   }
 }
-
-#endif

@@ -86,8 +86,10 @@ void RecordElementwise(PlanBuilder& builder, Elementwise work, View output) {
       .lowest = static_cast<int>(LowestOf(work.result)),
       .highest = static_cast<int>(HighestOf(work.result)),
   };
-  const int group = builder.traits().Tuned("elementwise.group");
-  const int chunks = builder.traits().Tuned("elementwise.chunks");
+  constexpr int kRunsPerGroup = 16;
+  const int run = builder.traits().Tuned("elementwise.run");
+  const int group = run > 0 ? kRunsPerGroup : builder.traits().Tuned("elementwise.group");
+  const int chunks = run > 0 ? run : builder.traits().Tuned("elementwise.chunks");
   const Operand steps = PointwiseTable(builder, work.pointwise);
   builder.AddLaunch(Kernel("elementwise", group,
                            {{"A", work.a.dtype},
@@ -100,6 +102,7 @@ void RecordElementwise(PlanBuilder& builder, Elementwise work, View output) {
                             {"ACCESS", access},
                             {"WIDE", NeedsWide(loops)},
                             {"V", lanes},
+                            {"RUN", run},
                             {"CHUNKS", chunks}}),
                     MakeRow(CeilDiv(params.elements, int64_t{group} * chunks * lanes),
                             {Write(output), Read(work.a), Read(work.b), steps}, params));

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <numeric>
 
-#include "kernels/transpose.cl"
+#include "kernels/lib/swap.h"
 #include "kernels/transpose_in_place.cl"
 #include "server/base/checked.h"
 #include "server/plan/elementwise.h"
@@ -83,20 +83,47 @@ void RecordSwapInPlace(PlanBuilder& builder, const View& tensor, const Swap& swa
       MakeRow(tiles * params.steps.size * TurnsOf(swap.planes), {Write(tensor)}, params));
 }
 
-void RecordSwap(PlanBuilder& builder, const View& source, const View& output, const Swap& swap,
-                const Pointwise& pointwise) {
+struct SwapKernel {
+  KernelSpec spec;
+  int rows = 0;
+  int columns = 0;
+};
+
+SwapKernel ChooseSwapKernel(const DeviceTraits& traits, const Swap& swap, bool has_steps) {
   const bool bytes = SizeOf(swap.output_type) == 1;
   const auto tuned = [&](const char* knob) {
-    return builder.traits().Tuned(StrCat(bytes ? "transpose_bytes." : "transpose_words.", knob));
+    return traits.Tuned(StrCat(bytes ? "transpose_bytes." : "transpose_words.", knob));
   };
+  const auto make = [&](const char* name, int group, int rows, int columns,
+                        std::vector<Option> options) {
+    options.insert(options.end(), {{"SRC", swap.source_type},
+                                   {"PIXEL", swap.pixel},
+                                   {"ROWS", rows},
+                                   {"COLUMNS", columns},
+                                   {"ROWS_FIRST", tuned("rows_first")}});
+    return SwapKernel{Kernel(name, group, options), rows, columns};
+  };
+  if (const int side = tuned("block");
+      side > 0 && !has_steps && swap.source_type == swap.output_type) {
+    constexpr int kBlocks = 4;  // Each way.
+    return make("transpose_blocks", kBlocks * kBlocks, kBlocks * side, kBlocks * side,
+                {{"SIDE", side}});
+  }
+
   // A column becomes a whole number of 128-byte stores.
   int rows = 128 / std::gcd(128, swap.pixel * SizeOf(swap.output_type));
   if (!bytes) rows = std::max(rows, std::min(tuned("rows"), 1024 / swap.pixel_bytes()));
   const int columns = std::max<int>(
       16, std::bit_floor<unsigned>(tuned("tile_bytes") / (rows * swap.pixel_bytes())));
   // Too large for local memory only when wide pixels are stored as narrow ones.
-  while (rows * (columns * swap.pixel_bytes() + 21) > builder.traits().local_bytes) rows /= 2;
+  while (rows * (columns * swap.pixel_bytes() + 21) > traits.local_bytes) rows /= 2;
+  return make("transpose", tuned("group"), rows, columns,
+              {{"DST", swap.output_type}, {"STEPS", has_steps}});
+}
 
+void RecordSwap(PlanBuilder& builder, const View& source, const View& output, const Swap& swap,
+                const Pointwise& pointwise) {
+  const auto [kernel, rows, columns] = ChooseSwapKernel(builder.traits(), swap, !pointwise.empty());
   TransposeParams params{
       .planes = AxesOf(swap.planes),
       .rows = swap.rows.count,
@@ -115,14 +142,7 @@ void RecordSwap(PlanBuilder& builder, const View& source, const View& output, co
     params.output_column_stride = -swap.columns.b_stride;
   }
   const Operand steps = PointwiseTable(builder, pointwise);
-  builder.AddLaunch(Kernel("transpose", tuned("group"),
-                           {{"SRC", swap.source_type},
-                            {"DST", swap.output_type},
-                            {"STEPS", !pointwise.empty()},
-                            {"PIXEL", swap.pixel},
-                            {"ROWS", rows},
-                            {"COLUMNS", columns},
-                            {"ROWS_FIRST", tuned("rows_first")}}),
+  builder.AddLaunch(kernel,
                     MakeRow(params.row_tiles.size * params.column_tiles.size * TurnsOf(swap.planes),
                             {Write(output), from, steps}, params));
 }

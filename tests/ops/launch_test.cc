@@ -63,6 +63,17 @@ TEST_F(LaunchTest, NoKnobChangesAResult) {
   EXPECT_GE(changed, std::ssize(cases));
 }
 
+TEST_F(LaunchTest, TheFormsForCpusAreRightAroundTheirEdges) {
+  for (const int64_t side : {16, 31, 33, 64, 129}) {
+    const Array image = WithGaps(Random({kU8, {side, 160 - side, 3}}), 0, 1);
+    Add({"transpose {}"}, {image});
+    Add({"flip { horizontal: true }", "transpose {}"}, {Random({kF32, {2, side, 145 - side, 1}})});
+    Add({"subtract {}"}, {image, Random(image.desc)});
+    Add({"normalize { mean: [1, 2, 3] }", "transpose { perm: [2, 0, 1] }"}, {image});
+  }
+  EXPECT_EQ(Check({.tuning = CpuForms()}).outcomes[0].KernelNames(), "transpose_blocks");
+}
+
 TEST_F(LaunchTest, SplitsAGridThatIsTooLarge) {
   // Twice over, so that a piece also starts in one request's row and ends in another's.
   for (int copy = 0; copy < 2; ++copy) {

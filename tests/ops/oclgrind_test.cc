@@ -109,6 +109,9 @@ TEST_F(OclgrindTest, FindsNothingInAnyKernel) {
   AddConvolution("", kF32, 5, 5);
   run({});
   // As on a CPU.
+  Add({"transpose {}"}, {Random({kU8, {33, 35, 3}})});
+  AddArithmetic();
+  run(CpuForms());
   AddConvolution("algorithm: WINOGRAD_4X4", kF32, 3);
   run({{"conv.simd_vectors", 1}, {"conv.transform_group", 8}});
   EXPECT_TRUE(Log().empty()) << Log().substr(0, 10000);

@@ -252,6 +252,10 @@ std::string Outcome::KernelNames() const {
                        [](std::string* text, const KernelSpec& spec) { *text += spec.name; });
 }
 
+Tuning CpuForms() {
+  return {{"elementwise.run", 256}, {"transpose_bytes.block", 16}, {"transpose_words.block", 16}};
+}
+
 void OpTest::OpenDevice(const Limits& limits) {
   StatusOr<std::unique_ptr<Device>> opened = OpenFirstDevice(limits);
   if (!opened.ok()) {
@@ -260,6 +264,9 @@ void OpTest::OpenDevice(const Limits& limits) {
     std::exit(EXIT_FAILURE);
   }
   suite_device = *std::move(opened);
+  // A CPU stands in for a GPU, whose forms have more edges. CheckOptions can ask for the CPU's.
+  auto& tuning = const_cast<DeviceTraits&>(traits()).tuning;
+  for (const auto& [knob, value] : CpuForms()) tuning.at(knob) = 0;
   std::printf("PIXMILL_SEED=%u on %s\n", Seed(), suite_device->info().name.c_str());
 }
 

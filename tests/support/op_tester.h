@@ -100,6 +100,8 @@ class OpTest : public testing::Test {
 
 // The rest needs no device.
 
+// The knobs that choose the kernels written for CPUs.
+Tuning CpuForms();
 uint32_t Seed();
 bool WideSweep();
 // Beside the test's binary.
