@@ -129,7 +129,11 @@ INLINE void CompleteSurvey(Survey* survey) {
     low = fmin(low, offset);
     high = fmax(high, offset);
   }
-  PlaceBox(&survey->box, &survey->source, anchor.origin, low, high,
+  const float kRoundingMargin = 0.01f;
+  const int reach = INTERPOLATION == CUBIC ? 1 : 0;
+  PlaceBox(&survey->box, &survey->source,
+           anchor.origin + convert_int2(floor(low - kRoundingMargin)) - reach,
+           anchor.origin + convert_int2(floor(high + kRoundingMargin)) + (1 + reach),
            fabs(anchor.per_x.x) >= fabs(anchor.per_x.y));
 }
 

@@ -30,23 +30,18 @@ INLINE uint PixelWord(global const uchar* pixel) {
   return word;
 }
 
-// Makes the box hold every tap of the points from `low` to `high` off `origin`.
-INLINE void PlaceBox(Box* box, const Source* source, int2 origin, float2 low, float2 high,
-                     bool along_rows) {
-  const float kRoundingMargin = 0.01f;
-  const int reach = INTERPOLATION == CUBIC ? 1 : 0;
-  box->corner = origin + convert_int2(floor(low - kRoundingMargin)) - reach;
-  box->corner.x &= ~3;
-  const int2 size =
-      origin + convert_int2(floor(high + kRoundingMargin)) + (2 + reach) - box->corner;
+// Makes the box hold the pixels from `first` to `last`.
+INLINE void PlaceBox(Box* box, const Source* source, int2 first, int2 last, bool along_rows) {
+  box->corner = (int2)(first.x & ~3, first.y);
+  const int2 size = last + 1 - box->corner;
   box->quads = (size.x + 3) / 4;
   box->quads_reciprocal = 65535U / (uint)box->quads + 1;
   box->rows_per_turn = GROUP * box->quads_reciprocal >> 16;
   // Neighbours that move mostly along a row hit different banks if rows are whole turns of the
   // banks apart; those that move mostly down need rows that are not.
   box->pitch = (size.x + 31) & ~31;
-  if (!along_rows || box->pitch * size.y > BOX_WORDS) box->pitch = 4 * (box->quads | 1);
-  const bool fits = box->pitch * size.y <= BOX_WORDS && box->quads <= GROUP &&
+  if (!along_rows || (long)box->pitch * size.y > BOX_WORDS) box->pitch = 4 * (box->quads | 1);
+  const bool fits = box->quads <= GROUP && (long)box->pitch * size.y <= BOX_WORDS &&
                     abs(source->layout.row_stride) * size.y < INT_MAX;
   box->rows = fits ? size.y : 0;
 }
@@ -118,6 +113,8 @@ INLINE float4 PixelOfWord(uint word) {
          (0x1p23f - LowestOf(SRC));
 }
 
+#ifdef INTERPOLATION
+
 #if PTX && FIXED_COLUMNS
 // BlendAcross() of two words, by dot products of 16-bit weights and bytes.
 INLINE float4 BlendWords(local const uint* pair, uint fraction) {
@@ -153,3 +150,5 @@ INLINE float4 SampleBox(const Box* box, local const uint4* words, int2 origin, f
   }
   return BlendDown(rows, point.fraction.y);
 }
+
+#endif

@@ -9,6 +9,8 @@ namespace pixmill {
 namespace {
 
 constexpr int kTileHeight = 32;
+// Enough for kernels up to 21x21.
+constexpr int kBoxWords = 5120;
 
 StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> inputs,
                            const Limits& /*limits*/) {
@@ -52,7 +54,8 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
         .output_zero = static_cast<float>(to.zero_point),
     };
     target.Record(
-        builder, "filter2d", kImageGroup, {{"SRC", source.dtype}},
+        builder, "filter2d", kImageGroup,
+        {{"SRC", source.dtype}, {"BOX_WORDS", FitsSourceBox(source) ? kBoxWords : 0}},
         {Read(source),
          builder.Constant(std::vector<float>(filter.kernel().begin(), filter.kernel().end())),
          builder.Constant(border_value)},

@@ -100,6 +100,10 @@ bool HasPackedRows(const View& image) {
          layout.column_stride == ImageShape(image.shape).channels * size;
 }
 
+bool FitsSourceBox(const View& image) {
+  return SizeOf(image.dtype) == 1 && ImageShape(image.shape).channels <= 4 && HasPackedRows(image);
+}
+
 DataType BitExactType(DataType dtype) {
   if (dtype == DataType::kInt32) return DataType::kFloat32;
   return SizeOf(dtype) == 2 ? DataType::kUint16 : dtype;

@@ -37,6 +37,8 @@ std::vector<uint8_t> StoredPixel(const Doubles& values, const TensorDesc& image)
 ImageLayout LayoutOf(const View& image);
 // Whether each row's pixels and their channels are contiguous.
 bool HasPackedRows(const View& image);
+// Whether kernels/lib/source_box.h can hold its pixels.
+bool FitsSourceBox(const View& image);
 // The type as which a kernel passes elements through with every bit, a NaN's too, unchanged.
 DataType BitExactType(DataType dtype);
 

@@ -139,8 +139,6 @@ void Record(PlanBuilder& builder, const Store& store, const v1::Sampling& sampli
   ImageTarget target(store, desc.dtype, kWarpTileHeight, ImageTarget::Grid::kFromWholeOutput);
   const DataType type =
       interpolation == v1::Sampling::NEAREST ? target.PassBitsThrough() : desc.dtype;
-  const bool boxed =
-      SizeOf(desc.dtype) == 1 && ImageShape(desc.shape).channels <= 4 && HasPackedRows(source);
   const int tiles_per_group = TilesPerGroup(target.tiles(), traits);
   target.set_tiles_per_group(tiles_per_group);
   target.Record(
@@ -148,7 +146,7 @@ void Record(PlanBuilder& builder, const Store& store, const v1::Sampling& sampli
       {{"SRC", type},
        {"INTERPOLATION", interpolation},
        {"PERSPECTIVE", matrices.perspective},
-       {"BOX_WORDS", boxed ? traits.Tuned("warp.box_words") : 0},
+       {"BOX_WORDS", FitsSourceBox(source) ? traits.Tuned("warp.box_words") : 0},
        {"PTX", traits.Tuned("ptx")}},
       {Read(source), matrices.operand,
        builder.Constant(StoredPixel(sampling.border_value(), desc))},
