@@ -1,6 +1,7 @@
 // pixmilld: wiring, start-up and shutdown.
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <csignal>
@@ -49,6 +50,7 @@ Status Serve(const Flags& flags, const std::vector<DeviceInfo>& devices, const T
   sigwait(&stop_signals, &signal);
   spdlog::info("finishing accepted requests, then stopping");
   ready = false;
+  alarm(kShutdownGrace.count() + 5);  // A running kernel cannot be cancelled, but SIGALRM ends us.
   engine->StopDelaying();
   rpc->Shutdown(kShutdownGrace);
   return OkStatus();

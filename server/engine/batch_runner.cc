@@ -170,6 +170,13 @@ bool UsesDevice(const Plan& plan) {
 }
 
 Status AllocateHeld(Plan& plan, Device& device) {
+  int64_t bytes = 0;
+  for (const Buffer& buffer : plan.buffers) {
+    if (buffer.wanted_held && buffer.held == nullptr) bytes += PaddedSize(buffer.bytes);
+  }
+  if (const int64_t most = device.memory().caps().held_bytes; bytes > most) {
+    return OverLimit("the request would hold ", bytes, " bytes, over max-held-bytes (", most, ")");
+  }
   for (Buffer& buffer : plan.buffers) {
     if (buffer.place != Buffer::Place::kHeld || buffer.held != nullptr) continue;
     ASSIGN_OR_RETURN(buffer.held, device.memory().Allocate(PaddedSize(buffer.bytes)));
@@ -185,7 +192,7 @@ Status AllocateHeld(Plan& plan, Device& device) {
 
 StatusOr<BatchReport> RunBatch(std::span<Plan* const> plans,
                                std::span<const std::shared_ptr<Program>> programs, Device& device,
-                               Queue& queue) {
+                               Queue& queue) try {
   Layout layout(plans, device.traits().max_groups);
   for (size_t i = 0; i < programs.size(); ++i) layout.AddLaunch(i, programs[i].get());
   std::vector<std::pair<Buffer*, HostBytes>> results;
@@ -199,6 +206,8 @@ StatusOr<BatchReport> RunBatch(std::span<Plan* const> plans,
     buffer->host = std::move(bytes);
   }
   return report;
+} catch (const std::bad_alloc&) {
+  return NoHostMemory();
 }
 
 }  // namespace pixmill

@@ -17,6 +17,9 @@ struct BatchReport {
   int64_t downloaded_bytes = 0;
 };
 
+// What std::bad_alloc becomes.
+inline Status NoHostMemory() { return absl::ResourceExhaustedError("the host is out of memory"); }
+
 std::vector<KernelSpec> KernelsOf(const Plan& plan);
 // Equal for plans that may share a batch.
 std::string BatchKind(const Plan& plan);

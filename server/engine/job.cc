@@ -18,8 +18,6 @@ int64_t Micros(Duration duration) {
   return std::chrono::round<std::chrono::microseconds>(duration).count();
 }
 
-Status NoHostMemory() { return absl::ResourceExhaustedError("the host is out of memory"); }
-
 }  // namespace
 
 Engine::Job::Job(Engine& engine, Request request, Done done)

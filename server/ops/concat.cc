@@ -123,7 +123,9 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
     input.Strided(builder);
     input.Reshape(builder, Stacked(input.desc().shape, step.concat(), axis));
     place.shape = input.desc().shape;
-    if (IsFragmented(input.Strided(builder), place)) input.Dense(builder);
+    // A launch to put an input in order pays only while there are few.
+    if (inputs.size() <= kMaxStreams && IsFragmented(input.Strided(builder), place))
+      input.Dense(builder);
     const Quantization from = input.desc().quantization.value_or(Quantization{});
     requantize |= from != to;
     pieces.push_back({input.Strided(builder),

@@ -42,7 +42,7 @@ StatusOr<Window> WindowOf(const v1::Crop& crop, const ImageShape& image, const T
 }
 
 StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> inputs,
-                           const Limits& limits) {
+                           const Limits& /*limits*/) {
   const v1::Crop& crop = step.crop();
   RETURN_IF_ERROR(CheckImage(inputs[0].desc));
   const ImageShape image(inputs[0].desc.shape);
@@ -55,7 +55,6 @@ StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> input
                         image.height, " image; set fill to pad it");
     }
     RETURN_IF_ERROR(CheckSides(window.width, window.height));
-    RETURN_IF_ERROR(CheckTableSize({}, window.width, window.height, limits));
   }
   return WithSize(inputs[0].desc, window.width, window.height);
 }
@@ -90,7 +89,8 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
                      .rows = CutAxis(builder, value, image.row_axis, window.y, window.height)};
   if (window.IsInside(image)) return std::move(value);
 
-  padding.fill = StoredPixel(step.crop().fill(), output);
+  RETURN_IF_ERROR(ReserveTables(builder, padding, window.width, window.height));
+  ASSIGN_OR_RETURN(padding.fill, StoredPixel(builder, step.crop().fill(), output));
   if (output.dtype == DataType::kFloat64) {
     const View padded = builder.NewTensor(output.dtype, output.shape);
     RecordResampling(builder, padding, AsWords(value.Dense(builder)), {Shape(4), AsWords(padded)});

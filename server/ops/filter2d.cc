@@ -39,7 +39,7 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
   // A quantized image is filtered as real values.
   const Quantization from = inputs[0].desc().quantization.value_or(Quantization{});
   const Quantization to = output.quantization.value_or(Quantization{});
-  const std::vector<uint8_t> border_value = StoredPixel({}, inputs[0].desc());
+  ASSIGN_OR_RETURN(const auto border_value, StoredPixel(builder, {}, inputs[0].desc()));
   const View source = inputs[0].Strided(builder);
   return ImageValue(output, [=, &filter](PlanBuilder& builder, const Store& store) {
     const ImageTarget target(store, output.dtype, kTileHeight);

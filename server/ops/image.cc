@@ -68,15 +68,16 @@ int BorderOf(const v1::Sampling& sampling) {
   return sampling.border() != 0 ? sampling.border() : v1::Sampling::CONSTANT;
 }
 
-std::vector<uint8_t> StoredPixel(const Doubles& values, const TensorDesc& image) {
+StatusOr<std::vector<uint8_t>> StoredPixel(PlanBuilder& builder, const Doubles& values,
+                                           const TensorDesc& image) {
   const int64_t channels = ImageShape(image.shape).channels;
   const int size = SizeOf(image.dtype);
+  RETURN_IF_ERROR(builder.ReserveConstants(channels * size));
   std::vector<uint8_t> pixel(channels * size);
-  for (int64_t c = 0; c < channels; ++c) {
-    const double value = values.empty() ? image.quantization.value_or(Quantization{}).zero_point
-                                        : values[values.size() == 1 ? 0 : static_cast<int>(c)];
-    StoreElement(image.dtype, value, &pixel[c * size]);
-  }
+  StoreElement(image.dtype, image.quantization.value_or(Quantization{}).zero_point, pixel.data());
+  for (int c = 0; c < values.size(); ++c)
+    StoreElement(image.dtype, values[c], &pixel[size_t{1} * c * size]);
+  for (size_t i = size; values.size() <= 1 && i < pixel.size(); ++i) pixel[i] = pixel[i - size];
   return pixel;
 }
 

@@ -32,7 +32,8 @@ Status CheckSampling(const v1::Sampling& sampling, int64_t channels);
 int InterpolationOf(const v1::Sampling& sampling);
 int BorderOf(const v1::Sampling& sampling);
 // A border or fill as the image stores it, one element per channel.
-std::vector<uint8_t> StoredPixel(const Doubles& values, const TensorDesc& image);
+StatusOr<std::vector<uint8_t>> StoredPixel(PlanBuilder& builder, const Doubles& values,
+                                           const TensorDesc& image);
 
 ImageLayout LayoutOf(const View& image);
 // Whether each row's pixels and their channels are contiguous.

@@ -23,17 +23,17 @@ StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> input
 StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
                       PlanBuilder& builder) {
   const v1::Sampling& sampling = step.remap().sampling();
+  ASSIGN_OR_RETURN(const auto border_value, StoredPixel(builder, sampling.border_value(), output));
   const View source = inputs[0].Strided(builder);
   const View map = inputs[1].Strided(builder);
-  return ImageValue(output, [&sampling, output, source, map](PlanBuilder& builder,
-                                                             const Store& store) {
+  return ImageValue(output, [=, &sampling](PlanBuilder& builder, const Store& store) {
     const int interpolation = InterpolationOf(sampling);
     ImageTarget target(store, output.dtype, kTileHeight);
     const DataType type =
         interpolation == v1::Sampling::NEAREST ? target.PassBitsThrough() : output.dtype;
     target.Record(
         builder, "remap", kImageGroup, {{"SRC", type}, {"INTERPOLATION", interpolation}},
-        {Read(source), Read(map), builder.Constant(StoredPixel(sampling.border_value(), output))},
+        {Read(source), Read(map), builder.Constant(border_value)},
         RemapParams{target.params(), LayoutOf(source), LayoutOf(map), BorderOf(sampling)});
   });
 }

@@ -89,18 +89,14 @@ void RecordTwoPasses(PlanBuilder& builder, const Resampling& resampling, const T
 
 }  // namespace
 
-Status CheckTableSize(const Resampling& resampling, int64_t width, int64_t height,
-                      const Limits& limits) {
+Status ReserveTables(PlanBuilder& builder, const Resampling& resampling, int64_t width,
+                     int64_t height) {
   const auto bytes = [&](const AxisScale& scale, int64_t count) {
     const int64_t words = RoundUp(TapTable::MostTaps(resampling.filter, scale), 4) + 2;
     return SaturatingMultiply(count, words * int64_t{sizeof(int32_t)});
   };
-  const int64_t total =
-      SaturatingAdd(bytes(resampling.columns, width), bytes(resampling.rows, height));
-  // However low that flag is set, ordinary sizes must work.
-  if (total <= std::max(limits.max_request_bytes, Limits().max_request_bytes)) return OkStatus();
-  return OverLimit("width ", width, " and height ", height, " need ", total,
-                   " bytes of weights, over max-request-bytes (", limits.max_request_bytes, ")");
+  return builder.ReserveConstants(
+      SaturatingAdd(bytes(resampling.columns, width), bytes(resampling.rows, height)));
 }
 
 void RecordResampling(PlanBuilder& builder, const Resampling& resampling, View source,

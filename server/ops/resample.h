@@ -21,10 +21,9 @@ struct Resampling {
   std::vector<uint8_t> fill;
 };
 
-// Tables grow with an image's sides, not its area, so a long thin one can pass any limit on
-// tensors.
-Status CheckTableSize(const Resampling& resampling, int64_t width, int64_t height,
-                      const Limits& limits);
+// For an output of this size; comes before RecordResampling().
+Status ReserveTables(PlanBuilder& builder, const Resampling& resampling, int64_t width,
+                     int64_t height);
 
 // Computes only the store's window, in one launch, or two for filters with many taps.
 void RecordResampling(PlanBuilder& builder, const Resampling& resampling, View source,

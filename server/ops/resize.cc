@@ -76,7 +76,7 @@ StatusOr<Geometry> GeometryOf(const v1::Resize& resize, const ImageShape& image,
 }
 
 StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> inputs,
-                           const Limits& limits) {
+                           const Limits& /*limits*/) {
   const v1::Resize& resize = step.resize();
   RETURN_IF_ERROR(CheckComputedImage(inputs[0].desc));
   const ImageShape image(inputs[0].desc.shape);
@@ -88,8 +88,6 @@ StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> input
   RETURN_IF_ERROR(CheckEnum("fit", resize.fit()));
   RETURN_IF_ERROR(CheckPerChannel("fill", resize.fill_size(), image.channels));
   ASSIGN_OR_RETURN(const Geometry geometry, GeometryOf(resize, image, SizesInput(inputs)));
-  RETURN_IF_ERROR(CheckTableSize({resize.filter(), geometry.columns, geometry.rows}, geometry.width,
-                                 geometry.height, limits));
   return WithSize(inputs[0].desc, geometry.width, geometry.height);
 }
 
@@ -106,12 +104,13 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
       .offset_x = static_cast<double>(geometry.columns.offset),
       .offset_y = static_cast<double>(geometry.rows.offset),
   });
-  return ImageValue(
-      output, [resampling = Resampling{resize.filter(), geometry.columns, geometry.rows,
-                                       StoredPixel(resize.fill(), output)},
-               source = inputs[0].Strided(builder)](PlanBuilder& builder, const Store& store) {
-        RecordResampling(builder, resampling, source, store);
-      });
+  Resampling resampling{resize.filter(), geometry.columns, geometry.rows};
+  RETURN_IF_ERROR(ReserveTables(builder, resampling, geometry.width, geometry.height));
+  ASSIGN_OR_RETURN(resampling.fill, StoredPixel(builder, resize.fill(), output));
+  return ImageValue(output, [resampling, source = inputs[0].Strided(builder)](PlanBuilder& builder,
+                                                                              const Store& store) {
+    RecordResampling(builder, resampling, source, store);
+  });
 }
 
 }  // namespace

@@ -133,7 +133,8 @@ int TilesPerGroup(int64_t tiles, const DeviceTraits& traits) {
 }
 
 void Record(PlanBuilder& builder, const Store& store, const v1::Sampling& sampling,
-            const TensorDesc& desc, const View& source, const Matrices& matrices) {
+            const TensorDesc& desc, const View& source, const Matrices& matrices,
+            const Operand& border_value) {
   const DeviceTraits& traits = builder.traits();
   const int interpolation = InterpolationOf(sampling);
   ImageTarget target(store, desc.dtype, kWarpTileHeight, ImageTarget::Grid::kFromWholeOutput);
@@ -148,8 +149,7 @@ void Record(PlanBuilder& builder, const Store& store, const v1::Sampling& sampli
        {"PERSPECTIVE", matrices.perspective},
        {"BOX_WORDS", FitsSourceBox(source) ? traits.Tuned("warp.box_words") : 0},
        {"PTX", traits.Tuned("ptx")}},
-      {Read(source), matrices.operand,
-       builder.Constant(StoredPixel(sampling.border_value(), desc))},
+      {Read(source), matrices.operand, border_value},
       WarpParams{target.params(), LayoutOf(source), BorderOf(sampling), matrices.one_each ? 1 : 0,
                  static_cast<uint>(target.tiles()), static_cast<uint>(tiles_per_group)});
 }
@@ -157,6 +157,8 @@ void Record(PlanBuilder& builder, const Store& store, const v1::Sampling& sampli
 StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
                       PlanBuilder& builder) {
   const v1::Warp& warp = step.warp();
+  ASSIGN_OR_RETURN(auto pixel, StoredPixel(builder, warp.sampling().border_value(), output));
+  const Operand border_value = builder.Constant(std::move(pixel));
   const View source = inputs[0].Strided(builder);
   Matrices matrices;
   if (inputs.size() == 1) {
@@ -165,10 +167,9 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
   } else {
     matrices = FromTensor(builder, inputs[1].Dense(builder), !warp.inverse());
   }
-  return ImageValue(output,
-                    [&warp, output, source, matrices](PlanBuilder& builder, const Store& store) {
-                      Record(builder, store, warp.sampling(), output, source, matrices);
-                    });
+  return ImageValue(output, [=, &warp](PlanBuilder& builder, const Store& store) {
+    Record(builder, store, warp.sampling(), output, source, matrices, border_value);
+  });
 }
 
 }  // namespace

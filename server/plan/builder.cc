@@ -1,5 +1,7 @@
 #include "server/plan/builder.h"
 
+#include "server/base/checked.h"
+
 #include "server/base/status.h"
 #include "server/plan/derived.h"
 
@@ -52,6 +54,14 @@ View PlanBuilder::Import(const Tensor& tensor) {
     BufferOf(view).bytes = tensor.host->size();
   }
   return view;
+}
+
+Status PlanBuilder::ReserveConstants(int64_t bytes) {
+  constexpr int64_t kMostBytes = 64 << 20;
+  reserved_bytes_ = SaturatingAdd(reserved_bytes_, bytes);
+  if (reserved_bytes_ <= kMostBytes) return OkStatus();
+  return OverLimit("this width, height or channel count brings the request's weights and fills to ",
+                   reserved_bytes_, " bytes, over the fixed limit of ", kMostBytes);
 }
 
 void PlanBuilder::AddLaunch(KernelSpec kernel, std::vector<Row> rows) {

@@ -60,9 +60,9 @@ struct Placement {
 // Sizes are not checked here: the planner checks every buffer and launch of the finished plan.
 class PlanBuilder {
  public:
-  // Both must outlive the builder.
-  PlanBuilder(const DeviceTraits& traits, const Limits& limits)
-      : traits_(&traits), limits_(&limits) {}
+  // Both must outlive the builder. `reserved_bytes` is from the request's earlier plans.
+  PlanBuilder(const DeviceTraits& traits, const Limits& limits, int64_t reserved_bytes = 0)
+      : traits_(&traits), limits_(&limits), reserved_bytes_(reserved_bytes) {}
 
   const DeviceTraits& traits() const { return *traits_; }
   const Limits& limits() const { return *limits_; }
@@ -79,6 +79,10 @@ class PlanBuilder {
     buffer.bytes = buffer.host.size();
     return {.buffer = AddBuffer(std::move(buffer))};
   }
+
+  // Comes before making constants whose size follows a tensor's sides or channels, which no limit
+  // on tensors bounds. Fails when the request's total is too large.
+  Status ReserveConstants(int64_t bytes);
 
   // Launches run in the order recorded; the rows of one run in any order. Empty ones are dropped.
   void AddLaunch(KernelSpec kernel, std::vector<Row> rows);
@@ -101,6 +105,7 @@ class PlanBuilder {
   // For the planner.
   void BeginStep(int step, std::string op_name);
   Plan& plan() { return plan_; }
+  int64_t reserved_bytes() const { return reserved_bytes_; }
   const std::vector<Placement>& placements() const { return placements_; }
 
  private:
@@ -109,6 +114,7 @@ class PlanBuilder {
 
   const DeviceTraits* traits_;
   const Limits* limits_;
+  int64_t reserved_bytes_;
   Plan plan_;
   std::vector<Placement> placements_;
   int step_ = -1;

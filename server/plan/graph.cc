@@ -62,6 +62,11 @@ StatusOr<Graph> ResolveGraph(const v1::RunRequest& request,
   if (request.steps_size() > limits.max_steps) {
     return OverLimit(request.steps_size(), " steps are over max-steps (", limits.max_steps, ")");
   }
+  // Each step can be both returned and kept.
+  if (request.outputs_size() > 2 * limits.max_steps) {
+    return OverLimit("outputs: ", request.outputs_size(), " are over twice max-steps (",
+                     limits.max_steps, ")");
+  }
   Graph graph{.input_count = static_cast<int>(input_names.size())};
   Names names;
   for (int i = 0; i < graph.input_count; ++i) names.emplace(input_names[i], i);

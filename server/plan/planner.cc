@@ -19,6 +19,7 @@ Planner::Planner(Graph graph, std::vector<Tensor> inputs, const Limits& limits)
   for (size_t i = 0; i < inputs.size(); ++i) slots_[i].tensor = std::move(inputs[i]);
   for (const Graph::Node& node : graph_.nodes) {
     for (const int input : node.inputs) ++slots_[input].uses_left;
+    if (Slot* read = SlotReadBy(node)) ++read->host_uses_left;
   }
   for (const Graph::Output& output : graph_.outputs) {
     (output.keep ? slots_[output.tensor].kept : slots_[output.tensor].returned) = true;
@@ -51,7 +52,8 @@ bool Planner::CanPlan(const Graph::Node& node) {
 }
 
 Status Planner::PlanStep(const Graph::Node& node, Slot& output, PlanBuilder& builder) {
-  const Slot* read = SlotReadBy(node);
+  Slot* read = SlotReadBy(node);
+  if (read != nullptr) --read->host_uses_left;
   std::vector<Argument> arguments;
   for (const int input : node.inputs) {
     const Slot& slot = slots_[input];
@@ -89,7 +91,7 @@ void Planner::Export(Slot& slot, bool on_host, bool held, PlanBuilder& builder) 
 }
 
 StatusOr<Plan> Planner::Next(const DeviceTraits& traits) {
-  PlanBuilder builder(traits, limits_);
+  PlanBuilder builder(traits, limits_, constant_bytes_);
   for (; next_node_ < graph_.nodes.size() && CanPlan(graph_.nodes[next_node_]); ++next_node_) {
     const Graph::Node& node = graph_.nodes[next_node_];
     const int step = static_cast<int>(next_node_);
@@ -99,14 +101,14 @@ StatusOr<Plan> Planner::Next(const DeviceTraits& traits) {
   }
   RETURN_IF_ERROR(CheckResponseSize());
 
-  const Slot* awaited =
-      next_node_ < graph_.nodes.size() ? SlotReadBy(graph_.nodes[next_node_]) : nullptr;
+  constant_bytes_ = builder.reserved_bytes();
+
   for (size_t i = 0; i < graph_.input_count + next_node_; ++i) {
     Slot& slot = slots_[i];
     const bool is_new = !slot.tensor.host && slot.tensor.held == nullptr;
-    const bool on_host = (slot.returned || &slot == awaited) && !IsDenseOnHost(slot.tensor);
+    const bool on_host = (slot.returned || slot.host_uses_left > 0) && !IsDenseOnHost(slot.tensor);
     const bool held = (slot.kept && slot.tensor.held == nullptr) ||
-                      (is_new && slot.uses_left > (&slot == awaited ? 1 : 0));
+                      (is_new && slot.uses_left > slot.host_uses_left);
     if (on_host || held) Export(slot, on_host, held, builder);
     slot.value.reset();
   }
@@ -131,24 +133,31 @@ Status Planner::Collect(const Plan& plan) {
       if (slot.open_ended) slot.tensor.desc.shape = {buffer.bytes};
     }
     slot.open_ended = false;
+    if (slot.uses_left == 0 && !slot.returned && !slot.kept) {
+      slot.tensor.host.reset();
+      slot.tensor.held.reset();
+    }
   }
   return CheckResponseSize();
 }
 
-Status Planner::CheckPlan(const Plan& plan) const {
+Status Planner::CheckPlan(const Plan& plan) {
   for (const Buffer& buffer : plan.buffers) {
     if (buffer.step < 0 || buffer.bytes <= limits_.max_tensor_bytes) continue;
     return AtStep(buffer.step, graph_.nodes[buffer.step].op_name,
                   OverLimit("an intermediate of ", buffer.bytes,
                             " bytes is over max-tensor-bytes (", limits_.max_tensor_bytes, ")"));
   }
-  int64_t decoded = 0;
-  for (const HostStage& stage : plan.before) {
-    decoded = SaturatingAdd(decoded, plan.buffers[stage.output].bytes);
-    if (decoded <= limits_.max_tensor_bytes) continue;
-    return AtStep(stage.step, stage.op_name,
-                  OverLimit("the request's images together are over max-tensor-bytes (",
-                            limits_.max_tensor_bytes, ")"));
+  for (const auto* stages : {&plan.before, &plan.after}) {
+    for (const HostStage& stage : *stages) {
+      const BufferId image = stages == &plan.before ? stage.output : stage.input;
+      codec_bytes_ = SaturatingAdd(codec_bytes_, plan.buffers[image].bytes);
+      if (codec_bytes_ <= limits_.max_tensor_bytes) continue;
+      return AtStep(stage.step, stage.op_name,
+                    OverLimit("the images that the request decodes and encodes are together over "
+                              "max-tensor-bytes (",
+                              limits_.max_tensor_bytes, ")"));
+    }
   }
   for (const Launch& launch : plan.launches) {
     if (std::ranges::any_of(launch.rows, [](const Row& row) { return row.groups > INT32_MAX; })) {
@@ -161,6 +170,7 @@ Status Planner::CheckPlan(const Plan& plan) const {
 Status Planner::CheckResponseSize() const {
   int64_t bytes = 0;
   for (const Graph::Output& output : graph_.outputs) {
+    bytes = SaturatingAdd(bytes, std::ssize(output.name));
     if (!output.keep) bytes = SaturatingAdd(bytes, tensor(output).desc.bytes());
   }
   if (bytes <= limits_.max_response_bytes) return OkStatus();

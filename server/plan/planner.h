@@ -31,6 +31,7 @@ class Planner {
     // Has no bytes until the plan that makes them is collected.
     Tensor tensor;
     int uses_left = 0;
+    int host_uses_left = 0;  // Those among them that read it on the host.
     bool returned = false;
     bool kept = false;
     // Within the current plan.
@@ -45,13 +46,16 @@ class Planner {
   bool CanPlan(const Graph::Node& node);
   Status PlanStep(const Graph::Node& node, Slot& output, PlanBuilder& builder);
   void Export(Slot& slot, bool on_host, bool held, PlanBuilder& builder);
-  Status CheckPlan(const Plan& plan) const;
+  Status CheckPlan(const Plan& plan);
   Status CheckResponseSize() const;
 
   Graph graph_;
   Limits limits_;
   std::vector<Slot> slots_;
   size_t next_node_ = 0;
+  // Over all of the request's plans.
+  int64_t constant_bytes_ = 0;
+  int64_t codec_bytes_ = 0;
   std::vector<Placement> placements_;
 };
 

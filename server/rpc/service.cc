@@ -20,6 +20,13 @@ grpc::Status Answer(const Status& status, grpc::ServerContextBase& context) {
   return {static_cast<grpc::StatusCode>(status.code()), error.message()};
 }
 
+Status Serialize(Reply reply, grpc::ByteBuffer& response) try {
+  response = SerializeReply(std::move(reply));
+  return OkStatus();
+} catch (const std::bad_alloc&) {
+  return NoHostMemory();
+}
+
 void LogFailure(const std::string& id, const Status& status) {
   spdlog::log(absl::IsInternal(status) ? spdlog::level::err : spdlog::level::debug,
               "request {} failed: {}", Quote(id), std::string(status.message()));
@@ -42,9 +49,8 @@ grpc::ServerUnaryReactor* Service::Run(grpc::CallbackServerContext* context,
 
   auto finish = [&metrics, context, response, reactor, start,
                  id = parsed.ok() ? parsed->message.id() : ""](StatusOr<Reply> reply) {
-    const Status status = reply.status();
-    if (reply.ok()) {
-      *response = SerializeReply(*std::move(reply));
+    const Status status = reply.ok() ? Serialize(*std::move(reply), *response) : reply.status();
+    if (status.ok()) {
       metrics.BytesMoved(Metrics::Flow::kSent, static_cast<int64_t>(response->Length()));
     } else {
       LogFailure(id, status);

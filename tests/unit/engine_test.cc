@@ -6,6 +6,7 @@
 #include <future>
 #include <numeric>
 
+#include "absl/strings/str_join.h"
 #include "server/ops/operators.h"
 #include "tests/support/op_tester.h"
 
@@ -105,6 +106,55 @@ TEST_F(EngineTest, HandlesOnDifferentDevicesMeetInOneRequest) {
       ElementsAre(0, 4, 8, 12));
 }
 
+TEST_F(EngineTest, SmallRequestsCannotAskForHugeTablesOrEndlessEncodes) {
+  Start({.device = {.limits = {.max_tensor_bytes = 100 << 20}}});
+  const auto repeated = [](const std::string& steps, int times) {
+    return absl::StrJoin(std::vector(times, steps), " ");
+  };
+  const std::string image = "steps { inputs: 'x' name: 'i' reshape { shape: [1, -1] } }";
+  for (const auto& [request, cause] : std::vector<std::pair<Request, std::string>>{
+           {MakeRequest(
+                image +
+                repeated("steps { inputs: 'i' resize { filter: LINEAR width: 2000000 height: 1 } }",
+                         2)),
+            "weights and fills"},
+           {MakeRequest("steps { inputs: 'x' reshape { shape: [0, 1, 1, 90000000] } } steps { warp "
+                        "{ matrix: [1, 0, 0, 0, 1, 0] } }",
+                        0),
+            "weights and fills"},
+           {MakeRequest(image + repeated("steps { inputs: 'i' encode {} }", 101), 1 << 20),
+            "max-tensor-bytes"}}) {
+    EXPECT_THAT(std::string(engine_->RunAndWait(request).status().message()), HasSubstr(cause));
+  }
+}
+
+TEST_F(EngineTest, HeldFilesAreFetchedTogetherSoThatTheirPixelsNeedNotBeHeld) {
+  Start({.device = {.limits = {.max_held_bytes = 20000}}});
+  const std::string file =
+      engine_
+          ->RunAndWait(MakeRequest("steps { inputs: 'x' reshape { shape: [-1, 256] } } steps { "
+                                   "encode {} } outputs { keep: true }",
+                                   25600))
+          .value()
+          .message.outputs(0)
+          .handle();
+  const auto sum = engine_->RunAndWait(MakeRequest(
+      StrCat("steps { inputs: 'x' name: 'a' decode {} } steps { inputs: 'y' name: 'b' decode {} }",
+             "steps { inputs: ['a', 'b'] add {} }", Held("x", file), Held("y", file))));
+  EXPECT_EQ(ValuesOf(sum).at(3 * 21), 42);
+}
+
+TEST_F(EngineTest, ManyMirroredInputsStillJoinInOneLaunch) {
+  Start({});
+  const auto joined =
+      engine_->RunAndWait(MakeRequest("steps { inputs: 'x' reshape { shape: [2, 2] } } steps { "
+                                      "name: 't' flip { horizontal: true } }"
+                                      "steps { inputs: ['t', 't', 't', 't', 't'] concat {} }"));
+  EXPECT_EQ(joined->message.stats().launches(), 1);
+  EXPECT_THAT(ValuesOf(joined),
+              ElementsAre(1, 0, 3, 2, 1, 0, 3, 2, 1, 0, 3, 2, 1, 0, 3, 2, 1, 0, 3, 2));
+}
+
 TEST_F(EngineTest, AWarmEngineNeitherCompilesNorGrows) {
   Start({.device = {.queues = 1}});
   const auto state_after_a_request = [&](int length) {
@@ -124,12 +174,24 @@ TEST_F(EngineTest, EachLimitIsRefusedByItsFlagsName) {
                                .max_device_bytes = 2 << 20,
                                .max_held_bytes = 10000}}});
   const std::string kept = StrCat(kSum, " outputs { keep: true }");
-  for (const auto& [request, flag] : std::vector<std::pair<Request, std::string>>{
-           {MakeRequest(kSum, 1001), "max-response-bytes"},
-           {MakeRequest(kSum, 2 << 20), "max-tensor-bytes"},
-           {MakeRequest(StrCat(kSum, kSum, kSum)), "max-steps"},
-           {MakeRequest(kept, 1 << 20), "max-device-bytes"},
-           {MakeRequest(kept, 20000), "max-held-bytes"}}) {
+  for (
+      const auto& [request, flag] : std::vector<std::pair<Request, std::string>>{
+          {MakeRequest(kSum, 1001), "max-response-bytes"},
+          {MakeRequest(kSum, 2 << 20), "max-tensor-bytes"},
+          {MakeRequest(StrCat(kSum, kSum, kSum)), "max-steps"},
+          {MakeRequest(kept, 1 << 20), "max-device-bytes"},
+          {MakeRequest(kept, 20000), "max-held-bytes"},
+          {MakeRequest(
+               StrCat(
+                   R"(steps { name: "s" inputs: ["x", "y"] add {} } outputs { name: "s" keep: true })",
+                   kept),
+               6000),
+           "max-held-bytes"},
+          {MakeRequest(StrCat(kSum, absl::StrJoin(std::vector<std::string>(5, " outputs {}"), ""))),
+           "max-steps"},
+          {MakeRequest(StrCat("steps { inputs: 'x' reshape { shape: 4 } name: '",
+                              std::string(999, 'n'), "' }")),
+           "max-response-bytes"}}) {
     const Status status = engine_->RunAndWait(request).status();
     EXPECT_EQ(ReasonOf(status), Reason::kOverLimit) << status;
     EXPECT_THAT(std::string(status.message()), HasSubstr(flag));
