@@ -5,10 +5,10 @@
 // whole output, so cropping a warp does not change its pixels.
 //
 // Operands: those of lib/image.h, then the images, the matrices and the border value.
-// Options: those of lib/source_box.h; PERSPECTIVE.
+// Options: those of lib/source_box.h; PERSPECTIVE; MOST_TILES per work-group.
 #include "kernels/lib/params.h"
 
-enum { kWarpTileHeight = 32, kMostWarpTiles = 4 };
+enum { kWarpTileHeight = 32 };
 
 typedef struct {
   ImageStore store;
@@ -176,12 +176,12 @@ INLINE void WarpFromImage(const Survey* survey) {
 }
 
 KERNEL(warp) {
-  local Survey surveys[kMostWarpTiles];
+  local Survey surveys[MOST_TILES];
   local uint4 staged_pixels[STAGED_CHUNKS];
   local uint4 box_words[BOX_WORDS > 0 ? BOX_WORDS / 4 : 1];
   FIND_ROW(WarpParams);
   const uint first = group * params->tiles_per_group;
-  const int count = min(params->tiles - first, params->tiles_per_group);
+  const int count = MOST_TILES == 1 ? 1 : min(params->tiles - first, params->tiles_per_group);
   if (ITEM < count) {
     Survey survey;
     survey.tile = FindTile(&params->store, first + ITEM, OPERAND(0), CONSTANT(1), staged_pixels);

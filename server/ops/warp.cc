@@ -126,10 +126,16 @@ Matrices FromTensor(PlanBuilder& builder, const View& tensor, bool invert) {
   return {Read(pairs), params.count > 1, params.rows == 3};
 }
 
+// PoCL 5's compiler aborts on the kernel's loop over tiles, and a CPU gains nothing by it.
+int MostTiles(const DeviceTraits& traits) {
+  return traits.gpu ? traits.Tuned("warp.tiles_per_group") : 1;
+}
+
 // Taking several tiles shares a work-group's set-up, but a small warp ends sooner spread out.
 int TilesPerGroup(int64_t tiles, const DeviceTraits& traits) {
   if (tiles < 8) return 1;
-  return std::min(traits.Tuned("warp.tiles_per_group"), tiles < 1024 ? 2 : kMostWarpTiles);
+  const int most = MostTiles(traits);
+  return tiles < 1024 ? std::min(most, 2) : most;
 }
 
 void Record(PlanBuilder& builder, const Store& store, const v1::Sampling& sampling,
@@ -148,6 +154,7 @@ void Record(PlanBuilder& builder, const Store& store, const v1::Sampling& sampli
        {"INTERPOLATION", interpolation},
        {"PERSPECTIVE", matrices.perspective},
        {"BOX_WORDS", FitsSourceBox(source) ? traits.Tuned("warp.box_words") : 0},
+       {"MOST_TILES", MostTiles(traits)},
        {"PTX", traits.Tuned("ptx")}},
       {Read(source), matrices.operand, border_value},
       WarpParams{target.params(), LayoutOf(source), BorderOf(sampling), matrices.one_each ? 1 : 0,

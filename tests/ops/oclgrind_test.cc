@@ -67,6 +67,8 @@ void OclgrindTest::AddImages() {
       "warp { matrix: [0.9, 0.3, -2.3, -0.3, 0.9, 4.1] sampling { border: REFLECT } }";
   Add({warp}, {image});
   Add({warp}, {deep});
+  // Enough tiles that a work-group takes two.
+  Add({"warp { matrix: [1, 0, 0.5, 0, 23, 0] width: 5 height: 260 }"}, {image});
   // A tile whose source lies wholly inside the image.
   Add({"warp { matrix: [2, 0.1, -9, 0.1, 2, -9] width: 33 height: 5 }"}, {Random({kU8, {40, 60}})});
   Add({"warp { sampling { interpolation: CUBIC } }"},
