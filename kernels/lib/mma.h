@@ -49,3 +49,22 @@ INLINE float ClampKeepingNan(float value, float lowest, float highest) {
   __asm__("min.NaN.f32 %0, %0, %1;" : "+f"(value) : "f"(highest));
   return value;
 }
+
+// The bits of four FLOAT32s as two TF32 parts each.
+INLINE uint4 HighPart(uint4 values) { return values & 0xFFFFE000; }
+INLINE uint4 LowPart(uint4 values) {
+  return as_uint4(as_float4(values) - as_float4(HighPart(values)));
+}
+
+// Keeps the compiler from putting off the loads before it until their values are needed.
+INLINE void PinLoads() { __asm__ volatile("bar.warp.sync 0xffffffff;" : : : "memory"); }
+
+// A load that keeps its place among others of its kind.
+INLINE uint4 LoadInOrder(global const uint4* at) {
+  uint x, y, z, w;
+  __asm__ volatile("ld.volatile.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
+                   : "l"(at)
+                   : "memory");
+  return (uint4)(x, y, z, w);
+}

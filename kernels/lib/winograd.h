@@ -2,30 +2,10 @@
 // channels at each of SPAN x SPAN points. F(2,3) interpolates at 0, 1, -1 and infinity. F(4,3) does
 // at 0, +-1/sqrt(2), +-sqrt(2) and infinity, which halves the error of the usual +-1, +-2.
 //
-// Transformed tiles are FLOAT32 [point][tile][channel], whatever the tensors' type.
+// Options: TILE; LANES, the channels transformed at once.
 #pragma once
 
 #include "kernels/lib/conv.h"
-
-// For the input and output transforms. A work-item takes LANES channels of one tile; work-items
-// run over `run` such vectors, then over kTileRun tiles, then the remaining channels and tiles.
-enum { kTileRun = 16 };
-typedef struct {
-  ImageLayout image;
-  Divisor run;
-  Divisor runs;
-  Divisor tiles_across;
-  Divisor tiles_down;
-  ConvFinish finish;
-  int first_tile;
-  int tiles;  // Of this band.
-  int channels;
-  int padded_channels;  // In the transformed tiles.
-  int top;
-  int left;
-} WinogradParams;
-
-#ifdef __OPENCL_VERSION__
 
 #define SPAN (TILE + 2)
 #define ROOT_HALF 0.70710678118654752f
@@ -90,75 +70,3 @@ INLINE void TransformOutput(Lanes* m, int step) {
   m[3 * step] = 0.5f * ROOT_HALF * near_odd + 2 * ROOT_TWO * far_odd + m[5 * step];
 #endif
 }
-
-typedef struct {
-  bool exists;
-  int channel;
-  int y;  // The tile's corner in the output.
-  int x;
-  long image_offset;  // Of that image and channel, in bytes.
-  long index;         // In Lanes, at the first point.
-  long point_stride;
-} TilePlace;
-
-INLINE TilePlace PlaceOfItem(global const WinogradParams* params, uint item) {
-  const uint within_run = TakeDigit(&item, params->run);
-  uint tile = item / kTileRun;
-  const int vector = TakeDigit(&tile, params->runs) * (uint)params->run.size + within_run;
-  tile = tile * kTileRun + item % kTileRun;
-  const int vectors = params->padded_channels / LANES;
-  uint image = params->first_tile + tile;
-  const int x = TakeDigit(&image, params->tiles_across) * TILE;
-  const int y = TakeDigit(&image, params->tiles_down) * TILE;
-  const int channel = vector * LANES;
-  return (TilePlace){tile < params->tiles && vector < vectors,
-                     channel,
-                     y,
-                     x,
-                     image * params->image.image_stride + channel * params->image.channel_stride,
-                     (long)tile * vectors + vector,
-                     (long)params->tiles * vectors};
-}
-
-// The first `count` lanes exist. If `packed`, all do, and are contiguous and aligned.
-INLINE Lanes ReadLanes(global const uchar* at, long stride, int count, bool packed) {
-#if LANES > 1
-  if (packed) {
-    return SRC == FLOAT16 ? WITH_LANES(vloada_half)(0, (global const half*)at)
-                          : *(global const Lanes*)at;
-  }
-#endif
-  union {
-    Lanes all;
-    float each[LANES];
-  } lanes;
-  UNROLL for (int i = 0; i < LANES; ++i) lanes.each[i] =
-      i < count ? ReadElement(at + i * stride) : 0;
-  return lanes.all;
-}
-
-INLINE float LaneOf(Lanes values, int lane) {
-  const union {
-    Lanes all;
-    float each[LANES];
-  } lanes = {values};
-  return lanes.each[lane];
-}
-
-INLINE void WriteLanes(Lanes values, global uchar* at, long stride, int count, bool packed) {
-#if LANES > 1
-  if (packed) {
-    if (SRC == FLOAT16) {
-      JOIN(WITH_LANES(vstorea_half), _rte)(values, 0, (global half*)at);
-    } else {
-      *(global Lanes*)at = values;
-    }
-    return;
-  }
-#endif
-  UNROLL for (int i = 0; i < LANES; ++i) {
-    if (i < count) WriteElement(LaneOf(values, i), at + i * stride);
-  }
-}
-
-#endif

@@ -48,7 +48,8 @@ class ConvProduct {
   Multiplier multiplier() const { return multiplier_; }
   int chunk_channels() const { return multiplier_ == Multiplier::kFloat16 ? 8 : 4; }
 
-  // Packs `weights` with `kernel`, whose grid covers `kernel_groups` of the groups.
+  // Packs `weights` with `kernel`, whose grid covers `kernel_groups` of the groups. The result's
+  // first axes are the groups, panels and chunks.
   View PackWeights(PlanBuilder& builder, const View& weights, const char* kernel,
                    std::vector<Option> options, int64_t kernel_groups) const;
 
@@ -66,7 +67,8 @@ class ConvProduct {
     std::vector<Option> options;
   };
 
-  Tiling TilingFor(const DeviceTraits& traits, int64_t rows) const;
+  Tiling TilingFor(const DeviceTraits& traits, int64_t rows, bool shifted) const;
+  bool CanShift(const Convolution& conv) const;
 
   Multiplier multiplier_;
   int64_t groups_;
@@ -76,6 +78,8 @@ class ConvProduct {
 };
 
 void RecordDirect(PlanBuilder& builder, const Convolution& conv);
+// Whether F(4x4,3x3) would be one launch.
+bool FusesWinograd(const Convolution& conv, const DeviceTraits& traits);
 // `tile` is 2 or 4.
 void RecordWinograd(PlanBuilder& builder, const Convolution& conv, int tile);
 

@@ -164,12 +164,14 @@ bool RepaysTransforms(const Convolution& conv, const DeviceTraits& traits) {
     return conv.input.dtype == DataType::kFloat32 && channels >= 256 && products >= 10'000'000'000;
   }
   // A small direct convolution takes as long as one work-group's sum over the channels.
-  return channels >= 16 && (!traits.gpu || inputs >= 96 || products >= 500'000'000);
+  return channels >= 16 &&
+         (!traits.gpu || FusesWinograd(conv, traits) || inputs >= 96 || products >= 500'000'000);
 }
 
 // For weights that suit the Winograd forms.
 v1::Conv2d::Algorithm FastestAlgorithm(const Convolution& conv, const DeviceTraits& traits) {
   if (!RepaysTransforms(conv, traits)) return v1::Conv2d::DIRECT;
+  if (FusesWinograd(conv, traits)) return v1::Conv2d::WINOGRAD_4X4;
   // Reading a matrix of weights takes as long as multiplying this many rows by it.
   const int64_t weight_rows = traits.gpu ? 32 : 8;
   const Shape& shape = conv.output.shape;

@@ -31,7 +31,7 @@ constexpr std::array kPlainTiles = {
     MmaTile{96, 128, 48, 64, 3, true, 0.9}, MmaTile{64, 128, 32, 64, 3, true, 0.5},
     MmaTile{192, 64, 48, 64, 3, true, 2}, MmaTile{128, 64, 64, 32, 3, true, 1},
     MmaTile{64, 64, 32, 32, 4, true, 0}};
-constexpr std::array kSplitTiles = {MmaTile{64, 128, 64, 32, 3, false, 10},
+constexpr std::array kSplitTiles = {MmaTile{64, 128, 64, 32, 3, false, 6},
                                     MmaTile{64, 64, 32, 32, 3, false, 0}};
 
 }  // namespace
@@ -93,7 +93,16 @@ View ConvProduct::PackWeights(PlanBuilder& builder, const View& weights, const c
                         MakeRow(ElementCount({kernel_groups, panels_, chunks}), {}, params));
 }
 
-ConvProduct::Tiling ConvProduct::TilingFor(const DeviceTraits& traits, int64_t rows) const {
+// What kernels/conv_shifted_mma.cl assumes.
+bool ConvProduct::CanShift(const Convolution& conv) const {
+  const ConvWindow& window = conv.window;
+  return depth_.taps_across.size == 3 && window.left == 1 && window.stride_x == 1 &&
+         window.dilation_x == 1 && conv.output.shape[3] == conv.input.shape[3] &&
+         1 << depth_.block_shift == kStepChunks && HasChannelVectors(conv.input, chunk_channels());
+}
+
+ConvProduct::Tiling ConvProduct::TilingFor(const DeviceTraits& traits, int64_t rows,
+                                           bool shifted) const {
   if (multiplier_ != Multiplier::kFloat32) {
     const bool split = multiplier_ == Multiplier::kSplitTf32;
     const auto tiles = split ? std::span<const MmaTile>(kSplitTiles) : kPlainTiles;
@@ -104,7 +113,7 @@ ConvProduct::Tiling ConvProduct::TilingFor(const DeviceTraits& traits, int64_t r
              static_cast<double>(work) >= each.least_load * traits.compute_units;
     });
     const int warps = (tile.rows / tile.warp_rows) * (tile.columns / tile.warp_columns);
-    return {"conv_product_mma",
+    return {shifted ? "conv_shifted_mma" : "conv_product_mma",
             32 * warps,
             tile.rows,
             tile.columns,
@@ -131,7 +140,7 @@ void ConvProduct::Record(PlanBuilder& builder, const Convolution& conv, int64_t 
                          int64_t output_group_stride) const {
   const Shape& shape = conv.output.shape;
   const int64_t rows = shape[0] * shape[2] * shape[3];
-  Tiling tiling = TilingFor(builder.traits(), rows);
+  Tiling tiling = TilingFor(builder.traits(), rows, CanShift(conv));
   const int64_t row_tiles = CeilDiv(rows, tiling.rows);
   const int64_t column_tiles = CeilDiv(columns_, tiling.columns);
   const int64_t size = SizeOf(conv.input.dtype);

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/lib/winograd.h"
+#include "kernels/winograd_fused_mma.cl"
 #include "server/base/checked.h"
 #include "server/ops/conv.h"
 #include "server/plan/axes.h"
@@ -10,7 +10,7 @@ namespace pixmill {
 namespace {
 
 // Tensors smaller than this are not worth cutting into bands.
-constexpr int64_t kSmallestBandBytes = 32 << 20;
+constexpr int64_t kSmallestBandBytes = 256 << 20;
 // Channels that fill a memory sector of the transformed tiles.
 constexpr int64_t kSectorChannels = 8;
 
@@ -47,6 +47,8 @@ class Winograd {
     const View weights =
         product_.PackWeights(*builder_, conv_->weights, "winograd_filter", {{"TILE", tile_}}, 1);
     const int64_t tiles = conv_->output.shape[0] * tiles_down_ * tiles_across_;
+    if (tile_ == 4 && FusesWinograd(*conv_, builder_->traits()))
+      return RecordFused({0, tiles}, weights);
     const int64_t band_tiles = CeilDiv(tiles, CeilDiv(tiles, LargestBand()));
     for (int64_t first = 0; first < tiles; first += band_tiles) {
       RecordBand({first, std::min(band_tiles, tiles - first)}, weights);
@@ -64,9 +66,11 @@ class Winograd {
       return TensorDesc{view.dtype, view.shape}.bytes();
     };
     const int64_t tensors = SaturatingAdd(bytes_of(conv_->input), bytes_of(conv_->output));
-    const int64_t bytes = std::min({std::max(tensors, kSmallestBandBytes),
-                                    int64_t{builder_->traits().Tuned("conv.band_mib")} << 20,
-                                    builder_->limits().max_tensor_bytes});
+    const Limits& limits = builder_->limits();
+    const int64_t bytes =
+        std::min({std::max(tensors, kSmallestBandBytes),
+                  int64_t{builder_->traits().Tuned("conv.band_mib")} << 20, limits.max_tensor_bytes,
+                  limits.max_device_bytes > 0 ? limits.max_device_bytes / 4 : kTooLarge});
     const int64_t channels = PaddedChannels(conv_->input) + PaddedChannels(conv_->output);
     return std::max<int64_t>(bytes / (points_ * channels * SizeOf(DataType::kFloat32)), 1);
   }
@@ -91,21 +95,21 @@ class Winograd {
                     {{"ROUND", product_.multiplier() == Multiplier::kTf32}});
     product_.Record(*builder_, pointwise, ElementCount(pointwise.input.shape),
                     ElementCount(pointwise.output.shape));
-    const View& output = conv_->output;
-    const bool whole_rows = tile_ == 4 && output.strides[3] == 1 && output.shape[3] % 4 == 0;
     RecordTransform("winograd_output", band, conv_->output,
                     {Write(conv_->output), Read(pointwise.output), conv_->BiasOperand()},
-                    {{"WHOLE_ROWS", whole_rows}});
+                    {{"WHOLE_ROWS", HasWholeRows()}});
   }
 
-  void RecordTransform(const char* kernel, const Band& band, const View& image,
-                       std::initializer_list<Operand> operands, std::vector<Option> options) {
-    const int group = builder_->traits().Tuned("conv.transform_group");
+  bool HasWholeRows() const {
+    return tile_ == 4 && conv_->output.strides[3] == 1 && conv_->output.shape[3] % 4 == 0;
+  }
+
+  WinogradParams ParamsFor(const Band& band, const View& image) const {
     const int64_t vectors = PaddedChannels(image) / lanes_;
     // Planes are best read along their rows, a few at a time.
     const int64_t longest_run = image.strides[1] == 1 ? vectors : kSectorChannels / lanes_;
     const int64_t run = std::max<int64_t>(std::min(vectors, longest_run), 1);
-    const WinogradParams params{
+    return {
         .image = PlanesOf(image),
         .run = DivisorOf(run),
         .runs = DivisorOf(CeilDiv(vectors, run)),
@@ -119,13 +123,35 @@ class Winograd {
         .top = conv_->window.top,
         .left = conv_->window.left,
     };
+  }
+
+  void RecordTransform(const char* kernel, const Band& band, const View& image,
+                       std::initializer_list<Operand> operands, std::vector<Option> options) {
+    const int group = builder_->traits().Tuned("conv.transform_group");
+    const WinogradParams params = ParamsFor(band, image);
+    const int64_t items = params.run.size * params.runs.size * RoundUp(band.tiles, kTileRun);
     options.insert(options.end(), {{"SRC", image.dtype},
                                    {"TILE", tile_},
                                    {"LANES", lanes_},
                                    {"PACKED", lanes_ > 1 && HasChannelVectors(image, lanes_)}});
+    builder_->AddLaunch(Kernel(kernel, group, options),
+                        MakeRow(CeilDiv(items, group), operands, params));
+  }
+
+  void RecordFused(const Band& all, const View& weights) {
+    const int64_t panels = weights.shape[1];
+    const WinogradFusedParams params{
+        ParamsFor(all, conv_->input), ParamsFor(all, conv_->output), DivisorOf(panels),
+        static_cast<int>(weights.shape[2] / kStepChunks), conv_->input.strides[1] == 1 ? 0 : 1};
     builder_->AddLaunch(
-        Kernel(kernel, group, options),
-        MakeRow(CeilDiv(RoundUp(vectors, run) * RoundUp(band.tiles, kTileRun), group), operands,
+        Kernel("winograd_fused_mma", kFusedGroup,
+               {{"SRC", conv_->input.dtype},
+                {"TILE", tile_},
+                {"LANES", 1},
+                {"PACKED", false},
+                {"WHOLE_ROWS", HasWholeRows()}}),
+        MakeRow(CeilDiv(all.tiles, kFusedTiles) * panels,
+                {Write(conv_->output), Read(conv_->input), Read(weights), conv_->BiasOperand()},
                 params));
   }
 
@@ -140,6 +166,13 @@ class Winograd {
 };
 
 }  // namespace
+
+// The fused kernel saves memory traffic and two launches, but reads the weights far more often.
+bool FusesWinograd(const Convolution& conv, const DeviceTraits& traits) {
+  const int64_t channels = conv.input.shape[1];
+  return HasTensorCores(traits) && MultiplierFor(conv, 4) == Multiplier::kSplitTf32 &&
+         channels > 0 && channels <= traits.Tuned("conv.fused_channels");
+}
 
 void RecordWinograd(PlanBuilder& builder, const Convolution& conv, int tile) {
   Winograd(builder, conv, tile).Record();

@@ -35,7 +35,7 @@ Array Expected(const std::string& fields, const std::vector<Array>& inputs) {
 
 // The device's own kernels, and then the portable ones for GPUs.
 std::vector<Tuning> Variants(const DeviceTraits& traits) {
-  if (traits.gpu) return {{}, {{"ptx", 0}}};
+  if (traits.gpu) return {{}, {{"conv.fused_channels", 0}}, {{"ptx", 0}}};
   return {{}, {{"conv.simd_vectors", 0}, {"conv.transform_lanes", 2}}};
 }
 
@@ -96,8 +96,24 @@ TEST_F(Conv2dTest, LargeTilesAgree) {
       AddConv("layout: NHWC", {1, height, 129, 8}, {outputs, 8, 1, 1});
       AddConv("layout: NHWC precision: REDUCED", {1, height, 129, 8}, {outputs, 8, 1, 2});
     }
+    AddConv(StrCat("algorithm: WINOGRAD_2X2", kSame), {1, 2, height, 50}, {65, 2, 3, 3});
     Check({.tuning = tuning});
   }
+}
+
+// On tensor cores these fetch each row once for three taps.
+TEST_F(Conv2dTest, ThreeTapsAcrossStopAtEachEdge) {
+  const std::string fields = "layout: NHWC algorithm: DIRECT precision: REDUCED ";
+  for (const int64_t width : {1, 2, 17, 64})
+    AddConv(fields + kSame, {3, 5, width, 20}, {12, 20, 3, 3});
+  AddConv(fields + "pads: [0, 1, 3, 1] strides: [2, 1] dilations: [2, 1] groups: 2", {2, 9, 11, 32},
+          {24, 16, 2, 3});
+  const int64_t height = 2 * traits().compute_units + 1;
+  for (const int64_t outputs : {8, 72}) {
+    for (const int64_t width : {25, 67, 193})
+      AddConv(fields + "pads: [0, 1, 0, 1]", {1, height, width, 12}, {outputs, 12, 1, 3});
+  }
+  Check();
 }
 
 TEST_F(Conv2dTest, NarrowGroupsRunDepthwise) {
@@ -180,9 +196,10 @@ TEST_F(Conv2dTest, BandsChangeNothing) {
   const std::string fields = StrCat("algorithm: WINOGRAD_4X4", kSame);
   const std::vector<Array> inputs = {Noise({2, 3, 101, 99}), Noise({3, 3, 3, 3})};
   AddConv(fields, inputs);
-  const Outcome whole = Check().outcomes[0];
+  const Outcome whole = Check({.tuning = {{"conv.fused_channels", 0}}}).outcomes[0];
   AddConv(fields, inputs);
-  const Outcome banded = Check({.tuning = {{"conv.band_mib", 1}}}).outcomes[0];
+  const Outcome banded =
+      Check({.tuning = {{"conv.fused_channels", 0}, {"conv.band_mib", 1}}}).outcomes[0];
   EXPECT_GT(banded.launches, whole.launches);
   EXPECT_EQ(banded.output.values, whole.output.values);
 }
@@ -279,7 +296,7 @@ TEST_F(HeldWeightsTest, AreTransformedOnceAndFreedWithTheHandle) {
   EXPECT_EQ(Run("WINOGRAD_4X4", handle, weights), "winograd_filter");
   EXPECT_EQ(Run("DIRECT", handle, weights), "conv_weights");
   EXPECT_EQ(Run("WINOGRAD_2X2", handle, weights), "winograd_input");
-  EXPECT_EQ(Run("WINOGRAD_4X4", handle, weights), "winograd_input");
+  EXPECT_NE(Run("WINOGRAD_4X4", handle, weights), "winograd_filter");
   EXPECT_NE(Run("DIRECT", handle, weights), "conv_weights");
   EXPECT_GT(HeldBytes(), PaddedSize(weights.desc.bytes()));
   Release(handle);
