@@ -17,7 +17,8 @@ INLINE void StartCopy(uint to, global const void* from, bool exists) {
 INLINE void CloseCopies() { __asm__ volatile("cp.async.commit_group;" : : : "memory"); }
 
 // Waits until at most `batches` of this work-item's are unfinished.
-#define AWAIT_COPIES(batches) __asm__ volatile("cp.async.wait_group %0;" : : "n"(batches) : "memory")
+#define AWAIT_COPIES(batches) \
+  __asm__ volatile("cp.async.wait_group %0;" : : "n"(batches) : "memory")
 
 // Four matrices of eight 16-byte rows. Lane i names row i % 8 of matrix i / 8, and gets word i % 4
 // of row i / 4 of each.
@@ -30,13 +31,14 @@ INLINE uint4 LoadMatrices(uint row) {
   return (uint4)(x, y, z, w);
 }
 
-#define DEFINE_MMA(name, instruction)                                                       \
-  INLINE float4 name(uint4 a, uint2 b, float4 c) {                                          \
-    float x = c.x, y = c.y, z = c.z, w = c.w;                                               \
-    __asm__ volatile(instruction " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-                     : "+f"(x), "+f"(y), "+f"(z), "+f"(w)                                   \
-                     : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));         \
-    return (float4)(x, y, z, w);                                                            \
+#define DEFINE_MMA(name, instruction)                                                   \
+  INLINE float4 name(uint4 a, uint2 b, float4 c) {                                      \
+    float x = c.x, y = c.y, z = c.z, w = c.w;                                           \
+    __asm__ volatile(instruction                                                        \
+                     " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+                     : "+f"(x), "+f"(y), "+f"(z), "+f"(w)                               \
+                     : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));     \
+    return (float4)(x, y, z, w);                                                        \
   }
 
 // A warp's a * b + c, for 16 rows, 8 columns and a depth of 32 bytes. Lane i has columns

@@ -1,5 +1,5 @@
-// Between images and Winograd's transformed tiles, which are FLOAT32 [point][tile][channel] whatever
-// the tensors' type.
+// Between images and Winograd's transformed tiles, which are FLOAT32 [point][tile][channel]
+// whatever the tensors' type.
 //
 // Options: those of lib/winograd.h; SRC; PACKED, if the lanes are contiguous and aligned in the
 // image; WHOLE_ROWS, if each row of a 4x4 tile of the output is.
@@ -57,8 +57,9 @@ INLINE TileWork WorkOfItem(global const WinogradParams* params, uint item) {
   const int vector = TakeDigit(&tile, params->runs) * (uint)params->run.size + within_run;
   tile = tile * kTileRun + item % kTileRun;
   const int vectors = params->padded_channels / LANES;
-  return (TileWork){tile < params->tiles && vector < vectors, PlaceOfTile(params, tile, vector * LANES),
-                    (long)tile * vectors + vector, (long)params->tiles * vectors};
+  return (TileWork){tile < params->tiles && vector < vectors,
+                    PlaceOfTile(params, tile, vector * LANES), (long)tile * vectors + vector,
+                    (long)params->tiles * vectors};
 }
 
 // Unrolling this over a CPU's lanes only slows the compiler.
@@ -119,8 +120,8 @@ INLINE Line NearestLine(int index, int size, long stride) {
 }
 
 // Reads a tile of the input, and transforms it.
-INLINE void ReadTile(global const WinogradParams* params, TilePlace place, global const uchar* input,
-                     Lanes points[SPAN * SPAN]) {
+INLINE void ReadTile(global const WinogradParams* params, TilePlace place,
+                     global const uchar* input, Lanes points[SPAN * SPAN]) {
   const ImageLayout image = params->image;
   const int count = params->channels - place.channel;
   if (count <= 0 || image.height == 0 || image.width == 0) {
@@ -137,7 +138,8 @@ INLINE void ReadTile(global const WinogradParams* params, TilePlace place, globa
     global const uchar* const from = input + place.offset + row.offset;
     UNROLL for (int x = 0; x < SPAN; ++x) {
       const Lanes value = ReadLanes(from + columns[x].offset, image.channel_stride, count, PACKED);
-      points[y * SPAN + x] = WITH_LANES(as_float)(WITH_LANES(as_uint)(value) & row.mask & columns[x].mask);
+      points[y * SPAN + x] =
+          WITH_LANES(as_float)(WITH_LANES(as_uint)(value) & row.mask & columns[x].mask);
     }
   }
   UNROLL for (int y = 0; y < SPAN; ++y) TransformInput(points + y * SPAN, 1);
@@ -145,12 +147,13 @@ INLINE void ReadTile(global const WinogradParams* params, TilePlace place, globa
 }
 
 // Transforms a tile's products, adds the bias, activates, and writes what lies within the output.
-INLINE void WriteTile(global const WinogradParams* params, TilePlace place, Lanes points[SPAN * SPAN],
-                      global const uchar* biases, global uchar* output) {
+INLINE void WriteTile(global const WinogradParams* params, TilePlace place,
+                      Lanes points[SPAN * SPAN], global const uchar* biases, global uchar* output) {
   const ImageLayout image = params->image;
   const ConvFinish finish = params->finish;
   const int count = params->channels - place.channel;
-  global uchar* const corner = output + place.offset + place.y * image.row_stride + place.x * image.column_stride;
+  global uchar* const corner =
+      output + place.offset + place.y * image.row_stride + place.x * image.column_stride;
   Lanes bias = 0;
   if (finish.has_bias) {
     bias = ReadLanes(biases + (long)place.channel * ELEMENT, ELEMENT, count, false);
