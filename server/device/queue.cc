@@ -40,7 +40,7 @@ Status Queue::Launch(const Dispatch& dispatch, const cl::Buffer& workspace, cl::
   pass(workspace);
   pass(workspace);
   for (size_t i = 0; i < kSlabsPerLaunch; ++i) {
-    pass(i < dispatch.slabs.size() ? dispatch.slabs[i]->buffer : workspace);
+    pass(i < dispatch.slabs.size() ? dispatch.slabs[i]->buffer : cl::Buffer());
   }
   pass(static_cast<cl_ulong>(dispatch.table_offset));
   pass(dispatch.rows);
