@@ -21,8 +21,14 @@ find_package(ZLIB REQUIRED)
 pixmill_test(codec_test SOURCES unit/codec_test.cc support/sample_images.cc
              LIBRARIES pixmill_codec JPEG::JPEG TIFF::TIFF ZLIB::ZLIB PkgConfig::WebP)
 
-add_subdirectory(e2e)
-add_subdirectory(ops)
+# Debian's Python, even where another is first on the PATH: it has the python3-* packages.
+find_program(PIXMILL_PYTHON python3 HINTS /usr/bin REQUIRED)
+
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(suite ${suites})
+  cmake_path(GET suite PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()
 
 pixmill_test(core_test SOURCES unit/base_test.cc unit/batcher_test.cc unit/wire_test.cc
              LIBRARIES pixmill_rpc)

@@ -8,6 +8,7 @@ namespace pixmill {
 namespace {
 
 constexpr char kReasonKey[] = "pixmill/reason";
+constexpr char kRetryKey[] = "pixmill/retry";
 constexpr char kStepKey[] = "pixmill/step";
 
 std::optional<int> NumberAt(const Status& status, const char* key) {
@@ -39,6 +40,14 @@ Status AtStep(int step, const std::string& op_name, const Status& status) {
   blamed.SetPayload(kStepKey, absl::Cord(StrCat(step)));
   return blamed;
 }
+
+Status TryLater(int milliseconds, const std::string& message) {
+  Status status = absl::ResourceExhaustedError(message);
+  status.SetPayload(kRetryKey, absl::Cord(StrCat(milliseconds)));
+  return status;
+}
+
+std::optional<int> RetryAfterOf(const Status& status) { return NumberAt(status, kRetryKey); }
 
 Reason ReasonOf(const Status& status) {
   return static_cast<Reason>(NumberAt(status, kReasonKey).value_or(0));

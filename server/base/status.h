@@ -51,6 +51,10 @@ Status Within(const std::string& context, const Status& status);
 // Blames a step, in the message and in StepOf(). OK stays OK.
 Status AtStep(int step, const std::string& op_name, const Status& status);
 
+// RESOURCE_EXHAUSTED, with a hint for RetryAfterOf().
+Status TryLater(int milliseconds, const std::string& message);
+
+std::optional<int> RetryAfterOf(const Status& status);
 Reason ReasonOf(const Status& status);
 std::optional<int> StepOf(const Status& status);
 

@@ -20,7 +20,8 @@ void AddOnce(std::vector<Slab*>& slabs, Slab* slab) {
   if (slab != nullptr && std::ranges::count(slabs, slab) == 0) slabs.push_back(slab);
 }
 
-// Lays a batch out in a workspace: each plan's own part, then the packed buffers, then the tables.
+// Lays a batch out in a workspace: each plan's own part, the small results, the packed buffers,
+// and the tables.
 class Layout {
  public:
   Layout(std::span<Plan* const> plans, int64_t max_groups);
@@ -44,6 +45,7 @@ class Layout {
   std::span<Plan* const> plans_;
   int64_t max_groups_;
   std::vector<std::vector<Address>> addresses_;  // By plan and buffer.
+  int64_t results_start_ = 0;
   int64_t packed_start_ = 0;
   int64_t tables_start_ = 0;
   std::string tables_;
@@ -52,8 +54,15 @@ class Layout {
 
 Layout::Layout(std::span<Plan* const> plans, int64_t max_groups)
     : plans_(plans), max_groups_(max_groups) {
-  for (const Plan* plan : plans) packed_start_ += plan->workspace_bytes;
+  for (const Plan* plan : plans) results_start_ += plan->workspace_bytes;
+  packed_start_ = results_start_;
+  for (const Plan* plan : plans) {
+    for (const Buffer& buffer : plan->buffers) {
+      if (buffer.place == Buffer::Place::kResult) packed_start_ += PaddedSize(buffer.bytes);
+    }
+  }
   tables_start_ = packed_start_;
+  int64_t next_result = results_start_;
   int64_t plan_start = 0;
   for (const Plan* plan : plans) {
     std::vector<Address>& addresses = addresses_.emplace_back();
@@ -63,6 +72,9 @@ Layout::Layout(std::span<Plan* const> plans, int64_t max_groups)
       } else if (buffer.place == Buffer::Place::kPacked) {
         addresses.push_back({nullptr, tables_start_});
         tables_start_ += PaddedSize(buffer.bytes);
+      } else if (buffer.place == Buffer::Place::kResult) {
+        addresses.push_back({nullptr, next_result});
+        next_result += PaddedSize(buffer.bytes);
       } else {
         addresses.push_back({nullptr, plan_start + buffer.offset});
       }
@@ -127,6 +139,11 @@ StatusOr<Commands> Layout::Finish(const HostAllocator& allocate,
     std::memcpy(packed.data() + (tables_start_ - packed_start_), tables_.data(), tables_.size());
     commands_.uploads.push_back({nullptr, packed_start_, packed});
   }
+  HostBytes small_results;
+  if (packed_start_ > results_start_) {
+    ASSIGN_OR_RETURN(small_results, allocate(packed_start_ - results_start_));
+    commands_.downloads.push_back({nullptr, results_start_, small_results});
+  }
   for (size_t i = 0; i < plans_.size(); ++i) {
     for (size_t id = 0; id < plans_[i]->buffers.size(); ++id) {
       Buffer& buffer = plans_[i]->buffers[id];
@@ -138,8 +155,13 @@ StatusOr<Commands> Layout::Finish(const HostAllocator& allocate,
         commands_.uploads.push_back({slab, offset, buffer.host});
         AddOnce(commands_.written, slab);
       }
-      if (buffer.download) {
-        ASSIGN_OR_RETURN(const HostBytes result, allocate(buffer.bytes));
+      if (buffer.place == Buffer::Place::kResult) {
+        results.emplace_back(&buffer, small_results.Slice(offset - results_start_, buffer.bytes));
+      } else if (buffer.download) {
+        HostBytes result = buffer.destination;
+        if (result.size() == 0) {
+          ASSIGN_OR_RETURN(result, allocate(buffer.bytes));
+        }
         commands_.downloads.push_back({slab, offset, result});
         results.emplace_back(&buffer, result);
       }

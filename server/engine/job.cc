@@ -126,7 +126,8 @@ Status Engine::Job::PlanNext() {
   const DeviceMemory::Caps& caps = device().memory().caps();
   int64_t workspace = plan_.workspace_bytes;
   for (const Buffer& buffer : plan_.buffers) {
-    if (buffer.place == Buffer::Place::kPacked) workspace += buffer.bytes;
+    if (buffer.place == Buffer::Place::kPacked || buffer.place == Buffer::Place::kResult)
+      workspace += buffer.bytes;
   }
   if (plan_.device_bytes > caps.total_bytes ||
       workspace > caps.buffer_bytes - std::min(kTableAllowance, caps.buffer_bytes / 16)) {

@@ -9,7 +9,7 @@ namespace {
 int64_t WorkOf(const Plan& plan) {
   int64_t bytes = plan.workspace_bytes;
   for (const Buffer& buffer : plan.buffers) {
-    if (buffer.place == Buffer::Place::kHeld || buffer.place == Buffer::Place::kPacked) {
+    if (buffer.place != Buffer::Place::kHostOnly && buffer.place != Buffer::Place::kWorkspace) {
       bytes += buffer.bytes;
     }
   }

@@ -1,3 +1,3 @@
-add_library(pixmill_plan axes.cc builder.cc graph.cc memory.cc move.cc planner.cc pointwise.cc
-                         records.cc elementwise.cc value.cc wire_tensor.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_library(pixmill_plan ${sources})
 target_link_libraries(pixmill_plan PUBLIC pixmill_base pixmill_messages)

@@ -21,7 +21,7 @@ Status Resolve(Graph::Node& node, int tensor, int input_count, const Operators& 
     return BadRequest("the step has no operator, or one that this daemon does not know");
   }
   const auto op = operators.find(step.op_case());
-  if (op == operators.end()) return absl::UnimplementedError("this operator is not built yet");
+  if (op == operators.end()) return BadRequest("this daemon does not have the operator");
   node.op = &op->second;
 
   for (const std::string& name : step.inputs()) {
@@ -90,6 +90,8 @@ StatusOr<Graph> ResolveGraph(const v1::RunRequest& request,
       output = {found->second, wanted.name()};
     }
     output.keep = wanted.keep();
+    output.shared = wanted.has_shared();
+    if (output.keep && output.shared) return BadRequest("outputs: set keep or shared, not both");
     graph.outputs.push_back(std::move(output));
   }
   if (graph.outputs.empty()) graph.outputs.push_back(last);

@@ -21,6 +21,7 @@ struct Graph {
     int tensor = 0;
     std::string name;
     bool keep = false;
+    bool shared = false;
   };
 
   int input_count = 0;

@@ -39,8 +39,9 @@ std::vector<Use> FindUses(const Plan& plan) {
 Buffer::Place PlaceOf(const Buffer& buffer, const Use& use) {
   if (buffer.held != nullptr || buffer.wanted_held) return Buffer::Place::kHeld;
   if (use.first < 0) return Buffer::Place::kHostOnly;
-  if (buffer.from_host && buffer.bytes <= kLargestPacked) return Buffer::Place::kPacked;
-  return Buffer::Place::kWorkspace;
+  if (buffer.bytes > kLargestPacked) return Buffer::Place::kWorkspace;
+  if (buffer.from_host) return Buffer::Place::kPacked;
+  return buffer.wanted_on_host ? Buffer::Place::kResult : Buffer::Place::kWorkspace;
 }
 
 }  // namespace

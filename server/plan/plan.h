@@ -34,6 +34,7 @@ struct Buffer {
   enum class Place {
     kHostOnly,
     kPacked,     // Small: travels with the batch's tables, in one transfer.
+    kResult,     // Small: comes back with the batch's other small results, in one transfer.
     kWorkspace,  // At `offset` in the plan's part of the workspace.
     kHeld,       // In `held`, which the engine allocates if it is null.
   };
@@ -47,6 +48,8 @@ struct Buffer {
   bool wanted_on_host = false;
   bool wanted_held = false;
   HostBytes host;
+  // Where a download puts the bytes, if that is not to be new memory. `host` becomes this.
+  HostBytes destination;
   std::shared_ptr<DeviceBlock> held;
   std::shared_ptr<DerivedTensors> derived;
 

@@ -32,6 +32,10 @@ bool Planner::done() const {
          });
 }
 
+bool Planner::sizes_known() const {
+  return next_node_ == graph_.nodes.size() && std::ranges::none_of(slots_, &Slot::open_ended);
+}
+
 Value& Planner::ValueOf(Slot& slot, PlanBuilder& builder) {
   if (slot.value) return *slot.value;
   return slot.value.emplace(slot.tensor.desc, builder.Import(slot.tensor));
@@ -171,7 +175,7 @@ Status Planner::CheckResponseSize() const {
   int64_t bytes = 0;
   for (const Graph::Output& output : graph_.outputs) {
     bytes = SaturatingAdd(bytes, std::ssize(output.name));
-    if (!output.keep) bytes = SaturatingAdd(bytes, tensor(output).desc.bytes());
+    if (!output.keep && !output.shared) bytes = SaturatingAdd(bytes, tensor(output).desc.bytes());
   }
   if (bytes <= limits_.max_response_bytes) return OkStatus();
   return OverLimit("outputs: ", bytes, " bytes are over max-response-bytes (",

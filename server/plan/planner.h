@@ -23,6 +23,10 @@ class Planner {
 
   const Graph& graph() const { return graph_; }
   const Tensor& tensor(const Graph::Output& output) const { return slots_[output.tensor].tensor; }
+  // The buffer in which the plan that Next() returned last makes the output, or -1.
+  BufferId result(const Graph::Output& output) const { return slots_[output.tensor].result; }
+  // Whether the size of every output is known, which an Encode's is only once it has run.
+  bool sizes_known() const;
   const std::vector<Placement>& placements() const { return placements_; }
 
  private:

@@ -3,10 +3,11 @@ target_compile_definitions(e2e_client_test PRIVATE PIXMILLD="$<TARGET_FILE:pixmi
                                                    CACHE_DIR="${PROJECT_BINARY_DIR}/tests/cache")
 add_dependencies(e2e_client_test pixmilld)
 
-# Debian's Python, even where another is first on the PATH: it has the python3-* packages.
-find_program(PIXMILL_PYTHON python3 HINTS /usr/bin REQUIRED)
 # test_package.py needs the archive, so `./dev.sh test-full` runs it.
-foreach(name bench command daemon)
+file(GLOB names CONFIGURE_DEPENDS test_*.py)
+list(TRANSFORM names REPLACE "^.*/test_(.*)\\.py$" "\\1")
+list(REMOVE_ITEM names package)
+foreach(name ${names})
   add_test(NAME e2e_${name}_test
            COMMAND ${PIXMILL_PYTHON} -B -m pytest -q -p no:cacheprovider
                    ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)

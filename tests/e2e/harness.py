@@ -50,19 +50,20 @@ def pixmill(subcommand, address, *arguments, root=BUILD, **options):
 class Daemon:
     """A running pixmilld, which must end cleanly. Its settings can go in as flags or variables."""
 
-    def __init__(self, *, root=BUILD, as_variables=False, **settings):
+    def __init__(self, *, root=BUILD, as_variables=False, env=None, **settings):
         self.address, self.http = free_addresses()
         settings = {
             "listen": self.address,
             "metrics_listen": self.http,
             "cache_dir": BUILD / "tests/cache",
         } | settings
+        self.address, self.http = settings["listen"], settings["metrics_listen"]
         flags = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
         variables = {f"PIXMILL_{name.upper()}": str(value) for name, value in settings.items()}
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
             [root / "bin/pixmilld", *([] if as_variables else flags)],
-            env=environment(**(variables if as_variables else {})),
+            env=environment(**(variables if as_variables else {}), **(env or {})),
             stdout=self._log,
             stderr=self._log,
         )
