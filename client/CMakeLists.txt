@@ -1,3 +1,5 @@
+add_subdirectory(../npy npy)
+
 # Two libraries, so that the command and the package carry no OpenCV.
 set(sources cpp/pixmill/client)
 add_library(pixmill_tensor_client ${sources}/error.cc ${sources}/json.cc ${sources}/tensor.cc
@@ -12,9 +14,10 @@ add_library(pixmill_client ${sources}/client.cc ${sources}/mat.cc)
 target_link_libraries(pixmill_client PUBLIC pixmill_tensor_client pixmill_opencv_core)
 add_library(pixmill::client ALIAS pixmill_client)
 
-add_library(pixmill_cli cli/commands.cc cli/files.cc cli/load.cc cli/npy.cc cli/request.cc)
+add_library(pixmill_cli cli/commands.cc cli/files.cc cli/load.cc cli/request.cc)
 target_include_directories(pixmill_cli PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(pixmill_cli PUBLIC pixmill_tensor_client absl::str_format Threads::Threads)
+target_link_libraries(pixmill_cli PUBLIC pixmill_tensor_client pixmill_npy absl::str_format
+                                         Threads::Threads)
 
 add_executable(pixmill cli/main.cc)
 target_compile_definitions(pixmill PRIVATE PIXMILL_VERSION="${PROJECT_VERSION}")

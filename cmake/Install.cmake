@@ -9,3 +9,8 @@ foreach(program pixmill pixmilld)
 endforeach()
 install(DIRECTORY proto/pixmill DESTINATION share/pixmill FILES_MATCHING PATTERN "*.proto")
 install(FILES ${PROJECT_BINARY_DIR}/proto/pixmill.desc DESTINATION share/pixmill)
+if(EXISTS ${PROJECT_SOURCE_DIR}/pipelines)
+  install(DIRECTORY pipelines DESTINATION share/pixmill)
+endif()
+
+include(${PROJECT_SOURCE_DIR}/deploy/Deb.cmake OPTIONAL)

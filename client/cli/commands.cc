@@ -10,9 +10,9 @@
 #include "absl/strings/str_format.h"
 #include "client/cli/files.h"
 #include "client/cli/load.h"
-#include "client/cli/npy.h"
 #include "client/cli/request.h"
 #include "google/protobuf/util/json_util.h"
+#include "npy/npy.h"
 #include "pixmill/client/tensor_client.h"
 
 namespace pixmill::cli {

@@ -7,7 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "client/cli/files.h"
-#include "client/cli/npy.h"
+#include "npy/npy.h"
 #include "pixmill/client/error.h"
 #include "pixmill/client/json.h"
 #include "pixmill/client/tensor.h"

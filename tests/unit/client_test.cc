@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "client/cli/load.h"
-#include "client/cli/npy.h"
 #include "client/cli/request.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "npy/npy.h"
 #include "opencv2/core.hpp"
 #include "pixmill/client/transport.h"
 
@@ -148,7 +148,7 @@ std::string Npy(const std::string& descr, const std::string& shape, size_t data_
 }
 
 TEST(NpyTest, ABadHeaderIsRefusedByCause) {
-  EXPECT_THAT(cli::ParseNpy(Npy("'<i2'", "(2, 3)", 12)).value().shape(), ElementsAre(2, 3));
+  EXPECT_THAT(ParseNpy(Npy("'<i2'", "(2, 3)", 12)).value().shape(), ElementsAre(2, 3));
   const std::pair<std::string, const char*> cases[] = {
       {Npy("'<i2'", "(2, 3)", 11), "12 bytes"},
       {Npy("'<i2'", "(2, 3)", 13), "12 bytes"},
@@ -165,18 +165,18 @@ TEST(NpyTest, ABadHeaderIsRefusedByCause) {
       {std::string("\x93NUMPY\x09\0\0\0\0\0", 12), "version 9"},
       {"GIF89a", "not a .npy"}};
   for (const auto& [file, cause] : cases) {
-    EXPECT_THAT(Refusal(cli::ParseNpy(file)), HasSubstr(cause));
+    EXPECT_THAT(Refusal(ParseNpy(file)), HasSubstr(cause));
   }
 }
 
 TEST(NpyTest, NoCutOrChangedByteGivesAnInconsistentTensor) {
-  const std::string file = cli::FormatNpy(Bytes({2, 3}, 6)).value();
+  const std::string file = FormatNpy(Bytes({2, 3}, 6)).value();
   for (size_t at = 0; at < file.size(); ++at) {
-    EXPECT_FALSE(cli::ParseNpy(file.substr(0, at)).ok()) << at;
+    EXPECT_FALSE(ParseNpy(file.substr(0, at)).ok()) << at;
     for (const char byte : std::string("\0\xFF'\"(),9-}", 10)) {
       std::string changed = file;
       changed[at] = byte;
-      const auto tensor = cli::ParseNpy(changed);
+      const auto tensor = ParseNpy(changed);
       EXPECT_TRUE(!tensor.ok() || CheckDense(*tensor).ok()) << at;
     }
   }

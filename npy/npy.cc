@@ -1,4 +1,4 @@
-#include "client/cli/npy.h"
+#include "npy/npy.h"
 
 #include <algorithm>
 #include <array>
@@ -11,13 +11,13 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "pixmill/client/tensor.h"
 
-namespace pixmill::cli {
+namespace pixmill {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr size_t kHeaderAlignment = 64;
+constexpr size_t kGrowthDigits = 21;  // NumPy leaves room for the first axis to grow in place.
 constexpr int kMaxRank = 8;
 
 struct NpyType {
@@ -32,6 +32,35 @@ constexpr std::array<NpyType, 8> kTypes = {{{"u1", v1::Tensor::UINT8},
                                             {"f2", v1::Tensor::FLOAT16},
                                             {"f4", v1::Tensor::FLOAT32},
                                             {"f8", v1::Tensor::FLOAT64}}};
+
+const NpyType* FindType(v1::Tensor::DataType dtype) {
+  const auto* type = std::find_if(kTypes.begin(), kTypes.end(),
+                                  [&](const NpyType& known) { return known.dtype == dtype; });
+  return type == kTypes.end() ? nullptr : type;
+}
+
+// A type's code ends with its size.
+size_t ElementBytes(const v1::Tensor& tensor) { return FindType(tensor.dtype())->code[1] - '0'; }
+
+absl::Status CheckDense(const v1::Tensor& tensor) {
+  if (FindType(tensor.dtype()) == nullptr) {
+    return absl::InvalidArgumentError(absl::StrCat("dtype ", tensor.dtype(), " is not a type"));
+  }
+  if (tensor.has_handle() || tensor.has_shared() || !tensor.strides().empty()) {
+    return absl::InvalidArgumentError("the tensor has strides, or its bytes are elsewhere");
+  }
+  const std::string shape = absl::StrCat("[", absl::StrJoin(tensor.shape(), ","), "]");
+  auto bytes = static_cast<int64_t>(ElementBytes(tensor));
+  for (const int64_t size : tensor.shape()) {
+    if (size < 0 || __builtin_mul_overflow(bytes, size, &bytes)) {
+      return absl::InvalidArgumentError(absl::StrCat("shape ", shape, " is negative or too large"));
+    }
+  }
+  if (static_cast<size_t>(bytes) == tensor.data().size()) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat(v1::Tensor::DataType_Name(tensor.dtype()), " ", shape, " takes ", bytes,
+                   " bytes of data, but there are ", tensor.data().size()));
+}
 
 struct Header {
   std::string descr;
@@ -145,7 +174,7 @@ absl::StatusOr<v1::Tensor::DataType> TypeOf(const std::string& descr) {
 }
 
 std::string FromFortranOrder(const v1::Tensor& tensor) {
-  const size_t element = client::ElementBytes(tensor.dtype());
+  const size_t element = ElementBytes(tensor);
   const int rank = tensor.shape_size();
   std::vector<int64_t> index(rank);
   std::string dense;
@@ -162,7 +191,7 @@ std::string FromFortranOrder(const v1::Tensor& tensor) {
 }
 
 void SwapBytes(v1::Tensor& tensor) {
-  const size_t element = client::ElementBytes(tensor.dtype());
+  const size_t element = ElementBytes(tensor);
   std::string& data = *tensor.mutable_data();
   for (size_t at = 0; at < data.size(); at += element) std::reverse(&data[at], &data[at] + element);
 }
@@ -184,22 +213,23 @@ absl::StatusOr<v1::Tensor> ParseNpy(std::string_view file) {
   tensor.set_dtype(*dtype);
   tensor.mutable_shape()->Add(header->shape.begin(), header->shape.end());
   tensor.set_data(file.data(), file.size());
-  if (absl::Status status = client::CheckDense(tensor); !status.ok()) return status;
+  if (absl::Status status = CheckDense(tensor); !status.ok()) return status;
   if (header->descr.starts_with('>')) SwapBytes(tensor);
   if (header->fortran_order) tensor.set_data(FromFortranOrder(tensor));
   return tensor;
 }
 
 absl::StatusOr<std::string> FormatNpy(const v1::Tensor& tensor) {
-  if (absl::Status status = client::CheckDense(tensor); !status.ok()) return status;
+  if (absl::Status status = CheckDense(tensor); !status.ok()) return status;
   if (tensor.shape_size() > kMaxRank) return absl::InvalidArgumentError("the rank is over 8");
-  const auto* type = std::find_if(kTypes.begin(), kTypes.end(), [&](const NpyType& known) {
-    return known.dtype == tensor.dtype();
-  });
+  const NpyType* type = FindType(tensor.dtype());
   std::string header =
-      absl::StrCat("{'descr': '", client::ElementBytes(tensor.dtype()) == 1 ? "|" : "<", type->code,
+      absl::StrCat("{'descr': '", ElementBytes(tensor) == 1 ? "|" : "<", type->code,
                    "', 'fortran_order': False, 'shape': (", absl::StrJoin(tensor.shape(), ", "),
                    tensor.shape_size() == 1 ? "," : "", "), }");
+  if (tensor.shape_size() > 0) {
+    header.append(kGrowthDigits - absl::StrCat(tensor.shape(0)).size(), ' ');
+  }
   const size_t unpadded = kMagic.size() + 4 + header.size() + 1;
   header.append(kHeaderAlignment - unpadded % kHeaderAlignment, ' ').push_back('\n');
 
@@ -209,4 +239,4 @@ absl::StatusOr<std::string> FormatNpy(const v1::Tensor& tensor) {
   return file;
 }
 
-}  // namespace pixmill::cli
+}  // namespace pixmill

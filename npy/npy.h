@@ -1,4 +1,4 @@
-// NumPy's .npy files.
+// NumPy's .npy files, for the command and for the constants of the daemon's pipelines.
 #pragma once
 
 #include <string>
@@ -7,7 +7,7 @@
 #include "absl/status/statusor.h"
 #include "pixmill/v1/tensor.pb.h"
 
-namespace pixmill::cli {
+namespace pixmill {
 
 bool HasNpyMagic(std::string_view file);
 
@@ -17,4 +17,4 @@ absl::StatusOr<v1::Tensor> ParseNpy(std::string_view file);
 // A file that numpy.load() reads. The format has no place for quantization.
 absl::StatusOr<std::string> FormatNpy(const v1::Tensor& tensor);
 
-}  // namespace pixmill::cli
+}  // namespace pixmill
