@@ -1,0 +1,29 @@
+# One address. It balances connections, not requests.
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ include "pixmill.name" . }}
+  labels: {{- include "pixmill.labels" . | nindent 4 }}
+  {{- with .Values.service.annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+spec:
+  type: {{ .Values.service.type }}
+  selector: {{- include "pixmill.selector" . | nindent 4 }}
+  ports:
+    - {name: grpc, port: 50051, targetPort: grpc}
+---
+# Every ready pod's address, for clients that balance and for Prometheus.
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ include "pixmill.name" . }}-headless
+  labels:
+    {{- include "pixmill.labels" . | nindent 4 }}
+    app.kubernetes.io/component: headless
+spec:
+  clusterIP: None
+  selector: {{- include "pixmill.selector" . | nindent 4 }}
+  ports:
+    - {name: grpc, port: 50051, targetPort: grpc}
+    - {name: metrics, port: 9464, targetPort: metrics}
