@@ -1,0 +1,81 @@
+"""The client of pixmill, a daemon that runs image and tensor pipelines on a GPU.
+
+client = pixmill.Client()
+small = client.resize("photo.jpg", width=320, filter="area")
+
+graph = pixmill.Input().crop(224, 224).normalize(scale=1 / 255).transpose(2, 0, 1)
+for item in client.map(graph, paths):
+    print(item.source, item.error or item.array.shape)
+"""
+
+from ._channel import Tls
+from ._client import AsyncClient, Client
+from ._description import Description, Device, PipelineInfo, TensorInfo
+from ._errors import (
+    BadImage,
+    BadRequest,
+    Busy,
+    DeadlineExceeded,
+    Error,
+    FailedPrecondition,
+    InternalError,
+    NotFound,
+    OverLimit,
+    Unauthenticated,
+    Unavailable,
+    UnknownHandle,
+    UnknownPipeline,
+    UnknownRegion,
+)
+from ._geometry import homography, rotation, similarity
+from ._graph import Constant, Data, Graph, Input
+from ._holdings import Handle
+from ._placement import Placement
+from ._result import Item, Result, Stats
+from ._tensors import Array, Quantization, Quantized
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Array",
+    "AsyncClient",
+    "BadImage",
+    "BadRequest",
+    "Busy",
+    "Client",
+    "Constant",
+    "Data",
+    "DeadlineExceeded",
+    "Description",
+    "Device",
+    "Error",
+    "FailedPrecondition",
+    "Graph",
+    "Handle",
+    "Input",
+    "InternalError",
+    "Item",
+    "NotFound",
+    "OverLimit",
+    "PipelineInfo",
+    "Placement",
+    "Quantization",
+    "Quantized",
+    "Result",
+    "Stats",
+    "TensorInfo",
+    "Tls",
+    "Unauthenticated",
+    "Unavailable",
+    "UnknownHandle",
+    "UnknownPipeline",
+    "UnknownRegion",
+    "homography",
+    "rotation",
+    "similarity",
+]
+
+# So that tracebacks and help() show the names that users write.
+for _name in __all__:
+    if isinstance(_public := globals()[_name], type) and issubclass(_public, Error):
+        _public.__module__ = __name__

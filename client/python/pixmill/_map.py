@@ -1,0 +1,150 @@
+"""Many requests in flight on streams, with their results in order."""
+
+import collections
+import time
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from ._connection import Connection, is_worth_retrying
+from ._errors import (
+    DeadlineExceeded,
+    Error,
+    Unauthenticated,
+    Unavailable,
+    UnknownPipeline,
+    error_of_message,
+    no_answer_in_time,
+)
+from ._request import Request
+from ._result import Item, Result
+from ._stream import Answer, Stream
+
+S = TypeVar("S")
+
+_MAX_BYTES_IN_FLIGHT = 128 << 20
+# These would be the fate of every later item too.
+_FATAL = (Unavailable, Unauthenticated, UnknownPipeline)
+
+
+@dataclass
+class _Sent:
+    request: Request
+    stream: Stream
+    answer: Future[Answer]
+
+
+class Mapper(Generic[S]):
+    """`prepare` makes the request for a source and its index."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        prepare: Callable[[S, int], Request],
+        window: int,
+        timeout: float | None,
+        reuses_memory: bool,
+    ) -> None:
+        self._connection = connection
+        self._waiter = connection.waiter
+        self._prepare = prepare
+        self._window = window
+        self._timeout = connection.timeout if timeout is None else timeout
+        # A request that was given up on may still write to its output, which is another's by then.
+        self._fatal = (*_FATAL, DeadlineExceeded) if reuses_memory else _FATAL
+        self._stream: Stream | None = None
+        self._pending: collections.deque[tuple[S, _Sent | Error | OSError]] = collections.deque()
+        self._bytes = 0
+
+    async def run(self, sources: Iterable[S] | AsyncIterable[S]) -> AsyncGenerator[Item[S], None]:
+        iterator = aiter(sources) if isinstance(sources, AsyncIterable) else _Plain(sources)
+        try:
+            index = 0
+            async for source in iterator:
+                self._pending.append((source, await self._send(source, index)))
+                index += 1
+                while self._pending and (self._is_full() or self._has_answer()):
+                    yield await self._next_item()
+            if self._stream:
+                self._stream.end()
+            while self._pending:
+                yield await self._next_item()
+        finally:
+            if self._stream:
+                self._stream.end()
+            for _, sent in self._pending:
+                if isinstance(sent, _Sent):
+                    sent.stream.cancel()
+
+    def _is_full(self) -> bool:
+        return len(self._pending) >= self._window or self._bytes >= _MAX_BYTES_IN_FLIGHT
+
+    def _has_answer(self) -> bool:
+        _, sent = self._pending[0]
+        return not isinstance(sent, _Sent) or sent.answer.done()
+
+    async def _send(self, source: S, index: int) -> _Sent | Error | OSError:
+        try:
+            request = await self._waiter.work(self._prepare, source, index)
+        except (Error, OSError) as error:
+            return error
+        channel = await self._connection.channel(request.route)
+        self._bytes += len(request.serialized)
+        if self._stream and self._stream.channel is not channel:
+            self._stream.end()
+        while not (self._stream and (answer := self._stream.send(request.serialized))):
+            self._stream = Stream(channel, self._connection.metadata)
+        return _Sent(request, self._stream, answer)
+
+    async def _next_item(self) -> Item[S]:
+        source, sent = self._pending[0]
+        outcome: Result | Error | OSError
+        if isinstance(sent, _Sent):
+            try:
+                outcome = await self._result(sent)
+            except self._fatal:
+                raise
+            except Error as error:
+                outcome = error.with_traceback(None)  # Its frames hold the request's bytes.
+            self._bytes -= len(sent.request.serialized)
+        else:
+            outcome = sent
+        self._pending.popleft()
+        return Item(source, outcome)
+
+    async def _result(self, sent: _Sent) -> Result:
+        await self._waiter.wait(sent.answer, self._timeout)
+        if not sent.answer.done():
+            sent.stream.cancel()
+            raise no_answer_in_time(str(self._connection.addresses))
+        response, arrival = sent.answer.result()
+        if response is not None:
+            self._connection.mark_answered()
+            if not response.HasField("error"):
+                return sent.request.read(response, sent.stream.channel)
+            error = error_of_message(response.error)
+            if not is_worth_retrying(error):
+                raise error
+            await self._waiter.sleep(max(0, arrival + (error.retry_after or 0) - time.monotonic()))
+        # Alone, so that a request which breaks its stream takes no other with it.
+        request = sent.request
+        answer = await self._connection.call(
+            request.route, "run", request.serialized, self._timeout
+        )
+        return request.read(*answer)
+
+
+class _Plain(Generic[S]):
+    """An iterable for `async for`."""
+
+    def __init__(self, items: Iterable[S]) -> None:
+        self._items = iter(items)
+
+    def __aiter__(self) -> "_Plain[S]":
+        return self
+
+    async def __anext__(self) -> S:
+        for item in self._items:
+            return item
+        raise StopAsyncIteration

@@ -1,0 +1,177 @@
+"""One request: its bytes, the replica it must go to, and the reading of its response."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from ._channel import Channel
+from ._connection import Route
+from ._contract import Message, ParseError, RunRequest, parse_dict
+from ._description import PipelineInfo
+from ._errors import BadRequest, OverLimit, UnknownHandle
+from ._graph import Data, Graph, choice
+from ._holdings import Handle, Holdings, own_handle
+from ._placement import Placement
+from ._result import Result, Stats
+from ._shared import span_of
+from ._steps import Steps, input_names
+from ._tensors import Array, as_array, dense_bytes, describe, inline_array, quantization_of, type_of
+
+Work: TypeAlias = Graph | Mapping[str, Graph] | str | Sequence[Mapping[str, Any]]
+Inputs: TypeAlias = "Data | Mapping[str, Data] | None"
+Out: TypeAlias = Array | Mapping[str, Array] | None
+Priority: TypeAlias = Literal["low", "normal", "high"]
+
+_MAX_INLINE_BYTES = 2**31 - 2**20  # Of any protobuf message.
+
+
+def _by_name(inputs: Inputs, expected: Collection[str] | None) -> dict[str, Data]:
+    if isinstance(inputs, Mapping):
+        named = dict(inputs)
+    elif inputs is None:
+        named = {}
+    elif expected is None or len(expected) == 1:
+        named = {next(iter(expected or ["input"])): inputs}
+    else:
+        raise BadRequest(f"the inputs are {list(expected)}; give them as a dict")
+    return named
+
+
+class Request:
+    """Making one reads its files, and copies the arrays that are not in shared memory."""
+
+    def __init__(
+        self,
+        work: Work,
+        inputs: Inputs,
+        holdings: Holdings,
+        pipeline: PipelineInfo | None = None,
+        *,
+        outputs: Sequence[str] | None = None,
+        out: Out = None,
+        keep: bool | Collection[str] = False,
+        priority: Priority | None = None,
+        id: str = "",
+    ) -> None:
+        self._holdings = holdings
+        self._replicas: set[Channel] = set()
+        self._needs_home = False
+        self._in_use: list[object] = []  # Collecting these would release them.
+        self._paths: dict[str, list[tuple[int, str]]] = {}
+        self._inline_bytes = 0
+        message = RunRequest(id=id, priority=choice("priority", "RunRequest.Priority", priority))
+        named, steps = self._set_work(work, inputs, pipeline, message)
+        if outputs is not None:
+            if not outputs or isinstance(outputs, str):
+                raise BadRequest("outputs is a list of one or more names")
+            if self._paths and (unknown := set(outputs) - set(steps)):
+                raise BadRequest(f"outputs: {sorted(unknown)} is not among {list(steps)}")
+            steps = {label: steps.get(label, label) for label in outputs}
+        self._set_outputs(steps, out, keep, message)
+        for name, data in named.items():
+            self._set_input(data, message.inputs[name])
+        if len(self._replicas) > 1:
+            raise UnknownHandle("the handles and regions are on different replicas; make them anew")
+        self.route: Route | Channel = next(
+            iter(self._replicas), Route.HOME if self._needs_home else Route.ANY
+        )
+        self.serialized: bytes = message.SerializeToString()
+
+    def _set_work(
+        self, work: Work, inputs: Inputs, pipeline: PipelineInfo | None, message: Message
+    ) -> tuple[dict[str, Data], dict[str, str]]:
+        """Returns the inputs, and the step of each output."""
+        if isinstance(work, str):
+            message.pipeline = work
+            names = list(pipeline.outputs) if pipeline else []
+            named = _by_name(inputs, pipeline.inputs if pipeline else None)
+            return named, {name: name for name in names} or {"output": ""}
+        if isinstance(work, Graph | Mapping):
+            graphs = {"output": work} if isinstance(work, Graph) else work
+            if not graphs or not all(isinstance(graph, Graph) for graph in graphs.values()):
+                raise BadRequest("a dict of outputs holds graphs; steps in JSON form go in a list")
+            expected = input_names(graphs)
+            named = _by_name(inputs, expected)
+            if set(named) != set(expected):
+                raise BadRequest(f"the graph's inputs are {expected}, but it got {list(named)}")
+            steps = Steps(graphs, named)
+            message.steps.extend(steps.messages)
+            self._paths = {label: steps.path(name) for label, name in steps.outputs.items()}
+            return steps.inputs, steps.outputs
+        try:
+            parse_dict({"steps": list(work)}, message)
+        except (ParseError, TypeError) as error:
+            raise BadRequest(f"steps: {error}") from None
+        return _by_name(inputs, None), {"output": ""}
+
+    def _set_outputs(
+        self, steps: dict[str, str], out: Out, keep: bool | Collection[str], message: Message
+    ) -> None:
+        self._labels = list(steps)
+        if out is not None and not isinstance(out, Mapping):
+            out = {self._labels[0]: out}
+        self._out = dict(out or {})
+        kept = set(steps if keep is True else [keep] if isinstance(keep, str) else keep or ())
+        if unknown := (kept | set(self._out)) - set(steps):
+            raise BadRequest(f"{sorted(unknown)} is not among the outputs, {self._labels}")
+        self._needs_home |= bool(kept)
+        for label, name in steps.items():
+            output = message.outputs.add(name=name, keep=label in kept)
+            if label in self._out:
+                array = self._out[label]
+                dense = isinstance(array, np.ndarray) and array.flags.c_contiguous
+                if not (dense and array.flags.writeable and self._share(array, output.shared)):
+                    raise BadRequest("out must be a contiguous part of this client's shared()")
+
+    def _set_input(self, data: Data, tensor: Message) -> None:
+        if isinstance(data, Handle):
+            tensor.handle = data.name
+            self._in_use.append(data)
+            if lease := self._holdings.find(data.name):
+                self._replicas.add(lease.channel)
+            self._needs_home = True
+            return
+        array = as_array(data)
+        describe(data, array, tensor)
+        if self._share(array, tensor.shared):
+            if not array.flags.c_contiguous:
+                tensor.strides.extend(array.strides)
+            return
+        self._inline_bytes += array.nbytes
+        if self._inline_bytes > _MAX_INLINE_BYTES:
+            raise OverLimit("a request cannot carry 2 GiB; upload() its inputs")
+        tensor.data = dense_bytes(array).tobytes()
+
+    def _share(self, array: Array, shared: Message) -> bool:
+        span = span_of(array)
+        if span is None or not (lease := self._holdings.find(span.region)):
+            return False
+        shared.region, shared.offset, shared.size = span
+        self._replicas.add(lease.channel)
+        self._in_use.append(array)
+        return True
+
+    def read(self, response: Message, channel: Channel) -> Result:
+        arrays, handles, quantizations = {}, {}, {}
+        for label, tensor in zip(self._labels, response.outputs, strict=True):
+            if quantization := quantization_of(tensor):
+                quantizations[label] = quantization
+            if tensor.HasField("handle"):
+                handles[label] = own_handle(tensor.handle, tensor, channel, self._holdings)
+            elif label in self._out:
+                written = self._out[label].reshape(-1).view(np.uint8)[: tensor.shared.size]
+                arrays[label] = written.view(type_of(tensor)).reshape(tuple(tensor.shape))
+            else:
+                arrays[label] = inline_array(tensor)
+        placements = {
+            x.step: Placement(
+                (x.input_width, x.input_height), (x.scale_x, x.scale_y), (x.offset_x, x.offset_y)
+            )
+            for x in response.placements
+        }
+        x = response.stats
+        times = x.queue_micros, x.kernel_micros
+        stats = Stats(x.device, x.batch_size, x.launches, *times, x.device_bytes, tuple(x.kernels))
+        paths = {label: self._paths[label] for label in self._labels if self._paths}
+        return Result(arrays, handles, quantizations, placements, stats, paths)

@@ -1,0 +1,279 @@
+"""Everything that a client does, as coroutines."""
+
+import contextlib
+import functools
+import math
+import os
+import time
+from collections.abc import AsyncGenerator, AsyncIterable, Collection, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ._channel import Channel, Tls
+from ._connection import Connection, Route
+from ._contract import (
+    DescribeRequest,
+    DownloadRequest,
+    Message,
+    RegisterRegionRequest,
+    UploadRequest,
+)
+from ._description import Description, PipelineInfo, description_of
+from ._errors import NotFound, Unavailable
+from ._graph import Constant, Data, Format
+from ._holdings import Handle, Holdings, Lease, own_handle, release_calls
+from ._map import Mapper
+from ._request import Inputs, Out, Priority, Request, Work
+from ._result import Item, Result
+from ._shared import existing_memory, memory_of, new_memory
+from ._tensors import Array, as_array, dense_bytes, describe, is_file, type_of
+from ._waiting import AsyncioWaiter, Waiter
+
+S = TypeVar("S", bound=Inputs)
+
+DEFAULT_ADDRESS = "127.0.0.1:50051"
+_UPLOAD_PIECE_BYTES = 1 << 20
+_PIPELINES_SECONDS = (
+    1.0  # How long to remember their inputs and outputs, which a reload may change.
+)
+
+
+class Session:
+    _waiter: Waiter = AsyncioWaiter()
+
+    def __init__(
+        self,
+        address: str | Sequence[str] | None = None,
+        *,
+        token: str | None = None,
+        tls: Tls | bool = False,
+        timeout: float | None = 300,
+        retry_seconds: float = 10,
+    ) -> None:
+        """Connects on first use.
+
+        address: HOST:PORT, unix:PATH, or a list of replicas; by default $PIXMILL_ADDRESS, or
+            127.0.0.1:50051. A name with several addresses is a list of replicas too.
+        token: the bearer token; by default $PIXMILL_TOKEN.
+        tls: True, or a Tls with certificates.
+        timeout: seconds for each call, its retries included. None waits for ever.
+        retry_seconds: how long to keep trying while no daemon answers or it is full.
+        """
+        if address is None:
+            address = os.environ.get("PIXMILL_ADDRESS") or DEFAULT_ADDRESS
+        token = (os.environ.get("PIXMILL_TOKEN", "") if token is None else token).strip()
+        self._settings = {
+            "address": address,
+            "token": token,
+            "tls": tls,
+            "timeout": timeout,
+            "retry_seconds": retry_seconds,
+        }
+        secure = Tls() if tls is True else tls or None
+        self._connection = Connection(address, token, secure, timeout, retry_seconds, self._waiter)
+        self._holdings = Holdings(self._connection.metadata)
+        self._pipelines: dict[str, PipelineInfo] = {}
+        self._pipelines_expiry = 0.0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(type(self), **self._settings), ()  # type: ignore[arg-type]
+
+    async def run(
+        self,
+        work: Work,
+        inputs: Inputs = None,
+        *,
+        out: Array | None = None,
+        priority: Priority | None = None,
+        timeout: float | None = None,
+    ) -> Array:
+        """The first output of a graph or a named pipeline. See execute() for the arguments."""
+        return (await self.execute(work, inputs, out=out, priority=priority, timeout=timeout)).array
+
+    async def execute(
+        self,
+        work: Work,
+        inputs: Inputs = None,
+        *,
+        outputs: Sequence[str] | None = None,
+        out: Out = None,
+        keep: bool | Collection[str] = False,
+        priority: Priority | None = None,
+        timeout: float | None = None,
+        id: str = "",
+    ) -> Result:
+        """Runs one request, and gives all its outputs, placements and statistics.
+
+        work: a Graph, a dict of them by output name, the name of one of the daemon's pipelines,
+            or a list of steps in the contract's JSON form.
+        inputs: the only input, or a dict of them by name.
+        outputs: which to return. By default, all.
+        out: memory from shared() for the first output, or a dict of it by output name.
+        keep: True, or the names of outputs that stay in the daemon as handles.
+        id: shown in the daemon's log.
+        """
+        pipeline = await self._pipeline(work, timeout)
+        prepare = functools.partial(
+            Request, outputs=outputs, out=out, keep=keep, priority=priority, id=id
+        )
+        request = await self._waiter.work(prepare, work, inputs, self._holdings, pipeline)
+        answer = await self._connection.call(request.route, "run", request.serialized, timeout)
+        return request.read(*answer)
+
+    async def keep(
+        self, work: Work, inputs: Inputs = None, *, timeout: float | None = None
+    ) -> Handle:
+        """As run(), but the output stays in the daemon."""
+        result = await self.execute(work, inputs, keep=True, timeout=timeout)
+        return next(iter(result.handles.values()))
+
+    async def encode(self, data: Data, /, format: Format = "png", *, quality: int = 90) -> bytes:
+        """A grey, RGB or RGBA image to the bytes of a file."""
+        return (await self.run(Constant(data).encode(format, quality=quality))).tobytes()
+
+    async def map(
+        self,
+        work: Work,
+        sources: Iterable[S] | AsyncIterable[S],
+        *,
+        out: Array | None = None,
+        window: int = 64,
+        priority: Priority | None = None,
+        timeout: float | None = None,
+    ) -> AsyncGenerator[Item[S], None]:
+        """Runs the work on each source, and yields an Item for each, in order.
+
+        A source that fails has its error in its Item. Only what would fail them all is raised.
+
+        out: memory from shared(), whose rows take the first outputs in turn. An item's row is
+            used again once the next item is asked for.
+        window: the most sources that are taken and not yet yielded; at most len(out).
+        timeout: seconds to wait for each item.
+        """
+        if is_file(sources):
+            raise TypeError("map() takes an iterable of inputs, not one path or file")
+        window = window if out is None else min(window, len(out))
+        if window < 1:
+            raise ValueError("map() needs a window of at least 1")
+        pipeline = await self._pipeline(work, timeout)
+
+        def prepare(source: S, index: int) -> Request:
+            row = None if out is None else out[index % len(out), ...]
+            return Request(work, source, self._holdings, pipeline, out=row, priority=priority)
+
+        mapper = Mapper(self._connection, prepare, window, timeout, out is not None)
+        async with contextlib.aclosing(mapper.run(sources)) as items:
+            async for item in items:
+                yield item
+
+    async def upload(self, data: Data, *, timeout: float | None = None) -> Handle:
+        """Keeps an array of any size in the daemon, or the RGB pixels of an image file."""
+        if is_file(data) or isinstance(data, Handle):
+            return await self.keep(Constant(data), timeout=timeout)
+        first = UploadRequest()
+        array = as_array(data)
+        describe(data, array, first.tensor)
+        content = await self._waiter.work(dense_bytes, array)
+
+        def pieces() -> Iterator[Message]:
+            yield first
+            for start in range(0, len(content), _UPLOAD_PIECE_BYTES):
+                piece = content[start : start + _UPLOAD_PIECE_BYTES]
+                yield UploadRequest(tensor={"data": piece.tobytes()})
+
+        response, channel = await self._connection.call(Route.HOME, "upload", pieces, timeout)
+        return own_handle(response.handle, first.tensor, channel, self._holdings)
+
+    async def download(self, handle: Handle, *, timeout: float | None = None) -> Array:
+        """A held tensor of any size."""
+
+        async def attempt(channel: Channel, **options: Any) -> Array:
+            call = channel.download(DownloadRequest(handle=handle.name), **options)
+            try:
+                return await self._waiter.work(_join_pieces, call)
+            finally:
+                call.cancel()
+
+        lease = self._holdings.find(handle.name)
+        return await self._connection.retry(
+            lease.channel if lease else Route.HOME, attempt, timeout
+        )
+
+    async def shared(
+        self,
+        shape: int | Sequence[int],
+        dtype: DTypeLike = "uint8",
+        *,
+        key: str | None = None,
+        mode: int = 0o600,
+    ) -> Array:
+        """An array in memory that a daemon on this host reads and writes in place.
+
+        It and its views are passed by reference when they are an input or an `out`.
+
+        key: an existing POSIX shared memory object to use, in place of new zeros.
+        mode: the permissions of a new one, for a daemon that runs as another user.
+        """
+        shape = tuple(np.ravel(shape).tolist())
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        if size <= 0 or min(shape, default=1) < 0:
+            raise ValueError(f"shared memory cannot have the shape {shape}")
+        with new_memory(size, mode) if key is None else existing_memory(size, key) as (key, memory):
+            request = RegisterRegionRequest(key=key, size=size)
+            response, channel = await self._connection.call(Route.HOME, "register_region", request)
+        memory.region = response.region
+        self._holdings.add(memory, Lease(memory.region, channel, is_region=True))
+        return np.ndarray(shape, dtype, memory)
+
+    async def release(self, *held: Handle | Array) -> None:
+        """Frees handles and shared arrays now. Such an array lives on as an ordinary one."""
+        leases = []
+        for item in held:
+            if isinstance(item, Handle):
+                leases += self._holdings.take([item.name]) or [
+                    Lease(item.name, await self._connection.channel(Route.HOME))
+                ]
+            elif (memory := memory_of(item)) is not None:
+                leases += self._holdings.take([memory.region])
+            else:
+                raise TypeError("release() takes handles, and arrays from shared()")
+        for channel, method, request in release_calls(leases):
+            with contextlib.suppress(NotFound):
+                await self._connection.call(channel, method, request)
+
+    async def describe(self, *, timeout: float | None = None) -> Description:
+        """The daemon's version, devices, limits and pipelines."""
+        response, _ = await self._connection.call(Route.ANY, "describe", DescribeRequest(), timeout)
+        description = description_of(response)
+        self._pipelines = dict(description.pipelines)
+        self._pipelines_expiry = time.monotonic() + _PIPELINES_SECONDS
+        return description
+
+    async def close(self) -> None:
+        """Releases this client's handles and shared memory, and disconnects."""
+        try:
+            await self._waiter.work(self._holdings.close)
+        finally:
+            self._connection.close()
+
+    async def _pipeline(self, work: Work, timeout: float | None) -> PipelineInfo | None:
+        if not isinstance(work, str):
+            return None
+        if work not in self._pipelines or time.monotonic() > self._pipelines_expiry:
+            await self.describe(timeout=timeout)
+        return self._pipelines.get(work)
+
+
+def _join_pieces(responses: Iterator[Message]) -> Array:
+    array, filled = None, 0
+    for response in responses:
+        if array is None:
+            array = np.empty(tuple(response.tensor.shape), type_of(response.tensor))
+        piece = np.frombuffer(response.tensor.data, np.uint8)
+        array.reshape(-1).view(np.uint8)[filled : filled + len(piece)] = piece
+        filled += len(piece)
+    if array is None or filled != array.nbytes:
+        raise Unavailable("the download ended early")
+    return array

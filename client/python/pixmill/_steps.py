@@ -1,0 +1,118 @@
+"""From a graph to a request's list of steps."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from ._contract import Message, Step
+from ._errors import BadRequest
+from ._graph import Constant, Data, Graph, Input
+from ._holdings import Handle
+from ._tensors import as_array, is_file, is_numbers, type_number, type_of
+
+_ARITHMETIC = ("add", "subtract", "multiply", "abs_diff")
+
+
+def _in_order(outputs: Mapping[str, Graph]) -> Iterator[Graph]:
+    """Each node once, after its operands."""
+    done: set[Graph] = set()
+    stack = list(reversed(list(outputs.values())))
+    while stack:
+        waiting = [operand for operand in stack[-1]._operands if operand not in done]
+        if waiting:
+            stack += reversed(waiting)
+        elif (node := stack.pop()) not in done:
+            done.add(node)
+            yield node
+
+
+def input_names(outputs: Mapping[str, Graph]) -> list[str]:
+    return list({node.name: None for node in _in_order(outputs) if isinstance(node, Input)})
+
+
+class Steps:
+    """The steps of graphs for these inputs, with a decode for each file that lacks one."""
+
+    def __init__(self, outputs: Mapping[str, Graph], inputs: Mapping[str, Data]) -> None:
+        self.inputs = dict(inputs)
+        """Those given, and the graphs' constants."""
+        self.messages: list[Message] = []
+        self._names: dict[Graph, str] = {}
+        self._decoded: dict[str, str] = {}
+        self._steps: dict[str, int] = {}
+        for node in _in_order(outputs):
+            if isinstance(node, Input):
+                self._names[node] = node.name
+            elif isinstance(node, Constant):
+                self._names[node] = self._unused(f"data{len(self.inputs)}")
+                self.inputs[self._names[node]] = node.data
+            else:
+                self._add_node(node)
+        self.outputs = {label: self._output(node) for label, node in outputs.items()}
+        """The name of each one's step."""
+
+    def path(self, name: str) -> list[tuple[int, str]]:
+        """The number and operator of each step to this one, along first operands."""
+        path = []
+        while name in self._steps:
+            step = self.messages[self._steps[name]]
+            op = step.WhichOneof("op")
+            if op == "transpose" and list(step.transpose.perm)[:2] in ([], [1, 0]):
+                op = "swap of H and W"
+            path.append((self._steps[name], op))
+            name = step.inputs[0]
+        return path[::-1]
+
+    def _unused(self, name: str) -> str:
+        while name in self.inputs:
+            name += "_"
+        return name
+
+    def _add(self, step: Message) -> str:
+        name = step.name = self._unused(f"step{len(self.messages)}")
+        self._steps[name] = len(self.messages)
+        self.messages.append(step)
+        return name
+
+    def _pixels(self, node: Graph) -> str:
+        name = self._names[node]
+        if not is_file(self.inputs.get(name)):
+            return name
+        if name not in self._decoded:
+            self._decoded[name] = self._add(Step(inputs=[name], decode={}))
+        return self._decoded[name]
+
+    def _output(self, node: Graph) -> str:
+        name = self._pixels(node)
+        if name in self._steps:
+            return name
+        data = self.inputs[name]  # Only a step can be an output.
+        shape = data.shape if isinstance(data, Handle) else as_array(data).shape
+        if shape is None:
+            raise BadRequest("a borrowed handle cannot be an output; use download()")
+        return self._add(Step(inputs=[name], reshape={"shape": shape}))
+
+    def _add_node(self, node: Graph) -> None:
+        step = Step.FromString(node._step)
+        read = self._names.__getitem__ if node._op == "decode" else self._pixels
+        step.inputs.extend([read(operand) for operand in node._operands])
+        if node._op in _ARITHMETIC and not getattr(step, node._op).dtype:
+            number, dtype = self.inputs.get(step.inputs[1]), self._type_of(step.inputs[0])
+            if is_numbers(number) and dtype is not None:
+                # As in NumPy, a Python number takes the tensor's type, unless it needs fractions.
+                fractions = as_array(number).dtype.kind == "f" and dtype.kind != "f"
+                getattr(step, node._op).dtype = type_number(np.float32 if fractions else dtype)
+        self._names[node] = self._add(step)
+
+    def _type_of(self, name: str) -> np.dtype[Any] | None:
+        while name in self._steps:
+            step = self.messages[self._steps[name]]
+            op = step.WhichOneof("op")
+            if getattr(getattr(step, op), "dtype", 0):
+                return type_of(getattr(step, op))
+            if op in ("decode", "encode"):
+                return np.dtype(np.uint8)
+            name = step.inputs[0]
+        data = self.inputs[name]
+        return data.dtype if isinstance(data, Handle) else as_array(data).dtype

@@ -1,0 +1,42 @@
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+ROOT = Path(__file__).resolve().parents[2]
+# Last, so that an installed pixmill is the one tested.
+sys.path += [str(ROOT / "client/python"), str(ROOT / "tests/e2e")]
+
+import pixmill  # noqa: E402
+from harness import Daemon  # noqa: E402
+
+
+@pytest.fixture(autouse=True)
+def no_settings_of_the_caller(monkeypatch):
+    for name in ("PIXMILL_ADDRESS", "PIXMILL_TOKEN"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(scope="session")
+def daemon():
+    with Daemon(max_request_bytes="16MiB") as running:
+        yield running
+
+
+@pytest.fixture
+def client(daemon):
+    with pixmill.Client(daemon.address) as connected:
+        yield connected
+
+
+@pytest.fixture
+def image():
+    return np.random.default_rng(1).integers(0, 256, (30, 44, 3), np.uint8)
+
+
+@pytest.fixture
+def png(image, tmp_path):
+    Image.fromarray(image).save(tmp_path / "image.png")
+    return tmp_path / "image.png"

@@ -1,0 +1,113 @@
+"""Graphs, their placements and their errors."""
+
+import pickle
+
+import numpy as np
+import pixmill
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from pixmill import Input
+
+
+def test_a_graph_has_named_inputs_constants_and_outputs(client, image, png):
+    flipped = Input("a").flip(vertical=True)
+    graphs = {"flipped": flipped, "both": flipped.concat(Input("b"), png), "a": Input("a")}
+    result = client.execute(graphs, {"a": png, "b": image[:2]})
+    assert list(result.arrays) == ["flipped", "both", "a"]
+    assert_array_equal(result["flipped"], image[::-1])
+    assert_array_equal(result["both"], np.vstack([image[::-1], image[:2], image]))
+    assert_array_equal(result["a"], image)
+    assert result.stats.launches >= 1
+    assert list(client.execute(graphs, {"a": png, "b": png}, outputs=["both"]).arrays) == ["both"]
+
+
+def test_an_input_may_have_any_name(client, image):
+    graph = Input("step0").flip(vertical=True).concat(Input("data2"), image)
+    joined = client.run(graph, {"step0": image, "data2": image[:1]})
+    assert_array_equal(joined, np.vstack([image[::-1], image[:1], image]))
+
+
+def test_steps_in_json_form(client, image):
+    steps = [{"name": "turned", "transpose": {}}, {"flip": {"vertical": True}}]
+    assert_array_equal(client.run(steps, image), image.swapaxes(0, 1)[::-1])
+    assert_array_equal(client.execute(steps, image, outputs=["turned"]).array, image.swapaxes(0, 1))
+
+
+def test_a_client_and_a_graph_can_go_to_another_process(client, image):
+    held = client.upload(image)
+    copy, graph = pickle.loads(pickle.dumps((client, Input().concat(held))))
+    with copy:
+        assert_array_equal(copy.run(graph, image), np.vstack([image, image]))
+    del copy, graph
+    assert_array_equal(client.download(held), image)
+
+
+def test_a_placement_finds_the_pixels_again(client):
+    image = np.zeros((60, 100, 3), np.uint8)
+    image[20:40, 30:70] = 255
+    boxed = Input().resize(50, 50, filter="nearest", fit="contain")
+    graphs = {"part": boxed.crop(40, 30, x=5, y=8), "boxed": boxed}
+    result = client.execute(graphs, image)
+    for name in graphs:
+        y, x = np.nonzero(result[name][..., 0])
+        box = [x.min(), y.min(), x.max() + 1, y.max() + 1]
+        assert_allclose(result.placement(name).to_input([box]), [[30, 20, 70, 40]])
+        assert_allclose(result.placement(name).to_output([30, 20, 70, 40]), box)
+    assert_allclose(result.placement("boxed").to_input([25, 0], clip=True), [50, 0])
+    assert result.placement().input_size == (100, 60)
+    assert result.placement().to_input(np.empty((0, 4))).shape == (0, 4)
+
+
+def test_a_placement_is_refused_where_it_would_be_wrong(client, image):
+    for graph in (Input().crop(9, 9).flip(vertical=True), Input().transpose().crop(9, 9)):
+        with pytest.raises(ValueError, match="cannot follow"):
+            client.execute(graph, image).placement()
+
+
+def test_the_daemons_reasons_are_exceptions(client, image, png):
+    with pytest.raises(pixmill.BadRequest, match="crop") as raised:
+        client.run(Input().transpose().crop(99, 99), image)
+    assert (raised.value.step, raised.value.code) == (1, "INVALID_ARGUMENT")
+    assert pickle.loads(pickle.dumps(raised.value)).step == 1
+    with pytest.raises(pixmill.BadImage):
+        client.decode(png.read_bytes()[:200])
+    with pytest.raises(pixmill.OverLimit, match="max-tensor-bytes"):
+        client.resize(image, 900_000, 900_000, filter="nearest")
+    with pytest.raises(pixmill.OverLimit, match="max-request-bytes"):
+        client.transpose(np.zeros((4200, 4200), np.uint8))
+    with pytest.raises(pixmill.UnknownHandle):
+        client.transpose(pixmill.Handle("none"))
+    with pytest.raises(pixmill.UnknownPipeline, match="nowhere"):
+        client.run("nowhere", png)
+    with pytest.raises(FileNotFoundError):
+        client.decode(png.with_name("missing.png"))
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda c, x: c.resize(x, 9, filter="bilinear"), "filter: 'bilinear' is not one of near"),
+        (lambda c, x: c.resize(x, 9.5, filter="area"), "resize: .*(float|int)"),
+        (lambda c, x: c.warp(x, np.eye(3, 2)), "2x3 or 3x3"),
+        (lambda c, x: c.transpose(x.astype(np.int64)), "no int64 tensor"),
+        (lambda c, x: c.transpose(object()), "is not an array"),
+        (lambda c, x: c.run(Input("a").add(Input("b")), x), r"\['a', 'b'\]; give them as a dict"),
+        (lambda c, x: c.run(Input("a").transpose(), {"b": x}), r"\['a'\], but it got \['b'\]"),
+        (lambda c, x: c.run([{"flipp": {}}], x), "flipp"),
+        (lambda c, x: c.run({"flip": {}}, x), "go in a list"),
+        (lambda c, x: c.run(Input().transpose(), x, priority="top"), "low, normal, high"),
+        (lambda c, x: c.run(Input().transpose(), x, out=x), r"shared\(\)"),
+        (lambda c, x: c.execute(Input().transpose(), x, keep=["other"]), "other"),
+        (lambda c, x: c.execute(Input().transpose(), x, outputs=[]), "outputs"),
+    ],
+)
+def test_a_mistake_is_named(client, image, mistake, message):
+    with pytest.raises(pixmill.BadRequest, match=message):
+        mistake(client, image)
+
+
+def test_describe(client):
+    description = client.describe()
+    assert description.version == pixmill.__version__
+    assert description.devices[0].healthy
+    assert description.limits["max-request-bytes"] == 16 << 20

@@ -1,0 +1,67 @@
+"""The package installs from a wheel, from a source archive and from a git URL."""
+
+import shutil
+import sys
+
+import pytest
+from conftest import ROOT
+from harness import BUILD, execute
+
+# With no protoc on the PATH, so that it can only use what was installed.
+PROGRAM = """
+import pathlib, pixmill
+assert pathlib.Path(pixmill.__file__).with_name("py.typed").exists()
+print(pixmill.__file__, pixmill.Client().transpose([[1, 2]]).tolist())
+"""
+
+
+def succeed(*command, **options):
+    ended = execute(*command, **options)
+    assert ended.returncode == 0, ended.stdout + ended.stderr
+    return ended.stdout
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    """A repository of the working tree's files, whether or not they are committed."""
+    root = tmp_path / "checkout"
+    for folder in ("client/python", "proto"):
+        shutil.copytree(ROOT / folder, root / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(ROOT / "LICENSE", root)
+    git = ["git", "-C", root, "-c", "user.name=test", "-c", "user.email=test@localhost"]
+    for arguments in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "All"]):
+        succeed(*git, *arguments)
+    return root
+
+
+def git_url(checkout):
+    return f"git+{checkout.as_uri()}#subdirectory=client/python"
+
+
+@pytest.mark.parametrize("source", ["wheel", "archive", "git"])
+def test_it_installs_beside_the_systems_packages(source, checkout, tmp_path, daemon):
+    pip = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-cache-dir"]
+    offline = ["--no-index", "--no-deps", "--no-build-isolation"]
+    built, site = tmp_path / "built", tmp_path / "site"
+    if source == "wheel":
+        succeed(*pip, "wheel", *offline, "-w", built, checkout / "client/python")
+    elif source == "archive":
+        hatchling = [sys.executable, "-m", "hatchling"]
+        succeed(*hatchling, "build", "-t", "sdist", "-d", built, cwd=checkout / "client/python")
+    package = git_url(checkout) if source == "git" else next(built.iterdir())
+    succeed(*pip, "install", *offline, "--no-compile", "--target", site, package)
+    shutil.rmtree(checkout)
+    variables = {"PYTHONPATH": str(site), "PIXMILL_ADDRESS": daemon.address, "PATH": ""}
+    printed = succeed(sys.executable, "-B", "-c", PROGRAM, env=variables, cwd=tmp_path)
+    assert printed == f"{site}/pixmill/__init__.py [[1], [2]]\n"
+
+
+@pytest.mark.registry
+def test_the_tests_pass_with_the_latest_releases(checkout, tmp_path):
+    python = tmp_path / "venv/bin/python"
+    succeed(sys.executable, "-m", "venv", tmp_path / "venv")
+    for_tests = ["pytest", "pillow", "opencv-python-headless"]
+    succeed(python, "-m", "pip", "install", "--quiet", git_url(checkout), *for_tests)
+    pytest_command = [python, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+    tests = ROOT / "tests/python"
+    succeed(*pytest_command, tests, "--ignore", __file__, env={"PIXMILL_BUILD": str(BUILD)})
