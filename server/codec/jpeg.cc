@@ -3,6 +3,7 @@
 #include <array>
 #include <csetjmp>
 #include <cstdio>
+#include <numeric>
 #include <optional>
 #include <vector>
 
@@ -12,6 +13,7 @@
 #include <jerror.h>
 // clang-format on
 
+#include "server/codec/baseline_jpeg.h"
 #include "server/codec/formats.h"
 
 namespace pixmill::codec {
@@ -73,6 +75,73 @@ void CmykToRgb(uint8_t* pixels, int64_t count, bool inverted) {
   }
 }
 
+BaselineJpeg::Huffman HuffmanOf(const JHUFF_TBL& table) {
+  BaselineJpeg::Huffman copy;
+  std::copy_n(table.bits + 1, copy.counts.size(), copy.counts.begin());
+  const size_t count = std::accumulate(copy.counts.begin(), copy.counts.end(), size_t{0});
+  std::copy_n(table.huffval, std::min(count, copy.symbols.size()), copy.symbols.begin());
+  return copy;
+}
+
+// Motion JPEG leaves out the standard's example tables: DC 0 and 1, then AC 0 and 1.
+std::array<BaselineJpeg::Huffman, 4> ExampleTables() {
+  Errors errors;
+  jpeg_compress_struct jpeg{.err = &errors};
+  std::array<BaselineJpeg::Huffman, 4> tables;
+  CatchJump(errors.landing, [&] {
+    jpeg_create_compress(&jpeg);
+    jpeg.in_color_space = JCS_RGB;
+    jpeg.input_components = 3;
+    jpeg_set_defaults(&jpeg);
+    tables = {HuffmanOf(*jpeg.dc_huff_tbl_ptrs[0]), HuffmanOf(*jpeg.dc_huff_tbl_ptrs[1]),
+              HuffmanOf(*jpeg.ac_huff_tbl_ptrs[0]), HuffmanOf(*jpeg.ac_huff_tbl_ptrs[1])};
+  });
+  jpeg_destroy_compress(&jpeg);
+  return tables;
+}
+
+// Makes the checks that libjpeg leaves until it starts to decode; false if one fails.
+bool CopyHuffman(const jpeg_decompress_struct& jpeg, bool dc, int number,
+                 std::array<BaselineJpeg::Huffman, 2>& tables) {
+  if (number < 0 || number > 1) return false;
+  const JHUFF_TBL* given = dc ? jpeg.dc_huff_tbl_ptrs[number] : jpeg.ac_huff_tbl_ptrs[number];
+  BaselineJpeg::Huffman& table = tables[number];
+  table = given != nullptr ? HuffmanOf(*given) : ExampleTables()[dc ? number : 2 + number];
+  int codes = 0;
+  int unused = 1;
+  for (const int count : table.counts) {
+    codes += count;
+    unused = 2 * unused - count;
+    if (unused < 1) return false;  // No code may be all ones.
+  }
+  return codes <= std::ssize(table.symbols) && (!dc || std::ranges::max(table.symbols) <= 15);
+}
+
+bool CopyComponent(const jpeg_decompress_struct& jpeg, int index, BaselineJpeg& baseline) {
+  const jpeg_component_info& info = jpeg.comp_info[index];
+  if (jpeg.cur_comp_info[index] != &info || info.quant_tbl_no < 0 ||
+      info.quant_tbl_no >= NUM_QUANT_TBLS || jpeg.quant_tbl_ptrs[info.quant_tbl_no] == nullptr) {
+    return false;
+  }
+  BaselineJpeg::Component& component = baseline.components[index];
+  // A lone component's MCU is one block, whatever its sampling.
+  const bool alone = jpeg.num_components == 1;
+  component = {alone ? 1 : info.h_samp_factor, alone ? 1 : info.v_samp_factor, info.dc_tbl_no,
+               info.ac_tbl_no};
+  std::ranges::copy(jpeg.quant_tbl_ptrs[info.quant_tbl_no]->quantval, component.steps.begin());
+  return CopyHuffman(jpeg, true, info.dc_tbl_no, baseline.dc_tables) &&
+         CopyHuffman(jpeg, false, info.ac_tbl_no, baseline.ac_tables);
+}
+
+bool HasUsualSampling(const BaselineJpeg& baseline) {
+  const auto& [luma, second, third] = baseline.components;
+  const bool whole = luma.across == second.across && luma.down == second.down;
+  const bool halved = luma.across == 2 * second.across &&
+                      (luma.down == second.down || luma.down == 2 * second.down);
+  return (whole || halved) && second.across == third.across && second.down == third.down &&
+         luma.across * luma.down + 2 * second.across * second.down <= D_MAX_BLOCKS_IN_MCU;
+}
+
 class Reader {
  public:
   explicit Reader(Bytes file) : file_(file) {
@@ -104,6 +173,31 @@ class Reader {
     }
     return ImageInfo{Format::kJpeg, jpeg_.image_width, jpeg_.image_height,
                      orientation_.value_or(1)};
+  }
+
+  // After ReadHeader().
+  std::optional<BaselineJpeg> AsBaseline() const {
+    if (ran_out_ || HasSeveralScans() || jpeg_.arith_code != 0 || jpeg_.num_components > 3) {
+      return std::nullopt;
+    }
+    using Space = BaselineJpeg::Space;
+    BaselineJpeg baseline{.width = jpeg_.image_width,
+                          .height = jpeg_.image_height,
+                          .space = jpeg_.num_components == 1           ? Space::kGrey
+                                   : jpeg_.jpeg_color_space == JCS_RGB ? Space::kRgb
+                                                                       : Space::kYCbCr,
+                          .restart_interval = static_cast<int>(jpeg_.restart_interval),
+                          .scan_start = source_.next_input_byte - file_.data(),
+                          .scan_bytes = static_cast<int64_t>(source_.bytes_in_buffer)};
+    for (int c = 0; c < baseline.component_count(); ++c) {
+      if (!CopyComponent(jpeg_, c, baseline)) return std::nullopt;
+    }
+    // So a scan that is whole without them is never one that DecodedZeroFill() refuses.
+    while (baseline.scan_bytes > 0 && source_.next_input_byte[baseline.scan_bytes - 1] == 0) {
+      --baseline.scan_bytes;
+    }
+    if (baseline.scan_bytes == 0 || !HasUsualSampling(baseline)) return std::nullopt;
+    return baseline;
   }
 
   Status ReadPixels(const Canvas& canvas) {
@@ -178,6 +272,11 @@ class Reader {
     if (errors_.msg_code == JERR_OUT_OF_MEMORY) return OutOfMemory();
     if (ran_out_) return CutShort();
     return BadImage("cannot decode the JPEG file: ", errors_.message.data());
+  }
+
+  // Going by the first scan's header.
+  bool HasSeveralScans() const {
+    return jpeg_.progressive_mode != 0 || jpeg_.comps_in_scan < jpeg_.num_components;
   }
 
   // An encoder may leave out fine detail, but only the end marker shows that it meant to.
@@ -275,6 +374,11 @@ class Writer {
 }  // namespace
 
 StatusOr<ImageInfo> ReadJpegInfo(Bytes file) { return Reader(file).ReadHeader(); }
+
+std::optional<BaselineJpeg> ReadBaselineJpeg(Bytes file) {
+  Reader reader(file);
+  return reader.ReadHeader().ok() ? reader.AsBaseline() : std::nullopt;
+}
 
 Status DecodeJpeg(Bytes file, const Canvas& canvas) {
   Reader reader(file);

@@ -1,13 +1,11 @@
 #include "server/base/checked.h"
 #include "server/codec/codec.h"
 #include "server/ops/checks.h"
+#include "server/ops/jpeg.h"
 #include "server/ops/operators.h"
 
 namespace pixmill {
 namespace {
-
-// EXIF orientations 5 to 8 are stored on their side.
-bool IsSideways(int orientation) { return orientation >= 5; }
 
 StatusOr<codec::Color> ColorOf(const v1::Decode& decode) {
   switch (decode.color()) {
@@ -49,7 +47,7 @@ StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> input
                      limits.max_image_pixels, ")");
   }
   TensorDesc output{dtype, {info.height, info.width, codec::ChannelsOf(color)}};
-  if (IsSideways(info.orientation)) std::swap(output.shape[0], output.shape[1]);
+  if (Turn(info.orientation).sideways) std::swap(output.shape[0], output.shape[1]);
   return output;
 }
 
@@ -57,6 +55,17 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
                       PlanBuilder& builder) {
   ASSIGN_OR_RETURN(const codec::Color color, ColorOf(step.decode()));
   ASSIGN_OR_RETURN(const codec::ImageInfo info, InfoOf(step.decode(), *inputs[0].sent()));
+  const Turn turn(info.orientation);
+  const View file = inputs[0].Whole(builder);
+  int64_t effort = 0;
+  if (info.format == codec::Format::kJpeg && builder.decoder_choice()) {
+    const auto jpeg = codec::ReadBaselineJpeg(inputs[0].sent()->host->span());
+    if (jpeg && SuitsDevice(*jpeg)) effort = EffortOf(*jpeg);
+    if (effort > 0 && builder.decoder_choice()(effort) == Decoder::kDevice) {
+      return Value(output, RecordJpeg(builder, *jpeg, file, color, turn, output));
+    }
+  }
+
   const TensorDesc stored{output.dtype, {info.height, info.width, output.shape[2]}};
   const auto decode = [color, stored](const HostBytes& file,
                                       const HostAllocator& allocate) -> StatusOr<HostBytes> {
@@ -64,13 +73,12 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
     RETURN_IF_ERROR(codec::Decode(file.span(), color, stored.dtype, pixels.span()));
     return pixels;
   };
-  Value image(stored, builder.AddStageBefore(inputs[0].Whole(builder), stored, decode));
+  Value image(stored, builder.AddHostDecode(file, stored, effort, decode));
 
   // Turning it upright is a change of index, which the next kernel's loads take care of.
-  const int orientation = info.orientation;
-  if (IsSideways(orientation)) image.Permute({1, 0, 2});
-  if (orientation % 4 == 2 || orientation % 4 == 3) image.Flip(1);
-  if (orientation % 4 == 3 || orientation % 4 == 0) image.Flip(0);
+  if (turn.mirror_x) image.Flip(1);
+  if (turn.mirror_y) image.Flip(0);
+  if (turn.sideways) image.Permute({1, 0, 2});
   return image;
 }
 

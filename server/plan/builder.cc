@@ -88,11 +88,18 @@ View PlanBuilder::Derive(const View& source, const TensorDesc& result, KernelSpe
   return view;
 }
 
-View PlanBuilder::AddStageBefore(const View& input, const TensorDesc& output,
-                                 HostStage::Function run) {
+View PlanBuilder::AddHostDecode(const View& file, const TensorDesc& output, int64_t effort,
+                                HostStage::Function run) {
   View result = DenseView({.from_host = true}, output.dtype, output.shape);
-  plan_.before.push_back({step_, op_name_, *input.buffer, *result.buffer, std::move(run)});
+  plan_.before.push_back({step_, op_name_, *file.buffer, *result.buffer, std::move(run), effort});
+  plan_.images.push_back({Decoder::kHost, effort, *result.buffer});
   return result;
+}
+
+View PlanBuilder::AddDeviceDecode(const View& pixels, int64_t effort) {
+  View status = DenseView({.wanted_on_host = true}, DataType::kInt32, {1});
+  plan_.images.push_back({Decoder::kDevice, effort, *pixels.buffer, *status.buffer});
+  return status;
 }
 
 View PlanBuilder::AddStageAfter(const View& input, HostStage::Function run) {

@@ -61,11 +61,17 @@ struct Placement {
 class PlanBuilder {
  public:
   // Both must outlive the builder. `reserved_bytes` is from the request's earlier plans.
-  PlanBuilder(const DeviceTraits& traits, const Limits& limits, int64_t reserved_bytes = 0)
-      : traits_(&traits), limits_(&limits), reserved_bytes_(reserved_bytes) {}
+  PlanBuilder(const DeviceTraits& traits, const Limits& limits, int64_t reserved_bytes = 0,
+              DecoderChoice decoder_choice = nullptr)
+      : traits_(&traits),
+        limits_(&limits),
+        reserved_bytes_(reserved_bytes),
+        decoder_choice_(std::move(decoder_choice)) {}
 
   const DeviceTraits& traits() const { return *traits_; }
   const Limits& limits() const { return *limits_; }
+  // Null if the host decodes every file.
+  const DecoderChoice& decoder_choice() const { return decoder_choice_; }
 
   // A dense tensor on the device that some launch must fill.
   View NewTensor(DataType dtype, const Shape& shape);
@@ -94,7 +100,10 @@ class PlanBuilder {
   View Derive(const View& source, const TensorDesc& result, KernelSpec kernel, Row row);
 
   // Runs before the launches, on bytes that are on the host already, and gives a dense tensor.
-  View AddStageBefore(const View& input, const TensorDesc& output, HostStage::Function run);
+  View AddHostDecode(const View& file, const TensorDesc& output, int64_t effort,
+                     HostStage::Function run);
+  // Gives the word of DecodedImage::status, for the decoder's launches to set.
+  View AddDeviceDecode(const View& pixels, int64_t effort);
   // Runs after the launches, on a whole buffer, and gives bytes of a length not known yet.
   View AddStageAfter(const View& input, HostStage::Function run);
 
@@ -115,6 +124,7 @@ class PlanBuilder {
   const DeviceTraits* traits_;
   const Limits* limits_;
   int64_t reserved_bytes_;
+  DecoderChoice decoder_choice_;
   Plan plan_;
   std::vector<Placement> placements_;
   int step_ = -1;

@@ -89,6 +89,22 @@ struct HostStage {
   BufferId input = -1;
   BufferId output = -1;
   Function run;
+  // For a Decode, DecodedImage::effort.
+  int64_t effort = 0;
+};
+
+enum class Decoder { kHost, kDevice };
+
+// Asked for each file that either decoder can take.
+using DecoderChoice = std::function<Decoder(int64_t effort)>;
+
+struct DecodedImage {
+  Decoder decoder = Decoder::kHost;
+  // In proportion to the time that the file takes; 0 if there was no choice of decoder.
+  int64_t effort = 0;
+  BufferId pixels = -1;
+  // From the device: a word that is not 0 if the pixels are unfit for use.
+  BufferId status = -1;
 };
 
 // A buffer that later requests can use again. The engine holds it if there is room.
@@ -104,6 +120,7 @@ struct Plan {
   std::vector<Launch> launches;
   std::vector<HostStage> after;
   std::vector<Derivation> derivations;
+  std::vector<DecodedImage> images;
 
   // Decided by PlaceBuffers().
   int64_t workspace_bytes = 0;

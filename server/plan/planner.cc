@@ -12,6 +12,13 @@ namespace {
 
 bool IsDenseOnHost(const Tensor& tensor) { return tensor.host && tensor.strides.empty(); }
 
+bool DeviceFoundFault(const Plan& plan) {
+  return std::ranges::any_of(plan.images, [&](const DecodedImage& image) {
+    return image.status >= 0 && std::ranges::any_of(plan.buffers[image.status].host.span(),
+                                                    [](uint8_t byte) { return byte != 0; });
+  });
+}
+
 }  // namespace
 
 Planner::Planner(Graph graph, std::vector<Tensor> inputs, const Limits& limits)
@@ -95,7 +102,42 @@ void Planner::Export(Slot& slot, bool on_host, bool held, PlanBuilder& builder) 
 }
 
 StatusOr<Plan> Planner::Next(const DeviceTraits& traits) {
-  PlanBuilder builder(traits, limits_, constant_bytes_);
+  const auto decodes = [](const Graph::Node& node) {
+    return node.op->reads == Operator::Reads::kFile;
+  };
+  if (!decoder_choice_ || std::ranges::none_of(graph_.nodes, decodes)) {
+    return Build(traits, nullptr);
+  }
+  checkpoint_ = {slots_, next_node_, totals_, placements_.size()};
+  bool on_device = false;
+  StatusOr<Plan> plan = Build(traits, [&](int64_t effort) {
+    const Decoder decoder = decoder_choice_(effort);
+    on_device |= decoder == Decoder::kDevice;
+    return decoder;
+  });
+  if (!on_device) checkpoint_.reset();
+  if (!on_device || (plan.ok() && HasRoomToSpare(*plan))) return plan;
+  // The device's decoder needs more memory, and must not be why a request is refused.
+  RewindToDecodeOnHost();
+  return Build(traits, nullptr);
+}
+
+bool Planner::HasRoomToSpare(const Plan& plan) const {
+  const int64_t device = limits_.max_device_bytes > 0 ? limits_.max_device_bytes : kTooLarge;
+  return plan.device_bytes <= std::min(device, limits_.max_tensor_bytes) / 2;
+}
+
+void Planner::RewindToDecodeOnHost() {
+  slots_ = std::move(checkpoint_->slots);
+  next_node_ = checkpoint_->next_node;
+  totals_ = checkpoint_->totals;
+  placements_.resize(checkpoint_->placements);
+  checkpoint_.reset();
+  decoder_choice_ = nullptr;
+}
+
+StatusOr<Plan> Planner::Build(const DeviceTraits& traits, DecoderChoice decoder_choice) {
+  PlanBuilder builder(traits, limits_, totals_.constant_bytes, std::move(decoder_choice));
   for (; next_node_ < graph_.nodes.size() && CanPlan(graph_.nodes[next_node_]); ++next_node_) {
     const Graph::Node& node = graph_.nodes[next_node_];
     const int step = static_cast<int>(next_node_);
@@ -105,7 +147,7 @@ StatusOr<Plan> Planner::Next(const DeviceTraits& traits) {
   }
   RETURN_IF_ERROR(CheckResponseSize());
 
-  constant_bytes_ = builder.reserved_bytes();
+  totals_.constant_bytes = builder.reserved_bytes();
 
   for (size_t i = 0; i < graph_.input_count + next_node_; ++i) {
     Slot& slot = slots_[i];
@@ -125,6 +167,12 @@ StatusOr<Plan> Planner::Next(const DeviceTraits& traits) {
 }
 
 Status Planner::Collect(const Plan& plan) {
+  if (DeviceFoundFault(plan)) {
+    RewindToDecodeOnHost();
+    return OkStatus();
+  }
+  checkpoint_.reset();
+  for (const DecodedImage& image : plan.images) ++images_decoded_[static_cast<int>(image.decoder)];
   for (const auto& [source, result, key] : plan.derivations) {
     if (const auto& held = plan.buffers[result].held) plan.buffers[source].derived->Add(key, held);
   }
@@ -145,6 +193,15 @@ Status Planner::Collect(const Plan& plan) {
   return CheckResponseSize();
 }
 
+Status Planner::CountCodecBytes(const Buffer& image, int step) {
+  totals_.codec_bytes = SaturatingAdd(totals_.codec_bytes, image.bytes);
+  if (totals_.codec_bytes <= limits_.max_tensor_bytes) return OkStatus();
+  return AtStep(step, graph_.nodes[step].op_name,
+                OverLimit("the images that the request decodes and encodes are together over "
+                          "max-tensor-bytes (",
+                          limits_.max_tensor_bytes, ")"));
+}
+
 Status Planner::CheckPlan(const Plan& plan) {
   for (const Buffer& buffer : plan.buffers) {
     if (buffer.step < 0 || buffer.bytes <= limits_.max_tensor_bytes) continue;
@@ -152,16 +209,11 @@ Status Planner::CheckPlan(const Plan& plan) {
                   OverLimit("an intermediate of ", buffer.bytes,
                             " bytes is over max-tensor-bytes (", limits_.max_tensor_bytes, ")"));
   }
-  for (const auto* stages : {&plan.before, &plan.after}) {
-    for (const HostStage& stage : *stages) {
-      const BufferId image = stages == &plan.before ? stage.output : stage.input;
-      codec_bytes_ = SaturatingAdd(codec_bytes_, plan.buffers[image].bytes);
-      if (codec_bytes_ <= limits_.max_tensor_bytes) continue;
-      return AtStep(stage.step, stage.op_name,
-                    OverLimit("the images that the request decodes and encodes are together over "
-                              "max-tensor-bytes (",
-                              limits_.max_tensor_bytes, ")"));
-    }
+  for (const DecodedImage& image : plan.images) {
+    RETURN_IF_ERROR(CountCodecBytes(plan.buffers[image.pixels], plan.buffers[image.pixels].step));
+  }
+  for (const HostStage& stage : plan.after) {
+    RETURN_IF_ERROR(CountCodecBytes(plan.buffers[stage.input], stage.step));
   }
   for (const Launch& launch : plan.launches) {
     if (std::ranges::any_of(launch.rows, [](const Row& row) { return row.groups > INT32_MAX; })) {

@@ -1,6 +1,11 @@
 add_library(pixmill_op_tester ../support/array.cc ../support/op_request.cc ../support/op_tester.cc
                               ../support/reference.cc ../support/reference_image.cc)
 target_link_libraries(pixmill_op_tester PUBLIC pixmill_engine pixmill_ops GTest::gtest)
+
+add_library(pixmill_sample_files ../support/jpeg_cases.cc ../support/sample_images.cc)
+target_link_libraries(pixmill_sample_files PUBLIC pixmill_op_tester
+                      PRIVATE JPEG::JPEG TIFF::TIFF ZLIB::ZLIB PkgConfig::WebP)
+
 # These visit every element of every case.
 set_source_files_properties(../support/array.cc ../support/reference.cc
                             ../support/reference_image.cc PROPERTIES COMPILE_OPTIONS -O1)
@@ -8,8 +13,10 @@ set_source_files_properties(../support/array.cc ../support/reference.cc
 pixmill_test(ops_test
              SOURCES arithmetic_test.cc concat_test.cc convert_color_test.cc convert_test.cc
                      crop_test.cc decode_test.cc filter2d_test.cc launch_test.cc resize_test.cc
-                     transpose_test.cc warp_test.cc ../support/sample_images.cc
-             LIBRARIES pixmill_op_tester JPEG::JPEG TIFF::TIFF ZLIB::ZLIB PkgConfig::WebP)
+                     transpose_test.cc warp_test.cc
+             LIBRARIES pixmill_sample_files)
+
+pixmill_test(jpeg_test SOURCES jpeg_test.cc LIBRARIES pixmill_sample_files)
 
 pixmill_test(conv2d_test SOURCES conv2d_test.cc ../support/reference_conv.cc
              LIBRARIES pixmill_op_tester)
@@ -20,7 +27,7 @@ pixmill_test(fusion_test SOURCES fusion_test.cc ../support/random_graph.cc
              LIBRARIES pixmill_op_tester ${RAPIDCHECK})
 
 find_program(OCLGRIND oclgrind REQUIRED)
-pixmill_test(oclgrind_test SOURCES oclgrind_test.cc LIBRARIES pixmill_op_tester
+pixmill_test(oclgrind_test SOURCES oclgrind_test.cc LIBRARIES pixmill_sample_files
              UNDER ${OCLGRIND} --data-races --log oclgrind.log)
 set_tests_properties(oclgrind_test PROPERTIES ENVIRONMENT PIXMILL_DEVICE=auto)
 file(GLOB kernel_names CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/*.cl)

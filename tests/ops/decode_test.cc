@@ -1,6 +1,7 @@
 // Decode and Encode as steps. The codecs themselves are tested in tests/unit.
 #include <algorithm>
 
+#include "tests/support/jpeg_cases.h"
 #include "tests/support/op_tester.h"
 #include "tests/support/sample_images.h"
 
@@ -9,27 +10,9 @@ namespace {
 
 using DecodeTest = OpTest;
 
-Array FileOf(const samples::File& file) { return FromBytes({kU8, {std::ssize(file)}}, file); }
-
 Array PixelsOf(const samples::Image& image) {
   return {{image.bits == 8 ? kU8 : kU16, {image.height, image.width, image.channels}},
           {image.values.begin(), image.values.end()}};
-}
-
-// EXIF says which side of the upright image the stored first row and first column are.
-Array Upright(const Array& stored, int orientation) {
-  const int64_t last_row = stored.desc.shape[0] - 1;
-  const int64_t last_column = stored.desc.shape[1] - 1;
-  TensorDesc desc = stored.desc;
-  if (orientation > 4) std::swap(desc.shape[0], desc.shape[1]);
-  return Generate(desc, [&](const Shape& index) {
-    const int64_t y = index[0];
-    const int64_t x = index[1];
-    const std::pair<int64_t, int64_t> sources[] = {
-        {y, x}, {y, last_column - x}, {last_row - y, last_column - x}, {last_row - y, x},
-        {x, y}, {last_row - x, y},    {last_row - x, last_column - y}, {x, last_column - y}};
-    return stored.At({sources[orientation - 1].first, sources[orientation - 1].second, index[2]});
-  });
 }
 
 TEST_F(DecodeTest, TurnsEachOrientationUpright) {

@@ -7,6 +7,7 @@
 #include "absl/strings/str_split.h"
 #include "server/base/files.h"
 #include "server/device/discovery.h"
+#include "tests/support/jpeg_cases.h"
 #include "tests/support/op_tester.h"
 
 namespace pixmill::test {
@@ -27,6 +28,7 @@ class OclgrindTest : public OpTest {
   void AddMoves();
   void AddArithmetic();
   void AddImages();
+  void AddJpegs();
   // Of ones, with 3x3 weights, to 5 channels.
   void AddConvolution(const char* fields, DataType dtype, int64_t channels, int64_t groups = 1);
 };
@@ -84,6 +86,21 @@ void OclgrindTest::AddImages() {
   Add({"filter2d { kernel: [0.25, 0.5, 0.3] kernel_width: 3 }"}, {image});
 }
 
+void OclgrindTest::AddJpegs() {
+  const samples::Image image = samples::Scene(27, 18, 3, 30, Seed());
+  const samples::File marked = samples::Jpeg(
+      image, {.subsample_x = 2, .subsample_y = 2, .restart_interval = 1, .quality = 75});
+  const samples::File turned =
+      samples::Jpeg(image, {.exif = samples::Exif(6, false), .quality = 75, .optimize = true});
+  Add(DecodeCase(marked));
+  Add(DecodeCase(marked, codec::Color::kGray, kU16));
+  Add(DecodeCase(turned, codec::Color::kBgra));
+  std::mt19937 random(Seed());
+  for (int i = 0; i < (WideSweep() ? 400 : 8); ++i) {
+    Add(DecodeCase(Mutated(i % 2 == 0 ? marked : turned, random)));
+  }
+}
+
 void OclgrindTest::AddConvolution(const char* fields, DataType dtype, int64_t channels,
                                   int64_t groups) {
   const auto filled = [&](const Shape& shape, int64_t value) {
@@ -99,7 +116,8 @@ void OclgrindTest::AddConvolution(const char* fields, DataType dtype, int64_t ch
 TEST_F(OclgrindTest, FindsNothingInAnyKernel) {
   std::set<std::string> unused = absl::StrSplit(PIXMILL_KERNEL_NAMES, ',');
   const auto run = [&](const Tuning& tuning) {
-    for (const Outcome& outcome : Check({.tuning = tuning, .guarded = false}).outcomes) {
+    const CheckOptions options{.tuning = tuning, .guarded = false, .decoder = Decoder::kDevice};
+    for (const Outcome& outcome : Check(options).outcomes) {
       for (const KernelSpec& kernel : outcome.kernels) unused.erase(kernel.name);
     }
   };
@@ -116,6 +134,8 @@ TEST_F(OclgrindTest, FindsNothingInAnyKernel) {
   run(CpuForms());
   AddConvolution("algorithm: WINOGRAD_4X4", kF32, 3);
   run({{"conv.simd_vectors", 1}, {"conv.transform_group", 8}});
+  AddJpegs();
+  run(JpegForm(32, 8, 8));
   EXPECT_TRUE(Log().empty()) << Log().substr(0, 10000);
   EXPECT_TRUE(unused.empty()) << "add a case for " << testing::PrintToString(unused);
 }

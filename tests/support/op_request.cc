@@ -53,11 +53,10 @@ StatusOr<v1::RunRequest> RequestOf(const Case& source) {
   return request;
 }
 
-StatusOr<std::unique_ptr<PlannedCase>> StartPlanning(const Case& source) {
+StatusOr<std::unique_ptr<PlannedCase>> StartPlanning(const Case& source, const Limits& limits) {
   auto planned = std::make_unique<PlannedCase>();
   ASSIGN_OR_RETURN(planned->request, RequestOf(source));
   planned->operators = AllOperators();
-  const Limits limits;
   std::vector<std::string> names;
   std::vector<Tensor> inputs;
   for (const Array& input : source.inputs) {
@@ -80,10 +79,11 @@ Status RunHostStages(Plan& plan, const std::vector<HostStage>& stages) {
   return OkStatus();
 }
 
+DeviceTraits DefaultTraits() { return {.tuning = TuningTable::Load({})->Lookup(false, "", "")}; }
+
 StatusOr<Plan> PlanOf(const Case& planned) {
-  ASSIGN_OR_RETURN(const TuningTable tuning, TuningTable::Load({}));
   ASSIGN_OR_RETURN(const std::unique_ptr<PlannedCase> started, StartPlanning(planned));
-  return started->planner->Next({.tuning = tuning.Lookup(false, "", "")});
+  return started->planner->Next(DefaultTraits());
 }
 
 void ExpectRefused(const Case& refused, const std::string& field, int step, Reason reason) {

@@ -20,7 +20,9 @@ struct PlannedCase {
   Operators operators;
   std::optional<Planner> planner;
 };
-StatusOr<std::unique_ptr<PlannedCase>> StartPlanning(const Case& source);
+StatusOr<std::unique_ptr<PlannedCase>> StartPlanning(const Case& source, const Limits& limits = {});
+// Of a CPU.
+DeviceTraits DefaultTraits();
 
 Status RunHostStages(Plan& plan, const std::vector<HostStage>& stages);
 

@@ -170,6 +170,7 @@ Status Collect(Job& job) {
   job.bytes = output.host.value_or(HostBytes());
   job.outcome.output.desc = output.desc;
   job.outcome.placements = planner.placements();
+  job.outcome.decoded_on_device = planner.images_decoded(Decoder::kDevice);
   job.planned.reset();
   return OkStatus();
 }
@@ -196,13 +197,15 @@ Status RunTogether(const std::vector<Job*>& jobs, Pass& pass, Device& device) {
   return OkStatus();
 }
 
-void RunPass(const std::vector<Case>& cases, const DeviceTraits& traits, Device& device,
-             Pass& pass) {
+void RunPass(const std::vector<Case>& cases, const DeviceTraits& traits, Decoder decoder,
+             Device& device, Pass& pass) {
   for (const Case& source : cases) {
     StatusOr<std::unique_ptr<PlannedCase>> planned = StartPlanning(source);
     Job& job = pass.jobs.emplace_back();
     job.status = planned.status();
-    if (planned.ok()) job.planned = *std::move(planned);
+    if (!planned.ok()) continue;
+    job.planned = *std::move(planned);
+    job.planned->planner->set_decoder_choice([decoder](int64_t /*effort*/) { return decoder; });
   }
   while (true) {
     std::map<std::string, std::vector<Job*>> batches;
@@ -225,6 +228,14 @@ void RunPass(const std::vector<Case>& cases, const DeviceTraits& traits, Device&
 
 Status Verify(const Case& source, size_t index, const std::vector<Pass>& passes,
               const Array& output) {
+  if (!source.error.ok()) {
+    for (const Pass& pass : passes) {
+      if (pass.jobs[index].status == source.error) continue;
+      return absl::InternalError(StrCat("it ends with ", pass.jobs[index].status.ToString(),
+                                        ", not ", source.error.ToString()));
+    }
+    return OkStatus();
+  }
   const Job& lone = passes.front().jobs[index];
   RETURN_IF_ERROR(lone.status);
   ASSIGN_OR_RETURN(const Array expected,
@@ -314,7 +325,7 @@ Report OpTest::Check(const CheckOptions& options) {
   }
   if (!options.guarded) passes.emplace_back();
   if (options.guarded || cases.size() > 1) passes.push_back({.batched = true});
-  for (Pass& pass : passes) RunPass(cases, changed, device(), pass);
+  for (Pass& pass : passes) RunPass(cases, changed, options.decoder, device(), pass);
   changed = usual;
 
   const Pass& batched = passes[std::min<size_t>(1, passes.size() - 1)];

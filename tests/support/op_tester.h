@@ -35,6 +35,8 @@ struct Case {
   std::optional<Array> expected;
   // Steps whose outputs stay on the device, so that fusion cannot skip any part of them.
   std::vector<std::string> kept;
+  // If not OK, how the case must fail.
+  Status error;
 };
 
 struct CheckOptions {
@@ -43,6 +45,8 @@ struct CheckOptions {
   int64_t max_groups = DeviceTraits().max_groups;
   // Off for tensors too large to read back.
   bool guarded = true;
+  // For the files that either can take.
+  Decoder decoder = Decoder::kHost;
 };
 
 // Of one case, run alone.
@@ -52,6 +56,7 @@ struct Outcome {
   std::vector<KernelSpec> kernels;
   int launches = 0;
   int64_t device_bytes = 0;
+  int decoded_on_device = 0;
 
   // In order, with spaces between.
   std::string KernelNames() const;

@@ -142,6 +142,19 @@ Image Noise(int channels, int bits) {
   return image;
 }
 
+Image Scene(int width, int height, int channels, int roughness, uint32_t seed) {
+  Image image{width, height, channels};
+  std::mt19937 random(seed);
+  for (int i = 0; i < width * height * channels; ++i) {
+    const int channel = i % channels;
+    const int slope = (i / channels % width) * (5 - 2 * channel) + i / channels / width * 3;
+    const int noise = static_cast<int>(random() % (2 * roughness + 1)) - roughness;
+    image.values.push_back(
+        std::clamp(std::abs((slope + 170 * channel) % 510 - 255) + noise, 0, 255));
+  }
+  return image;
+}
+
 Image Flat(const std::vector<int>& pixel) {
   Image image{kWidth, kHeight, static_cast<int>(pixel.size())};
   for (int i = 0; i < kWidth * kHeight; ++i) {
@@ -169,6 +182,7 @@ File Exif(int orientation, bool big_endian) {
 File Jpeg(const Image& image, const JpegOptions& options) {
   jpeg_error_mgr errors{};
   jpeg_compress_struct jpeg{.err = jpeg_std_error(&errors)};
+  errors.emit_message = [](j_common_ptr, int) {};  // It remarks on 16-bit quantization steps.
   jpeg_create_compress(&jpeg);
   uint8_t* data = nullptr;
   unsigned long size = 0;
@@ -182,9 +196,11 @@ File Jpeg(const Image& image, const JpegOptions& options) {
   if (options.space != JpegSpace::kUsual) {
     jpeg_set_colorspace(&jpeg, options.space == JpegSpace::kRgb ? JCS_RGB : JCS_YCCK);
   }
-  jpeg_set_quality(&jpeg, 100, TRUE);
+  jpeg_set_quality(&jpeg, options.quality, FALSE);
+  jpeg.optimize_coding = options.optimize ? TRUE : FALSE;
   jpeg.comp_info[0].h_samp_factor = options.subsample_x;
   jpeg.comp_info[0].v_samp_factor = options.subsample_y;
+  for (int c = 0; c < image.channels; ++c) jpeg.comp_info[c].v_samp_factor *= options.mcu_rows;
   jpeg.restart_interval = options.restart_interval;
   jpeg.arith_code = options.arithmetic ? TRUE : FALSE;
   if (options.omit_adobe_marker) jpeg.write_Adobe_marker = FALSE;

@@ -20,6 +20,8 @@ struct Image {
 
 // The same each time, of a size that fills no byte, block, strip or tile exactly.
 Image Noise(int channels, int bits = 8);
+// A gradient with `roughness` (0 to 255) of noise on it.
+Image Scene(int width, int height, int channels, int roughness, uint32_t seed);
 Image Flat(const std::vector<int>& pixel);
 
 File operator+(File first, const File& second);
@@ -37,8 +39,11 @@ struct JpegOptions {
   bool arithmetic = false;
   bool omit_adobe_marker = false;
   File exif;
+  int quality = 100;
+  bool optimize = false;
+  // Multiplies every component's vertical sampling factor.
+  int mcu_rows = 1;
 };
-// At quality 100.
 File Jpeg(const Image& image, const JpegOptions& options = {});
 // By libjpeg with its defaults.
 Image ReadJpeg(const File& file);

@@ -1,0 +1,50 @@
+// Chooses who decodes a JPEG file, from what each decoder has taken. It has no clock of its own.
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "server/base/clock.h"
+#include "server/plan/plan.h"
+
+namespace pixmill {
+
+// --jpeg-decoder
+enum class DecoderSetting { kAuto, kHost, kDevice };
+
+// One for each device. Thread-safe.
+class DecoderPolicy {
+ public:
+  // One file in this many goes to the slower decoder, so that its figures stay fresh.
+  static constexpr int kTrialPeriod = 256;
+
+  DecoderPolicy(DecoderSetting setting, const DeviceTraits& traits, int host_threads);
+
+  // For Planner::set_decoder_choice(). `load` is the device's requests in flight, this one
+  // included. The result points to this policy.
+  DecoderChoice ChoiceAt(int load);
+
+  // Each ignores what has no bearing on the choice. `time` leaves out waiting.
+  void StageRan(const HostStage& stage, Duration time);
+  void BatchRan(const Plan& plan, int batch_size, Duration time);
+
+ private:
+  // For files whose efforts are within a factor of four. Times are in seconds; 0 is not measured.
+  struct Record {
+    double host = 0;
+    // A batch takes the first for one file, and the second for each further file.
+    double device_first = 0;
+    double device_further = 0;
+    int64_t choices = 0;
+  };
+
+  Decoder Choose(int64_t effort, int load);
+  Record& RecordFor(int64_t effort);
+
+  DecoderSetting setting_;
+  int host_threads_;
+  std::mutex mutex_;
+  std::map<int, Record> records_;
+};
+
+}  // namespace pixmill

@@ -1,0 +1,293 @@
+// The device's JPEG decoder against the host's, and the choice between them.
+#include <algorithm>
+#include <array>
+#include <chrono>
+
+#include "server/codec/baseline_jpeg.h"
+#include "server/plan/decoder_policy.h"
+#include "tests/support/jpeg_cases.h"
+#include "tests/support/op_request.h"
+
+namespace pixmill::test {
+namespace {
+
+using codec::Color;
+using samples::File;
+using samples::JpegOptions;
+using samples::operator+;  // NOLINT(misc-unused-using-decls): it is used, unqualified.
+using namespace std::chrono_literals;
+
+constexpr char kLaunches[] = "jpeg_sync jpeg_link jpeg_coefficients jpeg_idct jpeg_pixels";
+
+enum Sampling { kGrey, k444, k422, k420 };
+constexpr std::array kSamplings = {kGrey, k444, k422, k420};
+
+File Photo(int width, int height, Sampling sampling, JpegOptions options, int roughness = 40) {
+  options.subsample_x = sampling >= k422 ? 2 : 1;
+  options.subsample_y = sampling == k420 ? 2 : 1;
+  const int channels = sampling == kGrey ? 1 : 3;
+  return samples::Jpeg(
+      samples::Scene(width, height, channels, roughness, Seed() + width * 64 + height), options);
+}
+
+File::iterator FindMarker(File& file, uint8_t code) {
+  const std::array<uint8_t, 2> marker = {0xff, code};
+  return std::search(file.begin(), file.end(), marker.begin(), marker.end());
+}
+
+File WithoutHuffmanTables(File file) {
+  for (auto at = FindMarker(file, 0xc4); at != file.end(); at = FindMarker(file, 0xc4)) {
+    file.erase(at, at + 2 + (at[2] << 8 | at[3]));
+  }
+  return file;
+}
+
+File WithSteps(File file, uint8_t step) {
+  std::fill_n(FindMarker(file, 0xdb) + 5, 64, step);
+  return file;
+}
+
+// Short subsequences and small groups put many edges into a small file.
+Tuning Fine() { return JpegForm(32, 8, 8); }
+Tuning GpuForm() { return JpegForm(128, 128, 256); }
+
+class JpegTest : public OpTest {
+ protected:
+  Report CheckOnDevice(const Tuning& form = Fine()) {
+    return Check({.tuning = form, .decoder = Decoder::kDevice});
+  }
+
+  // No case may be left to the host, and all must share one batch.
+  void ExpectDeviceDecodesAll(const Tuning& form = Fine()) {
+    const Report report = CheckOnDevice(form);
+    for (size_t i = 0; i < report.outcomes.size(); ++i) {
+      EXPECT_EQ(report.outcomes[i].decoded_on_device, 1) << "case " << i;
+      EXPECT_EQ(report.outcomes[i].KernelNames(), kLaunches) << "case " << i;
+    }
+    EXPECT_EQ(report.largest_batch, std::ssize(report.outcomes));
+  }
+};
+
+TEST_F(JpegTest, MatchesTheHostAtEverySmallSize) {
+  constexpr std::array kQualities = {5, 50, 90, 100};
+  for (int width = 1; width <= 40; ++width) {
+    for (const Sampling sampling : kSamplings) {
+      if (!WideSweep()) {
+        const int height = (width * 7 + sampling * 11) % 40 + 1;
+        Add(DecodeCase(Photo(width, height, sampling, {.quality = kQualities[width % 4]}, 255)));
+        continue;
+      }
+      for (int height = 1; height <= 40; ++height) {
+        for (const int quality : kQualities) {
+          Add(DecodeCase(
+              Photo(width, height, sampling, {.quality = quality}, height % 2 == 0 ? 40 : 255)));
+        }
+      }
+      ExpectDeviceDecodesAll(width % 2 == 0 ? Fine() : GpuForm());
+    }
+  }
+  if (!WideSweep()) ExpectDeviceDecodesAll();
+}
+
+TEST_F(JpegTest, FollowsRestartsAndOptimisedTablesAcrossWorkGroups) {
+  for (const Tuning& form : {Fine(), GpuForm()}) {
+    for (const Sampling sampling : kSamplings) {
+      for (const int interval : {0, 1, 7}) {
+        const JpegOptions options{.restart_interval = interval,
+                                  .quality = 95,
+                                  .optimize = (interval + sampling) % 2 == 0};
+        Add(DecodeCase(Photo(231, 170, sampling, options)));
+      }
+    }
+    ExpectDeviceDecodesAll(form);
+  }
+}
+
+// In these a wrong guess can stay wrong for long.
+TEST_F(JpegTest, DecodesScansThatRepeatOrNeverEndABlock) {
+  const samples::Image white{640, 400, 3, 8, std::vector<int>(size_t{640} * 400 * 3, 255)};
+  Add(DecodeCase(samples::Jpeg(white, {.subsample_x = 2, .subsample_y = 2}), Color::kGray));
+  Add(DecodeCase(samples::Jpeg(white, {.optimize = true}), Color::kGray));
+  Add(DecodeCase(Photo(90, 80, k420, {}, 255)));
+  Add(DecodeCase(Photo(50, 40, k444, {.space = samples::JpegSpace::kRgb})));
+  ExpectDeviceDecodesAll();
+}
+
+TEST_F(JpegTest, GivesEveryOrientationColorAndDepth) {
+  for (int orientation = 1; orientation <= 8; ++orientation) {
+    const JpegOptions options{.exif = samples::Exif(orientation, false), .quality = 90};
+    Add(DecodeCase(Photo(1 + orientation % 3, 9, k420, options)));
+    for (const Color color : {Color::kGray, Color::kRgb, Color::kBgr, Color::kRgba, Color::kBgra}) {
+      const Sampling sampling = kSamplings[(orientation + static_cast<int>(color)) % 4];
+      const File file = Photo(21 + orientation, 18 + orientation / 2, sampling, options, 120);
+      Add(DecodeCase(file, color));
+      Add(DecodeCase(file, color, kU16));
+    }
+  }
+  ExpectDeviceDecodesAll();
+}
+
+TEST_F(JpegTest, TakesWhatCamerasAndVideoToolsWrite) {
+  const File plain = Photo(45, 37, k422, {.quality = 80});
+  Add(DecodeCase(WithoutHuffmanTables(plain)));
+  Add(DecodeCase({plain.begin(), plain.end() - 2}));
+  Add(DecodeCase(plain + File(100'000)));
+  Add(DecodeCase(plain + Photo(64, 64, k444, {.restart_interval = 2})));
+  for (const Sampling sampling : {kGrey, k444, k422}) {
+    Add(DecodeCase(Photo(45, 37, sampling, {.mcu_rows = 2})));
+  }
+  ExpectDeviceDecodesAll();
+}
+
+TEST_F(JpegTest, LeavesOtherKindsToTheHostAtOnce) {
+  const samples::Image image = samples::Noise(3);
+  Add(DecodeCase(samples::Jpeg(image, {.scans = samples::JpegScans::kProgressive})));
+  Add(DecodeCase(samples::Jpeg(image, {.scans = samples::JpegScans::kOnePerChannel})));
+  Add(DecodeCase(samples::Jpeg(image, {.subsample_x = 4})));
+  Add(DecodeCase(samples::Jpeg(image, {.subsample_y = 2})));
+  Add(DecodeCase(samples::Jpeg(image, {.arithmetic = true})));
+  Add(DecodeCase(samples::Jpeg(samples::Noise(4))));
+  Add(DecodeCase(samples::Png(image)));
+  for (const Outcome& outcome : CheckOnDevice().outcomes) EXPECT_EQ(outcome.KernelNames(), "");
+}
+
+TEST_F(JpegTest, HandsAFaultyFileToTheHostWithoutHarmToItsBatch) {
+  const File sound = Photo(64, 48, k420, {.restart_interval = 2});
+  File misnumbered = sound;
+  FindMarker(misnumbered, 0xd1)[1] = 0xd2;
+  File padded = sound;
+  padded.insert(FindMarker(padded, 0xd1), 0xff);
+  // Each subsequence is in step with the bits, but only the first knows its place in the MCU.
+  File unsteady =
+      Photo(200, 200, k444, {.space = samples::JpegSpace::kRgb, .restart_interval = 9999});
+  ASSERT_GT(unsteady.size(), 100'000);
+
+  Add(DecodeCase(sound));
+  for (const File& file : {File(sound.begin(), sound.end() - 40), misnumbered, padded, unsteady,
+                           WithSteps(sound, 9), WithSteps(sound, 255)}) {
+    Add(DecodeCase(file));
+  }
+  const Report report = CheckOnDevice(GpuForm());
+  EXPECT_EQ(report.largest_batch, std::ssize(report.outcomes));
+  for (size_t i = 0; i < report.outcomes.size(); ++i) {
+    EXPECT_EQ(report.outcomes[i].KernelNames(), kLaunches) << "case " << i;
+    EXPECT_EQ(report.outcomes[i].decoded_on_device, i == 0 ? 1 : 0) << "case " << i;
+  }
+}
+
+TEST_F(JpegTest, RepeatsOnlyThePlanThatFoundTheFault) {
+  const File file = WithSteps(Photo(30, 20, k420, {}), 40);
+  Case twice = DecodeCase(file);
+  twice.inputs = {FileOf({file.begin(), file.begin() + 301}),
+                  FileOf({file.begin() + 301, file.end()})};
+  twice.steps = {"concat {}", "name: 'kept' decode {}", "crop { width: 30 height: 20 }",
+                 "encode { format: PNG }", "decode {}"};
+  twice.kept = {"kept"};
+  Add(twice);
+  const Outcome outcome = CheckOnDevice().outcomes.at(0);
+  EXPECT_EQ(outcome.KernelNames(), StrCat("concat ", kLaunches));
+  EXPECT_EQ(outcome.decoded_on_device, 0);
+  EXPECT_EQ(outcome.placements.size(), 1);
+}
+
+TEST_F(JpegTest, GivesTheHostsPixelsOrErrorForMutatedFiles) {
+  std::mt19937 random(Seed());
+  int on_device = 0;
+  int handed_back = 0;
+  for (int round = 0; round < (WideSweep() ? 200 : 4); ++round) {
+    const JpegOptions options{
+        .restart_interval = round % 3, .quality = 100 - round * 13 % 97, .optimize = round % 5 < 2};
+    const File file = Photo(33 + round % 31, 41, kSamplings[round % 4], options);
+    for (int i = 0; i < 100; ++i) Add(DecodeCase(Mutated(file, random)));
+    for (const Outcome& outcome : CheckOnDevice(round % 7 == 3 ? GpuForm() : Fine()).outcomes) {
+      on_device += outcome.decoded_on_device;
+      handed_back += !outcome.kernels.empty() && outcome.decoded_on_device == 0 ? 1 : 0;
+    }
+  }
+  std::printf("%d decoded on the device, %d handed back\n", on_device, handed_back);
+  EXPECT_GT(on_device, 40);
+  EXPECT_GT(handed_back, 40);
+}
+
+TEST(JpegPlanTest, DecodesOnTheHostWhereTheDeviceWouldLackMemory) {
+  const Case source = DecodeCase(Photo(100, 100, k444, {}));
+  for (const int64_t most : {40'000, 4'000'000}) {
+    const auto planned = StartPlanning(source, {.max_tensor_bytes = most});
+    ASSERT_TRUE(planned.ok()) << planned.status();
+    Planner& planner = *(*planned)->planner;
+    planner.set_decoder_choice([](int64_t /*effort*/) { return Decoder::kDevice; });
+    const StatusOr<Plan> plan = planner.Next(DefaultTraits());
+    ASSERT_TRUE(plan.ok()) << plan.status();
+    EXPECT_EQ(plan->images.at(0).decoder, most > 40'000 ? Decoder::kDevice : Decoder::kHost);
+  }
+}
+
+// Decoders that take fixed times, under a policy for 16 host threads.
+class Simulation {
+ public:
+  static constexpr int kFiles = 4 * DecoderPolicy::kTrialPeriod;
+
+  explicit Simulation(DecoderSetting setting = DecoderSetting::kAuto, int tries_device = 1)
+      : policy_(setting, {.tuning = {{"jpeg.auto", tries_device}}}, 16) {}
+
+  struct Times {
+    Duration host;
+    Duration device_first;
+    Duration device_further;
+  };
+
+  // How many of kFiles go to the device, once the policy has seen as many.
+  int OnDevice(const Times& times, int load, int64_t effort = 500'000) {
+    int on_device = 0;
+    for (int i = -kFiles; i < kFiles; ++i) {
+      const DecoderChoice choice = policy_.ChoiceAt(load);
+      if (!choice || choice(effort) == Decoder::kHost) {
+        policy_.StageRan({.effort = effort}, times.host);
+        batch_ = 0;
+        continue;
+      }
+      batch_ = std::min(batch_ + 1, load);
+      policy_.BatchRan({.images = {{Decoder::kDevice, effort}}}, batch_,
+                       times.device_first + times.device_further * (batch_ - 1));
+      on_device += i >= 0 ? 1 : 0;
+    }
+    return on_device;
+  }
+
+ private:
+  DecoderPolicy policy_;
+  int batch_ = 0;
+};
+
+constexpr int kMost = Simulation::kFiles * 9 / 10;
+constexpr int kFew = Simulation::kFiles / 10;
+
+TEST(DecoderPolicyTest, WeighsLatencyAloneAndThroughputUnderLoad) {
+  const Simulation::Times small{200us, 400us, 2us};
+  Simulation strong;
+  EXPECT_LT(strong.OnDevice(small, 1), kFew);
+  EXPECT_GT(strong.OnDevice(small, 200), kMost);
+  // A device that beats one core, but not sixteen.
+  const Simulation::Times weak_times{2ms, 1ms, 800us};
+  Simulation weak;
+  EXPECT_GT(weak.OnDevice(weak_times, 1), kMost);
+  EXPECT_LT(weak.OnDevice(weak_times, 200), kFew);
+}
+
+TEST(DecoderPolicyTest, JudgesEachSizeApartAndNoticesChange) {
+  Simulation simulation;
+  EXPECT_GT(simulation.OnDevice({20ms, 2ms, 1ms}, 1, 12'000'000), kMost);
+  EXPECT_LT(simulation.OnDevice({20us, 90ms, 1us}, 1, 1000), kFew);
+  EXPECT_GT(simulation.OnDevice({20ms, 2ms, 1ms}, 1, 12'000'000), kMost);
+  EXPECT_GT(simulation.OnDevice({20us, 10us, 1us}, 1, 1000), kMost);
+}
+
+TEST(DecoderPolicyTest, ObeysTheFlagAndTheDevicesTuning) {
+  EXPECT_EQ(Simulation(DecoderSetting::kHost).OnDevice({9ms, 1ms, 0ms}, 1), 0);
+  EXPECT_EQ(Simulation(DecoderSetting::kAuto, 0).OnDevice({9ms, 1ms, 0ms}, 1), 0);
+  EXPECT_EQ(Simulation(DecoderSetting::kDevice, 0).OnDevice({1ms, 9ms, 9ms}, 1),
+            Simulation::kFiles);
+}
+
+}  // namespace
+}  // namespace pixmill::test

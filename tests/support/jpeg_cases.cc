@@ -1,0 +1,95 @@
+#include "tests/support/jpeg_cases.h"
+
+#include <algorithm>
+#include <array>
+
+#include "server/codec/baseline_jpeg.h"
+
+namespace pixmill::test {
+namespace {
+
+StatusOr<Array> DecodeOnHost(const samples::File& file, codec::Color color, DataType dtype) {
+  ASSIGN_OR_RETURN(const codec::ImageInfo info, codec::ReadInfo(file));
+  const TensorDesc desc{dtype, {info.height, info.width, codec::ChannelsOf(color)}};
+  std::vector<uint8_t> pixels(desc.bytes());
+  RETURN_IF_ERROR(codec::Decode(file, color, dtype, pixels));
+  const Array stored = FromBytes(desc, pixels);
+  return info.orientation == 1 ? stored : Upright(stored, info.orientation);
+}
+
+void Mutate(samples::File& file, int64_t at, std::mt19937& random) {
+  const auto byte = static_cast<uint8_t>(random());
+  const auto place = file.begin() + at;
+  const auto run = std::min<int64_t>(byte % 40 + 1, file.end() - place);
+  const std::array<uint8_t, 6> after_ff = {0, 0xff, 0xd0, 0xd1, 0xd9, byte};
+  switch (random() % 10) {
+    case 0:
+      file.erase(place, place + run);
+      break;
+    case 1:
+      file.insert(place, {0xff, after_ff[random() % after_ff.size()]});
+      break;
+    case 2:
+      std::fill_n(place, run, byte % 2 == 0 ? 0 : byte);
+      break;
+    case 3:
+      file.resize(at);
+      file.resize(at + (byte % 2 == 0 ? 0 : 2000));
+      break;
+    case 4:
+      *place = byte;
+      break;
+    default:
+      *place ^= 1 << byte % 8;
+  }
+}
+
+}  // namespace
+
+Array FileOf(const samples::File& file) { return FromBytes({kU8, {std::ssize(file)}}, file); }
+
+Array Upright(const Array& stored, int orientation) {
+  const int64_t last_row = stored.desc.shape[0] - 1;
+  const int64_t last_column = stored.desc.shape[1] - 1;
+  TensorDesc desc = stored.desc;
+  if (orientation > 4) std::swap(desc.shape[0], desc.shape[1]);
+  return Generate(desc, [&](const Shape& index) {
+    const int64_t y = index[0];
+    const int64_t x = index[1];
+    const std::pair<int64_t, int64_t> sources[] = {
+        {y, x}, {y, last_column - x}, {last_row - y, last_column - x}, {last_row - y, x},
+        {x, y}, {last_row - x, y},    {last_row - x, last_column - y}, {x, last_column - y}};
+    return stored.At({sources[orientation - 1].first, sources[orientation - 1].second, index[2]});
+  });
+}
+
+Case DecodeCase(const samples::File& file, codec::Color color, DataType dtype) {
+  constexpr std::array kColorNames = {"GRAY", "RGB", "BGR", "RGBA", "BGRA"};
+  Case made{{StrCat("decode { color: ", kColorNames[static_cast<int>(color)],
+                    " dtype: ", NameOf(dtype), " }")},
+            {FileOf(file)}};
+  StatusOr<Array> pixels = DecodeOnHost(file, color, dtype);
+  made.error = AtStep(0, "decode", pixels.status());
+  if (pixels.ok()) made.expected = *std::move(pixels);
+  return made;
+}
+
+samples::File Mutated(samples::File file, std::mt19937& random) {
+  const codec::BaselineJpeg jpeg = codec::ReadBaselineJpeg(file).value();
+  const samples::File original = file;
+  const int64_t first = random() % 4 == 0 ? 2 : jpeg.scan_start;
+  for (uint32_t left = 1 + random() % 2; left > 0 && std::ssize(file) > first; --left) {
+    Mutate(file, first + static_cast<int64_t>(random() % (file.size() - first)), random);
+  }
+  const StatusOr<codec::ImageInfo> info = codec::ReadInfo(file);
+  const bool resized = info.ok() && (info->width != jpeg.width || info->height != jpeg.height);
+  return resized ? Mutated(original, random) : file;
+}
+
+Tuning JpegForm(int subsequence_bytes, int group, int link_group) {
+  return {{"jpeg_huffman.subsequence_bytes", subsequence_bytes},
+          {"jpeg_huffman.group", group},
+          {"jpeg_huffman.link_group", link_group}};
+}
+
+}  // namespace pixmill::test
