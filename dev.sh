@@ -12,26 +12,21 @@ readonly USAGE="usage: ./dev.sh COMMAND
   lint          run clang-format, ruff, shellcheck, mypy and clang-tidy
   conformance   run the contract's checks in ../shared/conformance; arguments go to pytest
   package       make the relocatable build/pixmill-VERSION.tar.gz
-  deps          install what all of the above need"
+  deps          install what all of the above need; package-deps, only what package needs"
 
 readonly BUILD_PACKAGES=(
   g++ cmake ninja-build pkg-config libgrpc++-dev libprotobuf-dev protobuf-compiler
   protobuf-compiler-grpc grpc-proto libabsl-dev prometheus-cpp-dev libopencv-core-dev libopencv-imgproc-dev
   libjpeg62-turbo-dev libpng-dev libwebp-dev libtiff-dev libcli11-dev libspdlog-dev libssl-dev
-  libjemalloc-dev ocl-icd-opencl-dev opencl-clhpp-headers pocl-opencl-icd)
+  libjemalloc-dev libjsoncpp-dev ocl-icd-opencl-dev opencl-clhpp-headers pocl-opencl-icd)
 readonly TEST_PACKAGES=(
   libgtest-dev libgmock-dev librapidcheck-dev oclgrind python3-pytest python3-grpcio
-  python3-protobuf python3-numpy python3-pil)
-readonly CONFORMANCE_PACKAGES=(python3-opencv)
+  python3-protobuf python3-numpy python3-pil python3-opencv python3-yaml python3-hatchling
+  python3-pip python3-venv git openssl)
+readonly TEST_WHEELS=('tritonclient[grpc]==2.75.0' grpcio==1.86.1 protobuf==6.33.6)
 readonly PACKAGING_PACKAGES=(patchelf)
-readonly LINT_PACKAGES=(git clang-format clang-tidy shellcheck python3-venv)
+readonly LINT_PACKAGES=(clang-format clang-tidy shellcheck)
 readonly LINT_WHEELS=(ruff==0.17.8 mypy==2.5.0) # Debian 12 has no ruff, and an old mypy.
-
-# Conformance checks of what the daemon does not have yet, as pytest's -k expressions.
-readonly NOT_BUILT_YET=(
-  test_a_stream_answers_in_order
-  test_shared_memory
-  test_tokens)
 
 readonly PYTHON=/usr/bin/python3 # The one that sees Debian's python3-* packages.
 readonly CALLER_DIR=$PWD
@@ -61,12 +56,24 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
-install_lint_wheels() {
-  local stamp=build/lint/wheels.txt
-  [[ -f $stamp && $(<"$stamp") == "${LINT_WHEELS[*]}" ]] && return
-  "$PYTHON" -m venv --clear --system-site-packages build/lint
-  build/lint/bin/pip install --quiet --ignore-installed "${LINT_WHEELS[@]}"
-  echo "${LINT_WHEELS[*]}" >"$stamp"
+# install_wheels DIR PIP_ARGUMENT...: into a virtual environment that also sees Debian's packages.
+install_wheels() {
+  local dir=$1
+  shift
+  [[ -f $dir/wheels.txt && $(<"$dir/wheels.txt") == "$*" ]] && return
+  "$PYTHON" -m venv --clear --system-site-packages "$dir"
+  "$dir/bin/pip" install --quiet --disable-pip-version-check "$@"
+  echo "$*" >"$dir/wheels.txt"
+}
+
+install_for_tests() {
+  install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
+  install_wheels build/pyenv "${TEST_WHEELS[@]}"
+}
+
+install_for_lint() {
+  install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${LINT_PACKAGES[@]}"
+  install_wheels build/lint --ignore-installed "${LINT_WHEELS[@]}"
 }
 
 # configure DIR [OPTION...]. A new folder starts without the tests, and keeps them once it has them.
@@ -117,10 +124,13 @@ free_addresses() {
 }
 
 command_deps() {
-  install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${CONFORMANCE_PACKAGES[@]}" \
+  install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" \
     "${PACKAGING_PACKAGES[@]}" "${LINT_PACKAGES[@]}"
-  install_lint_wheels
+  install_for_tests
+  install_for_lint
 }
+
+command_package_deps() { install_packages "${BUILD_PACKAGES[@]}" "${PACKAGING_PACKAGES[@]}"; }
 
 command_build() {
   install_packages "${BUILD_PACKAGES[@]}"
@@ -129,14 +139,14 @@ command_build() {
 }
 
 command_test() {
-  install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
+  install_for_tests
   configure build -DPIXMILL_TESTS=ON
   compile build all
   run_ctest build "$@"
 }
 
 command_test_full() {
-  install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
+  install_for_tests
   # NDEBUG stays: Debian's gRPC and Abseil are built with it, and their headers must agree.
   configure build-asan -DPIXMILL_TESTS=ON -DCMAKE_BUILD_TYPE=Sanitize \
     "-DCMAKE_CXX_FLAGS=-O1 -g1 -DNDEBUG -fsanitize=address,undefined -fno-sanitize-recover=all"
@@ -150,11 +160,11 @@ command_test_full() {
   build/tests/large_test
   command_package
   PIXMILL_BUILD=build run_pytest tests/e2e/test_package.py
+  PIXMILL_BUILD=build run_pytest tests/python -m registry
 }
 
 command_lint() {
-  install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${LINT_PACKAGES[@]}"
-  install_lint_wheels
+  install_for_lint
   git rev-parse --git-dir >/dev/null || die "lint needs a git checkout, to list the files"
   configure build -DPIXMILL_TESTS=ON
   compile build all # clang-tidy reads generated headers.
@@ -162,22 +172,21 @@ command_lint() {
   on_files '*.cc' '*.h' '*.cl' -- clang-format --dry-run --Werror || failed+=(clang-format)
   on_files '*.py' -- build/lint/bin/ruff check --quiet || failed+=(ruff)
   on_files '*.sh' .ci/run -- shellcheck || failed+=(shellcheck)
-  on_files '*.py' ':!tests/e2e' ':!*/test_*.py' -- build/lint/bin/mypy || failed+=(mypy)
+  on_files '*.py' ':!tests/e2e' ':!tests/python' ':!tests/deploy' ':!*/test_*.py' -- build/lint/bin/mypy || failed+=(mypy)
   on_files '*.cc' -- tidy || failed+=(clang-tidy)
   ((${#failed[@]} == 0)) || die "failed: ${failed[*]}"
 }
 
 command_conformance() {
-  local suite=../shared/conformance skipped
+  local suite=../shared/conformance
   [[ -d $suite ]] || die "there is no $suite"
-  install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${CONFORMANCE_PACKAGES[@]}"
+  install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
   command_build
-  printf -v skipped 'not (%s) and ' "${NOT_BUILT_YET[@]}"
-  PIXMILLD=build/bin/pixmilld run_pytest "$suite" -k "${skipped% and }" "$@"
+  PIXMILLD=build/bin/pixmilld run_pytest "$suite" "$@"
 }
 
 command_package() {
-  install_packages "${BUILD_PACKAGES[@]}" "${PACKAGING_PACKAGES[@]}"
+  command_package_deps
   command_build
   cmake/package.sh build
 }
@@ -214,7 +223,7 @@ command_demo() {
 }
 
 case ${1:-} in
-  deps | build | test | test-full | lint | conformance | package | demo) "command_${1/-/_}" "${@:2}" ;;
+  deps | build | test | test-full | lint | conformance | package | package-deps | demo) "command_${1/-/_}" "${@:2}" ;;
   help | -h | --help) echo "$USAGE" ;;
   *)
     echo "$USAGE" >&2

@@ -4,7 +4,9 @@ endforeach()
 
 find_library(JEMALLOC jemalloc REQUIRED)
 
-add_executable(pixmilld flags.cc main.cc)
+add_executable(pixmilld flags.cc main.cc serve.cc)
+# Reading flags takes no time, and optimising CLI11 does.
+set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O0)
 target_compile_definitions(pixmilld PRIVATE PIXMILL_VERSION="${PROJECT_VERSION}")
 target_link_libraries(pixmilld PRIVATE pixmill_rpc pixmill_health_descriptors pixmill_ops
                                        pixmill_tune CLI11::CLI11)

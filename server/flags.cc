@@ -74,12 +74,48 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
            "Memory used per device; 0 means 80% of a GPU's, half of a CPU's");
   add_size("max-held-bytes", limits.max_held_bytes, 0, kLargest,
            "Held tensors per device; 0 means 75% of max-device-bytes");
+  add("max-work", limits.max_work, "Multiply-adds and the like in a request; 0 means by device")
+      ->check(CLI::NonNegativeNumber.description(""));
+  add_size("max-queued-bytes", limits.max_queued_bytes, 0, kLargest,
+           "Host memory of accepted requests; 0 means a quarter of the host's");
+  add("max-handles", limits.max_handles, "Held tensors")->check(CLI::Range(1, 1 << 26));
+  add("max-regions", limits.max_regions, "Shared memory regions")->check(CLI::Range(1, 4096));
+  add_size("max-region-bytes", limits.max_region_bytes, 0, kLargest,
+           "All regions together; 0 means a quarter of the host's memory");
+  add("max-connections", limits.max_connections, "Open gRPC connections")
+      ->check(CLI::Range(1, 1 << 19));
+  add("max-streams", limits.max_streams, "Calls in flight on one connection")
+      ->check(CLI::Range(1, 1 << 20));
+  constexpr int kYear = 365 * 24 * 3600;
+  add("idle-seconds", limits.idle_seconds, "A handle or region unused for this long ends")
+      ->check(CLI::Range(1, 50 * kYear));
+  add("hang-seconds", flags.hang_seconds, "A device that takes this long over a batch is rebuilt")
+      ->check(CLI::Range(1, kYear));
+  add("drain-seconds", flags.drain_seconds, "After SIGTERM, go on serving this long, not ready")
+      ->check(CLI::Range(0, kYear));
+  add("grace-seconds", flags.grace_seconds, "Then give accepted requests this long to finish")
+      ->check(CLI::Range(0, kYear));
+  app.add_flag("--allow-shared-memory", flags.allow_shared_memory,
+               "Let clients on a Unix socket or loopback use shared memory")
+      ->envname("PIXMILL_ALLOW_SHARED_MEMORY");
+  app.add_flag("--allow-compression", flags.allow_compression,
+               "Take gzip and deflate messages, whose inflated size nothing bounds")
+      ->envname("PIXMILL_ALLOW_COMPRESSION");
+  add("max-connection-seconds", flags.max_connection_seconds,
+      "Ask clients to connect again after this long, and so find new replicas; 0 means never")
+      ->check(CLI::Range(0, 1'000'000));
+  add("token-file", flags.token_file, "Bearer tokens, one a line; calls then need one");
+  add("tls-cert", flags.tls_cert, "PEM certificate chain, for TLS on TCP addresses");
+  add("tls-key", flags.tls_key, "Its PEM key");
+  add("tls-client-ca", flags.tls_client_ca, "PEM authorities; clients then need a certificate");
   add("cache-dir", cache_dir, "For compiled kernels and tuning.txt; empty means none");
   add("tuning-file", tuning_file, "Tuning values to use, and for --tune to write");
   app.add_flag("--tune", flags.tune, "Measure the kernel variants, save the best, and exit")
       ->envname("PIXMILL_TUNE");
-  add("log-level", flags.log_level, "debug also logs each refused request")
+  add("log-level", flags.log_level, "debug also logs each request")
       ->check(CLI::IsMember({"debug", "info", "warn", "error"}));
+  add("log-format", flags.log_format, "json writes an object on each line")
+      ->check(CLI::IsMember({"text", "json"}));
 
   try {
     app.parse(argc, argv);

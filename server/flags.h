@@ -18,10 +18,21 @@ struct Flags {
   int64_t batch_delay_us = 0;
   int64_t poll_us = 2000;
   Limits limits;
+  int64_t hang_seconds = 120;
+  int64_t drain_seconds = 0;
+  int64_t grace_seconds = 30;
+  int max_connection_seconds = 0;
+  bool allow_shared_memory = false;
+  bool allow_compression = false;
+  std::string token_file;
+  std::string tls_cert;
+  std::string tls_key;
+  std::string tls_client_ca;
   std::filesystem::path cache_dir;
   std::filesystem::path tuning_file;
   bool tune = false;
   std::string log_level = "info";
+  std::string log_format = "text";
 };
 
 // The flags, or the status to exit with once help or an error has been printed.

@@ -1,21 +1,17 @@
-// pixmilld: wiring, start-up and shutdown.
-#include <spdlog/sinks/stdout_color_sinks.h>
+// pixmilld: wiring and start-up.
 #include <spdlog/spdlog.h>
-#include <unistd.h>
+#include <sys/resource.h>
 
-#include <atomic>
 #include <csignal>
 
 #include "server/flags.h"
-#include "server/metrics/http_server.h"
 #include "server/ops/operators.h"
-#include "server/rpc/server.h"
+#include "server/rpc/logging.h"
+#include "server/serve.h"
 #include "server/tune/tuner.h"
 
 namespace pixmill {
 namespace {
-
-constexpr std::chrono::seconds kShutdownGrace{30};
 
 EngineOptions OptionsFrom(const Flags& flags) {
   EngineOptions options;
@@ -25,35 +21,9 @@ EngineOptions OptionsFrom(const Flags& flags) {
   options.batching.max_batch_size = flags.max_batch_size;
   options.batching.delay = std::chrono::microseconds(flags.batch_delay_us);
   options.poll = std::chrono::microseconds(flags.poll_us);
+  options.hang = std::chrono::seconds(flags.hang_seconds);
+  options.allow_shared_memory = flags.allow_shared_memory;
   return options;
-}
-
-Status Serve(const Flags& flags, const std::vector<DeviceInfo>& devices, const TuningTable& tuning,
-             const sigset_t& stop_signals) {
-  Metrics metrics;
-  ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine,
-                   Engine::Start(devices, tuning, OptionsFrom(flags), AllOperators(), metrics));
-  std::atomic<bool> ready = false;
-  const auto metrics_page = [&] {
-    engine->ReportState();
-    return metrics.Page();
-  };
-  ASSIGN_OR_RETURN(
-      const std::unique_ptr<HttpServer> http,
-      HttpServer::Start(flags.metrics_listen, {metrics_page, [&] { return ready.load(); }}));
-  ASSIGN_OR_RETURN(const std::unique_ptr<RpcServer> rpc, RpcServer::Start(flags.listen, *engine));
-  ready = true;
-  spdlog::info("pixmilld {} is ready: gRPC on {}, metrics on {}", PIXMILL_VERSION,
-               fmt::join(flags.listen, ", "), flags.metrics_listen);
-
-  int signal = 0;
-  sigwait(&stop_signals, &signal);
-  spdlog::info("finishing accepted requests, then stopping");
-  ready = false;
-  alarm(kShutdownGrace.count() + 5);  // A running kernel cannot be cancelled, but SIGALRM ends us.
-  engine->StopDelaying();
-  rpc->Shutdown(kShutdownGrace);
-  return OkStatus();
 }
 
 Status TuneAndSave(const Flags& flags, const std::vector<DeviceInfo>& devices, TuningTable& table) {
@@ -71,14 +41,19 @@ Status TuneAndSave(const Flags& flags, const std::vector<DeviceInfo>& devices, T
   return OkStatus();
 }
 
+// Each connection and region takes a descriptor, and the usual soft limit is 1,024.
+void RaiseFileLimit() {
+  rlimit files{};
+  if (getrlimit(RLIMIT_NOFILE, &files) != 0) return;
+  files.rlim_cur = std::max<rlim_t>(files.rlim_cur, std::min<rlim_t>(files.rlim_max, 1 << 20));
+  setrlimit(RLIMIT_NOFILE, &files);
+}
+
 Status Main(const Flags& flags) {
-  // Blocked before any thread starts, so that only sigwait() receives them.
-  sigset_t stop_signals;
-  sigemptyset(&stop_signals);
-  sigaddset(&stop_signals, SIGINT);
-  sigaddset(&stop_signals, SIGTERM);
-  if (!flags.tune) pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
+  if (!flags.tune) HoldSignals();
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);  // A cache file past the size limit is only a failed write.
+  RaiseFileLimit();
   PrepareDrivers();
 
   ASSIGN_OR_RETURN(const std::vector<DeviceInfo> devices, SelectDevices(flags.device));
@@ -91,8 +66,12 @@ Status Main(const Flags& flags) {
     spdlog::warn("no GPU found, so kernels run on the CPU; --device gpu says what a GPU needs");
   }
   ASSIGN_OR_RETURN(TuningTable tuning, TuningTable::Load(flags.tuning_file));
-  return flags.tune ? TuneAndSave(flags, devices, tuning)
-                    : Serve(flags, devices, tuning, stop_signals);
+  if (flags.tune) return TuneAndSave(flags, devices, tuning);
+
+  Metrics metrics;
+  ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine,
+                   Engine::Start(devices, tuning, OptionsFrom(flags), AllOperators(), metrics));
+  return Serve(flags, *engine);
 }
 
 }  // namespace
@@ -102,9 +81,7 @@ int main(int argc, char** argv) try {
   const auto parsed = pixmill::ParseFlags(argc, argv);
   if (const int* status = std::get_if<int>(&parsed)) return *status;
   const auto& flags = std::get<pixmill::Flags>(parsed);
-  spdlog::set_default_logger(spdlog::stderr_color_mt("pixmilld"));
-  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%e%z %^%l%$ %v");
-  spdlog::set_level(spdlog::level::from_str(flags.log_level));
+  pixmill::StartLogging(flags.log_format, flags.log_level);
 
   const pixmill::Status status = pixmill::Main(flags);
   if (!status.ok()) spdlog::error("{}", std::string(status.message()));

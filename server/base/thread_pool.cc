@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <fstream>
 
 namespace pixmill {
 
@@ -41,8 +42,15 @@ void ThreadPool::Work() {
 
 int UsableCores() {
   cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof(cores), &cores) == 0) return CPU_COUNT(&cores);
-  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+  int64_t count = sched_getaffinity(0, sizeof(cores), &cores) == 0
+                      ? CPU_COUNT(&cores)
+                      : std::thread::hardware_concurrency();
+  // A container's quota.
+  if (int64_t quota = 0, period = 0;
+      std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0) {
+    count = std::min(count, (quota + period - 1) / period);
+  }
+  return static_cast<int>(std::max<int64_t>(count, 1));
 }
 
 }  // namespace pixmill

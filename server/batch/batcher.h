@@ -4,14 +4,16 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
-#include <deque>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "server/base/clock.h"
+#include "server/batch/fair_order.h"
 
 namespace pixmill {
 
@@ -29,46 +31,61 @@ class Batcher {
  public:
   explicit Batcher(const BatchPolicy& policy) : policy_(policy) {}
 
-  // Items may share a batch if their `kind` is equal and their `bytes` of work are alike.
-  void Add(std::string kind, int64_t bytes, Item item, Time now) {
-    Line& line = lines_[{std::move(kind), SizeClass(bytes)}];
-    line.entries.push_back({std::move(item), bytes, now, arrivals_++});
+  // Items may share a batch if their `kind` and priority are equal and their `bytes` of work alike.
+  void Add(std::string kind, int64_t bytes, Item item, Time now, const Flow& flow = {}) {
+    Line& line = lines_[{flow.priority, SizeClass(bytes), std::move(kind)}];
+    line.entries.emplace(order_.Join(flow, bytes), Entry{std::move(item), bytes, now});
+    line.arrivals.insert(now);
     line.bytes += bytes;
     ++size_;
   }
 
-  // Of the batches that are ready, the one with the oldest item; empty if none is.
-  std::vector<Item> Take(Time now) {
-    auto oldest = lines_.end();
-    for (auto line = lines_.begin(); line != lines_.end(); ++line) {
+  // Of the batches that are ready and not below `lowest`, the one whose turn it is; or none.
+  std::vector<Item> Take(Time now, Priority lowest = Priority::kLow) {
+    auto next = lines_.end();
+    for (auto line = FirstLine(lowest); line != lines_.end(); ++line) {
       if (ReadyAt(line->second) > now) continue;
-      if (oldest == lines_.end() ||
-          line->second.entries.front().order < oldest->second.entries.front().order) {
-        oldest = line;
+      if (next == lines_.end() || order_.Before(line->second.turn(), next->second.turn())) {
+        next = line;
       }
     }
-    if (oldest == lines_.end()) return {};
+    if (next == lines_.end()) return {};
 
-    Line& line = oldest->second;
+    Line& line = next->second;
+    const FairOrder::Turn turn = line.turn();
     std::vector<Item> batch;
     int64_t bytes = 0;
     do {
-      bytes += line.entries.front().bytes;
-      batch.push_back(std::move(line.entries.front().item));
-      line.entries.pop_front();
+      bytes += line.entries.begin()->second.bytes;
+      batch.push_back(Remove(line, line.entries.begin()));
     } while (!line.entries.empty() && std::ssize(batch) < policy_.max_batch_size &&
-             bytes + line.entries.front().bytes <= policy_.max_batch_bytes);
-    line.bytes -= bytes;
-    size_ -= std::ssize(batch);
-    if (line.entries.empty()) lines_.erase(oldest);
+             bytes + line.entries.begin()->second.bytes <= policy_.max_batch_bytes);
+    if (line.entries.empty()) lines_.erase(next);
+    order_.Serve(turn, bytes, std::ssize(batch));
+    if (size_ == 0) order_.Settle();
     return batch;
   }
 
-  // When Take() will next give a batch if nothing is added; nothing if no item waits.
-  std::optional<Time> NextReady() const {
+  // Takes out the items that `unwanted` picks.
+  template <typename Predicate>
+  std::vector<Item> TakeIf(Predicate unwanted) {
+    std::vector<Item> taken;
+    for (auto& [key, line] : lines_) {
+      for (auto next = line.entries.begin(); next != line.entries.end();) {
+        const auto entry = next++;
+        if (unwanted(entry->second.item)) taken.push_back(Remove(line, entry));
+      }
+    }
+    std::erase_if(lines_, [](const auto& line) { return line.second.entries.empty(); });
+    return taken;
+  }
+
+  // When Take() will next give a batch if nothing is added; nothing if no such item waits.
+  std::optional<Time> NextReady(Priority lowest = Priority::kLow) {
     std::optional<Time> next;
-    for (const auto& [key, line] : lines_)
-      next = std::min(next.value_or(Time::max()), ReadyAt(line));
+    for (auto line = FirstLine(lowest); line != lines_.end(); ++line) {
+      next = std::min(next.value_or(Time::max()), ReadyAt(line->second));
+    }
     return next;
   }
 
@@ -82,12 +99,16 @@ class Batcher {
     Item item;
     int64_t bytes;
     Time arrived;
-    uint64_t order;
   };
+  using Entries = std::map<FairOrder::Turn, Entry>;
   struct Line {
-    std::deque<Entry> entries;
+    Entries entries;
+    std::multiset<Time> arrivals;
     int64_t bytes = 0;
+
+    const FairOrder::Turn& turn() const { return entries.begin()->first; }
   };
+  using Lines = std::map<std::tuple<Priority, int, std::string>, Line>;
 
   // Keeps small requests from waiting on large ones. All under 8 MiB are alike, since they take
   // less time than a launch and its transfers' set-up; above that, classes are a factor 4 wide.
@@ -95,15 +116,27 @@ class Batcher {
     return static_cast<int>(std::bit_width(static_cast<uint64_t>(bytes) >> 23) + 1) / 2;
   }
 
+  typename Lines::iterator FirstLine(Priority lowest) {
+    return lines_.lower_bound({lowest, 0, ""});
+  }
+
+  Item Remove(Line& line, typename Entries::iterator position) {
+    Entry entry = std::move(line.entries.extract(position).mapped());
+    line.arrivals.erase(line.arrivals.find(entry.arrived));
+    line.bytes -= entry.bytes;
+    --size_;
+    return std::move(entry.item);
+  }
+
   Time ReadyAt(const Line& line) const {
     const bool full =
         std::ssize(line.entries) >= policy_.max_batch_size || line.bytes >= policy_.max_batch_bytes;
-    return line.entries.front().arrived + (full ? Duration{} : policy_.delay);
+    return *line.arrivals.begin() + (full ? Duration{} : policy_.delay);
   }
 
   BatchPolicy policy_;
-  std::map<std::pair<std::string, int>, Line> lines_;
-  uint64_t arrivals_ = 0;
+  FairOrder order_;
+  Lines lines_;
   int64_t size_ = 0;
 };
 

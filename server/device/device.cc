@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "server/base/host_memory.h"
+
 namespace pixmill {
 namespace {
 
@@ -13,7 +15,8 @@ constexpr int64_t kNeededLocalBytes = 32 << 10;
 
 DeviceMemory::Caps CapsFor(const DeviceInfo& info, const Limits& limits) {
   // A CPU device's memory is the host's, which the rest of the daemon needs too.
-  const int64_t share = info.gpu ? info.memory_bytes / 10 * 8 : info.memory_bytes / 2;
+  const int64_t share =
+      info.gpu ? info.memory_bytes / 10 * 8 : std::min(info.memory_bytes, UsableMemory()) / 2;
   const int64_t total =
       limits.max_device_bytes > 0 ? std::min(limits.max_device_bytes, info.memory_bytes) : share;
   const int64_t held =
@@ -66,11 +69,13 @@ StatusOr<std::unique_ptr<Device>> Device::Open(const DeviceInfo& info, const Tun
     RETURN_IF_ERROR(Within(info.name, Check(error, "creating a queue")));
   }
 
+  device->context_ = context;
   device->memory_ = std::make_shared<DeviceMemory>(context, CapsFor(info, options.limits), count);
   for (int i = 0; i < count; ++i) device->queues_.emplace_back(queues[i], i, device->memory_);
   device->transfers_ = std::make_unique<Queue>(queues[count], -1, device->memory_);
-  device->pinned_ = std::make_shared<PinnedPool>(context, queues[count + 1],
-                                                 std::min(kMaxPinnedBytes, info.memory_bytes / 8));
+  device->pinned_ = std::make_shared<PinnedPool>(
+      context, queues[count + 1],
+      std::min({kMaxPinnedBytes, info.memory_bytes / 8, UsableMemory() / 8}));
   device->programs_ = std::make_unique<ProgramCache>(context, info, count, options.programs);
   return device;
 }
@@ -85,6 +90,38 @@ Status Device::Write(const DeviceBlock& block, int64_t offset, const HostBytes& 
       ->Run(
           {.uploads = {{block.slab(), block.offset() + offset, bytes}}, .written = {block.slab()}})
       .status();
+}
+
+StatusOr<std::shared_ptr<void>> Device::Pin(std::span<uint8_t> pages) {
+  cl_int error = CL_SUCCESS;
+  const cl::CommandQueue queue(context_, info_.handle, 0, &error);
+  RETURN_IF_ERROR(Check(error, "creating a queue"));
+  const cl::Buffer buffer(context_, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, pages.size(),
+                          pages.data(), &error);
+  RETURN_IF_ERROR(Check(error, "wrapping shared memory"));
+  // Drivers pin the pages when they are mapped. For reading only, so that unmapping copies nothing.
+  void* mapped = queue.enqueueMapBuffer(buffer, CL_TRUE, CL_MAP_READ, 0, pages.size(), nullptr,
+                                        nullptr, &error);
+  RETURN_IF_ERROR(Check(error, "pinning shared memory"));
+  return std::shared_ptr<void>(mapped, [queue, buffer, memory = memory_](void* data) {
+    if (memory->lost()) return;
+    queue.enqueueUnmapMemObject(buffer, data);
+    queue.finish();
+  });
+}
+
+Status Device::Test() {
+  constexpr cl_uint kPattern = 0x7069786d;
+  cl_int error = CL_SUCCESS;
+  const cl::CommandQueue queue(context_, info_.handle, 0, &error);
+  RETURN_IF_ERROR(Check(error, "creating a queue"));
+  const cl::Buffer buffer(context_, CL_MEM_READ_WRITE, sizeof(kPattern), nullptr, &error);
+  RETURN_IF_ERROR(Check(error, "creating a buffer"));
+  cl_uint seen = 0;
+  error = queue.enqueueFillBuffer(buffer, kPattern, 0, sizeof(kPattern));
+  if (error == CL_SUCCESS) error = queue.enqueueReadBuffer(buffer, CL_TRUE, 0, sizeof(seen), &seen);
+  RETURN_IF_ERROR(Check(error, "testing the device"));
+  return seen == kPattern ? OkStatus() : absl::UnavailableError("the device gives wrong bytes");
 }
 
 Status Device::Read(const DeviceBlock& block, int64_t offset, const HostBytes& bytes) {

@@ -38,7 +38,13 @@ class Device {
   Status Write(const DeviceBlock& block, int64_t offset, const HostBytes& bytes);
   Status Read(const DeviceBlock& block, int64_t offset, const HostBytes& bytes);
 
+  // Lets the device transfer these bytes directly, for as long as the result lives. Blocks.
+  StatusOr<std::shared_ptr<void>> Pin(std::span<uint8_t> pages);
+  // Whether the device still does simple work. Blocks.
+  Status Test();
+
  private:
+  cl::Context context_;
   DeviceInfo info_;
   DeviceTraits traits_;
   std::shared_ptr<DeviceMemory> memory_;

@@ -1,6 +1,7 @@
 // A device's memory: slabs for held tensors and a workspace per queue, under one cap.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -64,6 +65,10 @@ class DeviceMemory : public std::enable_shared_from_this<DeviceMemory> {
   StatusOr<cl::Buffer> AcquireWorkspace(int queue, int64_t bytes);
   void ReleaseWorkspace(int queue);
 
+  // Nothing in it can be trusted, or is worth waiting for.
+  void MarkLost() { lost_ = true; }
+  bool lost() const { return lost_; }
+
   const Caps& caps() const { return caps_; }
   Usage usage() const;
   std::mutex& write_order() { return write_order_; }
@@ -89,6 +94,7 @@ class DeviceMemory : public std::enable_shared_from_this<DeviceMemory> {
   std::vector<Workspace> workspaces_;
   Usage usage_;
   std::mutex write_order_;
+  std::atomic<bool> lost_ = false;
 };
 
 }  // namespace pixmill

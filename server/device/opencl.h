@@ -9,13 +9,16 @@
 
 namespace pixmill {
 
-// RESOURCE_EXHAUSTED when the driver is out of memory, INTERNAL for its other errors.
+// RESOURCE_EXHAUSTED when the driver is out of memory, INTERNAL for a kernel that does not compile,
+// and UNAVAILABLE for the rest, any of which may mean that the device is lost.
 inline Status Check(cl_int error, const char* action) {
   if (error == CL_SUCCESS) return OkStatus();
   if (error == CL_MEM_OBJECT_ALLOCATION_FAILURE || error == CL_OUT_OF_HOST_MEMORY) {
     return absl::ResourceExhaustedError(StrCat("the driver has no memory for ", action));
   }
-  return absl::InternalError(StrCat("OpenCL error ", error, " while ", action));
+  const std::string message = StrCat("OpenCL error ", error, " while ", action);
+  return error == CL_BUILD_PROGRAM_FAILURE ? absl::InternalError(message)
+                                           : absl::UnavailableError(message);
 }
 
 }  // namespace pixmill

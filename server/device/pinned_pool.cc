@@ -14,7 +14,7 @@ constexpr int64_t kChunkBytes = 32 << 20;
 
 PinnedPool::~PinnedPool() {
   for (const auto& chunk : chunks_) queue_.enqueueUnmapMemObject(chunk->buffer, chunk->data);
-  queue_.finish();
+  queue_.flush();  // Not finish(): the last user may be any thread, and the device may have hung.
 }
 
 bool PinnedPool::Grow(int64_t bytes, std::unique_lock<std::mutex>& lock) {

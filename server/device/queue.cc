@@ -1,5 +1,7 @@
 #include "server/device/queue.h"
 
+#include <algorithm>
+
 #include "kernels/lib/params.h"
 
 namespace pixmill {
@@ -16,6 +18,12 @@ class Queue::Phase {
   }
 
   const cl::Event& last() const { return last_() != nullptr ? last_ : first_; }
+
+  // A queue can finish without an error although a command in it has failed.
+  cl_int Error() const {
+    if (first_() == nullptr) return CL_SUCCESS;
+    return std::min(CL_SUCCESS, last().getInfo<CL_EVENT_COMMAND_EXECUTION_STATUS>());
+  }
 
   Duration Elapsed() const {
     if (first_() == nullptr) return {};
@@ -108,6 +116,8 @@ StatusOr<PhaseTimes> Queue::Run(const Commands& commands) {
   status.Update(Check(queue_.finish(), "running a batch"));
   if (commands.workspace_bytes > 0) memory_->ReleaseWorkspace(index_);
   RETURN_IF_ERROR(status);
+  RETURN_IF_ERROR(
+      Check(std::min({upload.Error(), kernels.Error(), download.Error()}), "running a batch"));
   return PhaseTimes{upload.Elapsed(), kernels.Elapsed(), download.Elapsed()};
 }
 

@@ -3,50 +3,63 @@
 #include <algorithm>
 #include <future>
 
+#include "server/base/host_memory.h"
 #include "server/engine/job.h"
 
 namespace pixmill {
+namespace {
+
+Limits WithHostDefaults(Limits limits) {
+  if (limits.max_queued_bytes == 0) limits.max_queued_bytes = UsableMemory() / 4;
+  if (limits.max_region_bytes == 0) limits.max_region_bytes = UsableMemory() / 4;
+  return limits;
+}
+
+}  // namespace
 
 Engine::Engine(const EngineOptions& options, Operators operators, Metrics& metrics)
-    : limits_(options.device.limits),
+    : limits_(WithHostDefaults(options.device.limits)),
       batching_(options.batching),
       operators_(std::move(operators)),
       metrics_(metrics),
+      admission_(std::make_shared<Admission>(limits_.max_queued_bytes)),
+      handles_(limits_.max_handles),
+      regions_(options.allow_shared_memory, limits_),
       host_threads_(UsableCores()) {}
 
 StatusOr<std::unique_ptr<Engine>> Engine::Start(const std::vector<DeviceInfo>& devices,
-                                                const TuningTable& tuning, EngineOptions options,
-                                                Operators operators, Metrics& metrics) {
+                                                const TuningTable& tuning,
+                                                const EngineOptions& options, Operators operators,
+                                                Metrics& metrics) {
   std::unique_ptr<Engine> engine(new Engine(options, std::move(operators), metrics));
-  options.device.programs.observer = [&metrics](const char* outcome, Duration duration) {
-    metrics.ProgramBuilt(outcome, duration);
-  };
+  Engine* const self = engine.get();
+  ASSIGN_OR_RETURN(engine->fleet_, Fleet::Open(devices, tuning, options, metrics,
+                                               [self] { self->handles_.Expire(Time::min()); }));
   Limits& limits = engine->limits_;
   limits.max_device_bytes = limits.max_held_bytes = INT64_MAX;
-  for (const DeviceInfo& info : devices) {
-    auto lane = std::make_unique<Lane>();
-    ASSIGN_OR_RETURN(lane->device, Device::Open(info, tuning, options.device));
-    // A CPU device needs the core for its kernels.
-    const Duration poll = info.gpu ? options.poll : Duration{};
-    lane->scheduler = std::make_unique<Scheduler>(*lane->device, options.batching, poll, metrics);
-    const DeviceMemory::Caps& caps = lane->device->memory().caps();
+  for (const std::shared_ptr<Station>& station : engine->fleet_->Healthy()) {
+    const DeviceMemory::Caps& caps = station->device->memory().caps();
     limits.max_tensor_bytes = std::min(limits.max_tensor_bytes, caps.buffer_bytes);
     limits.max_device_bytes = std::min(limits.max_device_bytes, caps.total_bytes);
     limits.max_held_bytes = std::min(limits.max_held_bytes, caps.held_bytes);
-    metrics.AddDevice(info.index, info.name);
-    engine->lanes_.push_back(std::move(lane));
   }
+  const Duration idle = std::chrono::seconds(limits.idle_seconds);
+  engine->expiry_ =
+      std::make_unique<Ticker>(std::min<Duration>(idle / 8, std::chrono::minutes(1)), [self, idle] {
+        self->handles_.Expire(Clock::now() - idle);
+        self->regions_.Expire(Clock::now() - idle);
+      });
   return engine;
 }
 
 Engine::~Engine() {
-  StopDelaying();
+  if (fleet_ != nullptr) StopDelaying();
   std::unique_lock lock(mutex_);
   idle_.wait(lock, [this] { return jobs_ == 0; });
 }
 
-void Engine::Run(Request request, Done done) {
-  std::make_shared<Job>(*this, std::move(request), std::move(done))->Start();
+int64_t Engine::Run(Request request, Done done) {
+  return std::make_shared<Job>(*this, std::move(request), std::move(done))->Start();
 }
 
 StatusOr<Reply> Engine::RunAndWait(Request request) {
@@ -56,34 +69,27 @@ StatusOr<Reply> Engine::RunAndWait(Request request) {
   return answered.get();
 }
 
-void Engine::StopDelaying() {
-  for (const auto& lane : lanes_) lane->scheduler->StopDelaying();
+StatusOr<Reply> Engine::WarmUp(const Request& request) {
+  StatusOr<Reply> reply = Reply{};
+  for (int i = 0; i < fleet_->size() && reply.ok(); ++i) {
+    Request copy = request;
+    copy.device = i;
+    reply = RunAndWait(std::move(copy));
+  }
+  return reply;
+}
+
+std::shared_ptr<HeldTensor> Engine::MakeConstant(Tensor tensor) {
+  return std::make_shared<HeldTensor>(std::move(tensor));
 }
 
 void Engine::ReportState() {
-  for (int i = 0; i < device_count(); ++i) {
-    const DeviceMemory::Usage usage = device(i).memory().usage();
-    metrics_.SetDeviceState(i, {.queue_depth = lanes_[i]->scheduler->waiting(),
-                                .programs = device(i).programs().size(),
-                                .workspace_bytes = usage.workspace_bytes,
-                                .slab_bytes = usage.slab_bytes,
-                                .held_bytes = usage.held_bytes,
-                                .pinned_bytes = device(i).pinned().reserved_bytes(),
-                                .limit_bytes = device(i).memory().caps().total_bytes,
-                                .busy_seconds = Seconds(lanes_[i]->scheduler->busy_time())});
-  }
-  metrics_.SetHandleCount(handles_.size());
-}
-
-int Engine::LeastLoadedDevice() const {
-  return std::ranges::min_element(lanes_, {}, [](const auto& lane) { return lane->jobs.load(); }) -
-         lanes_.begin();
-}
-
-int Engine::DeviceOf(const DeviceBlock& block) const {
-  return std::ranges::find(lanes_, block.memory(),
-                           [](const auto& lane) { return &lane->device->memory(); }) -
-         lanes_.begin();
+  fleet_->ReportState();
+  metrics_.SetEngineState({.handles = handles_.size(),
+                           .regions = regions_.size(),
+                           .region_bytes = regions_.bytes(),
+                           .queued_bytes = admission_->used(),
+                           .queued_limit_bytes = limits_.max_queued_bytes});
 }
 
 }  // namespace pixmill

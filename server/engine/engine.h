@@ -1,43 +1,20 @@
 // Runs requests on devices. It knows the contract's messages, but nothing of gRPC.
 #pragma once
 
-#include <atomic>
 #include <condition_variable>
 #include <functional>
-#include <map>
 #include <memory>
-#include <string>
 #include <vector>
 
-#include "pixmill/v1/service.pb.h"
-#include "server/base/thread_pool.h"
+#include "server/engine/admission.h"
+#include "server/engine/fair_pool.h"
+#include "server/engine/fleet.h"
 #include "server/engine/handle_table.h"
-#include "server/engine/scheduler.h"
+#include "server/engine/region_table.h"
+#include "server/engine/request.h"
 #include "server/plan/operator.h"
 
 namespace pixmill {
-
-// Tensor bytes travel beside the messages, so that they are never copied into or out of one.
-struct Request {
-  v1::RunRequest message;
-  // By input name, in place of Tensor.data.
-  std::map<std::string, HostBytes> data;
-  // The device whose pinned memory holds `data`. Held inputs overrule it.
-  int device = 0;
-};
-
-struct Reply {
-  v1::RunResponse message;
-  // One for each output; unused where the output has a handle.
-  std::vector<HostBytes> data;
-};
-
-struct EngineOptions {
-  DeviceOptions device;
-  BatchPolicy batching;
-  // How long a GPU's scheduler watches for the next batch before it sleeps.
-  Duration poll{};
-};
 
 // Thread-safe.
 class Engine {
@@ -46,43 +23,48 @@ class Engine {
 
   // `metrics` must outlive the engine.
   static StatusOr<std::unique_ptr<Engine>> Start(const std::vector<DeviceInfo>& devices,
-                                                 const TuningTable& tuning, EngineOptions options,
-                                                 Operators operators, Metrics& metrics);
+                                                 const TuningTable& tuning,
+                                                 const EngineOptions& options, Operators operators,
+                                                 Metrics& metrics);
   // Waits for the requests in flight.
   ~Engine();
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
 
   // Plans on the caller's thread and does not wait for a device, a codec or a compiler. Calls
-  // `done` exactly once, on any thread, and `done` must not block.
-  void Run(Request request, Done done);
+  // `done` exactly once, on any thread, and `done` must not block. Gives the bytes that the request
+  // counts against max-queued-bytes, as far as they are known.
+  int64_t Run(Request request, Done done);
   // Run(), and wait.
   StatusOr<Reply> RunAndWait(Request request);
+  // Runs it on each device in turn, so that its kernels are compiled and its constants in place.
+  // Gives the first error, or the last reply.
+  StatusOr<Reply> WarmUp(const Request& request);
+
+  // From dense bytes on the host. Each device gets its copy when a request there first needs it.
+  static std::shared_ptr<HeldTensor> MakeConstant(Tensor tensor);
+
+  // For bytes that a front end gathers before it has a request.
+  std::shared_ptr<Admission::Ticket> IssueTicket(const Caller& caller,
+                                                 Priority priority = Priority::kNormal) {
+    return admission_->Issue({caller.client, priority});
+  }
 
   // For shutting down: batches no longer wait to fill.
-  void StopDelaying();
+  void StopDelaying() { fleet_->StopDelaying(); }
   // Brings the gauges up to date, before a scrape.
   void ReportState();
 
-  int LeastLoadedDevice() const;
-  int device_count() const { return static_cast<int>(lanes_.size()); }
-  Device& device(int index) { return *lanes_[index]->device; }
-  int DeviceOf(const DeviceBlock& block) const;
-
+  Fleet& fleet() { return *fleet_; }
   HandleTable& handles() { return handles_; }
+  RegionTable& regions() { return regions_; }
   Metrics& metrics() { return metrics_; }
-  // As the flags gave them, lowered to what every device allows.
+  // As the flags gave them, with the defaults filled in, and lowered to what every device allows.
   const Limits& limits() const { return limits_; }
   const BatchPolicy& batching() const { return batching_; }
 
  private:
   class Job;
-
-  struct Lane {
-    std::unique_ptr<Device> device;
-    std::unique_ptr<Scheduler> scheduler;
-    std::atomic<int> jobs = 0;
-  };
 
   Engine(const EngineOptions& options, Operators operators, Metrics& metrics);
 
@@ -90,13 +72,18 @@ class Engine {
   BatchPolicy batching_;
   Operators operators_;
   Metrics& metrics_;
-  std::vector<std::unique_ptr<Lane>> lanes_;
+  std::shared_ptr<Admission> admission_;
   HandleTable handles_;
+  RegionTable regions_;
 
   std::mutex mutex_;
   std::condition_variable idle_;
   int jobs_ = 0;
-  ThreadPool host_threads_;
+
+  // What has threads comes last, so that it stops first.
+  FairPool host_threads_;
+  std::unique_ptr<Fleet> fleet_;
+  std::unique_ptr<Ticker> expiry_;
 };
 
 }  // namespace pixmill

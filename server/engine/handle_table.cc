@@ -1,39 +1,55 @@
 #include "server/engine/handle_table.h"
 
-#include <random>
-
-#include "server/plan/derived.h"
+#include "server/engine/secret_name.h"
 
 namespace pixmill {
 
-std::string HandleTable::Add(const TensorDesc& desc, std::shared_ptr<DeviceBlock> block) {
-  thread_local std::random_device random("/dev/urandom");
-  std::string handle;
-  for (int i = 0; i < 4; ++i) absl::StrAppend(&handle, absl::Hex(random(), absl::kZeroPad8));
+StatusOr<std::string> HandleTable::Add(const std::string& owner, const TensorDesc& desc,
+                                       std::shared_ptr<DeviceBlock> block) {
+  ASSIGN_OR_RETURN(std::string handle, SecretName());
+  const Tensor on_device{.desc = desc, .held = std::move(block)};
+  auto tensor = std::make_shared<HeldTensor>(on_device);
   const std::lock_guard lock(mutex_);
-  Tensor& tensor = tensors_[handle];
-  tensor.desc = desc;
-  tensor.held = std::move(block);
-  tensor.derived = std::make_shared<DerivedTensors>();
+  if (std::ssize(entries_) >= max_handles_) {
+    return absl::ResourceExhaustedError(
+        StrCat("one more handle would pass max-handles (", max_handles_, "); release some"));
+  }
+  entries_[handle] = {owner, std::move(tensor), Clock::now()};
   return handle;
 }
 
-StatusOr<Tensor> HandleTable::Find(const std::string& handle) const {
+StatusOr<std::shared_ptr<HeldTensor>> HandleTable::Find(const std::string& owner,
+                                                        const std::string& handle) {
   const std::lock_guard lock(mutex_);
-  const auto found = tensors_.find(handle);
-  if (found != tensors_.end()) return found->second;
-  return MakeError(absl::StatusCode::kNotFound, Reason::kUnknownHandle,
-                   StrCat("handle ", Quote(handle), " is unknown or has been released"));
+  const auto found = entries_.find(handle);
+  if (found == entries_.end() || found->second.owner != owner || found->second.tensor->lost()) {
+    return MakeError(absl::StatusCode::kNotFound, Reason::kUnknownHandle,
+                     StrCat("handle ", Quote(handle),
+                            " is unknown: released, unused for idle-seconds, or on a lost device"));
+  }
+  found->second.last_use = Clock::now();
+  return found->second.tensor;
 }
 
-void HandleTable::Release(const std::string& handle) {
+void HandleTable::Release(const std::string& owner, const std::string& handle) {
   const std::lock_guard lock(mutex_);
-  tensors_.erase(handle);
+  const auto found = entries_.find(handle);
+  if (found != entries_.end() && found->second.owner == owner) entries_.erase(found);
+}
+
+void HandleTable::Expire(Time time) {
+  const Time now = Clock::now();
+  const std::lock_guard lock(mutex_);
+  for (auto next = entries_.begin(); next != entries_.end();) {
+    Entry& entry = next->second;
+    if (entry.tensor.use_count() > 1) entry.last_use = now;
+    next = entry.last_use < time || entry.tensor->lost() ? entries_.erase(next) : std::next(next);
+  }
 }
 
 int64_t HandleTable::size() const {
   const std::lock_guard lock(mutex_);
-  return std::ssize(tensors_);
+  return std::ssize(entries_);
 }
 
 }  // namespace pixmill

@@ -4,13 +4,14 @@
 #include <mutex>
 #include <optional>
 
+#include "server/engine/bindings.h"
 #include "server/engine/engine.h"
 #include "server/plan/planner.h"
 
 namespace pixmill {
 
-// One request on its way: plan, decode, wait for kernels, run in a batch, encode, answer. Each
-// stage hands the job to the next, so no thread waits for it, and the stage in hand owns it.
+// One request on its way: admit, plan, decode, wait for kernels, run in a batch, encode, answer.
+// Each stage hands the job to the next, so no thread waits for it, and the stage in hand owns it.
 class Engine::Job : public std::enable_shared_from_this<Job> {
  public:
   Job(Engine& engine, Request request, Done done);
@@ -18,14 +19,17 @@ class Engine::Job : public std::enable_shared_from_this<Job> {
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
 
-  void Start() { Continue(&Job::ReadInputs); }
+  // Gives the bytes that the request is known by now to need.
+  int64_t Start();
 
  private:
   using Stage = Status (Job::*)();
 
   // A stage either fails, or sees to it that the next one runs.
-  Status ReadInputs();
-  Status FetchForeignInputs();
+  Status Admit();
+  Status StartAgain();
+  Status GatherInputs();
+  Status MakePlanner();
   Status PlanNext();
   Status AwaitPrograms();
   Status AfterDevice();
@@ -33,24 +37,40 @@ class Engine::Job : public std::enable_shared_from_this<Job> {
 
   void Continue(Stage stage);
   void ContinueOnHostThread(Stage stage);
-  StatusOr<Tensor> ReadInput(const std::string& name, const v1::Tensor& message);
+  Status ChooseStation();
+  void SetLoad(int64_t bytes);
+  Status Reserve(int64_t more_bytes);
   void RunHostStages(const std::vector<HostStage>& stages, Metrics::Stage metric, Stage next);
   Status RunHostStage(const HostStage& stage);
   void Submit(std::vector<std::shared_ptr<Program>> programs);
+  void OnOutcome(const Scheduler::Outcome& outcome);
+  Status SurviveLoss(Scheduler::Loss loss);
   void Record(const Scheduler::Outcome& outcome);
-  Reply MakeReply();
+  StatusOr<Reply> MakeReply();
+  void LeaveStation();
   void Finish(StatusOr<Reply> result);
 
-  Device& device() { return *lane_->device; }
+  Device& device() { return *station_->device; }
 
   Engine& engine_;
-  Lane* lane_;
   Request request_;
   Done done_;
+  Flow flow_;
+  std::shared_ptr<Admission::Ticket> ticket_;
+  int64_t admitted_bytes_ = 0;
+  std::atomic<int64_t> peak_bytes_ = 0;
   Graph graph_;
-  std::vector<Tensor> inputs_;
+  Bindings bindings_;
+  int losses_ = 0;
+  // It was running when a device was lost.
+  bool suspect_ = false;
+
+  // These start afresh after a loss.
+  std::shared_ptr<Station> station_;
+  int64_t load_ = 0;
   std::unique_ptr<Planner> planner_;
-  Plan plan_;
+  // Shared, since a hung driver keeps it.
+  std::shared_ptr<Plan> plan_;
   v1::RunStats stats_;
 
   // For the host stages that are running side by side.

@@ -5,6 +5,27 @@
 namespace pixmill {
 namespace {
 
+// How often, at most, everything that waits is asked whether it is still wanted.
+constexpr std::chrono::milliseconds kSweepPeriod{20};
+
+BatchPolicy FittedTo(Device& device, BatchPolicy policy) {
+  policy.max_batch_bytes = std::min<int64_t>(
+      policy.max_batch_bytes, device.memory().caps().buffer_bytes / std::ssize(device.queues()));
+  return policy;
+}
+
+// Dropping the callback at once frees the request's memory before its client can ask for more.
+void Answer(Scheduler::Work& work, const Scheduler::Outcome& outcome) {
+  work.plan.reset();
+  if (work.done) std::exchange(work.done, nullptr)(outcome);
+}
+
+Scheduler::Outcome Lost(Scheduler::Loss loss) {
+  return {.status = absl::UnavailableError("the device was lost"), .loss = loss};
+}
+
+}  // namespace
+
 // Held inputs count too: a kernel's time follows the bytes that it reads.
 int64_t WorkOf(const Plan& plan) {
   int64_t bytes = plan.workspace_bytes;
@@ -16,16 +37,13 @@ int64_t WorkOf(const Plan& plan) {
   return bytes;
 }
 
-BatchPolicy FittedTo(Device& device, BatchPolicy policy) {
-  policy.max_batch_bytes = std::min<int64_t>(
-      policy.max_batch_bytes, device.memory().caps().buffer_bytes / std::ssize(device.queues()));
-  return policy;
-}
-
-}  // namespace
-
-Scheduler::Scheduler(Device& device, const BatchPolicy& policy, Duration poll, Metrics& metrics)
-    : device_(device), metrics_(metrics), poll_(poll), batcher_(FittedTo(device, policy)) {
+Scheduler::Scheduler(Device& device, const BatchPolicy& policy, Duration poll, Metrics& metrics,
+                     std::function<void(const Status&)> on_loss)
+    : device_(device),
+      metrics_(metrics),
+      poll_(poll),
+      on_loss_(std::move(on_loss)),
+      batcher_(FittedTo(device, policy)) {
   for (Queue& queue : device.queues()) threads_.emplace_back([this, &queue] { Serve(queue); });
 }
 
@@ -42,8 +60,17 @@ void Scheduler::Submit(Work work) {
   std::string kind = BatchKind(*work.plan);
   const int64_t bytes = WorkOf(*work.plan);
   const Time now = work.submitted = Clock::now();
-  const std::lock_guard lock(mutex_);
-  batcher_.Add(std::move(kind), bytes, std::move(work), now);
+  const Flow flow = work.flow;
+  std::unique_lock lock(mutex_);
+  if (device_.memory().lost()) {
+    lock.unlock();
+    return Answer(work, Lost(Loss::kBeforeRunning));
+  }
+  if (work.alone) {
+    waiting_alone_.push_back(std::move(work));
+  } else {
+    batcher_.Add(std::move(kind), bytes, std::move(work), now, flow);
+  }
   WakeOne();
 }
 
@@ -60,9 +87,14 @@ void Scheduler::StopDelaying() {
   while (!idle_.empty()) WakeOne();
 }
 
+bool Scheduler::in_driver() const {
+  const std::lock_guard lock(mutex_);
+  return !flights_.empty();
+}
+
 int64_t Scheduler::waiting() const {
   const std::lock_guard lock(mutex_);
-  return batcher_.size();
+  return batcher_.size() + std::ssize(waiting_alone_);
 }
 
 Duration Scheduler::busy_time() const {
@@ -70,12 +102,44 @@ Duration Scheduler::busy_time() const {
   return busy_time_ + (running_ > 0 ? Clock::now() - busy_since_ : Duration{});
 }
 
-void Scheduler::CountRunning(int change) {
-  const std::lock_guard lock(mutex_);
+void Scheduler::CountRunning(bool low, bool alone, int change) {
   const Time now = Clock::now();
   if (running_ > 0) busy_time_ += now - busy_since_;
   busy_since_ = now;
   running_ += change;
+  if (low) running_low_ += change;
+  if (alone) running_alone_ = change > 0;
+}
+
+// LOW work never takes the last queue, so that other work need not wait for a large batch to end.
+Priority Scheduler::LowestAllowed() const {
+  const bool may_run_low = running_low_ == 0 || running_low_ + 1 < std::ssize(device_.queues());
+  return may_run_low ? Priority::kLow : Priority::kNormal;
+}
+
+Scheduler::Task Scheduler::NextTask(Time now) {
+  Task task{.test_device = std::exchange(suspected_, false)};
+  const auto unwanted = [now](const Work& work) { return !work.patience->Check(now).ok(); };
+  if (now >= next_sweep_) {
+    next_sweep_ = now + kSweepPeriod;
+    task.unwanted = batcher_.TakeIf(unwanted);
+  }
+  if (!task.empty() || running_alone_) return task;
+
+  if (waiting_alone_.empty()) {
+    task.batch = batcher_.Take(now, LowestAllowed());
+  } else if (running_ == 0) {
+    task.batch.push_back(std::move(waiting_alone_.front()));
+    waiting_alone_.pop_front();
+  }
+  for (Work& work : task.batch) {
+    if (unwanted(work)) task.unwanted.push_back(std::exchange(work, {}));
+  }
+  std::erase_if(task.batch, [](const Work& work) { return work.plan == nullptr; });
+  if (!task.batch.empty()) {
+    CountRunning(task.batch[0].flow.priority == Priority::kLow, task.batch[0].alone, +1);
+  }
+  return task;
 }
 
 // Waking a sleeping core and refilling its caches takes longer than a small batch does.
@@ -86,23 +150,27 @@ void Scheduler::Poll(const Waiter& waiter, Time until, std::unique_lock<std::mut
   lock.lock();
 }
 
-// Empty only when it is time to stop.
-std::vector<Scheduler::Work> Scheduler::AwaitBatch(Waiter& waiter) {
-  bool may_poll = poll_ > Duration{};
+Scheduler::Task Scheduler::AwaitTask(Waiter& waiter, bool may_poll) {
   std::unique_lock lock(mutex_);
   while (true) {
-    std::vector<Work> batch = batcher_.Take(Clock::now());
-    if (!batch.empty() && batcher_.size() > 0) WakeOne();
-    if (!batch.empty() || (stopping_ && batcher_.size() == 0)) return batch;
+    Task task = NextTask(Clock::now());
+    const bool more = batcher_.size() > 0 || !waiting_alone_.empty();
+    if (!task.empty() || (stopping_ && !more)) {
+      if (more || stopping_) WakeOne();
+      return task;
+    }
     waiter.woken = false;
     idle_.push_back(&waiter);
-    const std::optional<Time> next = batcher_.NextReady();
+    // What is held back by a running batch is left to that batch's thread.
+    const bool held_back = running_alone_ || !waiting_alone_.empty();
+    const Time next =
+        held_back ? Time::max() : batcher_.NextReady(LowestAllowed()).value_or(Time::max());
     if (std::exchange(may_poll, false)) {
-      Poll(waiter, std::min(Clock::now() + poll_, next.value_or(Time::max())), lock);
+      Poll(waiter, std::min(Clock::now() + poll_, next), lock);
     }
     const auto woken = [&] { return waiter.woken.load(); };
-    if (next) {
-      waiter.wake.wait_until(lock, *next, woken);
+    if (next != Time::max()) {
+      waiter.wake.wait_until(lock, next, woken);
     } else {
       waiter.wake.wait(lock, woken);
     }
@@ -113,35 +181,117 @@ std::vector<Scheduler::Work> Scheduler::AwaitBatch(Waiter& waiter) {
 void Scheduler::Serve(Queue& queue) {
   Waiter waiter;
   while (true) {
-    std::vector<Work> batch = AwaitBatch(waiter);
-    if (batch.empty()) return;
-    Run(batch, queue);
+    Task task = AwaitTask(waiter, poll_ > Duration{});
+    if (task.empty()) return;
+    for (Work& work : task.unwanted) Answer(work, {work.patience->Check(Clock::now())});
+    if (task.test_device) TestDevice({});
+    if (task.batch.empty()) continue;
+    Run(task.batch, task.batch.size(), queue);
+    const std::lock_guard lock(mutex_);
+    CountRunning(task.batch[0].flow.priority == Priority::kLow, task.batch[0].alone, -1);
   }
 }
 
-void Scheduler::Run(std::span<Work> batch, Queue& queue) {
-  std::vector<Plan*> plans;
-  for (const Work& work : batch) plans.push_back(work.plan);
-  const Time start = Clock::now();
-  CountRunning(+1);
-  const StatusOr<BatchReport> report = RunBatch(plans, batch.front().programs, device_, queue);
-  CountRunning(-1);
+void Scheduler::Run(std::span<Work> held, size_t size, Queue& queue, bool may_repeat) {
+  const std::span<Work> batch = held.first(size);
+  const auto answer_all = [&](const Outcome& outcome) {
+    for (Work& work : batch) Answer(work, outcome);
+  };
+  if (device_.memory().lost()) return answer_all(Lost(Loss::kBeforeRunning));
 
-  if (!report.ok()) {
-    if (batch.size() == 1) return batch.front().done(report.status());
-    // Halving finds a size that fits, or the one request at fault.
-    Run(batch.first(batch.size() / 2), queue);
-    Run(batch.subspan(batch.size() / 2), queue);
+  std::vector<Plan*> plans;
+  for (const Work& work : batch) plans.push_back(work.plan.get());
+  const Time start = Clock::now();
+  BatchReport report;
+  const Status status = Fly(held, [&]() -> Status {
+    ASSIGN_OR_RETURN(report, RunBatch(plans, batch.front().programs, device_, queue));
+    return OkStatus();
+  });
+  if (status.ok()) {
+    metrics_.BatchRan(static_cast<int>(size), report.launches);
+    metrics_.BytesMoved(Metrics::Flow::kUploaded, report.uploaded_bytes);
+    metrics_.BytesMoved(Metrics::Flow::kDownloaded, report.downloaded_bytes);
+    for (Work& work : batch) {
+      Answer(work, {.batch = report,
+                    .batch_size = static_cast<int>(size),
+                    .waited = start - work.submitted});
+    }
     return;
   }
-  const int size = static_cast<int>(batch.size());
-  metrics_.BatchRan(size, report->launches);
-  metrics_.BytesMoved(Metrics::Flow::kUploaded, report->uploaded_bytes);
-  metrics_.BytesMoved(Metrics::Flow::kDownloaded, report->downloaded_bytes);
-  for (Work& work : batch) {
-    // Dropping the callback at once frees the request's memory before its client can ask for more.
-    std::exchange(work.done, nullptr)(Outcome{*report, size, start - work.submitted});
+
+  if (absl::IsUnavailable(status)) TestDevice(held);
+  if (device_.memory().lost()) return answer_all(Lost(Loss::kWhileRunning));
+  if (size > 1) {  // Halving finds a size that fits, or the one request at fault.
+    Run(held, size / 2, queue);
+    Run(held.subspan(size / 2), size - size / 2, queue);
+  } else if (!absl::IsUnavailable(status)) {
+    answer_all({status});
+  } else if (may_repeat) {
+    Run(held, 1, queue, false);
+  } else {
+    answer_all({absl::InternalError(
+        StrCat("the request failed twice on a device that works: ", status.message()))});
   }
+}
+
+Status Scheduler::Fly(std::span<Work> works, const std::function<Status()>& call) {
+  std::unique_lock lock(mutex_);
+  const auto flight = flights_.insert(flights_.end(), {Clock::now(), works});
+  lock.unlock();
+  const Status status = call();
+  lock.lock();
+  const bool abandoned = flight->abandoned;
+  flights_.erase(flight);
+  return abandoned ? Lost(Loss::kHung).status : status;
+}
+
+Status Scheduler::Watch(const std::function<Status()>& call) {
+  if (device_.memory().lost()) return Lost(Loss::kBeforeRunning).status;
+  Status status = Fly({}, call);
+  Suspect(status);
+  return status;
+}
+
+void Scheduler::Suspect(const Status& error) {
+  if (!absl::IsUnavailable(error)) return;
+  const std::lock_guard lock(mutex_);
+  suspected_ = true;
+  WakeOne();
+}
+
+void Scheduler::TestDevice(std::span<Work> works) {
+  if (device_.memory().lost()) return;
+  const Status status = Fly(works, [&] { return device_.Test(); });
+  if (absl::IsUnavailable(status)) Lose(status);
+}
+
+void Scheduler::Lose(const Status& cause) {
+  std::unique_lock lock(mutex_);
+  if (device_.memory().lost()) return;
+  device_.memory().MarkLost();
+  std::vector<Work> waiting = batcher_.TakeIf([](const Work&) { return true; });
+  std::ranges::move(waiting_alone_, std::back_inserter(waiting));
+  waiting_alone_.clear();
+  lock.unlock();
+  on_loss_(cause);
+  for (Work& work : waiting) Answer(work, Lost(Loss::kBeforeRunning));
+}
+
+void Scheduler::AbandonOlderThan(Time time) {
+  std::vector<Work> hung;
+  {
+    const std::lock_guard lock(mutex_);
+    if (flights_.empty() || flights_.front().started >= time) return;
+  }
+  Lose(absl::UnavailableError("it has not answered within hang-seconds"));
+  {
+    const std::lock_guard lock(mutex_);
+    for (Flight& flight : flights_) {
+      if (flight.started >= time || std::exchange(flight.abandoned, true)) continue;
+      for (Work& work : flight.works) hung.push_back({.done = std::exchange(work.done, nullptr)});
+    }
+  }
+  for (Work& work : hung) Answer(work, Lost(Loss::kHung));
 }
 
 }  // namespace pixmill

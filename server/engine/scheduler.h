@@ -2,13 +2,16 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <deque>
 #include <functional>
+#include <list>
 #include <mutex>
 #include <thread>
 #include <vector>
 
 #include "server/batch/batcher.h"
 #include "server/engine/batch_runner.h"
+#include "server/engine/request.h"
 #include "server/metrics/metrics.h"
 
 namespace pixmill {
@@ -16,22 +19,39 @@ namespace pixmill {
 // Feeds one device: a thread per queue takes the next batch whenever its queue is free.
 class Scheduler {
  public:
+  // What became of the device.
+  enum class Loss {
+    kNone,
+    kBeforeRunning,
+    kWhileRunning,
+    // While running, and the driver has not returned: it may still use the plan's bytes.
+    kHung,
+  };
   struct Outcome {
+    Status status;
+    Loss loss = Loss::kNone;
     BatchReport batch;
     int batch_size = 0;
     Duration waited{};
   };
   struct Work {
-    // As RunBatch() needs it, and alive until `done`.
-    Plan* plan = nullptr;
+    // As RunBatch() needs it.
+    std::shared_ptr<Plan> plan;
     std::vector<std::shared_ptr<Program>> programs;
-    // Called on a queue's thread, so it must not block.
-    std::function<void(StatusOr<Outcome>)> done;
+    Flow flow;
+    // Alive until `done`.
+    const Patience* patience = nullptr;
+    // With nothing else on the device, so that a fault can only be its own.
+    bool alone = false;
+    // Called once, on any thread, and must not block.
+    std::function<void(const Outcome&)> done;
     Time submitted;
   };
 
-  // For `poll` after a batch, one thread watches for the next before it sleeps.
-  Scheduler(Device& device, const BatchPolicy& policy, Duration poll, Metrics& metrics);
+  // For `poll` after a batch, one thread watches for the next before it sleeps. `on_loss` is called
+  // once, when the device turns out to be lost, and must not block.
+  Scheduler(Device& device, const BatchPolicy& policy, Duration poll, Metrics& metrics,
+            std::function<void(const Status&)> on_loss);
   // Runs what is waiting first.
   ~Scheduler();
   Scheduler(const Scheduler&) = delete;
@@ -40,6 +60,15 @@ class Scheduler {
   void Submit(Work work);
   void StopDelaying();
 
+  // Makes a blocking call to the driver outside any batch, with the same watch for hangs.
+  Status Watch(const std::function<Status()>& call);
+  // Has the device tested soon, if this error from it could mean that it is lost.
+  void Suspect(const Status& error);
+  // Gives the device up if it has not returned from something begun before `time`.
+  void AbandonOlderThan(Time time);
+
+  // Whether some thread is inside the driver.
+  bool in_driver() const;
   int64_t waiting() const;
   Duration busy_time() const;
 
@@ -48,27 +77,59 @@ class Scheduler {
     std::condition_variable wake;
     std::atomic<bool> woken = false;
   };
+  // A stay in the driver. Until it ends, the works' `done` are guarded by the mutex.
+  struct Flight {
+    Time started;
+    std::span<Work> works;
+    bool abandoned = false;
+  };
+  // What a queue's thread does next. With nothing to do, it is time to stop.
+  struct Task {
+    std::vector<Work> batch;
+    std::vector<Work> unwanted;
+    bool test_device = false;
+
+    bool empty() const { return batch.empty() && unwanted.empty() && !test_device; }
+  };
 
   void Serve(Queue& queue);
-  std::vector<Work> AwaitBatch(Waiter& waiter);
+  Task AwaitTask(Waiter& waiter, bool may_poll);
+  Task NextTask(Time now);
+  Priority LowestAllowed() const;
   void Poll(const Waiter& waiter, Time until, std::unique_lock<std::mutex>& lock);
   void WakeOne();
-  void Run(std::span<Work> batch, Queue& queue);
-  void CountRunning(int change);
+  void CountRunning(bool low, bool alone, int change);
+
+  // Runs the first `size` of the works that this thread holds; a hang would hold up all of them.
+  void Run(std::span<Work> held, size_t size, Queue& queue, bool may_repeat = true);
+  Status Fly(std::span<Work> works, const std::function<Status()>& call);
+  void TestDevice(std::span<Work> works);
+  void Lose(const Status& cause);
 
   Device& device_;
   Metrics& metrics_;
   const Duration poll_;
+  const std::function<void(const Status&)> on_loss_;
+
   mutable std::mutex mutex_;
   // The threads that wait. The last to arrive is woken first: its caches and its queue are warm.
   std::vector<Waiter*> idle_;
   std::atomic<const Waiter*> poller_ = nullptr;
   Batcher<Work> batcher_;
+  std::deque<Work> waiting_alone_;
+  std::list<Flight> flights_;
+  Time next_sweep_;
+  bool suspected_ = false;
   bool stopping_ = false;
   int running_ = 0;
+  int running_low_ = 0;
+  bool running_alone_ = false;
   Time busy_since_;
   Duration busy_time_{};
   std::vector<std::thread> threads_;
 };
+
+// The bytes that a plan's time on the device follows.
+int64_t WorkOf(const Plan& plan);
 
 }  // namespace pixmill

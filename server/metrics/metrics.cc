@@ -48,6 +48,20 @@ struct Metrics::Series {
   Counter& build_seconds =
       Counters("pixmill_program_build_seconds_total", "Time spent building kernels.").Add({});
   Gauge& handles = Gauges("pixmill_handles", "Tensors held by handle.").Add({});
+  Gauge& regions = Gauges("pixmill_regions", "Shared memory regions registered.").Add({});
+  Gauge& region_bytes = Gauges("pixmill_region_bytes", "Shared memory registered.").Add({});
+  Gauge& queued = Gauges("pixmill_queued_bytes", "Host memory of accepted requests.").Add({});
+  Gauge& queued_limit =
+      Gauges("pixmill_queued_limit_bytes", "The cap on accepted requests' memory.").Add({});
+  Gauge& connections = Gauges("pixmill_connections", "Open gRPC connections.").Add({});
+  Family<Gauge>& pipelines = Gauges("pixmill_pipelines", "Pipelines served, and broken files.");
+  Family<Counter>& decoded = Counters("pixmill_images_decoded_total", "Image files, by decoder.");
+  Counter& decoded_on_host = decoded.Add({{"decoder", "host"}});
+  Counter& decoded_on_device = decoded.Add({{"decoder", "device"}});
+  Family<Gauge>& healthy = Gauges("pixmill_device_healthy", "0 while the device is being rebuilt.");
+  Family<Counter>& losses =
+      Counters("pixmill_device_losses_total", "Times that the device was lost or hung.");
+  Family<Gauge>& held_limit = Gauges("pixmill_held_limit_bytes", "The cap on held tensors.");
   Family<Gauge>& device_info = Gauges("pixmill_device_info", "The devices in use.");
   Family<Gauge>& queue_depth = Gauges("pixmill_queue_depth", "Requests waiting for a queue.");
   Family<Gauge>& programs = Gauges("pixmill_programs", "Compiled kernels in memory.");
@@ -76,7 +90,7 @@ Metrics::Metrics() : series_(std::make_unique<Series>()) {
   auto& stages = series_->Histograms("pixmill_stage_duration_seconds",
                                      "Time that a request, or its batch, spent in each stage.");
   for (const char* stage :
-       {"decode", "compile", "queue", "upload", "kernels", "download", "encode"}) {
+       {"decode", "compile", "queue", "upload", "kernels", "download", "encode", "host_queue"}) {
     series_->stages.push_back(&stages.Add({{"stage", stage}}, LatencyBuckets()));
   }
   auto& flows = series_->Counters("pixmill_bytes_total",
@@ -87,6 +101,7 @@ Metrics::Metrics() : series_(std::make_unique<Series>()) {
   for (const char* outcome : {"compiled", "loaded", "failed"}) {
     series_->builds.Add({{"outcome", outcome}});
   }
+  SetPipelines(0, 0);
 }
 
 Metrics::~Metrics() = default;
@@ -94,6 +109,7 @@ Metrics::~Metrics() = default;
 void Metrics::AddDevice(int index, const std::string& name) {
   series_->devices.push_back(StrCat(index));
   series_->device_info.Add({{"device", StrCat(index)}, {"name", name}}).Set(1);
+  series_->losses.Add({{"device", StrCat(index)}});
 }
 
 void Metrics::RequestEnded(absl::StatusCode code, Duration duration) {
@@ -119,6 +135,15 @@ void Metrics::ProgramBuilt(const std::string& outcome, Duration duration) {
   series_->build_seconds.Increment(Seconds(duration));
 }
 
+void Metrics::ImagesDecoded(int on_host, int on_device) {
+  if (on_host > 0) series_->decoded_on_host.Increment(on_host);
+  if (on_device > 0) series_->decoded_on_device.Increment(on_device);
+}
+
+void Metrics::DeviceLost(int device) {
+  series_->losses.Add({{"device", series_->devices[device]}}).Increment();
+}
+
 void Metrics::SetDeviceState(int device, const DeviceState& state) {
   const std::lock_guard lock(series_->device_state);
   const prometheus::Labels::value_type label = {"device", series_->devices[device]};
@@ -126,14 +151,30 @@ void Metrics::SetDeviceState(int device, const DeviceState& state) {
   series_->programs.Add({label}).Set(state.programs);
   series_->memory.Add({label, {"use", "workspace"}}).Set(state.workspace_bytes);
   series_->memory.Add({label, {"use", "slabs"}}).Set(state.slab_bytes);
-  series_->memory_limit.Add({label}).Set(state.limit_bytes);
   series_->held.Add({label}).Set(state.held_bytes);
   series_->pinned.Add({label}).Set(state.pinned_bytes);
+  series_->healthy.Add({label}).Set(state.healthy ? 1 : 0);
+  if (!state.healthy) return;
+  series_->memory_limit.Add({label}).Set(state.limit_bytes);
+  series_->held_limit.Add({label}).Set(state.held_limit_bytes);
   Counter& busy = series_->busy.Add({label});
   busy.Increment(state.busy_seconds - busy.Value());
 }
 
-void Metrics::SetHandleCount(int64_t handles) { series_->handles.Set(handles); }
+void Metrics::SetEngineState(const EngineState& state) {
+  series_->handles.Set(state.handles);
+  series_->regions.Set(state.regions);
+  series_->region_bytes.Set(state.region_bytes);
+  series_->queued.Set(state.queued_bytes);
+  series_->queued_limit.Set(state.queued_limit_bytes);
+}
+
+void Metrics::SetConnections(int64_t connections) { series_->connections.Set(connections); }
+
+void Metrics::SetPipelines(int serving, int broken) {
+  series_->pipelines.Add({{"state", "serving"}}).Set(serving);
+  series_->pipelines.Add({{"state", "broken"}}).Set(broken);
+}
 
 std::string Metrics::Page() const {
   return prometheus::TextSerializer().Serialize(series_->registry.Collect());

@@ -12,10 +12,11 @@ namespace pixmill {
 // Thread-safe. Devices are numbered from 0 in the order of AddDevice().
 class Metrics {
  public:
-  enum class Stage { kDecode, kCompile, kQueue, kUpload, kKernels, kDownload, kEncode };
+  enum class Stage { kDecode, kCompile, kQueue, kUpload, kKernels, kDownload, kEncode, kHostQueue };
   enum class Flow { kReceived, kSent, kUploaded, kDownloaded };
 
   struct DeviceState {
+    bool healthy = false;
     int64_t queue_depth = 0;
     int64_t programs = 0;
     int64_t workspace_bytes = 0;
@@ -23,7 +24,15 @@ class Metrics {
     int64_t held_bytes = 0;
     int64_t pinned_bytes = 0;
     int64_t limit_bytes = 0;
+    int64_t held_limit_bytes = 0;
     double busy_seconds = 0;
+  };
+  struct EngineState {
+    int64_t handles = 0;
+    int64_t regions = 0;
+    int64_t region_bytes = 0;
+    int64_t queued_bytes = 0;
+    int64_t queued_limit_bytes = 0;
   };
 
   Metrics();
@@ -39,8 +48,12 @@ class Metrics {
   void BytesMoved(Flow flow, int64_t bytes);
   void BatchRan(int size, int launches);
   void ProgramBuilt(const std::string& outcome, Duration duration);
+  void ImagesDecoded(int on_host, int on_device);
+  void DeviceLost(int device);
   void SetDeviceState(int device, const DeviceState& state);
-  void SetHandleCount(int64_t handles);
+  void SetEngineState(const EngineState& state);
+  void SetConnections(int64_t connections);
+  void SetPipelines(int serving, int broken);
 
   // In Prometheus's text format.
   std::string Page() const;

@@ -1,16 +1,24 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
-add_library(pixmill_rpc ${sources})
-target_compile_definitions(pixmill_rpc PRIVATE PIXMILL_VERSION="${PROJECT_VERSION}")
-target_link_libraries(pixmill_rpc PUBLIC pixmill_engine pixmill_stubs gRPC::grpc++_reflection)
+find_package(OpenSSL REQUIRED)
 
 # gRPC's health service has no descriptors of its own, and reflection needs them for grpcurl.
 find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto PATHS /usr/share/grpc-proto REQUIRED)
-set(health ${CMAKE_CURRENT_BINARY_DIR}/grpc/health/v1/health.pb.cc)
+set(out ${CMAKE_CURRENT_BINARY_DIR})
+set(health ${out}/grpc/health/v1/health.pb.cc)
+set(reflection ${out}/grpc/reflection/v1alpha/reflection.pb.cc
+               ${out}/grpc/reflection/v1alpha/reflection.grpc.pb.cc)
 add_custom_command(
-  OUTPUT ${health}
-  COMMAND protobuf::protoc -I${GRPC_PROTO_DIR} --cpp_out=${CMAKE_CURRENT_BINARY_DIR}
-          grpc/health/v1/health.proto)
+  OUTPUT ${health} ${reflection}
+  COMMAND protobuf::protoc -I${GRPC_PROTO_DIR} --cpp_out=${out} grpc/health/v1/health.proto
+  COMMAND protobuf::protoc -I${GRPC_PROTO_DIR} --cpp_out=${out} --grpc_out=${out}
+          --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>
+          grpc/reflection/v1alpha/reflection.proto)
 # Nothing refers to it, so a static library's copy would be left out.
 add_library(pixmill_health_descriptors OBJECT ${health})
-target_include_directories(pixmill_health_descriptors SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(pixmill_health_descriptors SYSTEM PRIVATE ${out})
 target_link_libraries(pixmill_health_descriptors PUBLIC protobuf::libprotobuf)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_library(pixmill_rpc ${sources} ${reflection})
+target_include_directories(pixmill_rpc SYSTEM PRIVATE ${out})
+target_compile_definitions(pixmill_rpc PRIVATE PIXMILL_VERSION="${PROJECT_VERSION}")
+target_link_libraries(pixmill_rpc PUBLIC pixmill_engine pixmill_stubs PRIVATE OpenSSL::Crypto)

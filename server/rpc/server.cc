@@ -1,46 +1,160 @@
 #include "server/rpc/server.h"
 
-#include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
+#include <grpcpp/server_posix.h>
+#include <spdlog/spdlog.h>
 
-#include "absl/strings/str_join.h"
+#include "server/rpc/listener.h"
+#include "server/rpc/reflection.h"
 #include "server/rpc/service.h"
+#include "server/rpc/tls.h"
+#include "server/rpc/tokens.h"
 
 namespace pixmill {
+namespace {
 
-RpcServer::RpcServer() = default;
-RpcServer::~RpcServer() = default;
+constexpr std::chrono::seconds kSecretsPeriod{5};
+// For the calls that hold one each, such as Upload. Run and RunStream hold none.
+constexpr int kMostThreads = 256;
 
-StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const std::vector<std::string>& addresses,
-                                                      Engine& engine) {
-  grpc::EnableDefaultHealthCheckService(true);
-  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  auto server = std::make_unique<RpcServer>();
-  server->service_ = std::make_unique<Service>(engine);
-
-  grpc::ServerBuilder builder;
-  for (const std::string& address : addresses) {
-    builder.AddListeningPort(address, grpc::InsecureServerCredentials());
-  }
-  // Otherwise a second daemon would take half of the first one's connections, and say nothing.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  builder.SetMaxReceiveMessageSize(static_cast<int>(engine.limits().max_request_bytes));
+void SetLimits(const Limits& limits, const RpcOptions& options, grpc::ServerBuilder& builder) {
+  builder.SetMaxReceiveMessageSize(static_cast<int>(limits.max_request_bytes));
   builder.SetMaxSendMessageSize(-1);
-  builder.RegisterService(server->service_.get());
-  server->server_ = builder.BuildAndStart();
-  if (server->server_ == nullptr) {
-    return absl::UnavailableError(StrCat("--listen: cannot listen on ",
-                                         Quote(absl::StrJoin(addresses, ", ")),
-                                         "; give a HOST:PORT or unix:PATH that is free"));
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, static_cast<int>(limits.max_streams));
+  // gRPC holds a whole message before the daemon sees it. Past this much it cancels calls.
+  grpc::ResourceQuota quota;
+  quota.Resize(
+      std::max({limits.max_queued_bytes / 2, 2 * limits.max_request_bytes, int64_t{64} << 20}));
+  quota.SetMaxThreads(kMostThreads);
+  builder.SetResourceQuota(quota);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, options.allow_compression);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, options.allow_compression);
+  if (options.max_connection_seconds > 0) {
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
+                               options.max_connection_seconds * 1000);
   }
-  server->server_->GetHealthCheckService()->SetServingStatus(v1::Pixmill::service_full_name(),
-                                                             true);
-  return server;
 }
 
+// Reports each change once, and each problem once.
+template <typename Secret>
+void Reload(const char* name, Secret* secret, Status& last) {
+  if (secret == nullptr) return;
+  const StatusOr<bool> changed = secret->Load();
+  if (changed.value_or(false)) spdlog::info("reloaded the {}", name);
+  if (std::exchange(last, changed.status()) != changed.status() && !changed.ok()) {
+    spdlog::error("keeping the former {}: {}", name, std::string(changed.status().message()));
+  }
+}
+
+}  // namespace
+
+// In the order that they start; they end in the reverse.
+struct RpcServer::Parts {
+  std::unique_ptr<Tokens> tokens;
+  std::shared_ptr<ReloadableTls> tls;
+  std::unique_ptr<Gateway> gateway;
+  std::vector<std::shared_ptr<grpc::Service>> services;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> tcp;
+  std::unique_ptr<grpc::Server> server;
+  std::unique_ptr<Listener> listener;
+  Status tokens_status;
+  Status tls_status;
+  std::unique_ptr<Ticker> reloader;
+
+  Status LoadSecrets(const RpcOptions& options);
+  Status Build(const RpcOptions& options, Engine& engine);
+};
+
+Status RpcServer::Parts::LoadSecrets(const RpcOptions& options) {
+  if (!options.token_file.empty()) {
+    tokens = std::make_unique<Tokens>(options.token_file);
+    RETURN_IF_ERROR(tokens->Load().status());
+    if (tokens->empty()) return absl::InvalidArgumentError("--token-file has no token");
+  }
+  if (options.tls_cert.empty() && options.tls_key.empty() && options.tls_client_ca.empty()) {
+    return OkStatus();
+  }
+  if (options.tls_cert.empty() || options.tls_key.empty()) {
+    return absl::InvalidArgumentError("TLS needs both --tls-cert and --tls-key");
+  }
+  tls = std::make_shared<ReloadableTls>(options.tls_cert, options.tls_key, options.tls_client_ca);
+  return tls->Load().status();
+}
+
+Status RpcServer::Parts::Build(const RpcOptions& options, Engine& engine) {
+  gateway = std::make_unique<Gateway>(engine, tokens.get(), options.pipelines);
+  std::vector<std::string> names = {"grpc.health.v1.Health", v1::Pixmill::service_full_name()};
+  services.push_back(std::make_shared<Service>(*gateway));
+  for (const auto& [name, make] : options.services) {
+    names.push_back(name);
+    services.push_back(make(*gateway));
+  }
+  services.push_back(MakeReflectionService(*gateway, names));
+
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::ServerBuilder builder;
+  tcp = builder.experimental().AddExternalConnectionAcceptor(
+      grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+      tls != nullptr ? tls : grpc::InsecureServerCredentials());
+  SetLimits(engine.limits(), options, builder);
+  for (const auto& service : services) builder.RegisterService(service.get());
+  server = builder.BuildAndStart();
+  if (server == nullptr) return absl::UnavailableError("the gRPC server did not start");
+  for (const std::string& name : std::span(names).subspan(1)) {
+    server->GetHealthCheckService()->SetServingStatus(name, true);
+  }
+  return OkStatus();
+}
+
+RpcServer::RpcServer() : parts_(std::make_unique<Parts>()) {}
+RpcServer::~RpcServer() = default;
+
+StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const RpcOptions& options, Engine& engine) {
+  auto rpc = std::make_unique<RpcServer>();
+  Parts& parts = *rpc->parts_;
+  RETURN_IF_ERROR(parts.LoadSecrets(options));
+  ASSIGN_OR_RETURN(parts.listener,
+                   Listener::Bind(options.addresses, engine.limits().max_connections));
+  RETURN_IF_ERROR(parts.Build(options, engine));
+  parts.listener->Start([&parts](int socket, bool is_unix) {
+    if (is_unix) return grpc::AddInsecureChannelFromFd(parts.server.get(), socket);
+    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
+    connection.fd = socket;
+    parts.tcp->HandleNewConnection(&connection);
+  });
+  if (parts.tokens != nullptr || parts.tls != nullptr) {
+    parts.reloader = std::make_unique<Ticker>(kSecretsPeriod, [&parts] {
+      Reload("tokens", parts.tokens.get(), parts.tokens_status);
+      Reload("certificates", parts.tls.get(), parts.tls_status);
+    });
+  }
+
+  if (parts.listener->beyond_loopback()) {
+    if (parts.tokens == nullptr && options.tls_client_ca.empty()) {
+      spdlog::warn(
+          "listening beyond loopback with no authentication; set --token-file or --tls-client-ca");
+    } else if (parts.tls == nullptr) {
+      spdlog::warn("tokens cross the network unencrypted; set --tls-cert and --tls-key");
+    }
+  }
+  return rpc;
+}
+
+void RpcServer::SetServing(bool serving) {
+  parts_->server->GetHealthCheckService()->SetServingStatus(serving);
+}
+
+void RpcServer::ReloadSecrets() {
+  if (parts_->reloader != nullptr) parts_->reloader->Poke();
+}
+
+int64_t RpcServer::CountConnections() { return parts_->listener->CountConnections(); }
+
 void RpcServer::Shutdown(Duration grace) {
-  server_->GetHealthCheckService()->Shutdown();
-  server_->Shutdown(std::chrono::system_clock::now() + grace);
+  parts_->server->GetHealthCheckService()->Shutdown();
+  parts_->listener->Stop();
+  parts_->gateway->EndStreams();
+  parts_->server->Shutdown(std::chrono::system_clock::now() + grace);
 }
 
 }  // namespace pixmill

@@ -1,35 +1,63 @@
 #pragma once
 
+#include <filesystem>
+#include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "server/engine/engine.h"
+#include "server/engine/pipeline_catalog.h"
 
 namespace grpc {
-class Server;
 class Service;
-}  // namespace grpc
+}
 
 namespace pixmill {
 
-// The gRPC server: pixmill's service, health and reflection.
+class Gateway;
+
+struct RpcOptions {
+  // Each is HOST:PORT or unix:PATH.
+  std::vector<std::string> addresses;
+  // Each is off while empty. TLS is for TCP alone: a Unix socket has its file's permissions.
+  std::filesystem::path token_file;
+  std::filesystem::path tls_cert;
+  std::filesystem::path tls_key;
+  std::filesystem::path tls_client_ca;
+  // gRPC inflates a message in full before it compares the size with the limit.
+  bool allow_compression = false;
+  // Clients are asked to connect again after this long. 0 means never.
+  int max_connection_seconds = 0;
+  // May be null.
+  const PipelineCatalog* pipelines = nullptr;
+  // Further protocols, by their services' full names.
+  std::map<std::string, std::function<std::shared_ptr<grpc::Service>(Gateway&)>> services;
+};
+
+// The gRPC server: pixmill's service, health and reflection. Thread-safe.
 class RpcServer {
  public:
-  // Each address is HOST:PORT or unix:PATH. `engine` must outlive the server.
-  static StatusOr<std::unique_ptr<RpcServer>> Start(const std::vector<std::string>& addresses,
-                                                    Engine& engine);
+  // `engine` must outlive the server.
+  static StatusOr<std::unique_ptr<RpcServer>> Start(const RpcOptions& options, Engine& engine);
   RpcServer();
   ~RpcServer();
   RpcServer(const RpcServer&) = delete;
   RpcServer& operator=(const RpcServer&) = delete;
 
+  // What gRPC's health service says. Calls are taken either way.
+  void SetServing(bool serving);
+  // Reads the tokens and certificates again now, as it does every few seconds.
+  void ReloadSecrets();
+  int64_t CountConnections();
+
   // Refuses new calls, and blocks until those in flight end; after `grace` it cancels them.
   void Shutdown(Duration grace);
 
  private:
-  std::unique_ptr<grpc::Service> service_;
-  std::unique_ptr<grpc::Server> server_;
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace pixmill

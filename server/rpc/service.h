@@ -1,21 +1,21 @@
 #pragma once
 
 #include "pixmill/v1/service.grpc.pb.h"
-#include "server/engine/engine.h"
+#include "server/rpc/gateway.h"
 
 namespace pixmill {
 
-// pixmill.v1.Pixmill. Run holds no thread while it waits; the other calls have one each.
-class Service final : public v1::Pixmill::WithRawCallbackMethod_Run<v1::Pixmill::Service> {
+// pixmill.v1.Pixmill. Run and RunStream hold no thread while they wait; other calls have one each.
+class Service final : public v1::Pixmill::WithRawCallbackMethod_Run<
+                          v1::Pixmill::WithRawCallbackMethod_RunStream<v1::Pixmill::Service>> {
  public:
-  explicit Service(Engine& engine) : engine_(engine) {}
+  explicit Service(Gateway& gateway) : gateway_(gateway), engine_(gateway.engine()) {}
 
   grpc::ServerUnaryReactor* Run(grpc::CallbackServerContext* context,
                                 const grpc::ByteBuffer* request,
                                 grpc::ByteBuffer* response) override;
-  grpc::Status RunStream(
-      grpc::ServerContext* context,
-      grpc::ServerReaderWriter<v1::RunResponse, v1::RunRequest>* stream) override;
+  grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>* RunStream(
+      grpc::CallbackServerContext* context) override;
   grpc::Status Upload(grpc::ServerContext* context, grpc::ServerReader<v1::UploadRequest>* reader,
                       v1::UploadResponse* response) override;
   grpc::Status Download(grpc::ServerContext* context, const v1::DownloadRequest* request,
@@ -32,6 +32,16 @@ class Service final : public v1::Pixmill::WithRawCallbackMethod_Run<v1::Pixmill:
                         v1::DescribeResponse* response) override;
 
  private:
+  using Done = std::function<void(const std::string& id, StatusOr<grpc::ByteBuffer>)>;
+
+  // Empties `message`. Gives the bytes that the request holds.
+  int64_t Start(grpc::ByteBuffer& message, const StatusOr<Caller>& caller, const Patience& patience,
+                const Done& done);
+  // Does the work of a call that has a thread, if its caller is let in.
+  grpc::Status Serve(grpc::ServerContext& context,
+                     const std::function<Status(const Caller&)>& work);
+
+  Gateway& gateway_;
   Engine& engine_;
 };
 

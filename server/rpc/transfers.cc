@@ -18,19 +18,24 @@ HostBytes Borrow(std::string& text) {
 }
 
 // Held tensors are dense, and putting a strided one in order is a job for the kernels.
-StatusOr<std::string> ReceiveStrided(Engine& engine, v1::UploadRequest& message,
+StatusOr<std::string> ReceiveStrided(Engine& engine, const Caller& caller,
+                                     v1::UploadRequest& message,
                                      grpc::ServerReader<v1::UploadRequest>& reader) {
-  Request request;
+  Request request{.caller = caller};
+  std::shared_ptr<Admission::Ticket> ticket = engine.IssueTicket(caller);
   v1::Tensor& input = (*request.message.mutable_inputs())["tensor"] = message.tensor();
   input.clear_data();
   std::vector<uint8_t> data;
   do {
+    // Twice, since the vector grows by doubling.
+    RETURN_IF_ERROR(ticket->Resize(2 * (std::ssize(data) + std::ssize(message.tensor().data()))));
     data.insert(data.end(), message.tensor().data().begin(), message.tensor().data().end());
     if (std::ssize(data) > engine.limits().max_request_bytes) {
       return OverLimit("a tensor with strides is limited to max-request-bytes (",
                        engine.limits().max_request_bytes, "); upload it dense");
     }
   } while (reader.Read(&message));
+  ticket.reset();
   request.data["tensor"] = HostBytes::Adopt(std::move(data));
   *request.message.add_steps()->mutable_reshape()->mutable_shape() = input.shape();
   request.message.add_outputs()->set_keep(true);
@@ -40,7 +45,8 @@ StatusOr<std::string> ReceiveStrided(Engine& engine, v1::UploadRequest& message,
 
 }  // namespace
 
-StatusOr<std::string> ReceiveTensor(Engine& engine, grpc::ServerReader<v1::UploadRequest>& reader) {
+StatusOr<std::string> ReceiveTensor(Engine& engine, const Caller& caller,
+                                    grpc::ServerReader<v1::UploadRequest>& reader) {
   v1::UploadRequest message;
   if (!reader.Read(&message)) return BadRequest("the upload has no message");
   if (message.tensor().has_handle() || message.tensor().has_shared()) {
@@ -48,10 +54,13 @@ StatusOr<std::string> ReceiveTensor(Engine& engine, grpc::ServerReader<v1::Uploa
   }
   const StatusOr<TensorDesc> desc = ParseDesc(message.tensor(), engine.limits());
   RETURN_IF_ERROR(Within("tensor", desc.status()));
-  if (!message.tensor().strides().empty()) return ReceiveStrided(engine, message, reader);
+  if (!message.tensor().strides().empty()) return ReceiveStrided(engine, caller, message, reader);
 
-  Device& device = engine.device(engine.LeastLoadedDevice());
-  ASSIGN_OR_RETURN(auto block, device.memory().Allocate(PaddedSize(desc->bytes())));
+  // What is held counts as load, or an idle daemon would put everything on its first device.
+  ASSIGN_OR_RETURN(const auto station, engine.fleet().LeastLoaded([](const Station& candidate) {
+    return candidate.device->memory().usage().held_bytes;
+  }));
+  ASSIGN_OR_RETURN(auto block, station->Allocate(PaddedSize(desc->bytes())));
   int64_t received = 0;
   do {
     const HostBytes piece = Borrow(*message.mutable_tensor()->mutable_data());
@@ -59,7 +68,7 @@ StatusOr<std::string> ReceiveTensor(Engine& engine, grpc::ServerReader<v1::Uploa
       return BadRequest("tensor: data has more than the ", desc->bytes(), " bytes of ",
                         ToString(*desc));
     }
-    RETURN_IF_ERROR(device.Write(*block, received, piece));
+    RETURN_IF_ERROR(station->Write(*block, received, piece));
     received += piece.size();
     engine.metrics().BytesMoved(Metrics::Flow::kReceived, piece.size());
     engine.metrics().BytesMoved(Metrics::Flow::kUploaded, piece.size());
@@ -68,20 +77,22 @@ StatusOr<std::string> ReceiveTensor(Engine& engine, grpc::ServerReader<v1::Uploa
     return BadRequest("tensor: data has ", received, " bytes, but ", ToString(*desc), " needs ",
                       desc->bytes());
   }
-  return engine.handles().Add(*desc, std::move(block));
+  return engine.handles().Add(caller.owner, *desc, std::move(block));
 }
 
-Status SendTensor(Engine& engine, const std::string& handle,
+Status SendTensor(Engine& engine, const Caller& caller, const std::string& handle,
                   grpc::ServerWriter<v1::DownloadResponse>& writer) {
-  ASSIGN_OR_RETURN(const Tensor tensor, engine.handles().Find(handle));
-  Device& device = engine.device(engine.DeviceOf(*tensor.held));
+  ASSIGN_OR_RETURN(const auto held, engine.handles().Find(caller.owner, handle));
+  const Tensor tensor = held->Anywhere().value_or(Tensor{});
+  const auto station = tensor.held != nullptr ? engine.fleet().StationOf(*tensor.held) : nullptr;
+  if (station == nullptr) return absl::UnavailableError("the device was lost");
   const int64_t bytes = tensor.desc.bytes();
   for (int64_t sent = 0; sent == 0 || sent < bytes; sent += kDownloadPiece) {
     v1::DownloadResponse message;
     if (sent == 0) Describe(tensor.desc, *message.mutable_tensor());
     std::string& piece = *message.mutable_tensor()->mutable_data();
     piece.resize(std::min(kDownloadPiece, bytes - sent));
-    RETURN_IF_ERROR(device.Read(*tensor.held, sent, Borrow(piece)));
+    RETURN_IF_ERROR(station->Read(*tensor.held, sent, Borrow(piece)));
     engine.metrics().BytesMoved(Metrics::Flow::kDownloaded, std::ssize(piece));
     engine.metrics().BytesMoved(Metrics::Flow::kSent, std::ssize(piece));
     if (!writer.Write(message)) return absl::CancelledError("the client went away");

@@ -9,9 +9,10 @@
 namespace pixmill {
 
 // Gives the new handle.
-StatusOr<std::string> ReceiveTensor(Engine& engine, grpc::ServerReader<v1::UploadRequest>& reader);
+StatusOr<std::string> ReceiveTensor(Engine& engine, const Caller& caller,
+                                    grpc::ServerReader<v1::UploadRequest>& reader);
 
-Status SendTensor(Engine& engine, const std::string& handle,
+Status SendTensor(Engine& engine, const Caller& caller, const std::string& handle,
                   grpc::ServerWriter<v1::DownloadResponse>& writer);
 
 }  // namespace pixmill

@@ -32,11 +32,17 @@ void AppendHeader(int field, uint64_t length, std::string& out) {
 
 Status Malformed() { return BadRequest("the message is not a valid RunRequest"); }
 
-// Walks a RunRequest, takes the inputs' `data` out, and leaves every other field to protobuf.
+// Where in the message an input's `data` is.
+struct Extent {
+  int offset = 0;
+  int size = 0;
+};
+using Extents = std::map<std::string, Extent>;
+
+// Walks a RunRequest, finds the inputs' `data`, and leaves every other field to protobuf.
 class RequestReader {
  public:
-  RequestReader(CodedInputStream& in, const HostAllocator& allocate)
-      : in_(in), allocate_(allocate) {}
+  RequestReader(CodedInputStream& in, Extents& extents) : in_(in), extents_(extents) {}
 
   StatusOr<Request> Read(int length);
 
@@ -50,7 +56,7 @@ class RequestReader {
   Status ReadInput(Request& request);
 
   CodedInputStream& in_;
-  const HostAllocator& allocate_;
+  Extents& extents_;
   int64_t description_bytes_ = 0;
 };
 
@@ -114,14 +120,14 @@ Status RequestReader::CopyField(uint32_t tag, std::string& out) {
 Status RequestReader::ReadInput(Request& request) {
   std::string key_fields;
   std::string tensor_fields;
-  HostBytes data;
+  Extent data;
   const auto on_tensor_field = [&](uint32_t tag) -> Status {
     if (tag != BytesTag(v1::Tensor::kDataFieldNumber)) return CopyField(tag, tensor_fields);
-    ASSIGN_OR_RETURN(const int size, ReadLength());
-    ASSIGN_OR_RETURN(data, allocate_(size));
+    ASSIGN_OR_RETURN(data.size, ReadLength());
+    data.offset = in_.CurrentPosition();
     // An empty stand-in keeps the rule that the last member of a oneof wins.
     AppendHeader(v1::Tensor::kDataFieldNumber, 0, tensor_fields);
-    return in_.ReadRaw(data.data(), size) ? OkStatus() : Malformed();
+    return in_.Skip(data.size) ? OkStatus() : Malformed();
   };
   ASSIGN_OR_RETURN(const int length, ReadLength());
   RETURN_IF_ERROR(ReadFields(length, [&](uint32_t tag) -> Status {
@@ -136,7 +142,7 @@ Status RequestReader::ReadInput(Request& request) {
       !(*request.message.mutable_inputs())[key.handle()].ParseFromString(tensor_fields)) {
     return Malformed();
   }
-  request.data[key.handle()] = std::move(data);
+  extents_[key.handle()] = data;
   return OkStatus();
 }
 
@@ -151,6 +157,25 @@ StatusOr<Request> RequestReader::Read(int length) {
   return request;
 }
 
+Status CopyInputs(grpc::ByteBuffer& buffer, const Extents& extents, const HostAllocator& allocate,
+                  InputData& data) {
+  std::map<int, const Extents::value_type*> in_order;
+  for (const auto& extent : extents) {
+    if (extent.second.size > 0) in_order[extent.second.offset] = &extent;
+  }
+  grpc::ProtoBufferReader stream(&buffer);
+  CodedInputStream in(&stream);
+  for (const auto& [offset, extent] : in_order) {
+    const int size = extent->second.size;
+    ASSIGN_OR_RETURN(const HostBytes bytes, allocate(size));
+    if (!in.Skip(offset - in.CurrentPosition()) || !in.ReadRaw(bytes.data(), size)) {
+      return Malformed();
+    }
+    data[extent->first] = bytes;
+  }
+  return OkStatus();
+}
+
 grpc::Slice Share(HostBytes bytes) {
   auto* owner = new HostBytes(std::move(bytes));
   return {owner->data(), static_cast<size_t>(owner->size()),
@@ -159,11 +184,19 @@ grpc::Slice Share(HostBytes bytes) {
 
 }  // namespace
 
-StatusOr<Request> ParseRequest(grpc::ByteBuffer& buffer, const HostAllocator& allocate) {
+StatusOr<Request> ParseRequest(grpc::ByteBuffer& buffer) {
   grpc::ProtoBufferReader stream(&buffer);
   if (!stream.status().ok()) return Malformed();
   CodedInputStream in(&stream);
-  return RequestReader(in, allocate).Read(static_cast<int>(buffer.Length()));
+  Extents extents;
+  ASSIGN_OR_RETURN(Request request,
+                   RequestReader(in, extents).Read(static_cast<int>(buffer.Length())));
+  for (const auto& [name, extent] : extents) request.unread_bytes += extent.size;
+  request.read_data = [&buffer, extents = std::move(extents)](const HostAllocator& allocate,
+                                                              InputData& data) {
+    return CopyInputs(buffer, extents, allocate, data);
+  };
+  return request;
 }
 
 grpc::ByteBuffer SerializeReply(Reply reply) {
@@ -175,7 +208,9 @@ grpc::ByteBuffer SerializeReply(Reply reply) {
   for (int i = 0; i < outputs.size(); ++i) {
     HostBytes& data = reply.data[i];
     std::string head = outputs[i].SerializeAsString();
-    if (!outputs[i].has_handle()) AppendHeader(v1::Tensor::kDataFieldNumber, data.size(), head);
+    if (outputs[i].content_case() == v1::Tensor::CONTENT_NOT_SET) {
+      AppendHeader(v1::Tensor::kDataFieldNumber, data.size(), head);
+    }
     AppendHeader(v1::RunResponse::kOutputsFieldNumber, head.size() + data.size(), pending);
     pending += head;
     if (data.size() <= kLargestCopied) {

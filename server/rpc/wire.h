@@ -3,7 +3,7 @@
 
 #include <grpcpp/support/byte_buffer.h>
 
-#include "server/engine/engine.h"
+#include "server/engine/request.h"
 
 namespace pixmill {
 
@@ -11,8 +11,8 @@ namespace pixmill {
 // capped.
 inline constexpr int64_t kMaxDescriptionBytes = 1 << 20;
 
-// Copies each input's bytes once, into memory from `allocate`.
-StatusOr<Request> ParseRequest(grpc::ByteBuffer& buffer, const HostAllocator& allocate);
+// Leaves the inputs' bytes for Request::read_data to copy, which `buffer` must outlive.
+StatusOr<Request> ParseRequest(grpc::ByteBuffer& buffer);
 
 // The buffer shares the outputs' bytes.
 grpc::ByteBuffer SerializeReply(Reply reply);

@@ -257,17 +257,18 @@ class HeldWeightsTest : public OpTest {
   std::string Hold(const Array& array) {
     auto block = device().memory().Allocate(PaddedSize(array.desc.bytes())).value();
     EXPECT_TRUE(device().Write(*block, 0, BytesOf(array)).ok());
-    return handles_.Add(array.desc, std::move(block));
+    return handles_.Add("", array.desc, std::move(block)).value();
   }
 
-  void Release(const std::string& handle) { handles_.Release(handle); }
+  void Release(const std::string& handle) { handles_.Release("", handle); }
 
   // Checks the result, and gives the first kernel's name.
   std::string Run(const char* algorithm, const std::string& handle, const Array& weights) {
     const std::string fields = StrCat("algorithm: ", algorithm);
     const Array x = Random({kF32, {1, weights.desc.shape[1], 5, 7}});
     const v1::RunRequest request = RequestOf(fields);
-    Planner planner = PlannerOf(request, {{x.desc, {}, BytesOf(x)}, handles_.Find(handle).value()});
+    Planner planner = PlannerOf(
+        request, {{x.desc, {}, BytesOf(x)}, *handles_.Find("", handle).value()->Anywhere()});
     Plan plan = planner.Next(traits()).value();
     std::promise<ProgramCache::Result> built;
     device().programs().Get(KernelsOf(plan), [&](ProgramCache::Result programs) {
@@ -286,7 +287,7 @@ class HeldWeightsTest : public OpTest {
   }
 
  private:
-  HandleTable handles_;
+  HandleTable handles_{100};
 };
 
 TEST_F(HeldWeightsTest, AreTransformedOnceAndFreedWithTheHandle) {

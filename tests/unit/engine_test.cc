@@ -68,6 +68,8 @@ class EngineTest : public testing::Test {
     return engine_->RunAndWait(std::move(request)).value().message.outputs(0).handle();
   }
 
+  Device& device(int index) { return *engine_->fleet().station(index)->device; }
+
   Metrics metrics_;
   std::unique_ptr<Engine> engine_;
 };
@@ -89,18 +91,18 @@ TEST_F(EngineTest, ARequestInFlightKeepsItsReleasedTensors) {
   auto other = Send(MakeRequest(kSum));
   const std::string handle = Keep();
   auto waiting = Send(MakeRequest(kSum + Held("x", handle) + Held("y", handle)));
-  engine_->handles().Release(handle);
-  EXPECT_GT(engine_->device(0).memory().usage().held_bytes, 0);
+  engine_->handles().Release("", handle);
+  EXPECT_GT(device(0).memory().usage().held_bytes, 0);
   engine_->StopDelaying();
   EXPECT_THAT(ValuesOf(waiting.get()), ElementsAre(0, 4, 8, 12));
-  EXPECT_EQ(engine_->device(0).memory().usage().held_bytes, 0);
+  EXPECT_EQ(device(0).memory().usage().held_bytes, 0);
 }
 
 TEST_F(EngineTest, HandlesOnDifferentDevicesMeetInOneRequest) {
   Start({}, 2);
   const std::string first = Keep(0);
   const std::string second = Keep(1);
-  EXPECT_EQ(engine_->DeviceOf(*engine_->handles().Find(second)->held), 1);
+  EXPECT_TRUE(engine_->handles().Find("", second).value()->On(device(1).memory()));
   EXPECT_THAT(
       ValuesOf(engine_->RunAndWait(MakeRequest(kSum + Held("x", first) + Held("y", second)))),
       ElementsAre(0, 4, 8, 12));
@@ -159,7 +161,7 @@ TEST_F(EngineTest, AWarmEngineNeitherCompilesNorGrows) {
   Start({.device = {.queues = 1}});
   const auto state_after_a_request = [&](int length) {
     EXPECT_TRUE(engine_->RunAndWait(MakeRequest(kSum, length)).ok());
-    Device& device = engine_->device(0);
+    Device& device = this->device(0);
     return std::tuple(device.programs().size(), device.memory().usage().workspace_bytes,
                       device.pinned().reserved_bytes());
   };

@@ -27,7 +27,8 @@ StatusOr<v1::RunRequest> Parse(const std::string& wire) {
   std::vector<grpc::Slice> slices;
   for (size_t at = 0; at <= wire.size(); at += 7) slices.emplace_back(wire.substr(at, 7));
   grpc::ByteBuffer buffer(slices.data(), slices.size());
-  ASSIGN_OR_RETURN(Request request, ParseRequest(buffer, HostBytes::OnHeap));
+  ASSIGN_OR_RETURN(Request request, ParseRequest(buffer));
+  RETURN_IF_ERROR(request.read_data(HostBytes::OnHeap, request.data));
   for (auto& input : *request.message.mutable_inputs()) {
     const HostBytes& data = request.data[input.first];
     if (input.second.has_data()) input.second.set_data(data.data(), data.size());

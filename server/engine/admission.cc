@@ -1,0 +1,65 @@
+#include "server/engine/admission.h"
+
+#include <algorithm>
+#include <array>
+
+namespace pixmill {
+namespace {
+
+// By priority: the part of the limit that it may fill, and of that, the part that a client may
+// fill which has other requests waiting and more bytes than there are free.
+constexpr std::array<double, kPriorities> kFillable = {0.6, 0.9, 1};
+constexpr double kFillableByOne = 0.75;
+
+}  // namespace
+
+Admission::Ticket::~Ticket() { Settle(0); }
+
+void Admission::Ticket::Set(int64_t bytes) {
+  admission_->used_ += bytes - bytes_;
+  if ((admission_->used_by_client_[flow_.client] += bytes - bytes_) == 0) {
+    admission_->used_by_client_.erase(flow_.client);
+  }
+  bytes_ = bytes;
+}
+
+Status Admission::Ticket::Resize(int64_t bytes) {
+  Admission& all = *admission_;
+  if (bytes > all.limit_) {
+    return OverLimit("the request needs ", bytes, " bytes of host memory, over max-queued-bytes (",
+                     all.limit_, ")");
+  }
+  const std::lock_guard lock(all.mutex_);
+  const int64_t others = all.used_ - bytes_;
+  if (bytes > bytes_ && others > 0) {
+    const auto found = all.used_by_client_.find(flow_.client);
+    const int64_t own = found == all.used_by_client_.end() ? 0 : found->second - bytes_;
+    const double room =
+        kFillable[static_cast<size_t>(flow_.priority)] * static_cast<double>(all.limit_);
+    const auto total = static_cast<double>(others + bytes);
+    const bool greedy = static_cast<double>(own) > room - total && total > kFillableByOne * room;
+    if (total > room || greedy) {
+      const int wait_ms = static_cast<int>(std::clamp(Seconds(all.turnover_) * 500, 10.0, 5000.0));
+      Set(0);  // Or a burst of refused requests would keep out those that fit.
+      return TryLater(wait_ms, StrCat("the daemon is full just now (max-queued-bytes is ",
+                                      all.limit_, "); try again in ", wait_ms, " ms"));
+    }
+  }
+  Set(bytes);
+  return OkStatus();
+}
+
+void Admission::Ticket::Settle(int64_t bytes) {
+  const std::lock_guard lock(admission_->mutex_);
+  if (bytes == 0 && bytes_ > 0) {
+    admission_->turnover_ += (Clock::now() - issued_ - admission_->turnover_) / 16;
+  }
+  Set(bytes);
+}
+
+int64_t Admission::used() const {
+  const std::lock_guard lock(mutex_);
+  return used_;
+}
+
+}  // namespace pixmill

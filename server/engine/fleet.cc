@@ -1,0 +1,261 @@
+#include "server/engine/fleet.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+namespace pixmill {
+namespace {
+
+using std::chrono::seconds;
+
+constexpr int kRebuildAttempts = 3;
+
+// For calls into a driver that may never return.
+template <typename Call>
+auto RunDetached(Call call) {
+  std::packaged_task<decltype(call())()> task(std::move(call));
+  auto result = task.get_future();
+  std::thread(std::move(task)).detach();
+  return result;
+}
+
+template <typename T>
+bool IsReady(const std::future<T>& future) {
+  return future.wait_for(seconds(0)) == std::future_status::ready;
+}
+
+}  // namespace
+
+Status Station::Write(const DeviceBlock& block, int64_t offset, const HostBytes& bytes) const {
+  return scheduler->Watch([&] { return device->Write(block, offset, bytes); });
+}
+
+Status Station::Read(const DeviceBlock& block, int64_t offset, const HostBytes& bytes) const {
+  return scheduler->Watch([&] { return device->Read(block, offset, bytes); });
+}
+
+StatusOr<std::shared_ptr<DeviceBlock>> Station::Allocate(int64_t bytes) const {
+  auto block = device->memory().Allocate(bytes);
+  scheduler->Suspect(block.status());
+  return block;
+}
+
+Fleet::Fleet(TuningTable tuning, EngineOptions options, Metrics& metrics,
+             std::function<void()> on_loss)
+    : tuning_(std::move(tuning)),
+      options_(std::move(options)),
+      metrics_(metrics),
+      on_loss_(std::move(on_loss)) {}
+
+StatusOr<std::unique_ptr<Fleet>> Fleet::Open(const std::vector<DeviceInfo>& devices,
+                                             const TuningTable& tuning, EngineOptions options,
+                                             Metrics& metrics, std::function<void()> on_loss) {
+  options.device.programs.observer = [&metrics](const char* outcome, Duration duration) {
+    metrics.ProgramBuilt(outcome, duration);
+  };
+  std::unique_ptr<Fleet> fleet(new Fleet(tuning, options, metrics, std::move(on_loss)));
+  for (const DeviceInfo& info : devices) {
+    ASSIGN_OR_RETURN(std::unique_ptr<Device> device, Device::Open(info, tuning, options.device));
+    fleet->lanes_.push_back({.info = info, .queues = static_cast<int>(device->queues().size())});
+    metrics.AddDevice(info.index, info.name);
+    fleet->Install(fleet->size() - 1, std::move(device));
+  }
+  fleet->supervisor_ = std::make_unique<Ticker>(std::min<Duration>(seconds(1), options.hang / 4),
+                                                [self = fleet.get()] { self->Supervise(); });
+  return fleet;
+}
+
+Fleet::~Fleet() {
+  std::unique_lock lock(mutex_);
+  std::unique_ptr<Ticker> supervisor = std::move(supervisor_);
+  lock.unlock();
+  supervisor.reset();
+  for (Lane& lane : lanes_) {
+    if (lane.station != nullptr) retired_.push_back(std::move(lane.station));
+  }
+  for (std::shared_ptr<Station>& station : retired_) {
+    if (!station->device->memory().lost()) continue;
+    demolitions_.push_back(RunDetached([last = std::move(station)]() mutable { last.reset(); }));
+  }
+  retired_.clear();
+  const Time deadline = Clock::now() + seconds(2);
+  for (const auto& demolition : demolitions_) demolition.wait_until(deadline);
+}
+
+void Fleet::Install(int index, std::unique_ptr<Device> device) {
+  auto station = std::make_shared<Station>();
+  station->index = index;
+  station->device = std::move(device);
+  // A CPU device needs the core for its kernels.
+  const Duration poll = info(index).gpu ? options_.poll : Duration{};
+  station->scheduler = std::make_unique<Scheduler>(
+      *station->device, options_.batching, poll, metrics_, [this, index](const Status& cause) {
+        spdlog::error("device {} is lost, and will be rebuilt: {}", info(index).index,
+                      std::string(cause.message()));
+        metrics_.DeviceLost(index);
+        const std::lock_guard lock(mutex_);
+        if (supervisor_ != nullptr) supervisor_->Poke();
+      });
+  const std::lock_guard lock(mutex_);
+  if (!delaying_) station->scheduler->StopDelaying();
+  lanes_[index].station = std::move(station);
+}
+
+std::shared_ptr<Station> Fleet::station(int index) const {
+  const std::lock_guard lock(mutex_);
+  const std::shared_ptr<Station>& station = lanes_[index].station;
+  return station == nullptr || station->device->memory().lost() ? nullptr : station;
+}
+
+std::vector<std::shared_ptr<Station>> Fleet::Healthy() const {
+  std::vector<std::shared_ptr<Station>> healthy;
+  for (int i = 0; i < size(); ++i) {
+    if (std::shared_ptr<Station> found = station(i)) healthy.push_back(std::move(found));
+  }
+  return healthy;
+}
+
+std::shared_ptr<Station> Fleet::StationOf(const DeviceBlock& block) const {
+  for (const std::shared_ptr<Station>& station : Healthy()) {
+    if (&station->device->memory() == block.memory()) return station;
+  }
+  return nullptr;
+}
+
+StatusOr<std::shared_ptr<Station>> Fleet::LeastLoaded(
+    const std::function<int64_t(const Station&)>& cost) const {
+  const std::vector<std::shared_ptr<Station>> healthy = Healthy();
+  if (healthy.empty()) return absl::UnavailableError("no device works just now");
+  return *std::ranges::min_element(healthy, {}, [&](const std::shared_ptr<Station>& station) {
+    return station->load + (cost ? cost(*station) : 0);
+  });
+}
+
+void Fleet::WhenHealthy(std::function<void()> resume) {
+  const std::lock_guard lock(mutex_);
+  parked_.push_back(std::move(resume));
+  supervisor_->Poke();
+}
+
+void Fleet::Observe(Observer observer) {
+  const std::lock_guard lock(observer_mutex_);
+  observer_ = std::move(observer);
+  if (observer_.health) observer_.health(announced_healthy_);
+  if (observer_.failure && !failure_.ok()) observer_.failure(failure_);
+}
+
+void Fleet::Supervise() {
+  const Time now = Clock::now();
+  Status failure;
+  for (int i = 0; i < size(); ++i) {
+    Lane& lane = lanes_[i];
+    if (lane.station != nullptr) {
+      lane.station->scheduler->AbandonOlderThan(now - options_.hang);
+      if (lane.station->device->memory().lost()) Retire(lane);
+    }
+    if (lane.station == nullptr && failure_.ok()) failure.Update(Rebuild(i, now));
+  }
+  for (std::shared_ptr<Station>& station : retired_) {
+    station->scheduler->AbandonOlderThan(now - options_.hang);
+    if (station.use_count() > 1 || station->scheduler->in_driver()) continue;
+    demolitions_.push_back(RunDetached([last = std::move(station)]() mutable { last.reset(); }));
+  }
+  std::erase(retired_, nullptr);
+  std::erase_if(demolitions_, IsReady<void>);
+  Announce(failure);
+}
+
+void Fleet::Retire(Lane& lane) {
+  {
+    const std::lock_guard lock(mutex_);
+    lane.earlier_busy_time += lane.station->scheduler->busy_time();
+    retired_.push_back(std::move(lane.station));
+  }
+  lane.failed_rebuilds = 0;
+  on_loss_();
+}
+
+Status Fleet::Rebuild(int index, Time now) {
+  Lane& lane = lanes_[index];
+  const std::string name = StrCat("device ", lane.info.index);
+  if (!lane.rebuilt.valid()) {
+    if (now < lane.rebuild_started + seconds(lane.failed_rebuilds)) return OkStatus();
+    lane.rebuild_started = now;
+    lane.rebuilt = RunDetached([info = lane.info, tuning = tuning_,
+                                options = options_.device]() -> StatusOr<std::unique_ptr<Device>> {
+      ASSIGN_OR_RETURN(std::unique_ptr<Device> device, Device::Open(info, tuning, options));
+      RETURN_IF_ERROR(device->Test());
+      return device;
+    });
+    Announce(OkStatus());
+  }
+  // Most rebuilds end within this, and requests are waiting.
+  if (lane.rebuilt.wait_for(std::chrono::milliseconds(250)) != std::future_status::ready) {
+    if (now - lane.rebuild_started < options_.hang) return OkStatus();
+    return absl::UnavailableError(StrCat("rebuilding ", name, " has hung"));
+  }
+  StatusOr<std::unique_ptr<Device>> device = lane.rebuilt.get();
+  if (device.ok()) {
+    Install(index, *std::move(device));
+    spdlog::info("{} works again", name);
+    return OkStatus();
+  }
+  Status failure = Within(StrCat(name, " cannot be rebuilt"), device.status());
+  if (++lane.failed_rebuilds == kRebuildAttempts) return failure;
+  spdlog::warn("{}; trying again", std::string(failure.message()));
+  return OkStatus();
+}
+
+void Fleet::Announce(const Status& failure) {
+  const bool healthy = !Healthy().empty();
+  {
+    const std::lock_guard lock(observer_mutex_);
+    if (std::exchange(announced_healthy_, healthy) != healthy && observer_.health) {
+      observer_.health(healthy);
+    }
+    failure_.Update(failure);
+    if (!failure.ok() && observer_.failure) observer_.failure(failure);
+  }
+  if (!healthy && failure_.ok()) return;
+  std::unique_lock lock(mutex_);
+  const std::vector<std::function<void()>> parked = std::exchange(parked_, {});
+  lock.unlock();
+  for (const auto& resume : parked) resume();
+}
+
+void Fleet::StopDelaying() {
+  const std::lock_guard lock(mutex_);
+  delaying_ = false;
+  for (const Lane& lane : lanes_) {
+    if (lane.station != nullptr) lane.station->scheduler->StopDelaying();
+  }
+}
+
+void Fleet::ReportState() {
+  for (int i = 0; i < size(); ++i) {
+    const std::shared_ptr<Station> current = station(i);
+    if (current == nullptr) {
+      metrics_.SetDeviceState(i, {});
+      continue;
+    }
+    std::unique_lock lock(mutex_);
+    const Duration earlier = lanes_[i].earlier_busy_time;
+    lock.unlock();
+    Device& device = *current->device;
+    const DeviceMemory::Usage usage = device.memory().usage();
+    metrics_.SetDeviceState(i,
+                            {.healthy = true,
+                             .queue_depth = current->scheduler->waiting(),
+                             .programs = device.programs().size(),
+                             .workspace_bytes = usage.workspace_bytes,
+                             .slab_bytes = usage.slab_bytes,
+                             .held_bytes = usage.held_bytes,
+                             .pinned_bytes = device.pinned().reserved_bytes(),
+                             .limit_bytes = device.memory().caps().total_bytes,
+                             .held_limit_bytes = device.memory().caps().held_bytes,
+                             .busy_seconds = Seconds(earlier + current->scheduler->busy_time())});
+  }
+}
+
+}  // namespace pixmill

@@ -1,0 +1,121 @@
+// The devices in use. One that is lost or hangs gets a new context.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <future>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "server/base/ticker.h"
+#include "server/engine/scheduler.h"
+
+namespace pixmill {
+
+struct EngineOptions {
+  DeviceOptions device;
+  BatchPolicy batching;
+  // How long a GPU's scheduler watches for the next batch before it sleeps.
+  Duration poll{};
+  // A device that takes longer over one batch, or over making a context, counts as hung.
+  Duration hang = std::chrono::minutes(2);
+  bool allow_shared_memory = false;
+};
+
+// One context on one device, with what feeds it.
+struct Station {
+  int index = 0;
+  std::unique_ptr<Device> device;
+  std::unique_ptr<Scheduler> scheduler;
+  // The bytes of work that its requests have left.
+  std::atomic<int64_t> load = 0;
+
+  // Device's calls of the same names, under the scheduler's watch.
+  Status Write(const DeviceBlock& block, int64_t offset, const HostBytes& bytes) const;
+  Status Read(const DeviceBlock& block, int64_t offset, const HostBytes& bytes) const;
+  StatusOr<std::shared_ptr<DeviceBlock>> Allocate(int64_t bytes) const;
+};
+
+// Thread-safe.
+class Fleet {
+ public:
+  struct Observer {
+    // Whether any device works; called when that changes.
+    std::function<void(bool)> health;
+    // A device cannot be rebuilt, so the daemon should end.
+    std::function<void(const Status&)> failure;
+  };
+
+  // `on_loss` is called after each loss, to let go of what was on the device.
+  static StatusOr<std::unique_ptr<Fleet>> Open(const std::vector<DeviceInfo>& devices,
+                                               const TuningTable& tuning, EngineOptions options,
+                                               Metrics& metrics, std::function<void()> on_loss);
+  ~Fleet();
+  Fleet(const Fleet&) = delete;
+  Fleet& operator=(const Fleet&) = delete;
+
+  int size() const { return static_cast<int>(lanes_.size()); }
+  const DeviceInfo& info(int index) const { return lanes_[index].info; }
+  int queues(int index) const { return lanes_[index].queues; }
+
+  // Null while it is being rebuilt.
+  std::shared_ptr<Station> station(int index) const;
+  std::vector<std::shared_ptr<Station>> Healthy() const;
+  // Null if the block's device is lost.
+  std::shared_ptr<Station> StationOf(const DeviceBlock& block) const;
+  // UNAVAILABLE if no device works. `cost` may add to a station's load.
+  StatusOr<std::shared_ptr<Station>> LeastLoaded(
+      const std::function<int64_t(const Station&)>& cost = {}) const;
+
+  // Calls `resume`, which must not block, once a device works or none ever will.
+  void WhenHealthy(std::function<void()> resume);
+  // Tells it the present state too. Once this returns, the former observer is called no more.
+  void Observe(Observer observer);
+
+  void StopDelaying();
+  void ReportState();
+
+ private:
+  struct Lane {
+    DeviceInfo info;
+    int queues = 0;
+    // Guarded by the mutex.
+    std::shared_ptr<Station> station;
+    Duration earlier_busy_time{};
+    // The supervisor's own.
+    std::future<StatusOr<std::unique_ptr<Device>>> rebuilt;
+    Time rebuild_started;
+    int failed_rebuilds = 0;
+  };
+
+  Fleet(TuningTable tuning, EngineOptions options, Metrics& metrics, std::function<void()> on_loss);
+
+  void Install(int index, std::unique_ptr<Device> device);
+  void Supervise();
+  void Retire(Lane& lane);
+  Status Rebuild(int index, Time now);
+  void Announce(const Status& failure);
+
+  const TuningTable tuning_;
+  const EngineOptions options_;
+  Metrics& metrics_;
+  const std::function<void()> on_loss_;
+
+  mutable std::mutex mutex_;
+  std::vector<Lane> lanes_;
+  std::vector<std::function<void()>> parked_;
+  Status failure_;
+  bool delaying_ = true;
+
+  std::mutex observer_mutex_;
+  Observer observer_;
+  bool announced_healthy_ = true;
+
+  // The supervisor's own: lost stations that are still in use, and those being destroyed.
+  std::vector<std::shared_ptr<Station>> retired_;
+  std::vector<std::future<void>> demolitions_;
+  std::unique_ptr<Ticker> supervisor_;
+};
+
+}  // namespace pixmill

@@ -1,0 +1,144 @@
+#include "server/engine/shared_mapping.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <climits>
+#include <csignal>
+#include <mutex>
+#include <system_error>
+
+namespace pixmill {
+namespace {
+
+// A signal handler belongs to the process and may take no lock, so it looks mappings up here.
+struct Slot {
+  std::atomic<bool> taken;
+  std::atomic<bool> severed;
+  std::atomic<uint8_t*> start;  // Null until `size` is set.
+  std::atomic<size_t> size;
+};
+std::array<Slot, SharedMapping::kMostMappings> slots;
+struct sigaction earlier_action;
+
+bool MapBlankPages(Slot& slot) {
+  slot.severed = true;
+  return mmap(slot.start, slot.size, PROT_READ | PROT_WRITE,
+              MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != MAP_FAILED;
+}
+
+void OnBusError(int signal, siginfo_t* info, void* /*context*/) {
+  const int saved_errno = errno;
+  const auto address = reinterpret_cast<uintptr_t>(info->si_addr);
+  for (Slot& slot : slots) {
+    const uint8_t* start = slot.start;
+    if (start == nullptr || address - reinterpret_cast<uintptr_t>(start) >= slot.size) continue;
+    if (slot.start != start || !MapBlankPages(slot)) continue;
+    errno = saved_errno;
+    return;  // The access runs again, and succeeds.
+  }
+  sigaction(signal, &earlier_action, nullptr);
+  raise(signal);
+}
+
+// Drivers that embed LLVM install a handler of their own when they first compile.
+void ClaimBusErrors() {
+  struct sigaction action {};
+  action.sa_sigaction = OnBusError;
+  action.sa_flags = SA_SIGINFO;
+  static std::once_flag first;
+  std::call_once(first, [&] { sigaction(SIGBUS, &action, &earlier_action); });
+  sigaction(SIGBUS, &action, nullptr);
+}
+
+std::string LastError() { return std::generic_category().message(errno); }
+
+Status CheckKey(const std::string& key) {
+  const std::string_view name = std::string_view(key).substr(key.starts_with('/') ? 1 : 0);
+  if (name.empty() || name == "." || name == ".." || name.size() >= NAME_MAX ||
+      name.find_first_of(std::string_view("/\0", 2)) != std::string_view::npos) {
+    return BadRequest("key ", Quote(key), " is not a shared memory object's name, such as /frames");
+  }
+  return OkStatus();
+}
+
+Status CannotOpen(const std::string& key) {
+  const int error = errno;
+  const std::string message = StrCat("key ", Quote(key), ": ", LastError());
+  if (error == ENOENT) {
+    return MakeError(absl::StatusCode::kNotFound, Reason::kUnknownRegion,
+                     StrCat(message, "; a daemon in a container must share the client's /dev/shm"));
+  }
+  if (error == EMFILE || error == ENFILE) return absl::ResourceExhaustedError(message);
+  return absl::FailedPreconditionError(
+      StrCat(message, "; the daemon's user must be able to read and write it"));
+}
+
+}  // namespace
+
+StatusOr<std::unique_ptr<SharedMapping>> SharedMapping::Open(const std::string& key, int64_t offset,
+                                                             int64_t size) {
+  RETURN_IF_ERROR(CheckKey(key));
+  if (offset < 0) return BadRequest("offset ", offset, " is negative");
+  if (size <= 0) return BadRequest("size must be positive, not ", size);
+
+  std::unique_ptr<SharedMapping> mapping(new SharedMapping);
+  mapping->file_ = shm_open(key.c_str(), O_RDWR | O_NONBLOCK, 0);
+  struct stat file {};
+  if (mapping->file_ < 0 || fstat(mapping->file_, &file) != 0) return CannotOpen(key);
+  if (!S_ISREG(file.st_mode)) return BadRequest("key ", Quote(key), " is not shared memory");
+  if (offset > file.st_size || size > file.st_size - offset) {
+    return BadRequest("offset ", offset, " and size ", size, " reach past the ", file.st_size,
+                      " bytes of ", Quote(key));
+  }
+  mapping->offset_ = offset;
+  mapping->size_ = size;
+  mapping->object_ = {file.st_dev, file.st_ino};
+
+  for (int i = 0; i < kMostMappings && mapping->slot_ < 0; ++i) {
+    if (!slots[i].taken.exchange(true)) mapping->slot_ = i;
+  }
+  if (mapping->slot_ < 0) return absl::ResourceExhaustedError("too many regions are mapped");
+  const int64_t lead = offset % sysconf(_SC_PAGESIZE);
+  void* pages =
+      mmap(nullptr, lead + size, PROT_READ | PROT_WRITE, MAP_SHARED, mapping->file_, offset - lead);
+  if (pages == MAP_FAILED) {
+    return absl::ResourceExhaustedError(StrCat("mapping ", Quote(key), ": ", LastError()));
+  }
+  mapping->pages_ = {static_cast<uint8_t*>(pages), static_cast<size_t>(lead + size)};
+  Slot& slot = slots[mapping->slot_];
+  slot.severed = false;
+  slot.size = mapping->pages_.size();
+  slot.start = mapping->pages_.data();
+  ClaimBusErrors();
+  return mapping;
+}
+
+SharedMapping::~SharedMapping() {
+  if (slot_ >= 0) slots[slot_].start = nullptr;
+  if (!pages_.empty()) munmap(pages_.data(), pages_.size());
+  if (slot_ >= 0) slots[slot_].taken = false;
+  if (file_ >= 0) close(file_);
+}
+
+Status SharedMapping::Check() const {
+  ClaimBusErrors();
+  // A device writes to pinned pages without a fault, even once they are no longer the client's.
+  struct stat file {};
+  if (!severed() && (fstat(file_, &file) != 0 || file.st_size < offset_ + size_)) Sever();
+  if (!severed()) return OkStatus();
+  return absl::FailedPreconditionError(
+      "the region has shrunk, its file system is full, or a device hung while using it; register "
+      "a new one");
+}
+
+void SharedMapping::Sever() const { MapBlankPages(slots[slot_]); }
+
+bool SharedMapping::severed() const { return slots[slot_].severed; }
+
+}  // namespace pixmill

@@ -1,0 +1,105 @@
+#include "server/rpc/gateway.h"
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "server/rpc/listener.h"
+#include "server/rpc/logging.h"
+#include "server/rpc/ordered_stream.h"
+#include "server/rpc/tokens.h"
+
+namespace pixmill {
+namespace {
+
+// Empty if there is none.
+std::string_view BearerToken(const grpc::ServerContextBase& context) {
+  constexpr absl::string_view kScheme = "Bearer ";
+  const auto found = context.client_metadata().find("authorization");
+  if (found == context.client_metadata().end()) return {};
+  const absl::string_view value(found->second.data(), found->second.size());
+  if (!absl::StartsWithIgnoreCase(value, kScheme)) return {};
+  const absl::string_view token = absl::StripAsciiWhitespace(value.substr(kScheme.size()));
+  return {token.data(), token.size()};
+}
+
+void Count(Metrics& metrics, const std::string& id, const Status& status, Time arrived) {
+  const Duration duration = Clock::now() - arrived;
+  metrics.RequestEnded(status.code(), duration);
+  LogRequest(id, status, duration);
+}
+
+}  // namespace
+
+StatusOr<Caller> Gateway::Identify(const grpc::ServerContextBase& context) const {
+  const std::string peer = context.peer();
+  Caller caller{.client = std::hash<std::string>()(peer), .local = IsLocalPeer(peer)};
+  if (tokens_ == nullptr) return caller;
+  const std::string_view token = BearerToken(context);
+  if (token.empty()) {
+    return absl::UnauthenticatedError(
+        "this daemon needs a token, in the metadata \"authorization: Bearer TOKEN\"");
+  }
+  caller.owner = Tokens::OwnerOf(token);
+  // A proxy brings many tokens' calls over one connection.
+  caller.client ^= std::hash<std::string>()(caller.owner);
+  RETURN_IF_ERROR(Recheck(caller));
+  return caller;
+}
+
+Status Gateway::Recheck(const Caller& caller) const {
+  if (tokens_ == nullptr || tokens_->Admits(caller.owner)) return OkStatus();
+  return absl::UnauthenticatedError("the token is not in the daemon's token-file");
+}
+
+Patience Gateway::PatienceOf(const grpc::CallbackServerContext& context) {
+  Patience patience{.cancelled = [&context] { return context.IsCancelled(); }};
+  const auto left = context.deadline() - std::chrono::system_clock::now();
+  if (left < std::chrono::years(1)) patience.deadline = Clock::now() + left;
+  return patience;
+}
+
+int64_t Gateway::Run(Request request, Time arrived, Engine::Done done) {
+  const v1::RunRequest& message = request.message;
+  // The engine refuses any name that is left.
+  if (pipelines_ != nullptr && !message.pipeline().empty() && message.steps().empty()) {
+    if (const Status status = pipelines_->Expand(request); !status.ok()) {
+      Refused(message.id(), status, arrived);
+      done(status);
+      return 0;
+    }
+  }
+  auto count_then_done = [&metrics = engine_.metrics(), id = message.id(), arrived,
+                          done = std::move(done)](StatusOr<Reply> reply) {
+    Count(metrics, id, reply.status(), arrived);
+    done(std::move(reply));
+  };
+  return engine_.Run(std::move(request), std::move(count_then_done));
+}
+
+void Gateway::Refused(const std::string& id, const Status& status, Time arrived) {
+  Count(engine_.metrics(), id, status, arrived);
+}
+
+std::vector<v1::PipelineInfo> Gateway::DescribePipelines() const {
+  return pipelines_ == nullptr ? std::vector<v1::PipelineInfo>() : pipelines_->Describe();
+}
+
+bool Gateway::AddStream(std::shared_ptr<OrderedStream> stream) {
+  const std::lock_guard lock(mutex_);
+  streams_.insert(std::move(stream));
+  return !ending_;
+}
+
+void Gateway::RemoveStream(const std::shared_ptr<OrderedStream>& stream) {
+  const std::lock_guard lock(mutex_);
+  streams_.erase(stream);
+}
+
+void Gateway::EndStreams() {
+  std::unique_lock lock(mutex_);
+  ending_ = true;
+  const std::set<std::shared_ptr<OrderedStream>> streams = streams_;
+  lock.unlock();
+  for (const auto& stream : streams) stream->End(OrderedStream::Stopping());
+}
+
+}  // namespace pixmill

@@ -1,0 +1,60 @@
+// The one way from a gRPC call to the engine, whichever protocol the call speaks.
+#pragma once
+
+#include <grpcpp/server_context.h>
+
+#include <memory>
+#include <mutex>
+#include <set>
+
+#include "server/engine/engine.h"
+#include "server/engine/pipeline_catalog.h"
+
+namespace pixmill {
+
+class OrderedStream;
+class Tokens;
+
+// Thread-safe.
+class Gateway {
+ public:
+  // All must outlive it. Without `tokens` every caller is let in. `pipelines` may be null too.
+  Gateway(Engine& engine, const Tokens* tokens, const PipelineCatalog* pipelines)
+      : engine_(engine), tokens_(tokens), pipelines_(pipelines) {}
+
+  // Every call begins with this. UNAUTHENTICATED without a valid token.
+  StatusOr<Caller> Identify(const grpc::ServerContextBase& context) const;
+  // For a stream, whose token may have been withdrawn since it began.
+  Status Recheck(const Caller& caller) const;
+  // The call's deadline and cancellation. It refers to `context`, so the call must not finish until
+  // its requests are answered.
+  static Patience PatienceOf(const grpc::CallbackServerContext& context);
+
+  // Engine::Run(), with a named pipeline filled in, counted in the metrics, and logged.
+  int64_t Run(Request request, Time arrived, Engine::Done done);
+  // Counts and logs a request that is refused before it gets to Run().
+  void Refused(const std::string& id, const Status& status, Time arrived);
+
+  std::vector<v1::PipelineInfo> DescribePipelines() const;
+  Engine& engine() const { return engine_; }
+
+  // For shutting down: streams answer what they have accepted, and end with UNAVAILABLE.
+  void EndStreams();
+
+ private:
+  friend class OrderedStream;
+
+  // False once streams are being ended.
+  bool AddStream(std::shared_ptr<OrderedStream> stream);
+  void RemoveStream(const std::shared_ptr<OrderedStream>& stream);
+
+  Engine& engine_;
+  const Tokens* const tokens_;
+  const PipelineCatalog* const pipelines_;
+
+  std::mutex mutex_;
+  std::set<std::shared_ptr<OrderedStream>> streams_;
+  bool ending_ = false;
+};
+
+}  // namespace pixmill

@@ -1,0 +1,17 @@
+// The daemon's log: lines of text, or of JSON, on standard error.
+#pragma once
+
+#include <string>
+
+#include "server/base/clock.h"
+#include "server/base/status.h"
+
+namespace pixmill {
+
+// `format` is "text" or "json". It takes in gRPC's and protobuf's messages too.
+void StartLogging(const std::string& format, const std::string& level);
+
+// An error for a request that made a device fail, and otherwise a debug message.
+void LogRequest(const std::string& id, const Status& status, Duration duration);
+
+}  // namespace pixmill

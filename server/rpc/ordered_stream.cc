@@ -1,0 +1,120 @@
+#include "server/rpc/ordered_stream.h"
+
+#include <algorithm>
+
+#include "server/rpc/errors.h"
+
+namespace pixmill {
+namespace {
+
+// Enough to keep several full batches in flight.
+constexpr size_t kWindowRequests = 1024;
+constexpr int64_t kLargestWindowBytes = 256 << 20;
+// So that a few stalled streams cannot fill the daemon.
+constexpr int64_t kWindowsInLimit = 16;
+
+}  // namespace
+
+OrderedStream::OrderedStream(Gateway& gateway, grpc::CallbackServerContext& context,
+                             Handler handler)
+    : gateway_(gateway),
+      context_(context),
+      handler_(std::move(handler)),
+      window_bytes_(std::min(kLargestWindowBytes,
+                             gateway.engine().limits().max_queued_bytes / kWindowsInLimit)),
+      deadline_(Gateway::PatienceOf(context).deadline) {}
+
+OrderedStream* OrderedStream::Serve(Gateway& gateway, grpc::CallbackServerContext& context,
+                                    Handler handler) {
+  const std::shared_ptr<OrderedStream> stream(
+      new OrderedStream(gateway, context, std::move(handler)));
+  const bool open = gateway.AddStream(stream);
+  StatusOr<Caller> caller = gateway.Identify(context);
+  if (!caller.ok()) gateway.Refused("", caller.status(), Clock::now());
+
+  const std::lock_guard lock(stream->mutex_);
+  if (!caller.ok() || !open) {
+    stream->end_ = caller.ok() ? Stopping() : caller.status();
+  } else {
+    stream->caller_ = *std::move(caller);
+  }
+  stream->Advance();
+  return stream.get();
+}
+
+void OrderedStream::End(const Status& status) {
+  const std::lock_guard lock(mutex_);
+  if (!end_) end_ = status;
+  Advance();
+}
+
+void OrderedStream::Advance() {
+  if (finished_) return;
+  if (!writing_ && !broken_ && !slots_.empty() && slots_.front()->answer) {
+    writing_ = true;
+    grpc::WriteOptions options;
+    // Small answers that are ready together share a packet.
+    if (slots_.size() > 1 && slots_[1]->answer) options.set_buffer_hint();
+    StartWrite(&*slots_.front()->answer, options);
+  }
+  const bool room = slots_.empty() || (slots_.size() < kWindowRequests && bytes_ < window_bytes_);
+  if (!reading_ && !end_ && room) {
+    reading_ = true;
+    StartRead(&message_);
+  }
+  if (end_ && !writing_ && (slots_.empty() || broken_)) {
+    finished_ = true;
+    slots_.clear();
+    Finish(Answer(*end_, context_));
+  }
+}
+
+void OrderedStream::OnReadDone(bool ok) {
+  if (!ok) return End(OkStatus());
+  if (const Status allowed = gateway_.Recheck(caller_); !allowed.ok()) return End(allowed);
+  Accept();
+}
+
+void OrderedStream::Accept() {
+  const auto slot = std::make_shared<Slot>();
+  {
+    const std::lock_guard lock(mutex_);
+    if (end_) return;
+    slots_.push_back(slot);
+  }
+  const std::shared_ptr<OrderedStream> self = shared_from_this();
+  const Patience patience{deadline_, [self] { return self->broken_.load(); }};
+  const auto respond = [self, slot](grpc::ByteBuffer answer) {
+    const std::lock_guard lock(self->mutex_);
+    slot->answer.emplace().Swap(&answer);
+    const auto bytes = static_cast<int64_t>(slot->answer->Length());
+    self->bytes_ += bytes - std::exchange(slot->bytes, bytes);
+    self->Advance();
+  };
+  const int64_t bytes = handler_(message_, caller_, patience, respond);
+  message_.Clear();
+
+  const std::lock_guard lock(mutex_);
+  if (!slot->answer) bytes_ += slot->bytes = bytes;
+  reading_ = false;
+  Advance();
+}
+
+void OrderedStream::OnWriteDone(bool ok) {
+  if (!ok) OnCancel();
+  const std::lock_guard lock(mutex_);
+  writing_ = false;
+  bytes_ -= slots_.front()->bytes;
+  slots_.front()->answer->Clear();
+  slots_.pop_front();
+  Advance();
+}
+
+void OrderedStream::OnCancel() {
+  broken_ = true;
+  End(absl::CancelledError("the call was cancelled"));
+}
+
+void OrderedStream::OnDone() { gateway_.RemoveStream(shared_from_this()); }
+
+}  // namespace pixmill

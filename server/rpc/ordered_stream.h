@@ -1,0 +1,74 @@
+#pragma once
+
+#include <grpcpp/support/byte_buffer.h>
+#include <grpcpp/support/server_callback.h>
+
+#include <atomic>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "server/rpc/gateway.h"
+
+namespace pixmill {
+
+// A call with many requests in flight and one answer for each, in order. It stops reading while too
+// many, or too large, are unanswered or unsent, so a client that does not read is made to wait.
+class OrderedStream final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>,
+                            public std::enable_shared_from_this<OrderedStream> {
+ public:
+  // Called exactly once, on any thread.
+  using Respond = std::function<void(grpc::ByteBuffer)>;
+  // Starts on one message, without blocking, and gives the bytes that it holds until it is
+  // answered. The message is valid only during the call. The patience may be used even after the
+  // stream ends.
+  using Handler = std::function<int64_t(grpc::ByteBuffer& message, const Caller& caller,
+                                        const Patience& patience, Respond respond)>;
+
+  // What a raw callback method returns. It checks the token, and deletes itself.
+  static OrderedStream* Serve(Gateway& gateway, grpc::CallbackServerContext& context,
+                              Handler handler);
+
+  // Reads no more, and ends with `status` once all that it has read is answered.
+  void End(const Status& status);
+  static Status Stopping() { return absl::UnavailableError("the daemon is stopping"); }
+
+ private:
+  struct Slot {
+    int64_t bytes = 0;
+    std::optional<grpc::ByteBuffer> answer;
+  };
+
+  OrderedStream(Gateway& gateway, grpc::CallbackServerContext& context, Handler handler);
+
+  void OnReadDone(bool ok) override;
+  void OnWriteDone(bool ok) override;
+  void OnCancel() override;
+  void OnDone() override;
+
+  void Accept();
+  // Starts whatever can start. The caller holds the mutex.
+  void Advance();
+
+  Gateway& gateway_;
+  grpc::CallbackServerContext& context_;
+  const Handler handler_;
+  const int64_t window_bytes_;
+  Caller caller_;
+  const Time deadline_;
+  std::atomic<bool> broken_ = false;
+
+  std::mutex mutex_;
+  grpc::ByteBuffer message_;
+  // The first is being written, or is next to be.
+  std::deque<std::shared_ptr<Slot>> slots_;
+  int64_t bytes_ = 0;
+  bool reading_ = false;
+  bool writing_ = false;
+  std::optional<Status> end_;
+  bool finished_ = false;
+};
+
+}  // namespace pixmill

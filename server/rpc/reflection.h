@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "server/rpc/gateway.h"
+
+namespace grpc {
+class Service;
+}
+
+namespace pixmill {
+
+// gRPC's reflection, for tools such as grpcurl. The one that comes with gRPC cannot ask for a
+// token.
+std::unique_ptr<grpc::Service> MakeReflectionService(const Gateway& gateway,
+                                                     std::vector<std::string> service_names);
+
+}  // namespace pixmill

@@ -1,0 +1,134 @@
+#include "server/serve.h"
+
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+#include <thread>
+
+#include "server/metrics/http_server.h"
+#include "server/rpc/server.h"
+
+namespace pixmill {
+namespace {
+
+using std::chrono::seconds;
+
+// After the grace period, for what cannot be cancelled, such as a running kernel.
+constexpr seconds kLastChance{5};
+
+sigset_t HeldSignals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&signals, signal);
+  return signals;
+}
+
+// What /readyz and gRPC's health service say. Thread-safe.
+class Readiness {
+ public:
+  void Open(RpcServer* rpc) {
+    const std::lock_guard lock(mutex_);
+    rpc_ = rpc;
+    Publish();
+  }
+  void SetHealthy(bool healthy) {
+    const std::lock_guard lock(mutex_);
+    healthy_ = healthy;
+    Publish();
+  }
+  void Close() {
+    const std::lock_guard lock(mutex_);
+    healthy_ = false;
+    Publish();
+    rpc_ = nullptr;
+  }
+
+  bool ready() const { return ready_; }
+  int64_t CountConnections() {
+    const std::lock_guard lock(mutex_);
+    return rpc_ == nullptr ? 0 : rpc_->CountConnections();
+  }
+
+ private:
+  void Publish() {
+    ready_ = rpc_ != nullptr && healthy_;
+    if (rpc_ != nullptr) rpc_->SetServing(ready_);
+  }
+
+  std::mutex mutex_;
+  RpcServer* rpc_ = nullptr;
+  bool healthy_ = true;
+  std::atomic<bool> ready_ = false;
+};
+
+void ExitAfter(Duration wait) {
+  std::thread([wait] {
+    std::this_thread::sleep_for(wait);
+    spdlog::error("work is still running after grace-seconds; exiting without it");
+    _exit(1);
+  }).detach();
+}
+
+RpcOptions RpcOptionsFrom(const Flags& flags) {
+  return {.addresses = flags.listen,
+          .token_file = flags.token_file,
+          .tls_cert = flags.tls_cert,
+          .tls_key = flags.tls_key,
+          .tls_client_ca = flags.tls_client_ca,
+          .allow_compression = flags.allow_compression,
+          .max_connection_seconds = flags.max_connection_seconds};
+}
+
+}  // namespace
+
+void HoldSignals() {
+  const sigset_t signals = HeldSignals();
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+}
+
+Status Serve(const Flags& flags, Engine& engine) {
+  Readiness readiness;
+  const auto metrics_page = [&] {
+    engine.ReportState();
+    engine.metrics().SetConnections(readiness.CountConnections());
+    return engine.metrics().Page();
+  };
+  ASSIGN_OR_RETURN(
+      const std::unique_ptr<HttpServer> http,
+      HttpServer::Start(flags.metrics_listen, {metrics_page, [&] { return readiness.ready(); }}));
+  ASSIGN_OR_RETURN(const std::unique_ptr<RpcServer> rpc,
+                   RpcServer::Start(RpcOptionsFrom(flags), engine));
+  Status failure;
+  engine.fleet().Observe({.health = [&](bool healthy) { readiness.SetHealthy(healthy); },
+                          .failure =
+                              [&](const Status& cause) {
+                                failure = cause;
+                                kill(getpid(), SIGTERM);
+                              }});
+  readiness.Open(rpc.get());
+  spdlog::info("pixmilld {} is ready: gRPC on {}, metrics on {}", PIXMILL_VERSION,
+               fmt::join(flags.listen, ", "), flags.metrics_listen);
+
+  const sigset_t signals = HeldSignals();
+  for (int signal = 0; sigwait(&signals, &signal) == 0 && signal == SIGHUP;) {
+    rpc->ReloadSecrets();
+  }
+
+  engine.fleet().Observe({});
+  readiness.Close();
+  const seconds drain(failure.ok() ? flags.drain_seconds : 0);
+  const seconds grace(flags.grace_seconds);
+  ExitAfter(drain + grace + kLastChance);
+  spdlog::info("finishing accepted requests, then stopping");
+  std::this_thread::sleep_for(drain);
+  engine.StopDelaying();
+  rpc->Shutdown(grace);
+  if (failure.ok()) return OkStatus();
+  // A driver that has hung would hang again in the handlers that run at exit.
+  spdlog::error("{}", std::string(failure.message()));
+  _exit(1);
+}
+
+}  // namespace pixmill

@@ -1,0 +1,15 @@
+// The daemon's life between start-up and exit: readiness, reloading and stopping.
+#pragma once
+
+#include "server/engine/engine.h"
+#include "server/flags.h"
+
+namespace pixmill {
+
+// Keeps the signals that Serve() waits for from every thread. Call it before any starts.
+void HoldSignals();
+
+// Blocks until SIGTERM or SIGINT, or until a device is beyond repair, which is an error.
+Status Serve(const Flags& flags, Engine& engine);
+
+}  // namespace pixmill
