@@ -14,7 +14,7 @@ FROM scratch AS package
 COPY --from=build /package/ /
 
 FROM ${BASE} AS runtime
-# As process 1 the daemon would be immune to the signals with which it ends itself, hence tini.
+# Process 1 ignores the signals that it does not handle, such as Ctrl-C during --tune, hence tini.
 RUN apt-get update -qq \
  && apt-get install -y -qq --no-install-recommends tini \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/* \

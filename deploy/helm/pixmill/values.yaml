@@ -20,6 +20,7 @@ gpu:
 # Without autoscaling.
 replicas: 2
 
+# The daemon sizes its queue from the memory limit.
 resources:
   requests: {cpu: 4, memory: 6Gi}
   limits: {memory: 6Gi}
@@ -27,8 +28,6 @@ resources:
 # The daemon's flags, without their dashes.
 flags:
   log-format: json
-  # Keep this well under the memory limit.
-  max-queued-bytes: 2GiB
   # Clients ask DNS again only when a connection ends. This is how they find new replicas.
   max-connection-seconds: 60
 
