@@ -21,7 +21,8 @@ def no_settings_of_the_caller(monkeypatch):
 
 @pytest.fixture(scope="session")
 def daemon():
-    with Daemon(max_request_bytes="16MiB") as running:
+    settings = {"allow_shared_memory": "true", "pipelines": ROOT / "pipelines"}
+    with Daemon(as_variables=True, max_request_bytes="16MiB", **settings) as running:
         yield running
 
 

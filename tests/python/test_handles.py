@@ -67,3 +67,28 @@ def test_a_program_that_ends_releases_in_silence(daemon, client):
     assert (ended.returncode, ended.stderr) == (0, "")
     assert ended.stdout
     assert not is_held(client, ended.stdout.strip())
+
+
+FORKING = """
+import multiprocessing, pixmill
+client = pixmill.Client()
+held = client.upload([[1, 2]])
+
+def work():
+    with client:
+        own = client.keep(pixmill.Input().transpose(), held)
+        print(own.name, client.download(own).shape)
+
+worker = multiprocessing.get_context("fork").Process(target=work)
+worker.start()
+worker.join()
+print(client.download(held).shape)
+"""
+
+
+def test_a_forked_worker_releases_its_own_handles_and_not_its_parents(daemon, client):
+    variables = {"PIXMILL_ADDRESS": daemon.address}
+    ended = execute(sys.executable, "-B", "-c", FORKING, env=variables, cwd=ROOT / "client/python")
+    name, _, shapes = ended.stdout.partition(" ")
+    assert shapes == "(2, 1)\n(1, 2)\n", ended.stderr
+    assert not is_held(client, name)

@@ -36,10 +36,11 @@ def test_a_large_request_is_sent_again_after_each_kind_of_break():
     array = np.arange(2_000_000, dtype=np.int32)
     codes = grpc.StatusCode
     breaks = [failure("UNAVAILABLE"), codes.UNAVAILABLE, codes.CANCELLED, codes.INTERNAL]
+    breaks.append(codes.RESOURCE_EXHAUSTED)
     with StandIn(None, *breaks) as daemon, pixmill.Client(daemon.address) as client:
         client.run(ECHO, NUMBERS[0])
         assert_array_equal(client.run(ECHO, array, priority="high"), array)
-    assert [request.priority for request in daemon.requests[1:]] == [3] * 5
+    assert [request.priority for request in daemon.requests[1:]] == [3] * 6
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,7 @@ _CODE_NAMES = {code.value[0]: code.name for code in grpc.StatusCode}
 _BROKEN = {"UNAVAILABLE", "CANCELLED", "INTERNAL", "UNKNOWN"}
 # Its account of a failed connection ends with the only part that helps.
 _PREAMBLE = re.compile(
-    r"^.*(last error|UNKNOWN|ipv[46]:\S+|remote host|connect(\(\))?( failed)?): "
+    r"^.*(last error|UNKNOWN|(ipv[46]|unix):\S+( error)?|remote host|connect(\(\))?( failed)?): "
 )
 
 
@@ -136,5 +136,7 @@ def error_of_call(call: grpc.RpcError, address: str) -> Error:
         error = OverLimit(f"the request is over max-request-bytes; upload() its inputs ({details})")
     else:
         error = _BY_CODE.get(code, Error)(details)
+        if code == Busy.code:  # gRPC's own buffers or threads ran out, which passes.
+            error.retry_after = 0.1
     error.code = code
     return error

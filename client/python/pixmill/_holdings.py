@@ -56,6 +56,10 @@ class Holdings:
 
     def __init__(self, metadata: list[tuple[str, str]]) -> None:
         self._metadata = metadata
+        self._inherited: dict[str, Lease] = {}  # A forked process only borrows its parent's.
+        self._start_empty()
+
+    def _start_empty(self) -> None:
         self._lock = threading.Lock()
         self._leases: dict[str, Lease] = {}
         self._dropped: queue.SimpleQueue[str] = queue.SimpleQueue()
@@ -64,10 +68,12 @@ class Holdings:
 
     def add(self, owner: object, lease: Lease) -> "weakref.finalize[..., Any]":
         """Calling the result drops the lease at once."""
+        if os.getpid() != self._process:
+            self._inherited |= self._leases
+            self._start_empty()
         with self._lock:
             self._leases[lease.name] = lease
             if self._thread is None:
-                self._process = os.getpid()
                 self._thread = threading.Thread(target=self._serve, name="pixmill", daemon=True)
                 self._thread.start()
                 atexit.register(self.close)
@@ -76,7 +82,7 @@ class Holdings:
         return drop
 
     def find(self, name: str) -> Lease | None:
-        return self._leases.get(name)
+        return self._leases.get(name) or self._inherited.get(name)
 
     def take(self, names: Iterable[str]) -> list[Lease]:
         """Leaves it to the caller to end them."""
@@ -86,7 +92,7 @@ class Holdings:
         return taken
 
     def close(self) -> None:
-        if os.getpid() != self._process:  # They are a forked child's parent's.
+        if os.getpid() != self._process:
             return
         with self._lock:
             thread = self._thread

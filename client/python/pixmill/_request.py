@@ -86,6 +86,11 @@ class Request:
             message.pipeline = work
             names = list(pipeline.outputs) if pipeline else []
             named = _by_name(inputs, pipeline.inputs if pipeline else None)
+            for name, info in pipeline.inputs.items() if pipeline else ():
+                data = named.get(name)
+                # NumPy's default float, as of matrices, is rarely the one declared.
+                if isinstance(data, np.ndarray) and data.dtype == float and info.dtype.kind == "f":
+                    named[name] = data.astype(info.dtype, copy=False)
             return named, {name: name for name in names} or {"output": ""}
         if isinstance(work, Graph | Mapping):
             graphs = {"output": work} if isinstance(work, Graph) else work

@@ -68,7 +68,10 @@ def as_array(data: Any) -> Array:
         data = Path(data).read_bytes()
     if is_file(data):
         return np.frombuffer(bytes(data), np.uint8)
-    array = np.asarray(data)
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise BadRequest(f"the input is not an array: {error}") from None
     if array.dtype == object:
         raise BadRequest(f"a {type(data).__name__} is not an array, a path, bytes or a handle")
     if not is_numbers(data) or _holds_arrays(data):
