@@ -1,3 +1,4 @@
+import os
 import sys
 from pathlib import Path
 
@@ -15,8 +16,9 @@ from harness import Daemon  # noqa: E402
 
 @pytest.fixture(autouse=True)
 def no_settings_of_the_caller(monkeypatch):
-    for name in ("PIXMILL_ADDRESS", "PIXMILL_TOKEN"):
-        monkeypatch.delenv(name, raising=False)
+    for name in list(os.environ):
+        if name.startswith(("PIXMILL_ADDRESS", "PIXMILL_TOKEN", "PIXMILL_TLS")):
+            monkeypatch.delenv(name)
 
 
 @pytest.fixture(scope="session")

@@ -52,6 +52,15 @@ def test_every_call_carries_the_credentials(guarded, mutual, as_list, server_nam
     assert guarded.metric("pixmill_handles") == 0
 
 
+def test_the_commands_variables_are_enough(guarded, mutual, monkeypatch):
+    variables = {"ADDRESS": guarded.address, "TOKEN": "sesame", "TLS_CA": mutual["ca"]}
+    variables |= {"TLS_CLIENT_CERT": mutual["cert"], "TLS_CLIENT_KEY": mutual["key"]}
+    for name, value in variables.items():
+        monkeypatch.setenv(f"PIXMILL_{name}", str(value))
+    with pixmill.Client() as client:
+        assert client.describe().devices
+
+
 @pytest.mark.parametrize("token", [None, "wrong"])
 def test_a_wrong_token_is_refused(guarded, mutual, token):
     with pixmill.Client(guarded.address, token=token, tls=pixmill.Tls(**mutual)) as client:

@@ -1,5 +1,7 @@
 """Retries and balancing, against stand-ins that fail on cue."""
 
+import socket
+
 import grpc
 import numpy as np
 import pixmill
@@ -119,6 +121,20 @@ def test_calls_and_streams_go_to_every_healthy_replica_and_no_other():
             assert len(replica.requests) > requests
             assert replica.unary_calls == unary_calls
         assert not sick.requests
+
+
+def test_a_name_without_an_address_is_looked_up_again(monkeypatch):
+    outcomes = [socket.gaierror(socket.EAI_NONAME, "no such name")] * 2
+    look_up = socket.getaddrinfo
+
+    def unsteady(*arguments, **options):
+        if outcomes:
+            raise outcomes.pop()
+        return look_up(*arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", unsteady)
+    with StandIn() as a, StandIn() as b, pixmill.Client([a.address, b.address]) as client:
+        assert client.run(ECHO, [7]) == [7]
 
 
 def test_with_no_healthy_replica_any_is_tried():

@@ -45,6 +45,15 @@ class Tls:
             raise ValueError("mutual TLS needs both cert and key")
 
 
+def tls_of_environment() -> Tls | bool:
+    """From the variables that the pixmill command reads."""
+    names = ("CA", "CLIENT_CERT", "CLIENT_KEY", "SERVER_NAME")
+    values = [os.environ.get(f"PIXMILL_TLS_{name}") or None for name in names]
+    if any(values):
+        return Tls(*values)
+    return os.environ.get("PIXMILL_TLS", "").lower() not in ("", "0", "false", "no", "off")
+
+
 def _read_pem(path: str | os.PathLike[str] | None) -> bytes | None:
     if path is None:
         return None

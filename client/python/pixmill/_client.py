@@ -52,7 +52,7 @@ class Client(Operators[Array]):
         address: str | Sequence[str] | None = None,
         *,
         token: str | None = None,
-        tls: Tls | bool = False,
+        tls: Tls | bool | None = None,
         timeout: float | None = 300,
         retry_seconds: float = 10,
     ) -> None:

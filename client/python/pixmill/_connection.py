@@ -125,14 +125,17 @@ class Connection:
         deadline = math.inf if timeout is None else time.monotonic() + timeout
         failures, first_failure, way = 0, math.inf, route
         while True:
-            channel = await self.channel(way)
-            left = None if deadline == math.inf else deadline - time.monotonic()
+            channel = None
             try:
+                channel = await self.channel(way)
+                left = None if deadline == math.inf else deadline - time.monotonic()
                 result = await attempt(channel, timeout=left, metadata=self.metadata)
                 self._answered = True
                 return result
             except grpc.RpcError as failed:
                 error = error_of_call(failed, str(self.addresses))
+            except Unavailable as failed:  # A name may have no address while replicas restart.
+                error = failed
             self._answered |= isinstance(error, Busy)
             if way is Route.ANY and "backend unhealthy" in str(error):
                 # Behind a proxy, that is the word of one replica, and others may serve.
@@ -148,11 +151,12 @@ class Connection:
             give_up = not is_worth_retrying(error) or now + pause > min(
                 deadline, first_failure + patience
             )
-            if route is Route.HOME and isinstance(error, Unavailable) and (failures > 1 or give_up):
+            is_down = isinstance(error, Unavailable) and (failures > 1 or give_up)
+            if route is Route.HOME and channel and is_down:
                 self._leave_home(channel)
             if give_up:
                 raise error
-            await self._pause(channel, pause)
+            await (self._pause(channel, pause) if channel else self.waiter.sleep(pause))
 
     async def _pause(self, channel: Channel, seconds: float) -> None:
         end = time.monotonic() + seconds

@@ -36,7 +36,7 @@ def homography(source: ArrayLike, target: ArrayLike) -> NDArray[np.float64]:
         points = np.vstack([np.transpose(corners), np.ones(4)])
         if any(np.linalg.matrix_rank(np.delete(points, i, 1)) < 3 for i in range(4)):
             raise ValueError("three of the four points lie on one line")
-        return points[:, :3] * np.linalg.solve(points[:, :3], points[:, 3])
+        return np.asarray(points[:, :3] * np.linalg.solve(points[:, :3], points[:, 3]))
 
     matrix = from_basis(target) @ np.linalg.inv(from_basis(source))
     return matrix / (matrix[2, 2] if abs(matrix[2, 2]) > 1e-12 else 1)

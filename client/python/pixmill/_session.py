@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ._channel import Channel, Tls
+from ._channel import Channel, Tls, tls_of_environment
 from ._connection import Connection, Route
 from ._contract import (
     DescribeRequest,
@@ -48,7 +48,7 @@ class Session:
         address: str | Sequence[str] | None = None,
         *,
         token: str | None = None,
-        tls: Tls | bool = False,
+        tls: Tls | bool | None = None,
         timeout: float | None = 300,
         retry_seconds: float = 10,
     ) -> None:
@@ -57,13 +57,14 @@ class Session:
         address: HOST:PORT, unix:PATH, or a list of replicas; by default $PIXMILL_ADDRESS, or
             127.0.0.1:50051. A name with several addresses is a list of replicas too.
         token: the bearer token; by default $PIXMILL_TOKEN.
-        tls: True, or a Tls with certificates.
+        tls: True, or a Tls with certificates; by default, what $PIXMILL_TLS* say.
         timeout: seconds for each call, its retries included. None waits for ever.
         retry_seconds: how long to keep trying while no daemon answers or it is full.
         """
         if address is None:
             address = os.environ.get("PIXMILL_ADDRESS") or DEFAULT_ADDRESS
         token = (os.environ.get("PIXMILL_TOKEN", "") if token is None else token).strip()
+        tls = tls_of_environment() if tls is None else tls
         self._settings = {
             "address": address,
             "token": token,
