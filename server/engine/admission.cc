@@ -6,9 +6,9 @@
 namespace pixmill {
 namespace {
 
-// By priority: the part of the limit that it may fill, and of that, the part that a client may
-// fill which has other requests waiting and more bytes than there are free.
+// The part of the limit that each priority may fill.
 constexpr std::array<double, kPriorities> kFillable = {0.6, 0.9, 1};
+// Past this part of that, a client is refused once it holds more than is left.
 constexpr double kFillableByOne = 0.75;
 
 }  // namespace
@@ -17,9 +17,8 @@ Admission::Ticket::~Ticket() { Settle(0); }
 
 void Admission::Ticket::Set(int64_t bytes) {
   admission_->used_ += bytes - bytes_;
-  if ((admission_->used_by_client_[flow_.client] += bytes - bytes_) == 0) {
-    admission_->used_by_client_.erase(flow_.client);
-  }
+  auto& by_client = admission_->used_by_client_[static_cast<size_t>(flow_.priority)];
+  if ((by_client[flow_.client] += bytes - bytes_) == 0) by_client.erase(flow_.client);
   bytes_ = bytes;
 }
 
@@ -32,10 +31,10 @@ Status Admission::Ticket::Resize(int64_t bytes) {
   const std::lock_guard lock(all.mutex_);
   const int64_t others = all.used_ - bytes_;
   if (bytes > bytes_ && others > 0) {
-    const auto found = all.used_by_client_.find(flow_.client);
-    const int64_t own = found == all.used_by_client_.end() ? 0 : found->second - bytes_;
-    const double room =
-        kFillable[static_cast<size_t>(flow_.priority)] * static_cast<double>(all.limit_);
+    const auto level = static_cast<size_t>(flow_.priority);
+    const auto found = all.used_by_client_[level].find(flow_.client);
+    const int64_t own = found == all.used_by_client_[level].end() ? 0 : found->second - bytes_;
+    const double room = kFillable[level] * static_cast<double>(all.limit_);
     const auto total = static_cast<double>(others + bytes);
     const bool greedy = static_cast<double>(own) > room - total && total > kFillableByOne * room;
     if (total > room || greedy) {

@@ -1,6 +1,7 @@
 // Bounds the host memory that accepted requests hold: max-queued-bytes.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <mutex>
 #include <unordered_map>
@@ -53,7 +54,7 @@ class Admission : public std::enable_shared_from_this<Admission> {
   const int64_t limit_;
   mutable std::mutex mutex_;
   int64_t used_ = 0;
-  std::unordered_map<uint64_t, int64_t> used_by_client_;
+  std::array<std::unordered_map<uint64_t, int64_t>, kPriorities> used_by_client_;
   // How long requests have been taking, which is how soon there will be room.
   Duration turnover_{};
 };

@@ -71,8 +71,9 @@ grpc_ssl_certificate_config_reload_status ReloadableTls::Fetch(
   const std::lock_guard lock(tls.mutex_);
   if (std::exchange(tls.fetched_, true)) return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
   const grpc_ssl_pem_key_cert_pair pair = {tls.pems_.key.c_str(), tls.pems_.cert.c_str()};
-  *config = grpc_ssl_server_certificate_config_create(
-      tls.client_ca_.empty() ? nullptr : tls.pems_.client_ca.c_str(), &pair, 1);
+  // gRPC wants some authority even when it will ask no client for a certificate.
+  const std::string& authority = tls.client_ca_.empty() ? tls.pems_.cert : tls.pems_.client_ca;
+  *config = grpc_ssl_server_certificate_config_create(authority.c_str(), &pair, 1);
   return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW;
 }
 

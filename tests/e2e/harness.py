@@ -47,10 +47,20 @@ def pixmill(subcommand, address, *arguments, root=BUILD, **options):
     return execute(root / "bin/pixmill", subcommand, "--address", address, *arguments, **options)
 
 
+def failed_start(*flags, listen=None, env=None):
+    address, http = free_addresses()
+    listeners = ["--listen", listen or address, "--metrics-listen", http]
+    cache = ["--cache-dir", BUILD / "tests/cache"]
+    done = execute(BUILD / "bin/pixmilld", *listeners, *cache, *flags, env=env)
+    assert done.returncode > 0
+    return done.stdout + done.stderr
+
+
 class Daemon:
     """A running pixmilld, which must end cleanly. Its settings can go in as flags or variables."""
 
-    def __init__(self, *, root=BUILD, as_variables=False, env=None, **settings):
+    def __init__(self, *, root=BUILD, as_variables=False, env=None, exit_status=0, **settings):
+        self._exit_status = exit_status
         self.address, self.http = free_addresses()
         settings = {
             "listen": self.address,
@@ -69,12 +79,16 @@ class Daemon:
         )
         deadline = time.monotonic() + 60
         while self.process.poll() is None and time.monotonic() < deadline:
-            with contextlib.suppress(OSError):
-                self.get("/readyz")
+            if self.ready():
                 return
             time.sleep(0.02)
         self.process.kill()
         raise RuntimeError(f"pixmilld did not become ready:\n{self.log()}")
+
+    def ready(self):
+        with contextlib.suppress(OSError):
+            return bool(self.get("/readyz"))
+        return False
 
     def get(self, path):
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -87,7 +101,8 @@ class Daemon:
         return sum(float(v) for s, _, v in samples if s.partition("{")[0] == name and label in s)
 
     def log(self):
-        return os.pread(self._log.fileno(), 1 << 20, 0).decode(errors="replace")
+        file = self._log.fileno()
+        return os.pread(file, os.fstat(file).st_size, 0).decode(errors="replace")
 
     def __enter__(self):
         return self
@@ -95,7 +110,7 @@ class Daemon:
     def __exit__(self, *_):
         self.process.terminate()
         try:
-            assert self.process.wait(40) == 0, self.log()
+            assert self.process.wait(40) == self._exit_status, self.log()
         finally:
             self.process.kill()
             self._log.close()

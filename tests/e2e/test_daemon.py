@@ -10,7 +10,7 @@ import grpc
 import numpy as np
 import pytest
 from google.protobuf import descriptor_pb2, empty_pb2, unknown_fields
-from harness import BUILD, TRANSPOSE, Daemon, execute, free_addresses, pixmill
+from harness import TRANSPOSE, Daemon, failed_start, pixmill
 
 SERVICE = "pixmill.v1.Pixmill"
 
@@ -37,15 +37,6 @@ def reflect(daemon, request):
 
 def transpose(daemon, source="in.npy"):
     return pixmill("run", daemon.address, "-s", TRANSPOSE, "-i", source, "-o", "out.npy")
-
-
-def failed_start(*flags, listen=None, env=None):
-    address, http = free_addresses()
-    listeners = ["--listen", listen or address, "--metrics-listen", http]
-    cache = ["--cache-dir", BUILD / "tests/cache"]
-    done = execute(BUILD / "bin/pixmilld", *listeners, *cache, *flags, env=env)
-    assert done.returncode > 0
-    return done.stdout + done.stderr
 
 
 @pytest.mark.parametrize("service", ["", SERVICE])

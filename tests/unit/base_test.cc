@@ -1,9 +1,14 @@
 #include <gmock/gmock.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <csignal>
 
 #include <cmath>
 #include <random>
 
 #include "server/base/checked.h"
+#include "server/base/files.h"
 #include "server/base/range_allocator.h"
 #include "server/base/stored_value.h"
 #include "server/plan/axes.h"
@@ -86,6 +91,21 @@ TEST(MemoryPlannerTest, AChainOfAnyLengthNeedsRoomForTwoTensors) {
   plan.buffers[1].wanted_on_host = true;  // It must now last to the end.
   PlaceBuffers(plan);
   EXPECT_EQ(plan.workspace_bytes, 3 * PaddedSize(kBytes));
+}
+
+TEST(FilesTest, AWriteToAFullDiskLeavesTheOldFileAndNothingElse) {
+  const std::filesystem::path folder = StrCat(testing::TempDir(), "pixmill-full-", getpid());
+  ASSERT_TRUE(ReplaceFile(folder / "file", "old").ok());
+  rlimit usual{};
+  getrlimit(RLIMIT_FSIZE, &usual);
+  const rlimit full{100, usual.rlim_max};
+  std::signal(SIGXFSZ, SIG_IGN);
+  setrlimit(RLIMIT_FSIZE, &full);
+  const Status status = ReplaceFile(folder / "file", std::string(101, 'n'));
+  setrlimit(RLIMIT_FSIZE, &usual);
+  EXPECT_FALSE(status.ok());
+  EXPECT_EQ(ReadFile(folder / "file"), "old");
+  EXPECT_EQ(std::filesystem::remove_all(folder), 2);
 }
 
 }  // namespace

@@ -108,6 +108,23 @@ TEST_F(EngineTest, HandlesOnDifferentDevicesMeetInOneRequest) {
       ElementsAre(0, 4, 8, 12));
 }
 
+TEST_F(EngineTest, SmallResultsOfABatchComeBackInOneTransfer) {
+  Start({.batching = {.max_batch_size = 2, .delay = std::chrono::hours(1)}});
+  auto pending = Send(MakeRequest(kSum, 100));
+  const Reply second = Send(MakeRequest(kSum, 100)).get().value();
+  EXPECT_EQ(std::abs(second.data[0].data() - pending.get()->data[0].data()), kTensorAlignment);
+}
+
+TEST_F(EngineTest, AClientOnAnotherHostCannotUseSharedMemory) {
+  Start({.allow_shared_memory = true});
+  Request request = MakeRequest(StrCat(kSum, " outputs { shared { region: 'r' } }"));
+  EXPECT_EQ(ReasonOf(engine_->RunAndWait(request).status()), Reason::kUnknownRegion);
+  request.caller.local = false;
+  EXPECT_TRUE(absl::IsFailedPrecondition(engine_->RunAndWait(request).status()));
+  EXPECT_TRUE(absl::IsFailedPrecondition(
+      engine_->regions().Register(request.caller, {}, engine_->fleet()).status()));
+}
+
 TEST_F(EngineTest, SmallRequestsCannotAskForHugeTablesOrEndlessEncodes) {
   Start({.device = {.limits = {.max_tensor_bytes = 100 << 20}}});
   const auto repeated = [](const std::string& steps, int times) {

@@ -6,6 +6,8 @@
 
 #include <random>
 
+#include "server/rpc/listener.h"
+
 namespace pixmill {
 namespace {
 
@@ -91,6 +93,15 @@ TEST(WireTest, AReplySharesItsLargeOutputsBytes) {
   v1::RunResponse response;
   ASSERT_TRUE(response.ParseFromString(wire));
   EXPECT_TRUE(MessageDifferencer::Equals(response, expected));
+}
+
+TEST(WireTest, OnlyLoopbackAndUnixPeersAreLocal) {
+  for (const char* peer : {"fd:9", "ipv4:127.0.0.1:5", "ipv6:%5B::1%5D:5"}) {
+    EXPECT_TRUE(IsLocalPeer(peer)) << peer;
+  }
+  for (const char* peer : {"", "ipv4:192.0.2.127:5", "ipv6:%5B::12%5D:5", "ipv6:%5Bfd::1%5D:5"}) {
+    EXPECT_FALSE(IsLocalPeer(peer)) << peer;
+  }
 }
 
 }  // namespace

@@ -1,0 +1,92 @@
+"""RunStream."""
+
+import queue
+import signal
+import time
+
+import numpy as np
+import pytest
+from harness import Daemon
+from raw import TRANSPOSE, Connection, array_of, eventually, noise, refused, request
+
+
+def test_answers_come_in_order_with_an_error_for_each_bad_request(daemon):
+    # Large ones first, so that the small ones after them are done sooner.
+    images = [noise(900 if i % 10 == 0 else 9, 700 + i, 3, seed=i) for i in range(60)]
+    requests = [request(TRANSPOSE, x, id=str(i)) for i, x in enumerate(images)]
+    requests[7] = request([{"decode": {}}], b"plain text", id="7")
+    requests[8] = b"\xff\xff"
+    with Connection(daemon.address) as client:
+        answers = list(client.RunStream(iter(requests), timeout=120))
+    assert [a.id for a in answers] == ["" if i == 8 else str(i) for i in range(60)]
+    bad_image, malformed = answers[7].error, answers[8].error
+    assert (bad_image.code, bad_image.reason, bad_image.step) == (3, bad_image.BAD_IMAGE, 0)
+    assert (malformed.code, malformed.reason) == (3, malformed.BAD_REQUEST)
+    for i in set(range(60)) - {7, 8}:
+        np.testing.assert_array_equal(array_of(answers[i].outputs[0]), images[i].swapaxes(0, 1))
+
+
+def test_each_answer_comes_without_waiting_for_another_request(daemon):
+    outgoing = queue.Queue()
+    with Connection(daemon.address) as client:
+        answers = client.RunStream(iter(outgoing.get, None), timeout=120)
+        for burst in (1, 5, 1):
+            for i in range(burst):
+                outgoing.put(request(TRANSPOSE, noise(4, 4), id=str(i)))
+            assert [next(answers).id for _ in range(burst)] == [str(i) for i in range(burst)]
+        outgoing.put(None)
+        assert list(answers) == []
+
+
+def test_a_client_that_stops_reading_is_made_to_wait_and_harms_nobody():
+    large = request([{"resize": {"filter": "NEAREST", "width": 1024, "height": 1024}}], noise(2, 2))
+    count = 150
+    with (
+        Daemon(max_queued_bytes="64MiB") as daemon,
+        Connection(daemon.address, options=[("grpc.http2.bdp_probe", 0)]) as stalled,
+        Connection(daemon.address) as other,
+    ):
+        answers = stalled.RunStream(iter([large] * count), timeout=200)
+        eventually(lambda: daemon.metric("pixmill_requests_total") > 0)
+        answered = -1
+        while answered != (answered := daemon.metric("pixmill_requests_total")):
+            time.sleep(0.3)
+        assert answered < 30
+        assert 0 < daemon.metric("pixmill_queued_bytes") < 8 << 20
+        other.check()
+        assert [len(a.outputs[0].data) for a in answers] == [1 << 20] * count
+        eventually(lambda: daemon.metric("pixmill_queued_bytes") == 0)
+
+
+def test_a_cancelled_streams_requests_do_not_run():
+    with Daemon(batch_delay_us=1_500_000) as daemon, Connection(daemon.address) as client:
+        outgoing = queue.Queue()
+        for _ in range(5):
+            outgoing.put(request(TRANSPOSE, noise(6, 8, 3)))
+        answers = client.RunStream(iter(outgoing.get, None))
+        eventually(lambda: daemon.metric("pixmill_queue_depth") == 5)
+        answers.cancel()
+        outgoing.put(None)
+        eventually(lambda: daemon.metric("pixmill_requests_total", "CANCELLED") == 5)
+        assert daemon.metric("pixmill_batch_size_count") == 0
+        assert daemon.metric("pixmill_queued_bytes") == 0
+
+
+@pytest.mark.parametrize("waiting", [0, 3])
+def test_sigterm_answers_what_was_accepted_and_ends_the_stream(waiting):
+    outgoing = queue.Queue()
+    with (
+        Daemon(batch_delay_us=60_000_000, grace_seconds=600) as daemon,
+        Connection(daemon.address) as client,
+    ):
+        answers = client.RunStream(iter(outgoing.get, None), timeout=120)
+        outgoing.put(request([], noise(1)))
+        assert next(answers).error.code == 3
+        for i in range(waiting):
+            outgoing.put(request(TRANSPOSE, noise(6, 8, 3), id=str(i)))
+        eventually(lambda: daemon.metric("pixmill_queue_depth") == waiting)
+        daemon.process.send_signal(signal.SIGTERM)
+        assert [len(next(answers).outputs) for _ in range(waiting)] == [1] * waiting
+        with refused("UNAVAILABLE", "stopping"):
+            next(answers)
+        outgoing.put(None)

@@ -1,0 +1,6 @@
+find_package(OpenCL REQUIRED)
+
+# tests/e2e/test_faults.py preloads it.
+add_library(opencl_faults MODULE shim.cc)
+target_link_libraries(opencl_faults PRIVATE OpenCL::OpenCL ${CMAKE_DL_LIBS})
+set_target_properties(opencl_faults PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

@@ -1,0 +1,121 @@
+// Preloaded into the daemon, this makes OpenCL calls fail, hang or lose their context.
+//
+// A file in $OPENCL_FAULTS that is named after a function holds "ACTION VALUE TIMES [KERNEL]":
+//   fail CODE   returns that error           lose 0   loses the context: all its calls then fail
+//   hang 0      never returns                cap N    refuses buffers of more than N bytes
+// The file goes when it has been used TIMES times. KERNEL limits it to launches of that kernel.
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+#include <fstream>
+#include <mutex>
+#include <set>
+#include <string>
+
+namespace {
+
+std::mutex mutex;
+std::set<cl_context> lost_contexts;
+
+cl_int Fault(const char* function, cl_context context, size_t bytes = 0,
+             const std::string& kernel = "") {
+  std::unique_lock lock(mutex);
+  if (lost_contexts.contains(context)) return CL_OUT_OF_RESOURCES;
+  const std::string path = std::string(std::getenv("OPENCL_FAULTS")) + "/" + function;
+  std::string action;
+  std::string only;
+  int64_t value = 0;
+  int times = 0;
+  std::ifstream(path) >> action >> value >> times >> only;
+  if (times == 0 || (!only.empty() && only != kernel)) return CL_SUCCESS;
+  if (action == "cap") {
+    return bytes > static_cast<size_t>(value) ? CL_MEM_OBJECT_ALLOCATION_FAILURE : CL_SUCCESS;
+  }
+  if (times == 1) {
+    unlink(path.c_str());
+  } else {
+    std::ofstream(path) << action << ' ' << value << ' ' << times - 1 << ' ' << only;
+  }
+  if (action == "fail") return static_cast<cl_int>(value);
+  if (action == "lose") {
+    clRetainContext(context);  // So that no later one has its address.
+    lost_contexts.insert(context);
+    return CL_OUT_OF_RESOURCES;
+  }
+  lock.unlock();
+  while (true) pause();
+}
+
+cl_context ContextOf(cl_command_queue queue) {
+  cl_context context = nullptr;
+  clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof(cl_context), &context, nullptr);
+  return context;
+}
+
+std::nullptr_t Refuse(cl_int fault, cl_int* error) {
+  if (error != nullptr) *error = fault;
+  return nullptr;
+}
+
+}  // namespace
+
+#define REAL(function) reinterpret_cast<decltype(&(function))>(dlsym(RTLD_NEXT, #function))
+
+extern "C" {
+
+cl_context clCreateContext(const cl_context_properties* properties, cl_uint count,
+                           const cl_device_id* devices,
+                           void (*notify)(const char*, const void*, size_t, void*), void* data,
+                           cl_int* error) {
+  if (const cl_int fault = Fault(__func__, nullptr)) return Refuse(fault, error);
+  return REAL(clCreateContext)(properties, count, devices, notify, data, error);
+}
+
+cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void* host,
+                      cl_int* error) {
+  if (const cl_int fault = Fault(__func__, context, size)) return Refuse(fault, error);
+  return REAL(clCreateBuffer)(context, flags, size, host, error);
+}
+
+cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id* devices,
+                      const char* options, void (*notify)(cl_program, void*), void* data) {
+  if (const cl_int fault = Fault(__func__, nullptr)) return fault;
+  return REAL(clBuildProgram)(program, count, devices, options, notify, data);
+}
+
+cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint rank,
+                              const size_t* offset, const size_t* global, const size_t* local,
+                              cl_uint waits, const cl_event* wait_list, cl_event* event) {
+  std::array<char, 64> name{};
+  clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, name.size() - 1, name.data(), nullptr);
+  if (const cl_int fault = Fault(__func__, ContextOf(queue), 0, name.data())) return fault;
+  return REAL(clEnqueueNDRangeKernel)(queue, kernel, rank, offset, global, local, waits, wait_list,
+                                      event);
+}
+
+cl_int clEnqueueWriteBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset,
+                            size_t size, const void* host, cl_uint waits, const cl_event* wait_list,
+                            cl_event* event) {
+  if (const cl_int fault = Fault(__func__, ContextOf(queue))) return fault;
+  return REAL(clEnqueueWriteBuffer)(queue, buffer, blocking, offset, size, host, waits, wait_list,
+                                    event);
+}
+
+cl_int clEnqueueReadBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset,
+                           size_t size, void* host, cl_uint waits, const cl_event* wait_list,
+                           cl_event* event) {
+  if (const cl_int fault = Fault(__func__, ContextOf(queue))) return fault;
+  return REAL(clEnqueueReadBuffer)(queue, buffer, blocking, offset, size, host, waits, wait_list,
+                                   event);
+}
+
+cl_int clFinish(cl_command_queue queue) {
+  const cl_int error = REAL(clFinish)(queue);
+  return error != CL_SUCCESS ? error : Fault(__func__, ContextOf(queue));
+}
+
+}  // extern "C"
