@@ -104,6 +104,7 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   add("max-connection-seconds", flags.max_connection_seconds,
       "Ask clients to connect again after this long, and so find new replicas; 0 means never")
       ->check(CLI::Range(0, 1'000'000));
+  add("pipelines", flags.pipelines, "A folder of NAME.json pipelines; SIGHUP reads it again");
   add("token-file", flags.token_file, "Bearer tokens, one a line; calls then need one");
   add("tls-cert", flags.tls_cert, "PEM certificate chain, for TLS on TCP addresses");
   add("tls-key", flags.tls_key, "Its PEM key");

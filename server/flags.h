@@ -28,6 +28,7 @@ struct Flags {
   std::string tls_cert;
   std::string tls_key;
   std::string tls_client_ca;
+  std::string pipelines;
   std::filesystem::path cache_dir;
   std::filesystem::path tuning_file;
   bool tune = false;

@@ -8,8 +8,12 @@ file(GLOB names CONFIGURE_DEPENDS test_*.py)
 list(TRANSFORM names REPLACE "^.*/test_(.*)\\.py$" "\\1")
 list(REMOVE_ITEM names package)
 foreach(name ${names})
+  set(python ${PIXMILL_PYTHON})
+  if(name STREQUAL triton) # tritonclient is not in Debian, so dev.sh installs it here.
+    set(python ${PROJECT_SOURCE_DIR}/build/pyenv/bin/python)
+  endif()
   add_test(NAME e2e_${name}_test
-           COMMAND ${PIXMILL_PYTHON} -B -m pytest -q -p no:cacheprovider
+           COMMAND ${python} -B -m pytest -q -p no:cacheprovider
                    ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
   set_tests_properties(e2e_${name}_test PROPERTIES ENVIRONMENT PIXMILL_BUILD=${PROJECT_BINARY_DIR})
 endforeach()

@@ -31,7 +31,7 @@ CASES = [
     (TRANSPOSE, noise(301, 303, 3)),
     ([{"warp": {"matrix": [1, 0, 30, 0, 1, -20], "width": 301, "height": 99}}], X),
     ([{"warp": {"matrix": [1, 0, 9000, 0, 1, 0]}}], X),
-    ([{"resize": {"filter": "LINEAR", "width": 99, "height": 301, "fit": "PAD"}}], X),
+    ([{"resize": {"filter": "LINEAR", "width": 99, "height": 301, "fit": "CONTAIN"}}], X),
     ([{"inputs": ["x", "x"], "concat": {"axis": 1}}], X),
     ([{"encode": {"format": "PNG"}}], X),
     ([{"encode": {"format": "JPEG"}}], X),
