@@ -13,4 +13,5 @@ if(EXISTS ${PROJECT_SOURCE_DIR}/pipelines)
   install(DIRECTORY pipelines DESTINATION share/pixmill)
 endif()
 
+include(${CMAKE_CURRENT_LIST_DIR}/Sdk.cmake)
 include(${PROJECT_SOURCE_DIR}/deploy/Deb.cmake OPTIONAL)

@@ -6,26 +6,35 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "client/cli/connect.h"
+#include "client/cli/request.h"
 
 namespace pixmill::cli {
 
-struct CommonFlags {
-  std::string address;
-  double timeout_seconds = 300;
-  bool json = false;
-};
-
 struct RunFlags {
-  std::string steps;
-  std::vector<std::string> inputs;
+  WorkFlags work;
   std::vector<std::string> outputs;
 };
 
+struct MapFlags {
+  WorkFlags work;
+  std::string input_folder;
+  std::string output_folder;
+  std::string format;  // An extension without its dot. Empty follows the result.
+  int concurrency = 16;
+  bool progress = false;
+};
+
 struct BenchFlags {
-  std::string steps;
+  WorkFlags work;
   std::vector<std::string> files;
+  std::vector<std::string> held;
   int concurrency = 16;
   int connections = 1;
+  bool stream = false;
+  std::string shared;  // "inputs", "outputs", "both" or empty.
+  bool verify = false;
+  double rate = 0;  // 0 sets no limit.
   double warmup_seconds = 1;
   double seconds = 5;
   int64_t requests = 0;  // In place of `seconds`, unless 0.
@@ -33,6 +42,7 @@ struct BenchFlags {
 
 absl::Status Run(const CommonFlags& common, const RunFlags& flags);
 absl::Status Info(const CommonFlags& common);
+absl::Status Map(const CommonFlags& common, const MapFlags& flags);
 absl::Status Bench(const CommonFlags& common, const BenchFlags& flags);
 
 }  // namespace pixmill::cli

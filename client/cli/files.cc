@@ -49,11 +49,21 @@ int WriteInPlace(const std::string& path, std::string_view bytes) {
 int WriteBesideAndRename(const std::filesystem::path& path, std::string_view bytes,
                          const struct stat* old) {
   const auto draft = path.parent_path() / absl::StrCat(".pixmill-", std::random_device()());
-  const int fd = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  // Nameless until it is whole, where the system can, so that a kill leaves nothing behind.
+  const bool can_name_later = access("/proc/self/fd", X_OK) == 0;
+  const auto folder = path.parent_path() / ".";
+  int fd = can_name_later ? open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666) : -1;
+  const bool nameless = fd >= 0;
+  if (!nameless) fd = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   if (fd < 0) return errno;
   if (old != nullptr) fchmod(fd, old->st_mode & ACCESSPERMS);  // Not every file system can.
   int error = WriteAll(fd, bytes);
   if (error == 0 && fsync(fd) != 0) error = errno;
+  if (error == 0 && nameless &&
+      linkat(AT_FDCWD, absl::StrCat("/proc/self/fd/", fd).c_str(), AT_FDCWD, draft.c_str(),
+             AT_SYMLINK_FOLLOW) != 0) {
+    error = errno;
+  }
   if (close(fd) != 0 && error == 0) error = errno;
   if (error == 0 && rename(draft.c_str(), path.c_str()) != 0) error = errno;
   if (error != 0) unlink(draft.c_str());

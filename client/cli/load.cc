@@ -1,140 +1,264 @@
 #include "client/cli/load.h"
 
 #include <algorithm>
-#include <atomic>
+#include <cstring>
 #include <deque>
-#include <limits>
+#include <latch>
 #include <optional>
-#include <thread>
+#include <string_view>
+#include <utility>
 
-#include "google/protobuf/io/coded_stream.h"
-#include "google/protobuf/wire_format_lite.h"
-#include "grpcpp/generic/generic_stub.h"
-#include "grpcpp/support/proto_buffer_reader.h"
-#include "pixmill/client/transport.h"
+#include "pixmill/client/internal/session.h"
+#include "pixmill/client/shared_memory.h"
 
 namespace pixmill::cli {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-// Reads a RunResponse's stats alone.
-int BatchSizeOf(grpc::ByteBuffer& response) {
-  using Wire = google::protobuf::internal::WireFormatLite;
-  constexpr uint32_t kStatsTag =
-      Wire::MakeTag(v1::RunResponse::kStatsFieldNumber, Wire::WIRETYPE_LENGTH_DELIMITED);
-  grpc::ProtoBufferReader reader(&response);
-  google::protobuf::io::CodedInputStream input(&reader);
-  while (const uint32_t tag = input.ReadTag()) {
-    if (tag == kStatsTag) {
-      v1::RunStats stats;
-      return Wire::ReadMessage(&input, &stats) ? stats.batch_size() : 0;
-    }
-    if (!Wire::SkipField(&input, tag)) break;
-  }
-  return 0;
-}
+using client::SharedBytes;
+using client::SharedMemory;
+using client::internal::Clock;
+using client::internal::EncodedRequest;
+using client::internal::Time;
 
 // Hands out the calls of one run to all threads.
 class Turns {
  public:
-  explicit Turns(const LoadLimit& limit)
-      : end_(Clock::now() + limit.time), count_(limit.requests) {}
+  explicit Turns(const LoadLimit& limit) : limit_(limit) {}
 
-  std::optional<int64_t> Take() {
-    const int64_t turn = next_.fetch_add(1, std::memory_order_relaxed);
-    if (turn >= count_ || Clock::now() >= end_) return std::nullopt;
-    return turn;
+  struct Turn {
+    int64_t number;
+    Time due;
+  };
+
+  std::optional<Turn> Take() {
+    const int64_t number = next_.fetch_add(1, std::memory_order_relaxed);
+    const std::chrono::duration<double> due(limit_.rate > 0 ? number / limit_.rate : 0);
+    if (number >= limit_.requests || due >= limit_.time || Clock::now() - start_ >= limit_.time ||
+        (limit_.stop != nullptr && *limit_.stop)) {
+      return std::nullopt;
+    }
+    return Turn{number, start_ + std::chrono::duration_cast<Clock::duration>(due)};
+  }
+
+  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+
+ private:
+  const LoadLimit limit_;
+  const Time start_ = Clock::now();
+  std::atomic<int64_t> next_ = 0;
+};
+
+// Deals out a region from its start.
+class Room {
+ public:
+  explicit Room(SharedBytes bytes) : rest_(std::move(bytes)) {}
+
+  SharedBytes Take(size_t size) {
+    SharedBytes taken = rest_.Part(0, size);
+    rest_ = rest_.Part(SharedMemory::Aligned(size), SIZE_MAX);
+    return taken;
   }
 
  private:
-  const Clock::time_point end_;
-  const int64_t count_;
-  std::atomic<int64_t> next_ = 0;
+  SharedBytes rest_;
+};
+
+// The most that each output takes in any job.
+std::vector<size_t> OutputSizes(const std::vector<LoadJob>& jobs) {
+  std::vector<size_t> sizes;
+  for (const LoadJob& job : jobs) {
+    sizes.resize(std::max<size_t>(sizes.size(), job.expected.outputs_size()));
+    for (int i = 0; i < job.expected.outputs_size(); ++i) {
+      sizes[i] = std::max(sizes[i], job.expected.outputs(i).data().size());
+    }
+  }
+  return sizes;
+}
+
+struct Connection {
+  ~Connection() {
+    if (streams != nullptr) streams->Cancel();
+  }
+
+  std::shared_ptr<client::internal::Session> session;
+  std::shared_ptr<client::internal::Streams> streams;
+  std::map<std::string, client::OwnedHandle> held;
+  std::optional<SharedMemory> memory;
+  std::vector<EncodedRequest> requests;  // One for each job, without shared outputs.
+};
+
+// The place of one call in flight.
+struct Seat {
+  const Connection* connection;
+  std::vector<SharedBytes> outputs;
+  std::optional<EncodedRequest> asking_for_them;
 };
 
 void Merge(const LoadResult& part, LoadResult& total) {
   total.latencies_ms.insert(total.latencies_ms.end(), part.latencies_ms.begin(),
                             part.latencies_ms.end());
   total.batch_size_sum += part.batch_size_sum;
-  total.errors += part.errors;
+  for (const auto& [code, count] : part.errors_by_code) total.errors_by_code[code] += count;
   total.first_error.Update(part.first_error);
 }
 
 }  // namespace
 
-struct LoadGenerator::Target {
-  LoadOptions options;
-  std::vector<grpc::GenericStub> connections;
-  std::vector<grpc::ByteBuffer> requests;
-};
-
-// Keeps some of the calls in flight, from one thread.
-class LoadGenerator::Worker {
- public:
-  Worker(const Target& target, Turns& turns) : target_(target), turns_(turns) {}
-
-  void AddCaller(grpc::GenericStub& connection) {
-    callers_.emplace_back().connection = &connection;
+struct LoadGenerator::Setup {
+  absl::Status Connect(const client::TensorClient& client, int seat_count) {
+    Connection& connection = connections.emplace_back();
+    connection.session = client.session();
+    if (options.stream) connection.streams = client.session()->NewStreams();
+    for (const std::string& name : options.held) {
+      auto handle = client.Hold(jobs[0].request.inputs().at(name));
+      if (!handle.ok()) return handle.status();
+      connection.held[name] = *std::move(handle);
+    }
+    if (const size_t bytes = SharedBytesFor(seat_count); bytes > 0) {
+      auto memory = SharedMemory::Create(client, bytes);
+      if (!memory.ok()) return memory.status();
+      connection.memory = *std::move(memory);
+    }
+    Room room(connection.memory ? connection.memory->bytes() : SharedBytes());
+    for (int i = 0; i < seat_count; ++i) AddSeat(connection, room);
+    if (connections.size() > 1 && options.held.empty() && !options.shared_inputs) {
+      connection.requests = connections.front().requests;
+      return absl::OkStatus();
+    }
+    for (const LoadJob& job : jobs) {
+      auto request = EncodedRequest::Of(Placed(job.request, connection, room));
+      if (!request.ok()) return request.status();
+      connection.requests.push_back(*std::move(request));
+    }
+    return absl::OkStatus();
   }
 
-  void Run() {
-    int in_flight = 0;
-    for (Caller& caller : callers_) in_flight += Start(caller) ? 1 : 0;
-    void* tag = nullptr;
-    bool ok = false;
-    while (in_flight > 0 && queue_.Next(&tag, &ok)) {
-      Caller& caller = *static_cast<Caller*>(tag);
-      Record(caller);
-      if (!Start(caller)) --in_flight;
+  size_t SharedBytesFor(int seat_count) const {
+    size_t bytes = 0;
+    for (const size_t size : output_sizes) bytes += seat_count * SharedMemory::Aligned(size);
+    if (!options.shared_inputs) return bytes;
+    for (const LoadJob& job : jobs) {
+      for (const auto& [name, input] : job.request.inputs()) {
+        if (std::count(options.held.begin(), options.held.end(), name) > 0) continue;
+        bytes += SharedMemory::Aligned(input.data().size());
+      }
     }
-    queue_.Shutdown();
+    return bytes;
+  }
+
+  void AddSeat(const Connection& connection, Room& room) {
+    Seat& seat = seats.emplace_back(Seat{&connection});
+    if (!options.shared_outputs) return;
+    v1::RunRequest asking;
+    *asking.mutable_outputs() = jobs[0].request.outputs();
+    for (int i = 0; i < std::ssize(output_sizes); ++i) {
+      // A pipeline's outputs are asked for by name, and the last step's by none.
+      if (i == asking.outputs_size()) {
+        const bool by_name = !jobs[0].request.pipeline().empty();
+        asking.add_outputs()->set_name(by_name ? jobs[0].expected.outputs(i).name() : "");
+      }
+      seat.outputs.push_back(room.Take(output_sizes[i]));
+      if (output_sizes[i] > 0)
+        *asking.mutable_outputs(i)->mutable_shared() = seat.outputs[i].span();
+    }
+    seat.asking_for_them = *EncodedRequest::Of(asking);
+  }
+
+  v1::RunRequest Placed(v1::RunRequest request, const Connection& connection, Room& room) const {
+    if (options.shared_outputs) request.clear_outputs();
+    for (auto& [name, input] : *request.mutable_inputs()) {
+      if (const auto held = connection.held.find(name); held != connection.held.end()) {
+        input.set_handle(held->second->id);
+      } else if (options.shared_inputs && !input.data().empty()) {
+        const SharedBytes place = room.Take(input.data().size());
+        std::memcpy(place.data(), input.data().data(), place.size());
+        *input.mutable_shared() = place.span();
+      }
+    }
+    return request;
+  }
+
+  LoadOptions options;
+  std::vector<LoadJob> jobs;
+  std::vector<size_t> output_sizes;  // Empty unless they are shared.
+  std::deque<Connection> connections;
+  std::vector<Seat> seats;
+};
+
+// Makes one call after another.
+class LoadGenerator::Caller {
+ public:
+  Caller(const Setup& setup, const Seat& seat, Turns& turns, std::shared_ptr<std::latch> running)
+      : setup_(setup), seat_(seat), turns_(turns), running_(std::move(running)) {}
+
+  void Next() {
+    const auto turn = turns_.Take();
+    // The copy keeps the latch alive, since the run may end before count_down() does.
+    if (!turn) return std::shared_ptr(running_)->count_down();
+    job_ = turn->number % setup_.jobs.size();
+    if (turn->due <= Clock::now()) return Start();
+    seat_.connection->session->At(turn->due, [this] { Start(); });
   }
 
   const LoadResult& result() const { return result_; }
 
  private:
-  // Makes one call after another.
-  struct Caller {
-    grpc::GenericStub* connection = nullptr;
-    std::optional<grpc::ClientContext> context;
-    std::unique_ptr<grpc::GenericClientAsyncResponseReader> call;  // Lives in the context's arena.
-    grpc::ByteBuffer response;
-    grpc::Status status;
-    Clock::time_point started;
-  };
+  void Start() {
+    if (setup_.options.verify) {
+      // Else an earlier answer could pass for this one.
+      for (const SharedBytes& output : seat_.outputs)
+        std::fill_n(output.data(), output.size(), 'Z');
+    }
+    started_ = Clock::now();
+    const Connection& connection = *seat_.connection;
+    const EncodedRequest& request = connection.requests[job_];
+    connection.session->Start(
+        seat_.asking_for_them ? request.MergedWith(*seat_.asking_for_them) : request,
+        connection.streams, {}, [this](const auto& response, const auto& /*lane*/) {
+          Record(response);
+          Next();
+        });
+  }
 
-  bool Start(Caller& caller) {
-    const auto turn = turns_.Take();
-    if (!turn) return false;
-    caller.call.reset();
-    caller.response.Clear();
-    caller.started = Clock::now();
-    caller.context.emplace().set_deadline(std::chrono::system_clock::now() +
-                                          target_.options.timeout);
-    caller.call = caller.connection->PrepareUnaryCall(
-        &*caller.context, method_, target_.requests[*turn % target_.requests.size()], &queue_);
-    caller.call->StartCall();
-    caller.call->Finish(&caller.response, &caller.status, &caller);
+  void Record(const absl::StatusOr<grpc::ByteBuffer>& response) {
+    const std::chrono::duration<float, std::milli> latency = Clock::now() - started_;
+    absl::Status status = response.status();
+    if (status.ok() && setup_.options.verify && !IsExpected(*response)) {
+      status = absl::DataLossError("an answer differs from the first one to the same request");
+    }
+    if (!status.ok()) {
+      ++result_.errors_by_code[status.code()];
+      return result_.first_error.Update(status);
+    }
+    result_.latencies_ms.push_back(latency.count());
+    v1::RunStats stats;
+    client::internal::ParseField(*response, v1::RunResponse::kStatsFieldNumber, stats);
+    result_.batch_size_sum += stats.batch_size();
+  }
+
+  bool IsExpected(const grpc::ByteBuffer& bytes) const {
+    const v1::RunResponse& expected = setup_.jobs[job_].expected;
+    v1::RunResponse response;
+    if (!client::internal::Parse(bytes, response)) return false;
+    if (response.outputs_size() != expected.outputs_size()) return false;
+    for (int i = 0; i < response.outputs_size(); ++i) {
+      std::string_view data = response.outputs(i).data();
+      if (response.outputs(i).has_shared() && i < std::ssize(seat_.outputs)) {
+        const auto shared = seat_.outputs[i].BytesOf(response.outputs(i));
+        if (!shared.ok()) return false;
+        data = {shared->data(), shared->size()};
+      }
+      if (data != expected.outputs(i).data()) return false;
+    }
     return true;
   }
 
-  void Record(Caller& caller) {
-    if (caller.status.ok()) {
-      const std::chrono::duration<float, std::milli> latency = Clock::now() - caller.started;
-      result_.latencies_ms.push_back(latency.count());
-      result_.batch_size_sum += BatchSizeOf(caller.response);
-    } else if (result_.errors++ == 0) {
-      result_.first_error =
-          client::StatusOfCall(caller.status, *caller.context, target_.options.address);
-    }
-  }
-
-  const std::string method_ = "/pixmill.v1.Pixmill/Run";
-  const Target& target_;
+  const Setup& setup_;
+  const Seat& seat_;
   Turns& turns_;
-  grpc::CompletionQueue queue_;
-  std::deque<Caller> callers_;
+  const std::shared_ptr<std::latch> running_;
+  size_t job_ = 0;
+  Time started_;
   LoadResult result_;
 };
 
@@ -144,48 +268,41 @@ double LoadResult::PercentileMs(int percent) const {
   return latencies_ms[std::max<size_t>(rank, 1) - 1];
 }
 
-LoadGenerator::LoadGenerator(const LoadOptions& options) : target_(std::make_unique<Target>()) {
-  target_->options = options;
-  grpc::ChannelArguments arguments;
-  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);  // They would hide errors, and cost time.
-  for (int i = 0; i < options.connections; ++i) {
-    target_->connections.emplace_back(client::OpenChannel(options.address, arguments));
-  }
+int64_t LoadResult::errors() const {
+  int64_t sum = 0;
+  for (const auto& [code, count] : errors_by_code) sum += count;
+  return sum;
 }
 
-LoadGenerator::~LoadGenerator() = default;
-
-absl::Status LoadGenerator::Add(const v1::RunRequest& request) {
-  if (request.ByteSizeLong() > std::numeric_limits<int>::max()) {
-    return absl::InvalidArgumentError("the request is over protobuf's limit of 2 GiB");
+absl::StatusOr<LoadGenerator> LoadGenerator::Create(
+    const std::vector<client::TensorClient>& clients, std::vector<LoadJob> jobs,
+    const LoadOptions& options) {
+  const auto setup = std::make_shared<Setup>();
+  setup->options = options;
+  setup->jobs = std::move(jobs);
+  if (options.shared_outputs) setup->output_sizes = OutputSizes(setup->jobs);
+  const int count = static_cast<int>(clients.size());
+  for (int i = 0; i < count; ++i) {
+    const int seats = (options.concurrency + count - 1 - i) / count;
+    if (absl::Status status = setup->Connect(clients[i], seats); !status.ok()) return status;
   }
-  const grpc::Slice bytes(request.SerializeAsString());
-  target_->requests.emplace_back(&bytes, 1);
-  return absl::OkStatus();
+  LoadGenerator generator;
+  generator.setup_ = setup;
+  return generator;
 }
 
-LoadResult LoadGenerator::Run(const LoadLimit& limit) {
-  const LoadOptions& options = target_->options;
-  const Clock::time_point start = Clock::now();
-  Turns turns(limit);
-  // One thread reads a connection at a time, so more threads than connections would only wait.
-  const int cores = static_cast<int>(std::thread::hardware_concurrency());
-  const int thread_count = std::clamp(cores, 1, options.connections);
-  std::deque<Worker> workers;
-  for (int i = 0; i < thread_count; ++i) workers.emplace_back(*target_, turns);
-  for (int i = 0; i < options.concurrency; ++i) {
-    const int connection = i % options.connections;
-    workers[connection % thread_count].AddCaller(target_->connections[connection]);
-  }
-
-  std::vector<std::thread> threads;
-  threads.reserve(workers.size());
-  for (Worker& worker : workers) threads.emplace_back(&Worker::Run, &worker);
-  for (std::thread& thread : threads) thread.join();
-
+LoadResult LoadGenerator::Run(const LoadLimit& limit) const {
   LoadResult total;
-  total.seconds = std::chrono::duration<double>(Clock::now() - start).count();
-  for (const Worker& worker : workers) Merge(worker.result(), total);
+  for (const Connection& each : setup_->connections) total.retries -= each.session->retries();
+  Turns turns(limit);
+  const auto running = std::make_shared<std::latch>(std::ssize(setup_->seats));
+  std::deque<Caller> callers;
+  for (const Seat& seat : setup_->seats) callers.emplace_back(*setup_, seat, turns, running).Next();
+  running->wait();
+
+  total.seconds = turns.seconds();
+  for (const Connection& each : setup_->connections) total.retries += each.session->retries();
+  for (const Caller& caller : callers) Merge(caller.result(), total);
   std::sort(total.latencies_ms.begin(), total.latencies_ms.end());
   return total;
 }

@@ -1,14 +1,19 @@
 // The pixmill command: flags and exit codes.
+#include <unistd.h>
+
 #include <cstdio>
+#include <functional>
+#include <map>
+#include <memory>
 #include <string>
 
 #include "CLI/CLI.hpp"
-#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "client/cli/commands.h"
-#include "pixmill/client/tensor_client.h"
+#include "client/cli/operators.h"
+#include "client/cli/output.h"
 
 namespace pixmill::cli {
 namespace {
@@ -23,6 +28,7 @@ ExitCode ExitCodeOf(const absl::Status& status) {
     case absl::StatusCode::kNotFound:
     case absl::StatusCode::kFailedPrecondition:
     case absl::StatusCode::kUnauthenticated:
+    case absl::StatusCode::kPermissionDenied:
     case absl::StatusCode::kUnimplemented:
       return kWrongRequest;
     case absl::StatusCode::kUnavailable:
@@ -35,49 +41,68 @@ ExitCode ExitCodeOf(const absl::Status& status) {
 }
 
 void PrintError(const absl::Status& status) {
-  // File names and the daemon's words must not steer the terminal.
-  std::string message(status.message());
-  for (char& c : message) {
-    if (absl::ascii_iscntrl(c) && c != '\n') c = '?';
-  }
-  absl::FPrintF(stderr, "pixmill: %s\n", message);
+  absl::FPrintF(stderr, "pixmill: %s\n", Printable(std::string(status.message())));
   if (absl::IsUnavailable(status)) {
     absl::FPrintF(stderr, "Start pixmilld, or give another daemon's --address.\n");
+  } else if (absl::IsUnauthenticated(status)) {
+    absl::FPrintF(stderr, "Give the daemon's token in PIXMILL_TOKEN or --token-file.\n");
   }
 }
 
 // CLI::Range would let NaN through.
-CLI::Validator SecondsFrom(double least) {
-  constexpr int kMost = 1'000'000;
-  const auto check = [least](const std::string& text) {
-    double seconds = 0;
-    const bool valid = absl::SimpleAtod(text, &seconds) && seconds >= least && seconds <= kMost;
-    return valid ? "" : absl::StrCat("expected seconds from ", least, " to ", kMost);
+CLI::Validator From(double least, const std::string& unit = "seconds") {
+  static constexpr int kMost = 1'000'000;
+  const auto check = [least, unit](const std::string& text) {
+    double number = 0;
+    const bool valid = absl::SimpleAtod(text, &number) && number >= least && number <= kMost;
+    return valid ? "" : absl::StrCat("expected ", unit, " from ", least, " to ", kMost);
   };
   return {check, ""};
 }
 
-CLI::App* AddCommand(CLI::App& app, const char* name, const char* purpose, CommonFlags& flags) {
-  CLI::App* command = app.add_subcommand(name, purpose);
-  command->add_option("--address", flags.address, "The daemon: HOST:PORT or unix:PATH")
+void AddCommonFlags(CLI::App& command, CommonFlags& flags) {
+  const auto add = [&](const char* name, auto& value, const char* help) {
+    return command.add_option(name, value, help)->group("Connection");
+  };
+  add("--address", flags.address, "HOST:PORT or unix:PATH; commas between replicas")
       ->envname("PIXMILL_ADDRESS")
       ->capture_default_str();
-  command->add_option("--timeout", flags.timeout_seconds, "Seconds to wait for each answer")
-      ->check(SecondsFrom(0.001))
+  add("--timeout", flags.timeout_seconds, "Seconds to wait for each answer")
+      ->check(From(0.001))
       ->capture_default_str();
-  command->add_flag("--json", flags.json, "Print the result as JSON");
-  return command;
+  add("--retry-seconds", flags.retry_seconds, "How long to retry on a full or failing daemon")
+      ->check(From(0))
+      ->capture_default_str();
+  add("--token", flags.token, "The bearer token; other users can see a flag's value")
+      ->envname("PIXMILL_TOKEN");
+  add("--token-file", flags.token_file, "A file whose first token is used instead");
+  command.add_flag("--tls", flags.tls, "Use TLS; each flag below does too")
+      ->group("Connection")
+      ->envname("PIXMILL_TLS");
+  client::TlsOptions& tls = flags.tls_files;
+  add("--tls-ca", tls.ca_file, "Who signed the daemon's certificate")->envname("PIXMILL_TLS_CA");
+  add("--tls-client-cert", tls.cert_file, "For mutual TLS")->envname("PIXMILL_TLS_CLIENT_CERT");
+  add("--tls-client-key", tls.key_file, "Its key")->envname("PIXMILL_TLS_CLIENT_KEY");
+  add("--tls-server-name", tls.server_name, "The name on the daemon's certificate")
+      ->envname("PIXMILL_TLS_SERVER_NAME");
+  command.add_flag("--json", flags.json, "Print the result as JSON");
 }
 
-void AddStepsFlag(CLI::App& command, std::string& steps) {
-  command.add_option("-s,--steps", steps, "A JSON array of steps, or a file that holds one")
-      ->required();
+void AddWorkFlags(CLI::App& command, WorkFlags& flags, const char* input_help) {
+  CLI::Option* steps = command.add_option("-s,--steps", flags.steps,
+                                          "A JSON array of steps, or a file that holds one");
+  command.add_option("-p,--pipeline", flags.pipeline, "One of the daemon's pipelines instead")
+      ->excludes(steps);
+  command.add_option("--priority", flags.priority, "normal by default")
+      ->check(CLI::IsMember({"low", "normal", "high"}, CLI::ignore_case));
+  command.add_option("-i,--input", flags.inputs, input_help)->type_name("[NAME=]FILE");
 }
+
+// So that such a flag takes one value, and leaves the next to a positional argument.
+void OneValueEach(CLI::Option* option) { option->allow_extra_args(false); }
 
 void AddRunFlags(CLI::App& command, RunFlags& flags) {
-  AddStepsFlag(command, flags.steps);
-  command.add_option("-i,--input", flags.inputs, "An image or .npy file; repeatable")
-      ->type_name("[NAME=]FILE");
+  AddWorkFlags(command, flags.work, "An image or .npy file; repeatable");
   command
       .add_option("-o,--output", flags.outputs,
                   "A .npy, .png, .jpg or .webp file for that step, or the last; repeatable")
@@ -86,26 +111,77 @@ void AddRunFlags(CLI::App& command, RunFlags& flags) {
   command.footer(R"(Example: pixmill run -s '[{"transpose": {}}]' -i photo.jpg -o turned.png)");
 }
 
+void AddMapFlags(CLI::App& command, MapFlags& flags) {
+  command
+      .add_option("in", flags.input_folder, "A folder of image or .npy files, and folders of them")
+      ->required();
+  command.add_option("out", flags.output_folder, "The folder for the results")->required();
+  AddWorkFlags(command, flags.work, "One more input for each file; repeatable");
+  OneValueEach(command.get_option("--input"));
+  command.add_option("--format", flags.format, "By default npy, or what the steps encode")
+      ->check(CLI::IsMember({"npy", "png", "jpg", "webp"}));
+  command.add_option("--concurrency", flags.concurrency, "Files in flight")
+      ->check(CLI::Range(1, 256))
+      ->capture_default_str();
+  flags.progress = isatty(STDERR_FILENO) != 0;
+  command.add_flag("--progress,!--no-progress", flags.progress,
+                   "Show a bar; on a terminal by default");
+  command.footer("Example: pixmill map photos tensors --pipeline imagenet");
+}
+
 void AddBenchFlags(CLI::App& command, BenchFlags& flags) {
-  AddStepsFlag(command, flags.steps);
+  AddWorkFlags(command, flags.work, "One more input for each request; repeatable");
+  OneValueEach(command.get_option("--input"));
   command.add_option("files", flags.files, "Image or .npy files, one per request, sent in turn")
       ->type_name("[NAME=]FILE")
       ->required();
+  OneValueEach(
+      command.add_option("--hold", flags.held, "One more input, uploaded once; repeatable")
+          ->type_name("NAME=FILE"));
   command.add_option("--concurrency", flags.concurrency, "Requests in flight, in all")
       ->check(CLI::Range(1, 65536))
       ->capture_default_str();
   command.add_option("--connections", flags.connections, "Connections that they are spread over")
       ->check(CLI::Range(1, 1000))
       ->capture_default_str();
+  command.add_flag("--stream", flags.stream, "Use one RunStream on each connection");
+  command.add_option("--shared", flags.shared, "What goes through shared memory")
+      ->check(CLI::IsMember({"inputs", "outputs", "both"}));
+  command.add_flag("--verify", flags.verify, "Count an answer unlike the file's first as an error");
+  command.add_option("--rate", flags.rate, "Start at most this many requests a second")
+      ->check(From(0.001, "a rate"));
   command.add_option("--warmup-seconds", flags.warmup_seconds, "Load before the measurement")
-      ->check(SecondsFrom(0))
+      ->check(From(0))
       ->capture_default_str();
   CLI::Option* seconds = command.add_option("--seconds", flags.seconds, "How long to measure")
-                             ->check(SecondsFrom(0.001))
+                             ->check(From(0.001))
                              ->capture_default_str();
   command.add_option("--requests", flags.requests, "How many requests to measure instead")
       ->check(CLI::Range(1, 1'000'000'000))
       ->excludes(seconds);
+}
+
+struct OperatorArguments {
+  FlagValues values;
+  std::vector<std::string> files;
+};
+
+void AddOperatorFlags(CLI::App& command, const OperatorCommand& op, OperatorArguments& arguments) {
+  command.group("Operators");
+  command.add_option("files", arguments.files, "Image or .npy files")->type_name(op.files);
+  for (const OperatorFlag& flag : op.flags) {
+    const auto keep = [&arguments, name = flag.name](const std::string& value) {
+      arguments.values[name] = value;
+    };
+    if (flag.value.empty()) {
+      command.add_flag_callback(
+          "--" + flag.name, [keep] { keep(""); }, flag.help);
+    } else {
+      command.add_option_function<std::string>("--" + flag.name, keep, flag.help)
+          ->type_name(flag.value);
+    }
+  }
+  command.footer(absl::StrCat("Example: pixmill ", op.name, " ", op.example));
 }
 
 int Main(int argc, char** argv) {
@@ -114,22 +190,37 @@ int Main(int argc, char** argv) {
   app.footer(
       "Exit codes: 0 done, 1 failed, 2 wrong flags, files or steps, 3 no daemon or a busy one");
   app.require_subcommand(1);
-  CommonFlags common{.address = client::kDefaultAddress};
+  CommonFlags common;
   RunFlags run_flags;
+  MapFlags map_flags;
   BenchFlags bench_flags;
-  CLI::App* run = AddCommand(app, "run", "Run steps on files", common);
-  AddRunFlags(*run, run_flags);
-  CLI::App* info = AddCommand(app, "info", "Show the daemon's devices and limits", common);
-  AddBenchFlags(*AddCommand(app, "bench", "Measure rate and latency", common), bench_flags);
+  OperatorArguments arguments;
+  std::map<CLI::App*, std::function<absl::Status()>> actions;
+  const auto add = [&](const std::string& name, const std::string& purpose,
+                       std::function<absl::Status()> action) -> CLI::App& {
+    return *actions.emplace(app.add_subcommand(name, purpose), std::move(action)).first->first;
+  };
+  AddRunFlags(
+      add("run", "Run steps or a pipeline on files", [&] { return Run(common, run_flags); }),
+      run_flags);
+  AddMapFlags(add("map", "Run them on a whole folder", [&] { return Map(common, map_flags); }),
+              map_flags);
+  add("info", "Show the daemon's devices, limits and pipelines", [&] { return Info(common); });
+  AddBenchFlags(
+      add("bench", "Measure rate and latency", [&] { return Bench(common, bench_flags); }),
+      bench_flags);
+  for (const OperatorCommand& op : OperatorCommands()) {
+    const auto run = [&, op] { return RunOperator(common, op, arguments.values, arguments.files); };
+    AddOperatorFlags(add(op.name, op.purpose, run), op, arguments);
+  }
+  for (const auto& [command, action] : actions) AddCommonFlags(*command, common);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? kSuccess : kWrongRequest;
   }
 
-  absl::Status status = run->parsed()    ? Run(common, run_flags)
-                        : info->parsed() ? Info(common)
-                                         : Bench(common, bench_flags);
+  absl::Status status = actions.at(app.get_subcommands().front())();
   if (std::fflush(stdout) != 0) status.Update(absl::UnknownError("cannot write standard output"));
   if (!status.ok()) PrintError(status);
   return ExitCodeOf(status);

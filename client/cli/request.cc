@@ -1,12 +1,13 @@
 #include "client/cli/request.h"
 
 #include <algorithm>
-#include <optional>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "client/cli/files.h"
+#include "client/cli/output.h"
 #include "npy/npy.h"
 #include "pixmill/client/error.h"
 #include "pixmill/client/json.h"
@@ -58,20 +59,13 @@ void DecodeFirst(const std::string& input, v1::RunRequest& request) {
   std::rotate(steps.pointer_begin(), steps.pointer_end() - 1, steps.pointer_end());
 }
 
-std::optional<v1::Encode::Format> FormatOf(const std::string& extension) {
-  if (extension == ".png") return v1::Encode::PNG;
-  if (extension == ".jpg" || extension == ".jpeg") return v1::Encode::JPEG;
-  if (extension == ".webp") return v1::Encode::WEBP;
-  return std::nullopt;
-}
-
 // The name of the step whose output goes into `path`: `source`, or an Encode added after it.
 absl::StatusOr<std::string> StepForFile(const std::string& source, const std::string& path,
                                         v1::RunRequest& request) {
   const v1::Step* step = FindStep(request, source);
   if (step == nullptr) return Invalid(path, ": no step is named \"", source, "\"");
   const std::string extension = ExtensionOf(path);
-  const auto format = FormatOf(extension);
+  const auto format = FormatOfExtension(extension);
   if (extension == ".npy") return source;
   if (step->has_encode()) {
     const v1::Encode::Format asked = step->encode().format();
@@ -90,14 +84,6 @@ absl::StatusOr<std::string> StepForFile(const std::string& source, const std::st
   return name;
 }
 
-}  // namespace
-
-NamedFile ParseNamedFile(const std::string& argument) {
-  const size_t at = argument.find_first_of("=/");
-  if (at == std::string::npos || at == 0 || argument[at] != '=') return {"", argument};
-  return {argument.substr(0, at), argument.substr(at + 1)};
-}
-
 absl::StatusOr<v1::RunRequest> LoadSteps(const std::string& argument) {
   const bool is_json = absl::StripLeadingAsciiWhitespace(argument).find_first_of("[{") == 0;
   const auto json = is_json ? argument : ReadFile(argument);
@@ -106,6 +92,57 @@ absl::StatusOr<v1::RunRequest> LoadSteps(const std::string& argument) {
   if (!request.ok())
     return Invalid(is_json ? "--steps" : argument, ": ", request.status().message());
   return request;
+}
+
+}  // namespace
+
+NamedFile ParseNamedFile(const std::string& argument) {
+  const size_t at = argument.find_first_of("=/");
+  if (at == std::string::npos || at == 0 || argument[at] != '=') return {"", argument};
+  return {argument.substr(0, at), argument.substr(at + 1)};
+}
+
+std::vector<NamedFile> ParseNamedFiles(const std::vector<std::string>& arguments) {
+  std::vector<NamedFile> files(arguments.size());
+  std::transform(arguments.begin(), arguments.end(), files.begin(), ParseNamedFile);
+  return files;
+}
+
+absl::StatusOr<Work> LoadWork(const WorkFlags& flags, const client::TensorClient& client) {
+  if (flags.steps.empty() && flags.pipeline.empty()) return Invalid("give --steps or --pipeline");
+  auto request = flags.steps.empty() ? v1::RunRequest() : LoadSteps(flags.steps);
+  if (!request.ok()) return request.status();
+  if (!flags.pipeline.empty()) request->set_pipeline(flags.pipeline);
+  v1::RunRequest::Priority priority{};
+  if (v1::RunRequest::Priority_Parse(absl::AsciiStrToUpper(flags.priority), &priority)) {
+    request->set_priority(priority);
+  }
+  if (request->pipeline().empty()) return Work{*std::move(request)};
+
+  const auto daemon = client.Describe();
+  if (!daemon.ok()) return daemon.status();
+  for (const v1::PipelineInfo& pipeline : daemon->pipeline_info()) {
+    if (pipeline.name() == request->pipeline()) return Work{*std::move(request), pipeline};
+  }
+  return absl::NotFoundError(absl::StrCat(
+      "the daemon has no pipeline \"", request->pipeline(), "\"; ",
+      daemon->pipelines().empty() ? "start it with --pipelines DIR"
+                                  : "it has " + absl::StrJoin(daemon->pipelines(), ", ")));
+}
+
+absl::StatusOr<int> Work::AddFiles(std::vector<NamedFile> files, v1::RunRequest& to) const {
+  const auto named = [&files](const std::string& name) {
+    return std::find_if(files.begin(), files.end(),
+                        [&](const NamedFile& file) { return file.name == name; });
+  };
+  for (const v1::TensorInfo& input : pipeline.inputs()) {
+    if (named(input.name()) != files.end() || to.inputs().contains(input.name())) continue;
+    if (named("") == files.end()) {
+      return Invalid("pipeline ", pipeline.name(), " needs --input ", input.name(), "=FILE");
+    }
+    named("")->name = input.name();
+  }
+  return AddInputs(files, to);
 }
 
 absl::StatusOr<int> AddInputs(const std::vector<NamedFile>& files, v1::RunRequest& request) {

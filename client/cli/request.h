@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "pixmill/v1/service.pb.h"
+#include "pixmill/client/tensor_client.h"
 
 namespace pixmill::cli {
 
@@ -18,14 +18,33 @@ struct NamedFile {
 // Reads FILE or NAME=FILE. A name has no slash, so ./a=b.png is a file.
 NamedFile ParseNamedFile(const std::string& argument);
 
-// `argument` is JSON, or the path of a file that holds it.
-absl::StatusOr<v1::RunRequest> LoadSteps(const std::string& argument);
+std::vector<NamedFile> ParseNamedFiles(const std::vector<std::string>& arguments);
+
+struct WorkFlags {
+  std::string steps;  // JSON, or the path of a file that holds it.
+  std::string pipeline;
+  std::string priority;
+  std::vector<std::string> inputs;
+};
+
+// A request without its files.
+struct Work {
+  // AddInputs(), where files without a name take a pipeline's remaining inputs in order.
+  absl::StatusOr<int> AddFiles(std::vector<NamedFile> files, v1::RunRequest& to) const;
+
+  v1::RunRequest request;
+  v1::PipelineInfo pipeline;  // If the request names one.
+};
+
+// Calls the daemon only to learn of a pipeline.
+absl::StatusOr<Work> LoadWork(const WorkFlags& flags, const client::TensorClient& client);
 
 // Inputs without a name are called in0, in1, ... by their position. A first step that names no
 // inputs gets all of them, in order. Returns the number of Decode steps put in front.
 absl::StatusOr<int> AddInputs(const std::vector<NamedFile>& files, v1::RunRequest& request);
 
 // Asks for one output per file, in order. One without a name is the last step's.
+// Not for a pipeline, to which no step can be added.
 absl::Status AddOutputs(const std::vector<NamedFile>& files, v1::RunRequest& request);
 
 // Makes sense of an error's step number for a user who did not write the first `added_steps`.

@@ -39,6 +39,10 @@ def test_it_carries_the_contract_and_the_licences(root):
         assert (root / name).stat().st_size > 0
 
 
+def test_it_leaves_the_cpp_library_out(root):
+    assert not [*root.rglob("*.a"), *root.rglob("*.h")]
+
+
 def test_it_turns_a_photo(root, pixels):
     with Daemon(root=root, cache_dir=Path.cwd() / "cache") as daemon:
         arguments = ["-s", TRANSPOSE, "-i", "in.png", "-o", "out.png"]

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -13,6 +14,10 @@ namespace pixmill::client {
 struct Handle {
   std::string id;
 };
+
+// A handle that is released, without blocking, when its last copy goes. Keep one until the
+// requests that use it are answered.
+using OwnedHandle = std::shared_ptr<const Handle>;
 
 // An image file's bytes, as a Decode step takes them.
 v1::Tensor FileTensor(std::string bytes);

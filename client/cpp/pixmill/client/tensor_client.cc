@@ -1,15 +1,16 @@
 #include "pixmill/client/tensor_client.h"
 
-#include <algorithm>
-#include <limits>
+#include <map>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "pixmill/client/transport.h"
-#include "pixmill/v1/service.grpc.pb.h"
+#include "pixmill/client/internal/session.h"
 
 namespace pixmill::client {
 namespace {
+
+using grpc::ClientContext;
+using internal::Attempts;
 
 constexpr size_t kUploadPieceBytes = size_t{1} << 20;
 
@@ -24,42 +25,43 @@ v1::Tensor DescriptionOf(const v1::Tensor& tensor) {
 
 }  // namespace
 
-struct TensorClient::Connection {
-  // `call` makes one whole call on the context that it is given, and returns its grpc::Status.
-  template <typename Function>
-  absl::Status Call(const CallOptions& options, const Function& call) const {
-    grpc::ClientContext context;
-    if (const auto timeout = options.timeout ? options.timeout : defaults.timeout) {
-      // A longer time would overflow the clock.
-      constexpr std::chrono::milliseconds kLongest = std::chrono::years(100);
-      context.set_deadline(std::chrono::system_clock::now() + std::min(*timeout, kLongest));
-    }
-    const grpc::Status status = call(&context);
-    return StatusOfCall(status, context, address);
-  }
-
-  std::string address;
-  ClientOptions defaults;
-  std::unique_ptr<v1::Pixmill::Stub> stub;
-};
-
 TensorClient::TensorClient(const std::string& address, const ClientOptions& options)
-    : connection_(std::make_shared<Connection>(
-          Connection{address, options, v1::Pixmill::NewStub(OpenChannel(address))})) {}
+    : session_(internal::Session::Open(address, options)) {}
 
 absl::StatusOr<v1::RunResponse> TensorClient::Run(const v1::RunRequest& request,
                                                   const CallOptions& options) const {
-  // gRPC aborts the process on a message that protobuf cannot write.
-  if (const size_t bytes = request.ByteSizeLong(); bytes > std::numeric_limits<int>::max()) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "a request of ", bytes, " bytes is over protobuf's limit of 2 GiB; Upload its tensors"));
-  }
+  if (absl::Status status = internal::CheckSize(request); !status.ok()) return status;
   v1::RunResponse response;
-  const absl::Status status = connection_->Call(options, [&](grpc::ClientContext* context) {
-    return connection_->stub->Run(context, request, &response);
-  });
-  if (!status.ok()) return status;
+  const auto run = [&](const Attempts& attempts, ClientContext& context) {
+    if (!attempts.renames()) return attempts.lane()->stub->Run(&context, request, &response);
+    v1::RunRequest renamed = request;
+    attempts.Rename(renamed);
+    return attempts.lane()->stub->Run(&context, renamed, &response);
+  };
+  const auto lane = session_->Call(internal::Needs::Of(request), options, run);
+  if (!lane.ok()) return lane.status();
+  session_->RememberHandles(response, *lane);
   return response;
+}
+
+void TensorClient::RunAsync(const v1::RunRequest& request, const CallOptions& options,
+                            Callback done) const {
+  auto encoded = internal::EncodedRequest::Of(request);
+  if (!encoded.ok()) {
+    return session_->At(internal::Clock::now(),
+                        [done = std::move(done), status = encoded.status()] { done(status); });
+  }
+  session_->Start(*std::move(encoded), nullptr, options,
+                  [session = session_.get(), done = std::move(done)](
+                      const auto& bytes, const auto& lane) { done(session->Decode(bytes, lane)); });
+}
+
+std::future<absl::StatusOr<v1::RunResponse>> TensorClient::RunAsync(
+    const v1::RunRequest& request, const CallOptions& options) const {
+  const auto promise = std::make_shared<std::promise<absl::StatusOr<v1::RunResponse>>>();
+  auto future = promise->get_future();
+  RunAsync(request, options, [promise](auto response) { promise->set_value(std::move(response)); });
+  return future;
 }
 
 absl::StatusOr<Handle> TensorClient::Upload(const v1::Tensor& tensor,
@@ -68,8 +70,8 @@ absl::StatusOr<Handle> TensorClient::Upload(const v1::Tensor& tensor,
     return absl::InvalidArgumentError("Upload takes a tensor whose bytes are in its data");
   }
   v1::UploadResponse response;
-  const absl::Status status = connection_->Call(options, [&](grpc::ClientContext* context) {
-    const auto writer = connection_->stub->Upload(context, &response);
+  const auto upload = [&](const Attempts& attempts, ClientContext& context) {
+    const auto writer = attempts.lane()->stub->Upload(&context, &response);
     const std::string& data = tensor.data();
     v1::UploadRequest piece;
     *piece.mutable_tensor() = DescriptionOf(tensor);
@@ -82,8 +84,10 @@ absl::StatusOr<Handle> TensorClient::Upload(const v1::Tensor& tensor,
     } while (sent < data.size());
     writer->WritesDone();
     return writer->Finish();
-  });
-  if (!status.ok()) return status;
+  };
+  const auto lane = session_->Call({.home = true}, options, upload);
+  if (!lane.ok()) return lane.status();
+  session_->replicas().Remember(response.handle(), *lane);
   return Handle{response.handle()};
 }
 
@@ -92,16 +96,17 @@ absl::StatusOr<v1::Tensor> TensorClient::DownloadTensor(const Handle& handle,
   v1::DownloadRequest request;
   request.set_handle(handle.id);
   v1::Tensor tensor;
-  const absl::Status status = connection_->Call(options, [&](grpc::ClientContext* context) {
-    const auto reader = connection_->stub->Download(context, request);
+  const auto download = [&](const Attempts& attempts, ClientContext& context) {
+    const auto reader = attempts.lane()->stub->Download(&context, request);
     v1::DownloadResponse piece;
     for (bool first = true; reader->Read(&piece); first = false) {
       if (first) tensor = DescriptionOf(piece.tensor());
       tensor.mutable_data()->append(piece.tensor().data());
     }
     return reader->Finish();
-  });
-  if (!status.ok()) return status;
+  };
+  const auto lane = session_->Call({.handles = {handle.id}}, options, download);
+  if (!lane.ok()) return lane.status();
   if (const absl::Status whole = CheckDense(tensor); !whole.ok()) {
     return absl::DataLossError(absl::StrCat("the download is damaged: ", whole.message()));
   }
@@ -110,20 +115,46 @@ absl::StatusOr<v1::Tensor> TensorClient::DownloadTensor(const Handle& handle,
 
 absl::Status TensorClient::Release(const std::vector<Handle>& handles,
                                    const CallOptions& options) const {
-  v1::ReleaseRequest request;
-  for (const Handle& handle : handles) request.add_handles(handle.id);
-  v1::ReleaseResponse response;
-  return connection_->Call(options, [&](grpc::ClientContext* context) {
-    return connection_->stub->Release(context, request, &response);
-  });
+  std::map<internal::LanePtr, std::vector<std::string>> by_lane;
+  for (const Handle& handle : handles) {
+    by_lane[session_->replicas().LaneOf(handle.id)].push_back(handle.id);
+  }
+  if (handles.empty()) by_lane[nullptr] = {};
+  absl::Status status;
+  for (const auto& [lane, ids] : by_lane) {
+    v1::ReleaseRequest request;
+    request.mutable_handles()->Add(ids.begin(), ids.end());
+    const auto release = [&request](const Attempts& attempts, ClientContext& context) {
+      v1::ReleaseResponse response;
+      return attempts.lane()->stub->Release(&context, request, &response);
+    };
+    status.Update(session_->Call({.handles = ids}, options, release).status());
+    for (const std::string& id : ids) session_->replicas().Forget(id);
+  }
+  return status;
+}
+
+absl::StatusOr<OwnedHandle> TensorClient::Hold(const v1::Tensor& tensor,
+                                               const CallOptions& options) const {
+  auto handle = Upload(tensor, options);
+  if (!handle.ok()) return handle.status();
+  return Own(*std::move(handle));
+}
+
+OwnedHandle TensorClient::Own(Handle handle) const {
+  return {new Handle(std::move(handle)), [session = session_](const Handle* owned) {
+            session->ReleaseSoon(owned->id);
+            delete owned;
+          }};
 }
 
 absl::StatusOr<v1::DescribeResponse> TensorClient::Describe(const CallOptions& options) const {
   v1::DescribeResponse response;
-  const absl::Status status = connection_->Call(options, [&](grpc::ClientContext* context) {
-    return connection_->stub->Describe(context, v1::DescribeRequest(), &response);
-  });
-  if (!status.ok()) return status;
+  const auto describe = [&](const Attempts& attempts, ClientContext& context) {
+    return attempts.lane()->stub->Describe(&context, {}, &response);
+  };
+  const auto lane = session_->Call({}, options, describe);
+  if (!lane.ok()) return lane.status();
   return response;
 }
 

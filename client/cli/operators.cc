@@ -1,0 +1,263 @@
+#include "client/cli/operators.h"
+
+#include <array>
+#include <cmath>
+#include <complex>
+#include <numbers>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "client/cli/files.h"
+#include "client/cli/output.h"
+#include "client/cli/request.h"
+
+namespace pixmill::cli {
+namespace {
+
+using Point = std::complex<double>;
+
+constexpr char kFirstInput[] = "in0";
+constexpr double kLongestSide = 1e9;
+
+template <typename... Parts>
+absl::Status Invalid(const Parts&... parts) {
+  return absl::InvalidArgumentError(absl::StrCat(parts...));
+}
+
+// The flags that are no field of the operator.
+struct Extras {
+  v1::ConvertColor::Color color = v1::ConvertColor::RGB;
+  int quality = 0;
+};
+
+absl::StatusOr<Extras> ExtrasOf(const FlagValues& values) {
+  Extras extras;
+  if (values.contains("color") &&
+      !v1::ConvertColor::Color_Parse(absl::AsciiStrToUpper(values.at("color")), &extras.color)) {
+    return Invalid("--color: expected rgb, rgba or gray");
+  }
+  if (values.contains("quality") && !absl::SimpleAtoi(values.at("quality"), &extras.quality)) {
+    return Invalid("--quality: expected 1 to 100");
+  }
+  return extras;
+}
+
+absl::StatusOr<std::vector<double>> Numbers(const FlagValues& values, const std::string& flag,
+                                            std::vector<double> otherwise) {
+  if (!values.contains(flag)) return otherwise;
+  auto numbers = ParseNumbers(flag, values.at(flag));
+  if (!numbers.ok() || numbers->size() == otherwise.size()) return numbers;
+  return Invalid("--", flag, ": expected ", otherwise.size(), " number",
+                 otherwise.size() == 1 ? "" : "s");
+}
+
+void RepeatUpTo(int count, google::protobuf::RepeatedField<int32_t>& values) {
+  if (values.empty() || count % values.size() != 0) return;
+  for (int i = 0; values.size() < count; ++i) values.Add(int32_t{values[i]});
+}
+
+void SetDefaults(const FlagValues& values, const Extras& extras, const std::string& output,
+                 v1::Step& step) {
+  const auto lacks = [&](const char* flag) { return !values.contains(flag); };
+  if (step.has_resize() && lacks("filter")) {
+    step.mutable_resize()->set_filter(v1::Resize::LINEAR_ANTIALIAS);
+  } else if (step.has_crop() && lacks("x") && lacks("y")) {
+    step.mutable_crop()->set_center(true);
+  } else if (step.has_flip() && lacks("vertical")) {
+    step.mutable_flip()->set_horizontal(true);
+  } else if (step.has_filter2d() && lacks("kernel-width")) {
+    const auto side = static_cast<int>(std::lround(std::sqrt(step.filter2d().kernel_size())));
+    const int count = step.filter2d().kernel_size();
+    step.mutable_filter2d()->set_kernel_width(side * side == count ? side : 0);
+  } else if (step.has_convert_color() && lacks("source")) {
+    step.mutable_convert_color()->set_source(extras.color);
+  } else if (step.has_encode() && lacks("format")) {
+    step.mutable_encode()->set_format(
+        FormatOfExtension(ExtensionOf(output)).value_or(v1::Encode::PNG));
+  } else if (step.has_conv2d()) {
+    RepeatUpTo(4, *step.mutable_conv2d()->mutable_pads());
+    RepeatUpTo(2, *step.mutable_conv2d()->mutable_strides());
+    RepeatUpTo(2, *step.mutable_conv2d()->mutable_dilations());
+  }
+}
+
+// The source's centre goes to the output's.
+absl::Status SetTurn(const FlagValues& values, const v1::Tensor& image, v1::Warp& warp) {
+  const auto degrees = Numbers(values, "rotate", {0});
+  if (!degrees.ok()) return degrees.status();
+  const auto scale = Numbers(values, "scale", {1});
+  if (!scale.ok()) return scale.status();
+  if (image.shape_size() < 2) return Invalid("the input is not an image");
+  const int first_axis = image.shape_size() == 4 ? 1 : 0;
+  const Point size(image.shape(first_axis + 1), image.shape(first_axis));
+  const Point output_size(warp.width() > 0 ? warp.width() : size.real(),
+                          warp.height() > 0 ? warp.height() : size.imag());
+  const Point turn = (*scale)[0] * std::polar(1.0, -(*degrees)[0] * std::numbers::pi / 180);
+  const Point shift = (output_size - Point(1, 1) - turn * (size - Point(1, 1))) / 2.0;
+  const std::array matrix = {turn.real(), -turn.imag(), shift.real(),
+                             turn.imag(), turn.real(),  shift.imag()};
+  warp.mutable_matrix()->Add(matrix.begin(), matrix.end());
+  return absl::OkStatus();
+}
+
+// The centres of the output's corner pixels come from the four points. A side that is not given is
+// as long as the longer of the two edges that become it.
+absl::Status SetCorners(const FlagValues& values, v1::Warp& warp) {
+  const auto xy = Numbers(values, "corners", std::vector<double>(8));
+  if (!xy.ok()) return xy.status();
+  std::array<Point, 4> p;
+  for (size_t i = 0; i < p.size(); ++i) p[i] = {(*xy)[2 * i], (*xy)[2 * i + 1]};
+  const auto cross = [](Point a, Point b) { return (std::conj(a) * b).imag(); };
+  const double bend = cross(p[1] - p[2], p[3] - p[2]);
+  for (size_t i = 0; i < p.size(); ++i) {
+    const Point corner = p[(i + 1) % 4];
+    if (!(cross(p[i] - corner, p[(i + 2) % 4] - corner) * bend > 0)) {
+      return Invalid("--corners: the points must go round a convex shape, in order");
+    }
+  }
+  const auto side = [](Point a, Point b) {
+    return static_cast<int>(std::lround(std::min(std::max(abs(a), abs(b)), kLongestSide))) + 1;
+  };
+  if (warp.width() == 0) warp.set_width(side(p[1] - p[0], p[2] - p[3]));
+  if (warp.height() == 0) warp.set_height(side(p[3] - p[0], p[2] - p[1]));
+  if (warp.width() < 2 || warp.height() < 2) return Invalid("--corners needs sides of 2 or more");
+
+  // The map from the unit square, whose bottom row is (g, h, 1).
+  const Point excess = p[0] - p[1] + p[2] - p[3];
+  const double g = cross(excess, p[3] - p[2]) / bend;
+  const double h = cross(p[1] - p[2], excess) / bend;
+  const double right = warp.width() - 1;
+  const double bottom = warp.height() - 1;
+  const Point across = (p[1] * (1 + g) - p[0]) / right;
+  const Point down = (p[3] * (1 + h) - p[0]) / bottom;
+  const std::array matrix = {across.real(), down.real(), p[0].real(),
+                             across.imag(), down.imag(), p[0].imag(),
+                             g / right,     h / bottom,  1.0};
+  warp.mutable_matrix()->Add(matrix.begin(), matrix.end());
+  warp.set_inverse(true);
+  return absl::OkStatus();
+}
+
+// Only the daemon can tell an image file's size, so it decodes the first input ahead and keeps it.
+absl::StatusOr<client::OwnedHandle> DecodeAhead(const client::TensorClient& client,
+                                                v1::RunRequest& request) {
+  if (request.inputs().contains(kFirstInput)) return nullptr;
+  v1::RunRequest ahead;
+  *ahead.add_steps() = request.steps(0);
+  const std::string& file = ahead.steps(0).inputs(0);
+  (*ahead.mutable_inputs())[file] = std::move(request.mutable_inputs()->at(file));
+  ahead.add_outputs()->set_keep(true);
+  const auto response = client.Run(ahead);
+  if (!response.ok()) return response.status();
+  if (response->outputs().empty()) return absl::DataLossError("the response has no output");
+  request.mutable_inputs()->erase(file);
+  request.mutable_steps()->DeleteSubrange(0, 1);
+  (*request.mutable_inputs())[kFirstInput] = response->outputs(0);
+  return client.Own({response->outputs(0).handle()});
+}
+
+v1::Step& LastStep(v1::RunRequest& request) { return *request.mutable_steps()->rbegin(); }
+
+absl::StatusOr<client::OwnedHandle> AimWarp(const client::TensorClient& client,
+                                            const FlagValues& values, v1::RunRequest& request) {
+  const bool turns = values.contains("rotate") || values.contains("scale");
+  const size_t matrices = values.count("matrix") + values.count("matrices");
+  if (matrices + values.count("corners") + (turns ? 1 : 0) != 1) {
+    return Invalid("give one of --rotate and/or --scale, --corners, --matrix and --matrices");
+  }
+  if (matrices > 0) return nullptr;
+  if (values.contains("inverse")) return Invalid("--inverse is for --matrix or --matrices");
+  auto held = turns ? DecodeAhead(client, request) : nullptr;
+  if (!held.ok()) return held;
+  v1::Warp& warp = *LastStep(request).mutable_warp();
+  const absl::Status status =
+      turns ? SetTurn(values, request.inputs().at(kFirstInput), warp) : SetCorners(values, warp);
+  if (!status.ok()) return status;
+  return held;
+}
+
+// A picture becomes a batch of one in the weights' type, and 8-bit again for an image file.
+void ConvolvePicture(bool to_image, v1::RunRequest& request) {
+  v1::Step convolution = LastStep(request);
+  request.mutable_steps()->RemoveLast();
+  const auto weights = request.inputs().find(convolution.inputs(1));
+  v1::Step& convert = *request.add_steps();
+  convert.add_inputs(kFirstInput);
+  convert.mutable_convert()->set_dtype(weights == request.inputs().end() ? v1::Tensor::FLOAT32
+                                                                         : weights->second.dtype());
+  v1::Step& batch = *request.add_steps();
+  batch.set_name("batch");
+  batch.mutable_concat()->set_stack(true);
+  convolution.set_inputs(0, "batch");
+  convolution.mutable_conv2d()->set_layout(v1::Conv2d::NHWC);
+  *request.add_steps() = convolution;
+  if (to_image) request.add_steps()->mutable_convert()->set_dtype(v1::Tensor::UINT8);
+}
+
+// The user wrote no steps, so their numbers say nothing, but a bad file's name does.
+absl::Status Explained(const absl::Status& status, const v1::RunRequest& request,
+                       const std::vector<NamedFile>& inputs) {
+  const v1::Error error = client::ErrorOf(status);
+  if (error.reason() != v1::Error::BAD_IMAGE || error.step() >= request.steps_size()) return status;
+  const v1::Step& step = request.steps(error.step());
+  size_t index = 0;
+  if (!absl::SimpleAtoi(absl::StripPrefix(step.name(), "in"), &index)) index = 0;
+  return {status.code(), absl::StrCat(inputs[index].path, ": ", status.message())};
+}
+
+}  // namespace
+
+absl::Status RunOperator(const CommonFlags& common, const OperatorCommand& command,
+                         const FlagValues& values, const std::vector<std::string>& files) {
+  const int count = static_cast<int>(files.size()) - 1;
+  if (absl::StrContains(command.files, "...") ? count < command.inputs : count != command.inputs) {
+    return Invalid("usage: pixmill ", command.name, " ", command.files, " [FLAGS]");
+  }
+  const std::string& output = files.back();
+  std::vector<NamedFile> inputs;
+  for (int i = 0; i < count; ++i) inputs.push_back({"", files[i]});
+  for (const char* flag : {"matrices", "bias"}) {
+    if (values.contains(flag)) inputs.push_back({"", values.at(flag)});
+  }
+  const auto extras = ExtrasOf(values);
+  if (!extras.ok()) return extras.status();
+  auto step = StepOf(command, values);
+  if (!step.ok()) return step.status();
+  SetDefaults(values, *extras, output, *step);
+
+  v1::RunRequest request;
+  *request.add_steps() = *step;
+  const auto decodes = AddInputs(inputs, request);
+  if (!decodes.ok()) return decodes.status();
+  for (int i = 0; i < *decodes; ++i) {
+    request.mutable_steps(i)->mutable_decode()->set_color(extras->color);
+  }
+  const auto client = Connect(common);
+  if (!client.ok()) return client.status();
+  const auto held = step->has_warp() ? AimWarp(*client, values, request) : nullptr;
+  if (!held.ok()) return Explained(held.status(), request, inputs);
+  const bool picture = step->has_conv2d() && !request.inputs().contains(kFirstInput);
+  if (picture) {
+    ConvolvePicture(ExtensionOf(output) != ".npy", request);
+  } else if (absl::Status status = AddOutputs({{"", output}}, request); !status.ok()) {
+    return status;
+  }
+  if (LastStep(request).has_encode()) {
+    LastStep(request).mutable_encode()->set_quality(extras->quality);
+  }
+
+  auto response = client->Run(request);
+  if (!response.ok()) return Explained(response.status(), request, inputs);
+  if (response->outputs().empty()) return absl::DataLossError("the response has no output");
+  v1::Tensor& result = *response->mutable_outputs(0);
+  if (picture && result.shape_size() > 0) result.mutable_shape()->erase(result.shape().begin());
+  absl::Status status = WriteTensor(*client, output, result, extras->quality);
+  result.clear_data();
+  return status.ok() && common.json ? PrintJson(*response) : status;
+}
+
+}  // namespace pixmill::cli

@@ -1,0 +1,16 @@
+// Runs one operator on files, with the defaults that a command line wants.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "client/cli/connect.h"
+#include "client/cli/operator_flags.h"
+
+namespace pixmill::cli {
+
+// The last of `files` is the output.
+absl::Status RunOperator(const CommonFlags& common, const OperatorCommand& command,
+                         const FlagValues& values, const std::vector<std::string>& files);
+
+}  // namespace pixmill::cli

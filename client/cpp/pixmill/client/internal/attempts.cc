@@ -1,0 +1,230 @@
+#include "pixmill/client/internal/attempts.h"
+
+#include <algorithm>
+#include <random>
+#include <utility>
+
+#include "pixmill/client/error.h"
+#include "pixmill/client/transport.h"
+
+namespace pixmill::client::internal {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr milliseconds kFirstBackoff{4};
+constexpr milliseconds kLongestBackoff{500};
+
+// A longer time would overflow the clock.
+milliseconds Bounded(milliseconds time) {
+  constexpr milliseconds kLongest = std::chrono::years(100);
+  return std::clamp(time, milliseconds(0), kLongest);
+}
+
+// So that calls which failed together do not come back together.
+Clock::duration Jittered(Clock::duration wait) {
+  thread_local std::minstd_rand random(std::random_device{}());
+  return wait + wait * std::uniform_int_distribution(0, 50)(random) / 100;
+}
+
+void AddOnce(const std::string& name, std::vector<std::string>& names) {
+  if (std::find(names.begin(), names.end(), name) == names.end()) names.push_back(name);
+}
+
+}  // namespace
+
+Needs Needs::Of(const v1::RunRequest& request) {
+  Needs needs;
+  for (const auto& [name, tensor] : request.inputs()) {
+    if (tensor.has_handle()) needs.handles.push_back(tensor.handle());
+    if (tensor.has_shared()) AddOnce(tensor.shared().region(), needs.regions);
+  }
+  for (const v1::Output& output : request.outputs()) {
+    if (output.has_shared()) AddOnce(output.shared().region(), needs.regions);
+    needs.writes_shared |= output.has_shared();
+    needs.home |= output.keep();
+  }
+  return needs;
+}
+
+void Needs::Add(const Needs& other) {
+  handles.insert(handles.end(), other.handles.begin(), other.handles.end());
+  for (const std::string& region : other.regions) AddOnce(region, regions);
+  home |= other.home;
+  writes_shared |= other.writes_shared;
+}
+
+absl::StatusOr<std::string> Region::IdOn(const LanePtr& lane, const Replicas& replicas,
+                                         Time deadline) {
+  const std::lock_guard lock(mutex_);
+  if (lane_ == lane && !doubted_) return id_;
+  if (absl::Status status = UnregisterLocked(replicas, deadline); !status.ok()) return status;
+
+  grpc::ClientContext context;
+  replicas.Configure(context, deadline);
+  v1::RegisterRegionRequest request;
+  request.set_key(key_);
+  request.set_size(bytes_);
+  v1::RegisterRegionResponse response;
+  const grpc::Status status = lane->stub->RegisterRegion(&context, request, &response);
+  if (!status.ok()) return replicas.StatusOf(status, context, *lane);
+  lane_ = lane;
+  id_ = response.region();
+  doubted_ = false;
+  return id_;
+}
+
+void Region::Doubt(const std::string& id) {
+  const std::lock_guard lock(mutex_);
+  doubted_ |= id == id_;
+}
+
+void Region::Unregister(const Replicas& replicas, Time deadline) {
+  const std::lock_guard lock(mutex_);
+  UnregisterLocked(replicas, deadline).IgnoreError();  // The daemon's idle limit ends it anyway.
+}
+
+absl::Status Region::UnregisterLocked(const Replicas& replicas, Time deadline) {
+  if (lane_ == nullptr) return absl::OkStatus();
+  doubted_ = true;
+  grpc::ClientContext context;
+  replicas.Configure(context, deadline);
+  v1::UnregisterRegionRequest request;
+  request.set_region(id_);
+  v1::UnregisterRegionResponse response;
+  const grpc::Status answer = lane_->stub->UnregisterRegion(&context, request, &response);
+  absl::Status status = replicas.StatusOf(answer, context, *lane_);
+  // A daemon on this host that refuses connections is gone.
+  const bool gone = absl::IsNotFound(status) || (absl::IsUnavailable(status) && lane_->down());
+  if (!status.ok() && !gone) return status;
+  lane_ = nullptr;
+  return absl::OkStatus();
+}
+
+void Regions::Add(const std::string& name, std::shared_ptr<Region> region) {
+  const std::lock_guard lock(mutex_);
+  by_name_[name] = std::move(region);
+}
+
+void Regions::Remove(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  by_name_.erase(name);
+}
+
+std::shared_ptr<Region> Regions::Find(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  const auto found = by_name_.find(name);
+  return found == by_name_.end() ? nullptr : found->second;
+}
+
+Attempts::Attempts(Replicas& replicas, Regions& regions, Needs needs, const CallOptions& options)
+    : replicas_(replicas), needs_(std::move(needs)), stop_(options.stop) {
+  if (const auto timeout = options.timeout ? options.timeout : replicas.options().timeout) {
+    deadline_ = Clock::now() + Bounded(*timeout);
+  }
+  for (const std::string& name : needs_.regions) {
+    if (auto region = regions.Find(name)) uses_.push_back({name, std::move(region), ""});
+  }
+}
+
+absl::Status Attempts::Prepare() {
+  lane_ = nullptr;
+  if (!replicas_.problem().ok()) return replicas_.problem();
+  if (stop_.stop_requested()) return absl::CancelledError();
+  if (absl::Status status = ChooseLane(); !status.ok()) return status;
+  for (Use& use : uses_) {
+    auto id = use.region->IdOn(lane_, replicas_, deadline_);
+    if (!id.ok()) return id.status();
+    use.id = *std::move(id);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Attempts::ChooseLane() {
+  for (const std::string& handle : needs_.handles) {
+    const LanePtr lane = replicas_.LaneOf(handle);
+    if (lane == nullptr) continue;
+    if (lane_ != nullptr && lane_ != lane) {
+      return absl::FailedPreconditionError(
+          "the request's handles are on different replicas, since one failed; upload them again");
+    }
+    lane_ = lane;
+  }
+  tied_by_handle_ = lane_ != nullptr;
+  if (tied_by_handle_) return absl::OkStatus();
+  const bool free = !needs_.home && needs_.handles.empty() && needs_.regions.empty();
+  auto lane = free ? replicas_.Any() : replicas_.Home(deadline_);
+  if (lane.ok()) lane_ = *lane;
+  return lane.status();
+}
+
+bool Attempts::renames() const {
+  return std::any_of(uses_.begin(), uses_.end(), [](const Use& use) { return use.id != use.name; });
+}
+
+void Attempts::Rename(v1::RunRequest& request) const {
+  const auto rename = [this](v1::SharedSpan& span) {
+    for (const Use& use : uses_) {
+      if (span.region() == use.name) span.set_region(use.id);
+    }
+  };
+  for (auto& [name, tensor] : *request.mutable_inputs()) {
+    if (tensor.has_shared()) rename(*tensor.mutable_shared());
+  }
+  for (v1::Output& output : *request.mutable_outputs()) {
+    if (output.has_shared()) rename(*output.mutable_shared());
+  }
+}
+
+Outcome Attempts::OutcomeOf(const grpc::Status& status, const grpc::ClientContext& context) const {
+  if (status.ok()) return {};
+  return {replicas_.StatusOf(status, context, *lane_), DaemonAnswered(context)};
+}
+
+bool Attempts::CanRepeat(const Outcome& outcome) const {
+  // A lost attempt may yet write, and only a region of our own can be made safe from it.
+  return outcome.settled || !needs_.writes_shared || uses_.size() == needs_.regions.size();
+}
+
+std::optional<Time> Attempts::Conclude(Outcome& outcome) {
+  if (outcome.status.ok()) {
+    replicas_.NoteAnswer();
+    return std::nullopt;
+  }
+  const v1::Error error = ErrorOf(outcome.status);
+  const bool unavailable = absl::IsUnavailable(outcome.status);
+  const bool region_lost = error.reason() == v1::Error::UNKNOWN_REGION && !uses_.empty();
+  const bool abandoned =
+      absl::IsCancelled(outcome.status) || absl::IsDeadlineExceeded(outcome.status);
+  if (region_lost || (needs_.writes_shared && (abandoned || !outcome.settled))) {
+    for (const Use& use : uses_) use.region->Doubt(use.id);
+  }
+  if (unavailable) replicas_.Leave(lane_);
+  if (!unavailable && !abandoned) replicas_.NoteAnswer();
+  if (stop_.stop_requested()) {
+    outcome.status = absl::CancelledError("the call was cancelled");
+    return std::nullopt;
+  }
+
+  const Time now = Clock::now();
+  if (failures_++ == 0) first_failure_ = now;
+  const bool hinted = absl::IsResourceExhausted(outcome.status) && error.retry_after_ms() > 0;
+  // We did not cancel it, so a replica did as it stopped.
+  const bool lost = unavailable || absl::IsCancelled(outcome.status);
+  if (!(hinted || lost || region_lost) || !CanRepeat(outcome)) return std::nullopt;
+  if (unavailable && OutageIsTooLong(now)) return std::nullopt;
+  const milliseconds backoff =
+      std::min(kFirstBackoff * (1 << std::min(failures_ - 1, 16)), kLongestBackoff);
+  const Time next = now + Jittered(hinted ? milliseconds(error.retry_after_ms()) : backoff);
+  const Time last = first_failure_ + Bounded(replicas_.options().retry.budget);
+  return next < std::min(last, deadline_) ? std::optional(next) : std::nullopt;
+}
+
+// gRPC notices a daemon's return only while a call waits, so each call gets one pause.
+bool Attempts::OutageIsTooLong(Time now) {
+  Time since = replicas_.DownSince();
+  if (tied_by_handle_ && lane_->down()) since = std::min(since, first_failure_);
+  return failures_ > 1 && since <= now - Bounded(replicas_.options().retry.outage);
+}
+
+}  // namespace pixmill::client::internal

@@ -1,0 +1,131 @@
+"""The command's subcommand for each operator, with NumPy and OpenCV as oracles."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from harness import BUILD, execute, pixmill
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+
+pytestmark = pytest.mark.usefixtures("pixels")
+
+
+def call(daemon, line):
+    subcommand, *arguments = line.split()
+    return pixmill(subcommand, daemon.address, *arguments)
+
+
+def result(daemon, line):
+    done = call(daemon, line)
+    assert (done.returncode, done.stderr) == (0, "")
+    return np.load("out.npy") if "out.npy" in line else np.asarray(Image.open("out.png"))
+
+
+@pytest.fixture
+def smooth(pixels):
+    """OpenCV rounds coordinates to 1/32 of a pixel, which noise would show."""
+    image = cv2.resize(pixels[:4, :5], (80, 60))
+    Image.fromarray(image).save("smooth.png")
+    np.save("smooth.npy", image)
+    return image
+
+
+def test_every_operator_has_a_subcommand_with_an_example():
+    contract = (Path(__file__).parents[2] / "proto/pixmill/v1/ops.proto").read_text()
+    names = re.findall(r"\w+ (\w+) = \d+;", re.search(r"oneof op \{(.*?)\}", contract, re.S)[1])
+    assert "warp" in names
+    for name in (name.replace("_", "-") for name in names):
+        assert f"Example: pixmill {name} " in execute(BUILD / "bin/pixmill", name, "--help").stdout
+
+
+@pytest.mark.parametrize(
+    "line,expected",
+    [
+        ("transpose in.png out.png", lambda x: x.swapaxes(0, 1)),
+        ("transpose --perm 2,0,1 in.npy out.npy", lambda x: x.transpose(2, 0, 1)),
+        ("flip in.png out.png", lambda x: x[:, ::-1]),
+        ("flip in.png out.png --vertical", lambda x: x[::-1]),
+        ("crop in.png out.png --width 20 --height 10", lambda x: x[10:20, 12:32]),
+        ("crop in.png out.png --width 20 --height 10 --x 0", lambda x: x[:10, :20]),
+        ("concat in.png in.npy in.png out.png --axis 1", lambda x: np.hstack([x] * 3)),
+        ("subtract in.png ten.npy out.png", lambda x: x.clip(10) - 10),
+        ("reshape in.npy out.npy --shape -1,3", lambda x: x.reshape(-1, 3)),
+        ("decode in.png out.npy --color bgr", lambda x: x[..., ::-1]),
+        ("encode in.npy out.png", lambda x: x),
+        (
+            "resize in.png out.png --width 22",
+            lambda x: Image.fromarray(x).resize((22, 15), Image.Resampling.BILINEAR),
+        ),
+    ],
+)
+def test_an_operator_on_files(daemon, pixels, line, expected):
+    np.save("ten.npy", np.uint8(10))
+    assert_array_equal(result(daemon, line), expected(pixels))
+
+
+@pytest.mark.parametrize("source", ["smooth.png", "smooth.npy"])
+def test_warp_turns_about_the_centre(daemon, smooth, source):
+    got = result(daemon, f"warp {source} out.png --rotate -15 --scale 1.2 --border replicate")
+    matrix = cv2.getRotationMatrix2D((39.5, 29.5), -15, 1.2)
+    expected = cv2.warpAffine(smooth, matrix, (80, 60), borderMode=cv2.BORDER_REPLICATE)
+    assert_allclose(got, expected, atol=2)
+
+
+def test_warp_fills_the_output_from_four_corners(daemon, smooth):
+    got = result(daemon, "warp smooth.png out.png --corners 10,5,70,5,60,45,25,55 --height 40")
+    source = np.float32([(10, 5), (70, 5), (60, 45), (25, 55)])
+    matrix = cv2.getPerspectiveTransform(source, np.float32([(0, 0), (60, 0), (60, 39), (0, 39)]))
+    assert_allclose(got, cv2.warpPerspective(smooth, matrix, (61, 40)), atol=2)
+
+
+def test_conv2d_takes_a_picture_or_a_tensor(daemon, pixels):
+    kernel = np.float32([[0, 0.25, 0], [0, 0.5, 0.25], [0, 0, 0]])
+    np.save("w.npy", np.eye(3, dtype=np.float32)[..., None, None] * kernel)
+    np.save("b.npy", np.float32([1, 1, 1]))
+    np.save("x.npy", np.float32(pixels[None]))
+    expected = cv2.filter2D(np.float32(pixels), -1, kernel, delta=1, borderType=cv2.BORDER_CONSTANT)
+    got = result(daemon, "conv2d in.png w.npy out.png --bias b.npy --pads 1")
+    assert_allclose(got, expected.clip(0, 255), atol=0.51)
+    got = result(daemon, "conv2d x.npy w.npy out.npy --bias b.npy --pads 1,1 --layout nhwc")
+    assert_allclose(got, expected[None], atol=1e-2)
+
+
+def test_quality_colour_and_json(daemon):
+    report = json.loads(call(daemon, "flip in.png a.jpg --quality 20 --json").stdout)
+    call(daemon, "flip in.png b.jpg")
+    assert int(report["outputs"][0]["shape"][0]) == os.path.getsize("a.jpg")
+    assert os.path.getsize("a.jpg") < os.path.getsize("b.jpg")
+    assert result(daemon, "flip in.png out.npy --color rgba").shape == (30, 44, 4)
+
+
+@pytest.mark.parametrize(
+    "line,cause",
+    [
+        ("subtract in.png in.npy", "usage: pixmill subtract A B OUT"),
+        ("concat in.png in.npy", "usage: pixmill concat"),
+        ("flip", "usage: pixmill flip"),
+        ("flip in.png out.gif", "must end in"),
+        ("subtract in.png cut.png out.png", "cut.png: "),
+        ("warp cut.png out.png --rotate 1", "cut.png: "),
+        ("warp in.png out.png", "give one of"),
+        ("warp in.png out.png --rotate 1 --matrix 1,0,0,0,1,0", "give one of"),
+        ("warp in.png out.png --rotate nan", "--rotate"),
+        ("warp in.png out.png --corners 0,0,9,9,9,0,0,9", "convex"),
+        ("warp in.png out.png --corners 0,0,1", "8 numbers"),
+        ("resize in.png out.png --width 1.5", "--width: expected INT"),
+        ("resize in.png out.png --width 9 --filter best", "nearest|linear|"),
+        ("crop in.png out.png --width 99 --height 1", "crop"),
+    ],
+)
+def test_a_mistake_is_named_and_changes_no_file(daemon, line, cause):
+    Path("cut.png").write_bytes(Path("in.png").read_bytes()[:2000])
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    done = call(daemon, line)
+    assert done.returncode == 2
+    assert cause in done.stderr
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
