@@ -4,12 +4,9 @@
 #include <grpcpp/support/byte_buffer.h>
 
 #include "server/engine/request.h"
+#include "server/rpc/raw_message.h"
 
 namespace pixmill {
-
-// Parsing costs far more memory than the wire form takes, so all that is not tensor bytes is
-// capped.
-inline constexpr int64_t kMaxDescriptionBytes = 1 << 20;
 
 // Leaves the inputs' bytes for Request::read_data to copy, which `buffer` must outlive.
 StatusOr<Request> ParseRequest(grpc::ByteBuffer& buffer);
