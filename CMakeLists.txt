@@ -24,6 +24,7 @@ find_package(spdlog CONFIG REQUIRED)
 include(cmake/OpenCV.cmake)
 
 add_subdirectory(proto)
+add_subdirectory(proto/inference)
 add_subdirectory(server)
 add_subdirectory(client)
 include(cmake/Install.cmake)

@@ -1,4 +1,4 @@
-foreach(folder base codec plan ops device metrics engine rpc tune)
+foreach(folder base codec plan ops device metrics engine pipeline rpc triton tune)
   add_subdirectory(${folder})
 endforeach()
 
@@ -8,7 +8,7 @@ add_executable(pixmilld flags.cc main.cc serve.cc)
 # Reading flags takes no time, and optimising CLI11 does.
 set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O0)
 target_compile_definitions(pixmilld PRIVATE PIXMILL_VERSION="${PROJECT_VERSION}")
-target_link_libraries(pixmilld PRIVATE pixmill_rpc pixmill_health_descriptors pixmill_ops
+target_link_libraries(pixmilld PRIVATE pixmill_triton pixmill_health_descriptors pixmill_ops
                                        pixmill_tune CLI11::CLI11)
 # glibc's allocator gives large messages' pages back after each use, and then faults them in again.
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")

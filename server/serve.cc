@@ -8,7 +8,9 @@
 #include <thread>
 
 #include "server/metrics/http_server.h"
+#include "server/pipeline/pipeline_set.h"
 #include "server/rpc/server.h"
+#include "server/triton/service.h"
 
 namespace pixmill {
 namespace {
@@ -71,14 +73,20 @@ void ExitAfter(Duration wait) {
   }).detach();
 }
 
-RpcOptions RpcOptionsFrom(const Flags& flags) {
+RpcOptions RpcOptionsFrom(const Flags& flags, const PipelineSet& pipelines,
+                          const Readiness& readiness) {
+  const auto make_triton = [&](Gateway& gateway) {
+    return triton::MakeService(gateway, pipelines, [&readiness] { return readiness.ready(); });
+  };
   return {.addresses = flags.listen,
           .token_file = flags.token_file,
           .tls_cert = flags.tls_cert,
           .tls_key = flags.tls_key,
           .tls_client_ca = flags.tls_client_ca,
           .allow_compression = flags.allow_compression,
-          .max_connection_seconds = flags.max_connection_seconds};
+          .max_connection_seconds = flags.max_connection_seconds,
+          .pipelines = &pipelines,
+          .services = {{triton::kServiceName, make_triton}}};
 }
 
 }  // namespace
@@ -98,8 +106,10 @@ Status Serve(const Flags& flags, Engine& engine) {
   ASSIGN_OR_RETURN(
       const std::unique_ptr<HttpServer> http,
       HttpServer::Start(flags.metrics_listen, {metrics_page, [&] { return readiness.ready(); }}));
+  PipelineSet pipelines(flags.pipelines, engine);
+  RETURN_IF_ERROR(pipelines.Reload());
   ASSIGN_OR_RETURN(const std::unique_ptr<RpcServer> rpc,
-                   RpcServer::Start(RpcOptionsFrom(flags), engine));
+                   RpcServer::Start(RpcOptionsFrom(flags, pipelines, readiness), engine));
   Status failure;
   engine.fleet().Observe({.health = [&](bool healthy) { readiness.SetHealthy(healthy); },
                           .failure =
@@ -114,6 +124,9 @@ Status Serve(const Flags& flags, Engine& engine) {
   const sigset_t signals = HeldSignals();
   for (int signal = 0; sigwait(&signals, &signal) == 0 && signal == SIGHUP;) {
     rpc->ReloadSecrets();
+    if (const Status status = pipelines.Reload(); !status.ok()) {
+      spdlog::error("keeping the former pipelines: {}", std::string(status.message()));
+    }
   }
 
   engine.fleet().Observe({});

@@ -17,10 +17,13 @@ ARROWS = {
     "server/engine": ["server/plan", "server/batch", "server/device", "server/metrics"],
     "server/tune": ["server/engine"],
     "server/rpc": ["server/engine"],
-    "client": ["messages"],
+    "server/pipeline": ["server/engine", "server/codec", "npy"],
+    "server/triton": ["server/rpc", "server/pipeline"],
+    "client": ["messages", "npy"],
+    "npy": ["messages"],
     "kernels": [],
 }
-ONLY_IN = {"CL/": {"server/device"}, "grpcpp/": {"server/rpc", "client"}}
+ONLY_IN = {"CL/": {"server/device"}, "grpcpp/": {"server/rpc", "server/triton", "client"}}
 
 
 def reachable(folder):

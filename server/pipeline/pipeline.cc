@@ -1,0 +1,229 @@
+#include "server/pipeline/pipeline.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "server/plan/wire_tensor.h"
+
+namespace pixmill {
+namespace {
+
+template <typename Sizes>
+Shape ToShape(const Sizes& sizes) {
+  return {sizes.begin(), sizes.end()};
+}
+
+bool Declares(const file::Pipeline& file, const std::string& input) {
+  return std::ranges::find(file.inputs(), input, &file::Input::name) != file.inputs().end();
+}
+
+void RenameOnlyInput(const std::string& name, Request& request) {
+  auto& inputs = *request.message.mutable_inputs();
+  const std::string sent = inputs.begin()->first;
+  if (sent == name) return;
+  v1::Tensor tensor = std::move(inputs.begin()->second);
+  inputs.clear();
+  inputs[name] = std::move(tensor);
+  const auto rename = [sent, name](InputData& data) {
+    if (auto entry = data.extract(sent)) data[name] = std::move(entry.mapped());
+  };
+  rename(request.data);
+  if (!request.read_data) return;
+  request.read_data = [read = std::move(request.read_data), rename](const HostAllocator& allocate,
+                                                                    InputData& data) {
+    RETURN_IF_ERROR(read(allocate, data));
+    rename(data);
+    return OkStatus();
+  };
+}
+
+// Whether the fault lies in the pipeline or the sample, and not in the daemon's state.
+bool IsRefusal(const Status& status) { return absl::IsInvalidArgument(status); }
+
+}  // namespace
+
+Pipeline::Pipeline(PipelineSource& source, Engine& engine)
+    : engine_(engine), file_(std::move(source.definition.file)), hashes_(std::move(source.hashes)) {
+  for (int i = 0; i < file_.constants_size(); ++i) {
+    constants_[file_.constants(i).name()] = Engine::MakeConstant(std::move(source.constants[i]));
+  }
+  info_.set_name(source.name);
+  info_.set_description(file_.description());
+  for (const file::Input& input : file_.inputs()) {
+    v1::TensorInfo& info = *info_.add_inputs();
+    info.set_name(input.name());
+    info.set_dtype(input.dtype());
+    *info.mutable_shape() = input.shape();
+    info.set_image_file(input.image_file());
+  }
+}
+
+StatusOr<std::shared_ptr<const Pipeline>> Pipeline::Prepare(PipelineSource source, Engine& engine) {
+  std::shared_ptr<Pipeline> pipeline(new Pipeline(source, engine));
+  RETURN_IF_ERROR(pipeline->Rehearse(source.definition.places));
+  RETURN_IF_ERROR(pipeline->ApplyDeclaredShapes(source.definition.places));
+  return pipeline;
+}
+
+const v1::Step* Pipeline::FindStep(const std::string& name) const {
+  const auto found = std::ranges::find(file_.steps(), name, &v1::Step::name);
+  return name.empty() || found == file_.steps().end() ? nullptr : &*found;
+}
+
+Status Pipeline::CheckInput(const file::Input& declared, Request& request) const {
+  const auto found = request.message.mutable_inputs()->find(declared.name());
+  if (found == request.message.inputs().end()) return BadRequest("the request lacks it");
+  v1::Tensor& input = found->second;
+  TensorDesc desc;
+  if (input.has_handle()) {
+    ASSIGN_OR_RETURN(const auto held, engine_.handles().Find(request.caller.owner, input.handle()));
+    desc = held->desc();
+    if (declared.has_quantization() && !desc.quantization) {
+      return BadRequest("it is quantized, so a held tensor must have been uploaded as such");
+    }
+  } else {
+    ASSIGN_OR_RETURN(desc, ParseDesc(input, engine_.limits()));
+    if (declared.has_quantization() && !desc.quantization) {
+      *input.mutable_quantization() = declared.quantization();
+    }
+  }
+  const TensorDesc wanted{static_cast<DataType>(declared.dtype()), ToShape(declared.shape())};
+  if (desc.dtype == wanted.dtype && FitsShape(desc.shape, wanted.shape)) return OkStatus();
+  return BadRequest("it must be ", declared.image_file() ? "an image file's bytes, " : "",
+                    ToString(wanted), ", not ", ToString(desc));
+}
+
+void Pipeline::AddSteps(Request& request) const {
+  *request.message.mutable_steps() = file_.steps();
+  request.constants = constants_;
+}
+
+Status Pipeline::Expand(Request& request) const {
+  v1::RunRequest& message = request.message;
+  if (file_.inputs_size() == 1 && message.inputs_size() == 1) {
+    RenameOnlyInput(file_.inputs(0).name(), request);
+  }
+  // The first in order, since a map has none and a request should always fail the same way.
+  const std::string* unknown = nullptr;
+  for (const auto& input : message.inputs()) {
+    if (Declares(file_, input.first)) continue;
+    if (unknown == nullptr || input.first < *unknown) unknown = &input.first;
+  }
+  if (unknown != nullptr) {
+    return BadRequest("pipeline ", Quote(info_.name()), " has no input ", Quote(*unknown),
+                      "; it takes ", ListNames(info_.inputs()));
+  }
+  for (const file::Input& declared : file_.inputs()) {
+    const Status status = CheckInput(declared, request);
+    if (status.ok()) continue;
+    return Within(StrCat("input ", Quote(declared.name()), " of pipeline ", Quote(info_.name())),
+                  status);
+  }
+  message.clear_pipeline();
+  AddSteps(request);
+  if (!message.outputs().empty()) return OkStatus();
+  for (const file::Output& declared : file_.outputs()) {
+    v1::Output& output = *message.add_outputs();
+    output.set_name(declared.name());
+    output.set_keep(declared.keep());
+  }
+  return OkStatus();
+}
+
+StatusOr<Reply> Pipeline::Try(const Sample& sample) const {
+  Request request;
+  for (int i = 0; i < file_.inputs_size(); ++i) {
+    const file::Input& declared = file_.inputs(i);
+    HostBytes& data = request.data[declared.name()];
+    ASSIGN_OR_RETURN(data, MakeInput(file_, sample, i, engine_.limits()));
+    v1::Tensor& input = (*request.message.mutable_inputs())[declared.name()];
+    Describe({static_cast<DataType>(declared.dtype()),
+              declared.image_file() ? Shape{data.size()} : sample.shapes[i]},
+             input);
+    if (declared.has_quantization()) *input.mutable_quantization() = declared.quantization();
+  }
+  AddSteps(request);
+  for (const file::Output& output : file_.outputs()) {
+    request.message.add_outputs()->set_name(output.name());
+  }
+  return engine_.WarmUp(request);
+}
+
+void Pipeline::Observe(const Reply& reply) {
+  if (info_.outputs().empty()) {
+    for (const v1::Tensor& output : reply.message.outputs()) {
+      v1::TensorInfo& info = *info_.add_outputs();
+      info.set_name(output.name());
+      info.set_dtype(output.dtype());
+      *info.mutable_shape() = output.shape();
+      info.set_image_file(FindStep(output.name())->has_encode());
+      if (info.image_file()) info.set_shape(0, kAnySize);
+    }
+  }
+  for (int i = 0; i < info_.outputs_size(); ++i) {
+    auto& known = *info_.mutable_outputs(i)->mutable_shape();
+    const auto& seen = reply.message.outputs(i).shape();
+    for (int axis = 0; axis < std::min(known.size(), seen.size()); ++axis) {
+      if (known[axis] != seen[axis]) known[axis] = kAnySize;
+    }
+  }
+}
+
+Status Pipeline::Rehearse(const JsonPlaces& places) {
+  const std::vector<Sample> samples = FirstSamples(file_);
+  const Sample* base = nullptr;
+  Status first_refusal;
+  const auto blame = [&](const Status& status, const Sample& sample) {
+    const std::optional<int> step = StepOf(status);
+    const bool may_be_the_size = samples.size() > 1 && IsRefusal(status);
+    return BadRequest(places.Locate(step ? StrCat("steps[", *step, "]") : ""), ": ",
+                      status.message(), " (tried with ", ToString(file_, sample),
+                      may_be_the_size ? "; example_shape sets the sizes" : "", ")");
+  };
+  const auto run = [&](const Sample& sample) -> StatusOr<bool> {
+    const StatusOr<Reply> reply = Try(sample);
+    if (reply.ok()) {
+      Observe(*reply);
+      return true;
+    }
+    if (!IsRefusal(reply.status())) return blame(reply.status(), sample);
+    first_refusal.Update(blame(reply.status(), sample));
+    return false;
+  };
+  for (auto sample = samples.begin(); base == nullptr; ++sample) {
+    if (sample == samples.end()) return first_refusal;
+    ASSIGN_OR_RETURN(const bool taken, run(*sample));
+    if (taken) base = &*sample;
+  }
+  for (const Sample& sample : Variations(file_, *base)) RETURN_IF_ERROR(run(sample).status());
+  return OkStatus();
+}
+
+Status Pipeline::ApplyDeclaredShapes(const JsonPlaces& places) {
+  for (int i = 0; i < file_.outputs_size(); ++i) {
+    const std::string path = StrCat("outputs[", i, "].shape");
+    if (!places.Has(path)) continue;
+    const auto& declared = file_.outputs(i).shape();
+    auto& seen = *info_.mutable_outputs(i)->mutable_shape();
+    const auto covers = [](int64_t wanted, int64_t size) {
+      return wanted == kAnySize || wanted == size;
+    };
+    if (!std::ranges::equal(declared, seen, covers)) {
+      return places.Blame(path, "the steps give ", ToString(ToShape(seen)));
+    }
+    seen = declared;
+  }
+  return OkStatus();
+}
+
+std::string ListNames(const google::protobuf::RepeatedPtrField<v1::TensorInfo>& tensors) {
+  constexpr int kMostListed = 8;
+  std::vector<std::string> names;
+  for (const v1::TensorInfo& tensor : tensors) {
+    if (std::ssize(names) == kMostListed) return absl::StrJoin(names, ", ") + " and more";
+    names.push_back(Quote(tensor.name()));
+  }
+  return absl::StrJoin(names, ", ");
+}
+
+}  // namespace pixmill

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "server/engine/engine.h"
+#include "server/pipeline/samples.h"
+#include "server/pipeline/source.h"
+
+namespace pixmill {
+
+// One version of a pipeline, ready to serve. It never changes, so it is thread-safe.
+class Pipeline {
+ public:
+  // Runs it on every device, which blocks while kernels compile. `engine` must outlive it.
+  static StatusOr<std::shared_ptr<const Pipeline>> Prepare(PipelineSource source, Engine& engine);
+
+  const v1::PipelineInfo& info() const { return info_; }
+  bool IsFrom(const PipelineSource& source) const { return source.hashes == hashes_; }
+  // Null if no step has the name.
+  const v1::Step* FindStep(const std::string& name) const;
+  // Checks the request's inputs, and gives it the steps, the constants and the default outputs.
+  Status Expand(Request& request) const;
+
+ private:
+  Pipeline(PipelineSource& source, Engine& engine);
+
+  Status CheckInput(const file::Input& declared, Request& request) const;
+  void AddSteps(Request& request) const;
+  StatusOr<Reply> Try(const Sample& sample) const;
+  Status Rehearse(const JsonPlaces& places);
+  // Adds what one run shows of the outputs to `info_`.
+  void Observe(const Reply& reply);
+  Status ApplyDeclaredShapes(const JsonPlaces& places);
+
+  Engine& engine_;
+  file::Pipeline file_;
+  std::vector<size_t> hashes_;
+  std::map<std::string, std::shared_ptr<HeldTensor>> constants_;
+  v1::PipelineInfo info_;
+};
+
+// For a message: "\"image\", \"matrices\"".
+std::string ListNames(const google::protobuf::RepeatedPtrField<v1::TensorInfo>& tensors);
+
+}  // namespace pixmill

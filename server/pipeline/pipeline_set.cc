@@ -1,0 +1,92 @@
+#include "server/pipeline/pipeline_set.h"
+
+#include <spdlog/spdlog.h>
+
+namespace pixmill {
+namespace {
+
+// Gives `old` if the files have not changed, so that its constants are not placed twice.
+StatusOr<std::shared_ptr<const Pipeline>> Current(const std::filesystem::path& folder,
+                                                  const std::string& name,
+                                                  const std::shared_ptr<const Pipeline>& old,
+                                                  Engine& engine) try {
+  ASSIGN_OR_RETURN(PipelineSource source, ReadPipeline(folder, name, engine.limits()));
+  if (old != nullptr && old->IsFrom(source)) return old;
+  return Pipeline::Prepare(std::move(source), engine);
+} catch (const std::bad_alloc&) {
+  return Within(name + ".json", NoHostMemory());
+}
+
+}  // namespace
+
+PipelineSet::PipelineSet(std::filesystem::path folder, Engine& engine)
+    : folder_(std::move(folder)), engine_(engine) {}
+
+PipelineSet::Entry PipelineSet::Load(const std::string& name, const Entries& before) const {
+  const auto found = before.find(name);
+  const std::shared_ptr<const Pipeline> old =
+      found == before.end() ? nullptr : found->second.serving;
+  StatusOr<std::shared_ptr<const Pipeline>> current = Current(folder_, name, old, engine_);
+  if (current.ok()) {
+    if (*current != old) spdlog::info("loaded the pipeline {}", name);
+    return {*std::move(current)};
+  }
+  spdlog::error("a pipeline is broken{}: {}", old ? ", so its last good version serves" : "",
+                std::string(current.status().message()));
+  return {old, current.status()};
+}
+
+Status PipelineSet::Reload() {
+  if (folder_.empty()) return OkStatus();
+  const std::lock_guard one_at_a_time(reloading_);
+  ASSIGN_OR_RETURN(const std::vector<std::string> names, ListPipelines(folder_));
+  const std::shared_ptr<const Entries> before = entries();
+  auto after = std::make_shared<Entries>();
+  int serving = 0;
+  int broken = 0;
+  for (const std::string& name : names) {
+    Entry entry = Load(name, *before);
+    serving += entry.serving != nullptr ? 1 : 0;
+    broken += entry.fault.ok() ? 0 : 1;
+    if (IsPipelineName(name)) after->emplace(name, std::move(entry));
+  }
+  {
+    const std::lock_guard lock(mutex_);
+    entries_ = std::move(after);
+  }
+  engine_.metrics().SetPipelines(serving, broken);
+  spdlog::info("pipelines: {} serving, {} broken", serving, broken);
+  return OkStatus();
+}
+
+std::shared_ptr<const PipelineSet::Entries> PipelineSet::entries() const {
+  const std::lock_guard lock(mutex_);
+  return entries_;
+}
+
+StatusOr<std::shared_ptr<const Pipeline>> PipelineSet::Find(const std::string& name) const {
+  const std::shared_ptr<const Entries> all = entries();
+  const auto found = all->find(name);
+  if (found != all->end() && found->second.serving != nullptr) return found->second.serving;
+  std::string message = StrCat("pipeline ", Quote(name), " is not loaded");
+  if (found != all->end()) absl::StrAppend(&message, ": ", found->second.fault.message());
+  if (folder_.empty()) message += "; the daemon was started without --pipelines";
+  return MakeError(absl::StatusCode::kNotFound, Reason::kUnknownPipeline, message);
+}
+
+Status PipelineSet::Expand(Request& request) const {
+  ASSIGN_OR_RETURN(const std::shared_ptr<const Pipeline> pipeline,
+                   Find(request.message.pipeline()));
+  return pipeline->Expand(request);
+}
+
+std::vector<v1::PipelineInfo> PipelineSet::Describe() const {
+  const std::shared_ptr<const Entries> all = entries();
+  std::vector<v1::PipelineInfo> infos;
+  for (const auto& [name, entry] : *all) {
+    if (entry.serving != nullptr) infos.push_back(entry.serving->info());
+  }
+  return infos;
+}
+
+}  // namespace pixmill

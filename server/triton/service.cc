@@ -1,0 +1,288 @@
+#include "server/triton/service.h"
+
+#include <grpcpp/impl/codegen/server_callback_handlers.h>
+#include <grpcpp/impl/service_type.h>
+#include <grpcpp/support/method_handler.h>
+#include <grpcpp/support/proto_buffer_reader.h>
+
+#include <deque>
+
+#include "server/rpc/errors.h"
+#include "server/rpc/ordered_stream.h"
+#include "server/triton/infer_runner.h"
+#include "server/triton/models.h"
+
+namespace pixmill::triton {
+namespace {
+
+using grpc::ByteBuffer;
+using grpc::CallbackServerContext;
+using grpc::internal::MethodHandler;
+using grpc::internal::RpcMethod;
+using inference::Empty;
+using inference::ModelName;
+using inference::RegionName;
+
+// Of any message but an inference request. They hold a few names.
+constexpr size_t kLargestMessage = 64 << 10;
+
+Status Parse(ByteBuffer buffer, google::protobuf::Message& message) {
+  if (buffer.Length() > kLargestMessage) {
+    return OverLimit("the message is over ", kLargestMessage, " bytes, a fixed limit");
+  }
+  grpc::ProtoBufferReader stream(&buffer);
+  if (stream.status().ok() && message.ParseFromZeroCopyStream(&stream)) return OkStatus();
+  return BadRequest("the message is not a valid ", message.GetTypeName());
+}
+
+// Every method takes raw buffers, so that nothing is parsed before its token and size are checked.
+class Service final : public grpc::Service {
+ public:
+  Service(Gateway& gateway, const PipelineSet& pipelines, std::function<bool()> ready);
+
+ private:
+  enum class Kind { kQuick, kBlocking, kWithoutToken };
+  using RawMethod = std::function<Status(const Caller&, const ByteBuffer&, ByteBuffer&)>;
+
+  template <typename In, typename Out>
+  void Add(const char* name, Status (Service::*method)(const Caller&, const In&, Out&),
+           Kind kind = Kind::kQuick) {
+    AddRaw(name, kind, [this, method](const Caller& caller, const ByteBuffer& in, ByteBuffer& out) {
+      In request;
+      Out response;
+      RETURN_IF_ERROR(Parse(in, request));
+      RETURN_IF_ERROR((this->*method)(caller, request, response));
+      const grpc::Slice slice(response.SerializeAsString());
+      out = ByteBuffer(&slice, 1);
+      return OkStatus();
+    });
+  }
+  void AddRaw(const char* name, Kind kind, RawMethod method);
+  void AddBlocking(const char* name, RpcMethod::RpcType type, MethodHandler* handler);
+  void AddCallback(const char* name, RpcMethod::RpcType type, MethodHandler* handler);
+
+  Status Live(const Caller&, const Empty&, inference::Liveness& out);
+  Status Ready(const Caller&, const Empty&, inference::Readiness& out);
+  Status Metadata(const Caller&, const Empty&, inference::ServerMetadataResponse& out);
+  Status ModelReady(const Caller&, const ModelName& in, inference::Readiness& out);
+  Status ModelMetadata(const Caller&, const ModelName& in, inference::ModelMetadataResponse& out);
+  Status ModelConfig(const Caller&, const ModelName& in, inference::ModelConfigResponse& out);
+  Status ModelStatistics(const Caller&, const ModelName& in,
+                         inference::ModelStatisticsResponse& out);
+  Status Index(const Caller&, const inference::RepositoryIndexRequest& in,
+               inference::RepositoryIndexResponse& out);
+  Status Register(const Caller& caller, const inference::Region& in, Empty&);
+  Status Unregister(const Caller& caller, const RegionName& in, Empty&);
+  Status ListRegions(const Caller& caller, const RegionName& in, inference::Regions& out);
+  Status NoCudaRegions(const Caller&, const RegionName& in, Empty&);
+
+  grpc::ServerUnaryReactor* Infer(CallbackServerContext& context, ByteBuffer& in, ByteBuffer& out);
+  OrderedStream* StreamInfer(CallbackServerContext& context);
+  ByteBuffer Counted(ByteBuffer response);
+
+  Gateway& gateway_;
+  const PipelineSet& pipelines_;
+  const std::function<bool()> ready_;
+  // gRPC keeps pointers to them.
+  std::deque<std::string> paths_;
+  NamedRegions regions_;
+  Statistics statistics_;
+  InferRunner runner_;
+};
+
+Service::Service(Gateway& gateway, const PipelineSet& pipelines, std::function<bool()> ready)
+    : gateway_(gateway),
+      pipelines_(pipelines),
+      ready_(std::move(ready)),
+      regions_(gateway.engine()),
+      runner_(gateway, pipelines, regions_, statistics_) {
+  Add("ServerLive", &Service::Live, Kind::kWithoutToken);
+  Add("ServerReady", &Service::Ready, Kind::kWithoutToken);
+  Add("ServerMetadata", &Service::Metadata);
+  Add("ModelReady", &Service::ModelReady);
+  Add("ModelMetadata", &Service::ModelMetadata);
+  Add("ModelConfig", &Service::ModelConfig);
+  Add("ModelStatistics", &Service::ModelStatistics);
+  Add("RepositoryIndex", &Service::Index);
+  Add("SystemSharedMemoryRegister", &Service::Register, Kind::kBlocking);
+  Add("SystemSharedMemoryUnregister", &Service::Unregister, Kind::kBlocking);
+  Add("SystemSharedMemoryStatus", &Service::ListRegions);
+  Add("CudaSharedMemoryUnregister", &Service::NoCudaRegions);
+  Add("CudaSharedMemoryStatus", &Service::NoCudaRegions);
+  AddCallback("ModelInfer", RpcMethod::NORMAL_RPC,
+              new grpc::internal::CallbackUnaryHandler<ByteBuffer, ByteBuffer>(
+                  [this](CallbackServerContext* context, const ByteBuffer* in, ByteBuffer* out) {
+                    // Left as it is, gRPC's copy of the inputs would live until the answer is sent.
+                    return Infer(*context, *const_cast<ByteBuffer*>(in), *out);
+                  }));
+  AddCallback("ModelStreamInfer", RpcMethod::BIDI_STREAMING,
+              new grpc::internal::CallbackBidiHandler<ByteBuffer, ByteBuffer>(
+                  [this](CallbackServerContext* context) { return StreamInfer(*context); }));
+}
+
+void Service::AddBlocking(const char* name, RpcMethod::RpcType type, MethodHandler* handler) {
+  const std::string& path = paths_.emplace_back(StrCat("/", kServiceName, "/", name));
+  AddMethod(new grpc::internal::RpcServiceMethod(path.c_str(), type, handler));
+}
+
+void Service::AddCallback(const char* name, RpcMethod::RpcType type, MethodHandler* handler) {
+  AddBlocking(name, type, nullptr);
+  MarkMethodRawCallback(static_cast<int>(paths_.size()) - 1, handler);
+}
+
+void Service::AddRaw(const char* name, Kind kind, RawMethod method) {
+  const auto serve = [this, kind, method = std::move(method)](
+                         grpc::ServerContextBase& context, const ByteBuffer& in, ByteBuffer& out) {
+    const StatusOr<Caller> caller =
+        kind == Kind::kWithoutToken ? Caller() : gateway_.Identify(context);
+    return Answer(caller.ok() ? method(*caller, in, out) : caller.status(), context);
+  };
+  if (kind == Kind::kBlocking) {
+    return AddBlocking(name, RpcMethod::NORMAL_RPC,
+                       new grpc::internal::RpcMethodHandler<Service, ByteBuffer, ByteBuffer>(
+                           [serve](Service*, grpc::ServerContext* context, const ByteBuffer* in,
+                                   ByteBuffer* out) { return serve(*context, *in, *out); },
+                           this));
+  }
+  AddCallback(name, RpcMethod::NORMAL_RPC,
+              new grpc::internal::CallbackUnaryHandler<ByteBuffer, ByteBuffer>(
+                  [serve](CallbackServerContext* context, const ByteBuffer* in, ByteBuffer* out) {
+                    grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
+                    reactor->Finish(serve(*context, *in, *out));
+                    return reactor;
+                  }));
+}
+
+Status Service::Live(const Caller&, const Empty&, inference::Liveness& out) {
+  out.set_live(true);
+  return OkStatus();
+}
+
+Status Service::Ready(const Caller&, const Empty&, inference::Readiness& out) {
+  out.set_ready(ready_());
+  return OkStatus();
+}
+
+Status Service::Metadata(const Caller&, const Empty&, inference::ServerMetadataResponse& out) {
+  out.set_name("pixmill");
+  out.set_version(PIXMILL_VERSION);
+  for (const char* extension :
+       {"model_configuration", "schedule_policy", "statistics", "system_shared_memory"}) {
+    out.add_extensions(extension);
+  }
+  return OkStatus();
+}
+
+Status Service::ModelReady(const Caller&, const ModelName& in, inference::Readiness& out) {
+  out.set_ready(FindModel(pipelines_, in.name(), in.version()).ok());
+  return OkStatus();
+}
+
+Status Service::ModelMetadata(const Caller&, const ModelName& in,
+                              inference::ModelMetadataResponse& out) {
+  ASSIGN_OR_RETURN(const auto model, FindModel(pipelines_, in.name(), in.version()));
+  out = MetadataOf(model->info());
+  return OkStatus();
+}
+
+Status Service::ModelConfig(const Caller&, const ModelName& in,
+                            inference::ModelConfigResponse& out) {
+  ASSIGN_OR_RETURN(const auto model, FindModel(pipelines_, in.name(), in.version()));
+  out = ConfigOf(model->info(), gateway_.engine().batching().delay / std::chrono::microseconds(1));
+  return OkStatus();
+}
+
+Status Service::ModelStatistics(const Caller&, const ModelName& in,
+                                inference::ModelStatisticsResponse& out) {
+  if (!in.name().empty()) RETURN_IF_ERROR(FindModel(pipelines_, in.name(), in.version()).status());
+  const auto entries = pipelines_.entries();
+  for (const auto& [name, entry] : *entries) {
+    if (entry.serving == nullptr || (!in.name().empty() && name != in.name())) continue;
+    auto& model = *out.add_model_stats();
+    model.set_name(name);
+    model.set_version(kModelVersion);
+    statistics_.Report(name, model);
+  }
+  return OkStatus();
+}
+
+Status Service::Index(const Caller&, const inference::RepositoryIndexRequest& in,
+                      inference::RepositoryIndexResponse& out) {
+  const auto entries = pipelines_.entries();
+  for (const auto& [name, entry] : *entries) {
+    if (in.ready() && entry.serving == nullptr) continue;
+    auto& model = *out.add_models();
+    model.set_name(name);
+    model.set_version(kModelVersion);
+    model.set_state(entry.serving != nullptr ? "READY" : "UNAVAILABLE");
+    model.set_reason(std::string(entry.fault.message()));
+  }
+  return OkStatus();
+}
+
+Status Service::Register(const Caller& caller, const inference::Region& in, Empty&) {
+  return regions_.Register(caller, in);
+}
+
+Status Service::Unregister(const Caller& caller, const RegionName& in, Empty&) {
+  return regions_.Unregister(caller, in.name());
+}
+
+Status Service::ListRegions(const Caller& caller, const RegionName& in, inference::Regions& out) {
+  ASSIGN_OR_RETURN(out, regions_.List(caller, in.name()));
+  return OkStatus();
+}
+
+Status Service::NoCudaRegions(const Caller&, const RegionName& in, Empty&) {
+  if (in.name().empty()) return OkStatus();
+  return absl::UnimplementedError("CUDA shared memory is not supported; use system shared memory");
+}
+
+ByteBuffer Service::Counted(ByteBuffer response) {
+  gateway_.engine().metrics().BytesMoved(Metrics::Flow::kSent,
+                                         static_cast<int64_t>(response.Length()));
+  return response;
+}
+
+grpc::ServerUnaryReactor* Service::Infer(CallbackServerContext& context, ByteBuffer& in,
+                                         ByteBuffer& out) {
+  grpc::ServerUnaryReactor* reactor = context.DefaultReactor();
+  const StatusOr<Caller> caller = gateway_.Identify(context);
+  if (!caller.ok()) {
+    gateway_.Refused("", caller.status(), Clock::now());
+    reactor->Finish(Answer(caller.status(), context));
+    return reactor;
+  }
+  runner_.Start(
+      in, *caller, Gateway::PatienceOf(context),
+      [this, &context, &out, reactor](const std::string&, StatusOr<InferResponse> answer) {
+        const Status status = answer.status();
+        if (status.ok()) out = Counted(SerializeResponse(*std::move(answer)));
+        reactor->Finish(Answer(status, context));
+      });
+  return reactor;
+}
+
+OrderedStream* Service::StreamInfer(CallbackServerContext& context) {
+  return OrderedStream::Serve(
+      gateway_, context,
+      [this](ByteBuffer& message, const Caller& caller, const Patience& patience,
+             OrderedStream::Respond respond) {
+        return runner_.Start(message, caller, patience,
+                             [this, respond = std::move(respond)](const std::string& id,
+                                                                  StatusOr<InferResponse> answer) {
+                               respond(answer.ok()
+                                           ? Counted(SerializeStreamResponse(*std::move(answer)))
+                                           : SerializeStreamError(id, answer.status()));
+                             });
+      });
+}
+
+}  // namespace
+
+std::shared_ptr<grpc::Service> MakeService(Gateway& gateway, const PipelineSet& pipelines,
+                                           std::function<bool()> ready) {
+  return std::make_shared<Service>(gateway, pipelines, std::move(ready));
+}
+
+}  // namespace pixmill::triton

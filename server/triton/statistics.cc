@@ -1,0 +1,59 @@
+#include "server/triton/statistics.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace pixmill::triton {
+
+void Statistics::Succeeded(const std::string& model, Duration duration,
+                           std::span<const Reply> items) {
+  // The items wait and run side by side, so the request's times are the longest of theirs.
+  int64_t queue_micros = 0;
+  int64_t kernel_micros = 0;
+  double batches = 0;
+  for (const Reply& item : items) {
+    const v1::RunStats& stats = item.message.stats();
+    queue_micros = std::max(queue_micros, stats.queue_micros());
+    kernel_micros = std::max(kernel_micros, stats.kernel_micros());
+    batches += 1.0 / stats.batch_size();
+  }
+  const std::lock_guard lock(mutex_);
+  Counts& counts = counts_[model];
+  ++counts.successes;
+  counts.items += std::ssize(items);
+  counts.batches += batches;
+  counts.success_time += duration;
+  counts.queue_time += std::chrono::microseconds(queue_micros);
+  counts.kernel_time += std::chrono::microseconds(kernel_micros);
+  counts.last = std::chrono::system_clock::now();
+}
+
+void Statistics::Failed(const std::string& model, Duration duration) {
+  const std::lock_guard lock(mutex_);
+  Counts& counts = counts_[model];
+  ++counts.failures;
+  counts.failure_time += duration;
+  counts.last = std::chrono::system_clock::now();
+}
+
+void Statistics::Report(const std::string& model,
+                        inference::ModelStatisticsResponse::Model& report) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = counts_.find(model);
+  const Counts counts = found == counts_.end() ? Counts() : found->second;
+  report.set_last_inference(counts.last.time_since_epoch() / std::chrono::milliseconds(1));
+  report.set_inference_count(counts.items);
+  report.set_execution_count(counts.items == 0 ? 0 : std::max(1LL, std::llround(counts.batches)));
+  const auto set = [](inference::ModelStatisticsResponse::Duration& entry, int64_t count,
+                      Duration time) {
+    entry.set_count(count);
+    entry.set_ns(time / std::chrono::nanoseconds(1));
+  };
+  auto& durations = *report.mutable_inference_stats();
+  set(*durations.mutable_success(), counts.successes, counts.success_time);
+  set(*durations.mutable_fail(), counts.failures, counts.failure_time);
+  set(*durations.mutable_queue(), counts.successes, counts.queue_time);
+  set(*durations.mutable_compute_infer(), counts.successes, counts.kernel_time);
+}
+
+}  // namespace pixmill::triton

@@ -1,0 +1,299 @@
+"""Named pipelines through the native service."""
+
+import io
+import os
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import numpy as np
+import pytest
+from harness import Daemon, failed_start
+from PIL import Image
+from pipeline_files import (
+    ROOT,
+    SHIPPED,
+    added,
+    clip,
+    imagenet,
+    opened,
+    photo,
+    reload,
+    write_adder,
+    write_pipeline,
+)
+from raw import Connection, array_of, message, request
+
+TYPES = [None, "uint8", "int8", "uint16", "int16", "int32", "float16", "float32", "float64"]
+X = np.arange(6, dtype=np.float32).reshape(3, 2)
+
+
+def describe(daemon):
+    with Connection(daemon.address) as connection:
+        return connection.Describe(message("DescribeRequest"), timeout=120)
+
+
+def respond(daemon, pipeline, outputs=(), **inputs):
+    """Each input is an array, a file's bytes or a handle."""
+    sent = message("RunRequest", pipeline=pipeline, outputs=list(outputs))
+    for name, value in inputs.items():
+        sent.inputs[name].CopyFrom(request([], value).inputs["x"])
+    with Connection(daemon.address) as connection:
+        return connection.Run(sent, timeout=120)
+
+
+def run(daemon, pipeline, **inputs):
+    (output,) = respond(daemon, pipeline, **inputs).outputs
+    return array_of(output)
+
+
+def refusal(daemon, pipeline, **inputs):
+    with pytest.raises(grpc.RpcError) as caught:
+        respond(daemon, pipeline, **inputs)
+    return f"{caught.value.code().name}: {caught.value.details()}"
+
+
+def signatures(daemon):
+    def spell(tensors):
+        return {t.name: "file" if t.image_file else (TYPES[t.dtype], *t.shape) for t in tensors}
+
+    described = describe(daemon)
+    assert described.pipelines == [info.name for info in described.pipeline_info]
+    return {
+        info.name: (spell(info.inputs), spell(info.outputs)) for info in described.pipeline_info
+    }
+
+
+def counts(daemon):
+    return tuple(daemon.metric("pixmill_pipelines", state) for state in ("serving", "broken"))
+
+
+def on_its_side():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    return photo(400, 300, exif=exif)
+
+
+@pytest.fixture(scope="module")
+def shipped():
+    with Daemon(pipelines=SHIPPED) as running:
+        assert counts(running) == (5, 0), running.log()
+        assert running.metric("pixmill_requests_total") == 0
+        yield running
+
+
+def test_describe_gives_inputs_and_outputs(shipped):
+    image = {"image": "file"}
+    assert signatures(shipped) == {
+        "clip": (image, {"tensor": ("float32", 3, 224, 224)}),
+        "face-align": (
+            image | {"matrices": ("float32", -1, 2, 3)},
+            {"faces": ("float32", -1, 3, 112, 112)},
+        ),
+        "imagenet": (image, {"tensor": ("float32", 3, 224, 224)}),
+        "letterbox": (image, {"tensor": ("float32", 3, 640, 640)}),
+        "thumbnail": (image, {"thumbnail": "file"}),
+    }
+
+
+def test_usual_photos_find_their_kernels_compiled(shipped):
+    programs = shipped.metric("pixmill_programs")
+    assert programs > 0
+    for file in [photo(500, 375), photo(427, 640), on_its_side(), photo(200, 150, "PNG")]:
+        for name in ["imagenet", "clip", "letterbox", "thumbnail"]:
+            run(shipped, name, image=file)
+        run(shipped, "face-align", image=file, matrices=np.ones((3, 2, 3), np.float32))
+    assert shipped.metric("pixmill_programs") == programs
+
+
+@pytest.mark.parametrize("reference", [imagenet, clip])
+def test_classifiers_get_pillows_pixels(shipped, reference):
+    for file in [photo(500, 375), photo(333, 641), photo(120, 90, "PNG"), on_its_side()]:
+        result = run(shipped, reference.__name__, image=file)
+        np.testing.assert_allclose(result, reference(file), atol=1e-5)
+
+
+def test_letterbox_pads_and_says_where_the_photo_went(shipped):
+    file = photo(1280, 720, "PNG")
+    response = respond(shipped, "letterbox", image=file)
+    halved = np.asarray(opened(file)).reshape(360, 2, 640, 2, 3).mean(axis=(1, 3))
+    expected = np.pad(halved, [(140, 140), (0, 0), (0, 0)], constant_values=114)
+    result = array_of(response.outputs[0]).transpose(1, 2, 0) * 255
+    np.testing.assert_allclose(result, expected, atol=0.501)
+    (placement,) = response.placements
+    assert (placement.scale_y, placement.offset_x, placement.offset_y) == (0.5, 0, 140)
+
+
+def test_face_align_crops_by_each_matrix(shipped):
+    file = photo(300, 200)
+    matrices = np.array([[[1, 0, -30], [0, 1, -40]], [[0, 1, 0], [1, 0, 0]]], np.float32)
+    image = np.asarray(opened(file))
+    expected = np.stack([image[40:152, 30:142], image[:112, :112].swapaxes(0, 1)])
+    result = run(shipped, "face-align", image=file, matrices=matrices)
+    np.testing.assert_allclose(result, expected.transpose(0, 3, 1, 2) / 127.5 - 1, atol=1e-6)
+
+
+def test_thumbnail_is_the_middle_square(shipped):
+    file = photo(768, 512)
+    pixels, jpeg = respond(shipped, "thumbnail", [{"name": "pixels"}, {}], image=file).outputs
+    expected = opened(file).resize((384, 256), Image.LANCZOS).crop((64, 0, 320, 256))
+    np.testing.assert_array_equal(array_of(pixels), expected)
+    saved = io.BytesIO()
+    expected.save(saved, "JPEG", quality=85)
+    np.testing.assert_array_equal(opened(jpeg.data), opened(saved.getvalue()))
+
+
+def test_a_request_must_fit_the_declared_inputs(shipped):
+    file = photo(60, 60)
+    assert run(shipped, "imagenet", any_name=file).shape == (3, 224, 224)
+    assert "must be an image file's bytes, UINT8 [-1], not FLOAT32 [3,2]" in refusal(
+        shipped, "imagenet", image=X
+    )
+    assert refusal(shipped, "face-align", image=file).startswith(
+        'INVALID_ARGUMENT: input "matrices" of pipeline "face-align": the request lacks it'
+    )
+    assert 'no input "matrix"; it takes "image", "matrices"' in refusal(
+        shipped, "face-align", image=file, matrix=X
+    )
+    assert refusal(shipped, "resnet", image=file) == 'NOT_FOUND: pipeline "resnet" is not loaded'
+
+    held = respond(shipped, "thumbnail", [{"keep": True}, {"name": "pixels", "keep": True}], x=file)
+    jpeg, pixels = (output.handle for output in held.outputs)
+    assert run(shipped, "imagenet", image=jpeg).shape == (3, 224, 224)
+    assert "not UINT8 [256,256,3]" in refusal(shipped, "imagenet", image=pixels)
+
+
+def test_format_version_1_still_opens():
+    with Daemon(pipelines=ROOT / "tests/pipelines/version1") as daemon:
+        assert signatures(daemon)["every-field"] == (
+            {"photo": "file", "window": ("int32", 4), "levels": ("int8", -1, 2)},
+            {
+                "part": ("uint8", -1, -1, 3),
+                "sum": ("float32", -1, 2),
+                "pixels": ("uint8", -1, -1, 3),
+            },
+        )
+        file = photo(30, 24, "PNG")
+        window, levels = np.array([1, 2, 5, 3], np.int32), np.array([[3, -5]], np.int8)
+        response = respond(daemon, "every-field", photo=file, window=window, levels=levels)
+        part, total, pixels = response.outputs
+        np.testing.assert_array_equal(array_of(part), np.asarray(opened(file))[2:5, 1:6, ::-1])
+        assert array_of(total).tolist() == [[3, -3]]
+        assert pixels.handle and pixels.shape == [24, 30, 3]
+
+
+def test_constants_stay_on_every_device(tmp_path):
+    background = np.random.default_rng(1).random((512, 512), np.float32)
+    np.save(tmp_path / "background.npy", np.asfortranarray(background))
+    write_pipeline(
+        tmp_path,
+        "offset",
+        inputs=[{"name": "x", "dtype": "FLOAT32", "shape": []}],
+        constants=[{"name": "background", "file": "background.npy"}],
+        steps=[{"inputs": ["background", "x"], "add": {}}],
+    )
+    two_devices = {"POCL_DEVICES": "pthread pthread"}
+    with Daemon(pipelines=tmp_path, device="cpu", env=two_devices) as daemon:
+        copies = len(describe(daemon).devices)
+        assert daemon.metric("pixmill_held_bytes") // background.nbytes == copies
+        uploaded = daemon.metric("pixmill_bytes_total", "upload")
+        result = run(daemon, "offset", x=np.array(2, np.float32))
+        np.testing.assert_array_equal(result, background + 2)
+        assert "loaded" not in reload(daemon)
+        assert 0 < daemon.metric("pixmill_bytes_total", "upload") - uploaded < background.nbytes
+        (tmp_path / "offset.json").unlink()
+        reload(daemon)
+        assert daemon.metric("pixmill_held_bytes") == 0
+        assert refusal(daemon, "offset", x=X).startswith("NOT_FOUND")
+
+
+def test_a_broken_file_keeps_its_last_good_version(tmp_path):
+    folder = tmp_path / "pipelines"
+    folder.mkdir()
+    write_adder(folder, "adder", 2)
+    file = folder / "adder.json"
+    good = file.read_text()
+    np.save(folder / "three.npy", np.ones(3, np.float32))
+    np.save(folder / "long.npy", np.ones(2, np.int64))
+    np.save(tmp_path / "outside.npy", np.ones(2, np.float32))
+    (folder / "link.npy").symlink_to(tmp_path / "outside.npy")
+    (folder / "cut.npy").write_bytes((folder / "adder.npy").read_bytes()[:-1])
+    os.mkfifo(folder / "pipe.npy")
+    with Daemon(pipelines=folder) as daemon:
+        for text, report in [
+            (good[:-1], "adder.json:35:1: not valid JSON"),
+            (good.replace("scale", "scael"), 'adder.json:31:14: steps[1].normalize: "scael"'),
+            (good.replace("FLOAT32", "FLOAT"), 'adder.json:6:13: inputs[0].dtype: "FLOAT"'),
+            (good.replace("adder.npy", "three.npy"), "adder.json:20:3: step 0 (add): "),
+            (good.replace("adder.npy", "no.npy"), 'adder.json:16:12: constants[0].file: "no.npy"'),
+            (good.replace("adder.npy", "link.npy"), "a link that leaves the pipeline's folder"),
+            (good.replace("adder.npy", "pipe.npy"), "not a regular file"),
+            (good.replace("adder.npy", "long.npy"), '"long.npy": '),
+            (good.replace("adder.npy", "cut.npy"), '"cut.npy": '),
+            (good[:-1] + ', "outputs": [{"shape": [5, 2]}]}', "shape: the steps give [-1,2]"),
+        ]:
+            file.write_text(text)
+            assert report in reload(daemon)
+            assert counts(daemon) == (1, 1)
+            np.testing.assert_array_equal(run(daemon, "adder", x=X), added(X, 2))
+
+        write_adder(folder, "adder", 3)
+        file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
+        reload(daemon)
+        assert counts(daemon) == (1, 0)
+        np.testing.assert_array_equal(run(daemon, "adder", x=X), added(X, 3))
+
+        shutil.rmtree(folder)
+        assert "cannot list" in reload(daemon)
+        np.testing.assert_array_equal(run(daemon, "adder", x=X), added(X, 3))
+
+
+def test_a_file_that_never_loaded_stops_nothing_else(tmp_path):
+    # As Kubernetes lays out a ConfigMap.
+    (tmp_path / "..data").mkdir()
+    write_adder(tmp_path / "..data", "adder", 2)
+    for name in ["adder.json", "adder.npy"]:
+        (tmp_path / name).symlink_to(f"..data/{name}")
+    image = [{"name": "image", "image_file": True}]
+    write_pipeline(tmp_path, "bad", inputs=image, steps=[{"decode": {}}, {"resize": {"width": 8}}])
+    for name in [".#adder.json", "notes.txt", "two\nlines.json"]:
+        (tmp_path / name).write_text("")
+    with Daemon(pipelines=tmp_path) as daemon:
+        assert counts(daemon) == (1, 2)
+        assert list(signatures(daemon)) == ["adder"]
+        assert r'"two\nlines.json": a pipeline' in daemon.log()
+        assert refusal(daemon, "bad", image=b"").startswith(
+            'NOT_FOUND: pipeline "bad" is not loaded: bad.json:13:3: step 1 (resize): filter is'
+        )
+
+
+def test_a_missing_folder_stops_the_daemon(tmp_path):
+    assert "--pipelines: cannot list" in failed_start("--pipelines", tmp_path / "none")
+
+
+def test_reloading_under_load_drops_no_request_and_mixes_no_versions(tmp_path):
+    versions = range(1, 13)
+    write_adder(tmp_path, "adder", versions[0])
+    stop = threading.Event()
+
+    def load(daemon):
+        seen = []
+        while not stop.is_set() and len(seen) < 5000:
+            result = run(daemon, "adder", x=X)
+            (version,) = (v for v in versions if np.array_equal(result, added(X, v)))
+            seen.append(version)
+        return seen
+
+    with Daemon(pipelines=tmp_path, batch_delay_us=5000) as daemon, ThreadPoolExecutor(4) as pool:
+        clients = [pool.submit(load, daemon) for _ in range(4)]
+        try:
+            for version in versions[1:]:
+                write_adder(tmp_path, "adder", version)
+                reload(daemon)
+                np.testing.assert_array_equal(run(daemon, "adder", x=X), added(X, version))
+        finally:
+            stop.set()
+        for client in clients:
+            seen = client.result()
+            assert seen == sorted(seen) and len(set(seen)) > 1
