@@ -17,8 +17,9 @@ KERNEL(jpeg_coefficients) {
     global const JpegSubsequence* const own = (global const JpegSubsequence*)OPERAND(0) + index;
     JpegTally tally;
     COPY_TALLY(tally, own->tally);
+    uint turns = 0;
     const uint status = DecodeSubsequence(params, OPERAND(1), codes, index, own->entry, &tally,
-                                          true, (global short*)OPERAND(3));
+                                          &turns, true, (global short*)OPERAND(3));
     if (status != 0) atomic_or((global uint*)OPERAND(4), status);
   }
 }

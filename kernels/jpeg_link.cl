@@ -6,30 +6,32 @@
 
 #ifdef __OPENCL_VERSION__
 
-// Carries `state` through subsequences [first, end), which are whole spans. Returns how many it
-// decoded again, and stops once that is over `most`.
+enum { kTurnsToStart = 8 };
+
+// Carries `state` through subsequences [first, end), which are whole spans. Returns the turns that
+// it took, and stops once they are over `most`.
 INLINE uint Repair(global const JpegScan* scan, global const uchar* bytes,
                    local const JpegCodes* codes, global JpegSubsequence* subsequences, uint first,
                    uint end, uint state, uint most) {
-  uint repaired = 0;
-  for (uint index = first; index < end && repaired <= most;) {
+  uint turns = 0;
+  for (uint index = first; index < end && turns <= most;) {
     if (subsequences[index].entry != state) {
-      state = Survey(scan, bytes, codes, index++, state, subsequences);
-      ++repaired;
+      state = Survey(scan, bytes, codes, index, state, subsequences);
+      turns += subsequences[index++].turns + kTurnsToStart;
     } else {
       // The rest of the span follows from this one.
       index = min((index / scan->span + 1) * scan->span, end);
       state = subsequences[index - 1].exit;
     }
   }
-  return repaired;
+  return turns;
 }
 
 KERNEL(jpeg_link) {
   FIND_ROW(JpegScan);
   local uint4 code_vectors[kCodeVectors];
   local JpegTally sums[GROUP];
-  // Repairs in a row, by the slowest work-item of each round.
+  // Turns in a row, by the slowest work-item of each round.
   local uint delay;
   local const JpegCodes* const codes = CopyCodes(CONSTANT(2), code_vectors);
   if (ITEM == 0) delay = 0;
@@ -46,9 +48,9 @@ KERNEL(jpeg_link) {
     earlier_delay = delay;
     const uint state = first > 0 ? subsequences[first - 1].exit : 0;
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-    const uint repaired = Repair(params, OPERAND(1), codes, subsequences, first, end, state,
-                                 patience - earlier_delay);
-    if (repaired > 0) atomic_max(&delay, earlier_delay + repaired);
+    const uint turns = Repair(params, OPERAND(1), codes, subsequences, first, end, state,
+                              patience - earlier_delay);
+    if (turns > 0) atomic_max(&delay, earlier_delay + turns);
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
   } while (delay > earlier_delay && delay <= patience);
 

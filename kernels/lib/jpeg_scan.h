@@ -38,7 +38,7 @@ typedef struct {
   uint subsequences;
   // The subsequences that one work-group of jpeg_sync takes.
   uint span;
-  // How many subsequences in a row jpeg_link may decode again before it gives up.
+  // How many turns of the decoding loop, one after another, jpeg_link may take.
   uint patience;
   uint blocks;
   uint blocks_per_mcu;
@@ -47,6 +47,11 @@ typedef struct {
   uint components;
   uint dc_tables;
   uint ac_tables;
+  // As many MCUs of one flat colour as fit in a word: their bits from the top, and their counts.
+  // The length is INT_MAX if none fits.
+  uint flat_bits;
+  int flat_length;
+  uint flat_blocks;
 } JpegScan;
 
 typedef struct {
@@ -62,7 +67,8 @@ typedef struct {
   // The decoder's state at either end: bits already used, coefficient << 8, block of the MCU << 16.
   uint entry;
   uint exit;
-  uint unused;
+  // Of the decoding loop, from the entry to the exit.
+  uint turns;
 } JpegSubsequence;
 
 #ifdef __OPENCL_VERSION__
@@ -162,13 +168,17 @@ INLINE uint SignedValue(uint bits, uint size) {
 // are not zero, and returns a status.
 INLINE uint DecodeSubsequence(global const JpegScan* scan, global const uchar* bytes,
                               local const JpegCodes* codes, uint index, uint state,
-                              JpegTally* tally, bool writing, global short* coefficients) {
+                              JpegTally* tally, uint* turns, bool writing,
+                              global short* coefficients) {
   const uint blocks = scan->blocks;
   const uint blocks_per_restart = scan->blocks_per_restart;
   const uint blocks_per_mcu = scan->blocks_per_mcu;
   const uint components = scan->components;
   const uint dc_tables = scan->dc_tables;
   const uint ac_tables = scan->ac_tables;
+  const uint flat_bits = scan->flat_bits;
+  const int flat_length = scan->flat_length;
+  const uint flat_blocks = scan->flat_blocks;
 
   BitReader reader;
   reader.bytes = bytes;
@@ -196,7 +206,14 @@ INLINE uint DecodeSubsequence(global const JpegScan* scan, global const uchar* b
     const uint size = symbol >> kJpegSizeShift & 15;
     const uint restart_block = (tally->restarts + 1) * blocks_per_restart;
 
-    if ((int)(length + size) > reader.count) {
+    ++*turns;
+    // A flat area repeats, so a wrong guess may never fall into step and the true state has to
+    // cross it alone.
+    if (!writing && (zigzag | mcu_block) == 0 && flat_length <= reader.count - reader.beyond &&
+        (int)clz(next_bits ^ flat_bits) >= flat_length) {
+      DropBits(&reader, flat_length);
+      tally->blocks += flat_blocks;
+    } else if ((int)(length + size) > reader.count) {
       // What is left is the padding before a marker, which belongs to the subsequence it starts in.
       DropBits(&reader, reader.count);
       if (reader.at < reader.stop) {
@@ -240,10 +257,12 @@ INLINE uint Survey(global const JpegScan* scan, global const uchar* bytes,
                    local const JpegCodes* codes, uint index, uint entry,
                    global JpegSubsequence* subsequences) {
   JpegTally tally = {0};
-  const uint exit = DecodeSubsequence(scan, bytes, codes, index, entry, &tally, false, 0);
+  uint turns = 0;
+  const uint exit = DecodeSubsequence(scan, bytes, codes, index, entry, &tally, &turns, false, 0);
   COPY_TALLY(subsequences[index].tally, tally);
   subsequences[index].entry = entry;
   subsequences[index].exit = exit;
+  subsequences[index].turns = turns;
   return exit;
 }
 

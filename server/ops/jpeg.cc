@@ -18,7 +18,7 @@ using codec::BaselineJpeg;
 constexpr int64_t kMostBlocks = int64_t{1} << 24;
 constexpr int64_t kMostScanBytes = (int64_t{1} << 28) - 1;
 // Where guesses do not fall into step, one work-item decodes alone while its whole batch waits.
-constexpr int64_t kLongestSerialBytes = 64 << 10;
+constexpr int64_t kMostSerialSymbols = 1 << 17;
 
 struct Grid {
   explicit Grid(const BaselineJpeg& jpeg)
@@ -93,13 +93,44 @@ std::vector<JpegCodes> CodesOf(const BaselineJpeg& jpeg) {
   return codes;
 }
 
+// Appends the code for a DC difference of 0, or for the end of a block. False if there is none.
+bool AppendZeroSymbol(const BaselineJpeg::Huffman& table, uint64_t& bits, int& length) {
+  uint64_t code = 0;
+  int place = 0;
+  for (int code_length = 1; code_length <= 16; ++code_length, code *= 2) {
+    for (int i = 0; i < table.counts[code_length - 1]; ++i, ++code) {
+      if (table.symbols[place++] != 0) continue;
+      bits = bits << code_length | code;
+      length += code_length;
+      return true;
+    }
+  }
+  return false;
+}
+
+void DescribeFlatMcus(const BaselineJpeg& jpeg, JpegScan& scan) {
+  uint64_t bits = 0;
+  int length = 0;
+  bool coded = true;
+  ForEachBlock(jpeg, [&](int c, int /*column*/, int /*row*/) {
+    coded &= AppendZeroSymbol(jpeg.dc_tables[jpeg.components[c].dc_table], bits, length);
+    coded &= AppendZeroSymbol(jpeg.ac_tables[jpeg.components[c].ac_table], bits, length);
+  });
+  while (coded && scan.flat_length + length <= 32) {
+    scan.flat_length += length;
+    scan.flat_bits |= static_cast<uint>(bits << (32 - scan.flat_length));
+    scan.flat_blocks += scan.blocks_per_mcu;
+  }
+  if (scan.flat_length == 0) scan.flat_length = INT32_MAX;
+}
+
 JpegScan ScanOf(const BaselineJpeg& jpeg, const Grid& grid, int subsequence_bytes, int span) {
   JpegScan scan{
       .bytes = static_cast<uint>(jpeg.scan_bytes),
       .subsequence_bytes = static_cast<uint>(subsequence_bytes),
       .subsequences = static_cast<uint>(CeilDiv(jpeg.scan_bytes, subsequence_bytes)),
       .span = static_cast<uint>(span),
-      .patience = static_cast<uint>(kLongestSerialBytes / subsequence_bytes),
+      .patience = kMostSerialSymbols,
       .blocks = static_cast<uint>(grid.blocks()),
       .blocks_per_mcu = static_cast<uint>(grid.blocks_per_mcu),
       .blocks_per_restart = static_cast<uint>(
@@ -112,6 +143,7 @@ JpegScan ScanOf(const BaselineJpeg& jpeg, const Grid& grid, int subsequence_byte
     scan.ac_tables |= (2 + jpeg.components[c].ac_table) << shift;
     shift += 2;
   });
+  DescribeFlatMcus(jpeg, scan);
   return scan;
 }
 
@@ -214,7 +246,7 @@ bool SuitsDevice(const BaselineJpeg& jpeg) {
       jpeg.component_count() == 1 || jpeg.restart_interval > 0 || ChangesTables(jpeg);
   // A block takes at least two bits.
   return blocks <= std::min(kMostBlocks, 4 * jpeg.scan_bytes) &&
-         jpeg.scan_bytes <= (can_fall_into_step ? kMostScanBytes : kLongestSerialBytes);
+         jpeg.scan_bytes <= (can_fall_into_step ? kMostScanBytes : kMostSerialSymbols / 4);
 }
 
 int64_t EffortOf(const BaselineJpeg& jpeg) {

@@ -105,9 +105,15 @@ TEST_F(JpegTest, FollowsRestartsAndOptimisedTablesAcrossWorkGroups) {
 
 // In these a wrong guess can stay wrong for long.
 TEST_F(JpegTest, DecodesScansThatRepeatOrNeverEndABlock) {
-  const samples::Image white{640, 400, 3, 8, std::vector<int>(size_t{640} * 400 * 3, 255)};
-  Add(DecodeCase(samples::Jpeg(white, {.subsample_x = 2, .subsample_y = 2}), Color::kGray));
-  Add(DecodeCase(samples::Jpeg(white, {.optimize = true}), Color::kGray));
+  samples::Image spotted{400, 300, 3, 8, std::vector<int>(size_t{400} * 300 * 3, 255)};
+  for (const int at : {4, 150'000, 150'700}) spotted.values[at] = 0;
+  for (int form = 0; form < 8; ++form) {
+    const JpegOptions options{.subsample_x = 1 + form % 2,
+                              .subsample_y = 1 + form % 2,
+                              .restart_interval = form / 4 * 101,
+                              .optimize = form % 4 >= 2};
+    Add(DecodeCase(samples::Jpeg(spotted, options), Color::kGray));
+  }
   Add(DecodeCase(Photo(90, 80, k420, {}, 255)));
   Add(DecodeCase(Photo(50, 40, k444, {.space = samples::JpegSpace::kRgb})));
   ExpectDeviceDecodesAll();
