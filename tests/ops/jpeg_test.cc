@@ -165,8 +165,8 @@ TEST_F(JpegTest, HandsAFaultyFileToTheHostWithoutHarmToItsBatch) {
   padded.insert(FindMarker(padded, 0xd1), 0xff);
   // Each subsequence is in step with the bits, but only the first knows its place in the MCU.
   File unsteady =
-      Photo(200, 200, k444, {.space = samples::JpegSpace::kRgb, .restart_interval = 9999});
-  ASSERT_GT(unsteady.size(), 100'000);
+      Photo(260, 260, k444, {.space = samples::JpegSpace::kRgb, .restart_interval = 9999});
+  ASSERT_GT(unsteady.size(), 170'000);
 
   Add(DecodeCase(sound));
   for (const File& file : {File(sound.begin(), sound.end() - 40), misnumbered, padded, unsteady,
