@@ -27,6 +27,12 @@ sigset_t HeldSignals() {
   return signals;
 }
 
+bool StopIsPending() {
+  sigset_t pending;
+  sigpending(&pending);
+  return sigismember(&pending, SIGINT) == 1 || sigismember(&pending, SIGTERM) == 1;
+}
+
 // What /readyz and gRPC's health service say. Thread-safe.
 class Readiness {
  public:
@@ -107,7 +113,10 @@ Status Serve(const Flags& flags, Engine& engine) {
       const std::unique_ptr<HttpServer> http,
       HttpServer::Start(flags.metrics_listen, {metrics_page, [&] { return readiness.ready(); }}));
   PipelineSet pipelines(flags.pipelines, engine);
-  RETURN_IF_ERROR(pipelines.Reload());
+  const Patience until_stopped{.cancelled = StopIsPending};
+  if (const Status status = pipelines.Reload(until_stopped); !status.ok()) {
+    return absl::IsCancelled(status) ? OkStatus() : status;
+  }
   ASSIGN_OR_RETURN(const std::unique_ptr<RpcServer> rpc,
                    RpcServer::Start(RpcOptionsFrom(flags, pipelines, readiness), engine));
   Status failure;
@@ -124,7 +133,8 @@ Status Serve(const Flags& flags, Engine& engine) {
   const sigset_t signals = HeldSignals();
   for (int signal = 0; sigwait(&signals, &signal) == 0 && signal == SIGHUP;) {
     rpc->ReloadSecrets();
-    if (const Status status = pipelines.Reload(); !status.ok()) {
+    if (const Status status = pipelines.Reload(until_stopped);
+        !status.ok() && !absl::IsCancelled(status)) {
       spdlog::error("keeping the former pipelines: {}", std::string(status.message()));
     }
   }

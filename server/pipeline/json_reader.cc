@@ -228,14 +228,23 @@ Status Reader::ReadValue(const Json::Value& value, const std::string& path,
   }
 }
 
+// The rest of the line from a place, which shows a comment, a NaN and the like for what it is.
+std::string_view TextAt(std::string_view text, int line, int column) {
+  for (; line > 1; --line) text.remove_prefix(text.find('\n') + 1);
+  text.remove_prefix(std::min<size_t>(column - 1, text.size()));
+  return text.substr(0, std::min<size_t>(text.find_first_of("\r\n"), 24));
+}
+
 // JsonCpp writes "* Line 3, Column 7\n  What is wrong\n" for each fault.
-Status SyntaxError(const std::string& file_name, const std::string& report) {
+Status SyntaxError(const std::string& file_name, std::string_view text, const std::string& report) {
   int line = 1;
   int column = 1;
   std::sscanf(report.c_str(), "* Line %d, Column %d", &line, &column);
   const std::vector<std::string> lines = absl::StrSplit(report, '\n');
   const auto fault = absl::StripAsciiWhitespace(lines[lines.size() > 1 ? 1 : 0]).substr(0, 120);
-  return BadRequest(file_name, ":", line, ":", column, ": not valid JSON: ",
+  const std::string_view found = TextAt(text, line, column);
+  return BadRequest(file_name, ":", line, ":", column, ": not valid JSON",
+                    found.empty() ? "" : " at " + Quote(found), ": ",
                     absl::StrReplaceAll(absl::CHexEscape(fault), {{"\\'", "'"}}));
 }
 
@@ -251,7 +260,7 @@ StatusOr<Json::Value> ParseJson(const std::string& file_name, std::string_view t
   std::string report;
   const std::unique_ptr<Json::CharReader> reader(builder.newCharReader());
   if (reader->parse(text.data(), text.data() + text.size(), &root, &report)) return root;
-  return SyntaxError(file_name, report);
+  return SyntaxError(file_name, text, report);
 } catch (const Json::Exception&) {
   return BadRequest(file_name, ": the JSON nests over ", kDeepestNesting, " deep");
 }

@@ -1,12 +1,16 @@
 #include "server/pipeline/pipeline.h"
 
 #include <algorithm>
+#include <thread>
 
 #include "absl/strings/str_join.h"
 #include "server/plan/wire_tensor.h"
 
 namespace pixmill {
 namespace {
+
+constexpr std::chrono::seconds kLongestWaitForRoom{60};
+constexpr std::chrono::milliseconds kRetryPause{20};
 
 template <typename Sizes>
 Shape ToShape(const Sizes& sizes) {
@@ -37,9 +41,6 @@ void RenameOnlyInput(const std::string& name, Request& request) {
   };
 }
 
-// Whether the fault lies in the pipeline or the sample, and not in the daemon's state.
-bool IsRefusal(const Status& status) { return absl::IsInvalidArgument(status); }
-
 }  // namespace
 
 Pipeline::Pipeline(PipelineSource& source, Engine& engine)
@@ -58,9 +59,10 @@ Pipeline::Pipeline(PipelineSource& source, Engine& engine)
   }
 }
 
-StatusOr<std::shared_ptr<const Pipeline>> Pipeline::Prepare(PipelineSource source, Engine& engine) {
+StatusOr<std::shared_ptr<const Pipeline>> Pipeline::Prepare(PipelineSource source, Engine& engine,
+                                                            const Patience& patience) {
   std::shared_ptr<Pipeline> pipeline(new Pipeline(source, engine));
-  RETURN_IF_ERROR(pipeline->Rehearse(source.definition.places));
+  RETURN_IF_ERROR(pipeline->Rehearse(source.definition.places, patience));
   RETURN_IF_ERROR(pipeline->ApplyDeclaredShapes(source.definition.places));
   return pipeline;
 }
@@ -130,8 +132,9 @@ Status Pipeline::Expand(Request& request) const {
   return OkStatus();
 }
 
-StatusOr<Reply> Pipeline::Try(const Sample& sample) const {
-  Request request;
+StatusOr<Reply> Pipeline::Try(const Sample& sample, const Patience& patience) const {
+  Request request{.patience = patience};
+  request.message.set_priority(v1::RunRequest::HIGH);
   for (int i = 0; i < file_.inputs_size(); ++i) {
     const file::Input& declared = file_.inputs(i);
     HostBytes& data = request.data[declared.name()];
@@ -146,7 +149,13 @@ StatusOr<Reply> Pipeline::Try(const Sample& sample) const {
   for (const file::Output& output : file_.outputs()) {
     request.message.add_outputs()->set_name(output.name());
   }
-  return engine_.WarmUp(request);
+  // A daemon that is full, or is rebuilding a device, says nothing about the pipeline.
+  for (const Time start = Clock::now();;) {
+    StatusOr<Reply> reply = engine_.WarmUp(request);
+    const bool passing = RetryAfterOf(reply.status()) || absl::IsUnavailable(reply.status());
+    if (!passing || Clock::now() - start > kLongestWaitForRoom) return reply;
+    std::this_thread::sleep_for(kRetryPause);
+  }
 }
 
 void Pipeline::Observe(const Reply& reply) {
@@ -169,34 +178,33 @@ void Pipeline::Observe(const Reply& reply) {
   }
 }
 
-Status Pipeline::Rehearse(const JsonPlaces& places) {
-  const std::vector<Sample> samples = FirstSamples(file_);
-  const Sample* base = nullptr;
-  Status first_refusal;
-  const auto blame = [&](const Status& status, const Sample& sample) {
+Status Pipeline::Rehearse(const JsonPlaces& places, const Patience& patience) {
+  const auto blame = [&](const Status& status, const Sample& sample, const char* hint = "") {
     const std::optional<int> step = StepOf(status);
-    const bool may_be_the_size = samples.size() > 1 && IsRefusal(status);
     return BadRequest(places.Locate(step ? StrCat("steps[", *step, "]") : ""), ": ",
-                      status.message(), " (tried with ", ToString(file_, sample),
-                      may_be_the_size ? "; example_shape sets the sizes" : "", ")");
+                      status.message(), " (tried with ", ToString(file_, sample), hint, ")");
   };
-  const auto run = [&](const Sample& sample) -> StatusOr<bool> {
-    const StatusOr<Reply> reply = Try(sample);
-    if (reply.ok()) {
-      Observe(*reply);
-      return true;
+  // The steps may refuse a sample. Any other failure ends the rehearsal.
+  const auto run = [&](const Sample& sample, Status& refusal) -> Status {
+    const StatusOr<Reply> reply = Try(sample, patience);
+    refusal = reply.status();
+    if (reply.ok()) Observe(*reply);
+    return reply.ok() || absl::IsInvalidArgument(refusal) ? OkStatus() : blame(refusal, sample);
+  };
+
+  const std::vector<Sample> samples = FirstSamples(file_);
+  std::vector<Status> refusals;
+  for (const Sample& base : samples) {
+    RETURN_IF_ERROR(run(base, refusals.emplace_back()));
+    if (!refusals.back().ok()) continue;
+    for (const Sample& sample : Variations(file_, base)) {
+      RETURN_IF_ERROR(run(sample, refusals.back()));
     }
-    if (!IsRefusal(reply.status())) return blame(reply.status(), sample);
-    first_refusal.Update(blame(reply.status(), sample));
-    return false;
-  };
-  for (auto sample = samples.begin(); base == nullptr; ++sample) {
-    if (sample == samples.end()) return first_refusal;
-    ASSIGN_OR_RETURN(const bool taken, run(*sample));
-    if (taken) base = &*sample;
+    return OkStatus();
   }
-  for (const Sample& sample : Variations(file_, *base)) RETURN_IF_ERROR(run(sample).status());
-  return OkStatus();
+  const bool size_matters = refusals.front() != refusals.back();
+  return blame(refusals.front(), samples.front(),
+               size_matters ? "; example_shape sets the sizes" : "");
 }
 
 Status Pipeline::ApplyDeclaredShapes(const JsonPlaces& places) {

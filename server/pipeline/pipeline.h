@@ -15,7 +15,8 @@ namespace pixmill {
 class Pipeline {
  public:
   // Runs it on every device, which blocks while kernels compile. `engine` must outlive it.
-  static StatusOr<std::shared_ptr<const Pipeline>> Prepare(PipelineSource source, Engine& engine);
+  static StatusOr<std::shared_ptr<const Pipeline>> Prepare(PipelineSource source, Engine& engine,
+                                                           const Patience& patience);
 
   const v1::PipelineInfo& info() const { return info_; }
   bool IsFrom(const PipelineSource& source) const { return source.hashes == hashes_; }
@@ -29,8 +30,8 @@ class Pipeline {
 
   Status CheckInput(const file::Input& declared, Request& request) const;
   void AddSteps(Request& request) const;
-  StatusOr<Reply> Try(const Sample& sample) const;
-  Status Rehearse(const JsonPlaces& places);
+  StatusOr<Reply> Try(const Sample& sample, const Patience& patience) const;
+  Status Rehearse(const JsonPlaces& places, const Patience& patience);
   // Adds what one run shows of the outputs to `info_`.
   void Observe(const Reply& reply);
   Status ApplyDeclaredShapes(const JsonPlaces& places);

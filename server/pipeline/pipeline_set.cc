@@ -9,10 +9,10 @@ namespace {
 StatusOr<std::shared_ptr<const Pipeline>> Current(const std::filesystem::path& folder,
                                                   const std::string& name,
                                                   const std::shared_ptr<const Pipeline>& old,
-                                                  Engine& engine) try {
+                                                  Engine& engine, const Patience& patience) try {
   ASSIGN_OR_RETURN(PipelineSource source, ReadPipeline(folder, name, engine.limits()));
   if (old != nullptr && old->IsFrom(source)) return old;
-  return Pipeline::Prepare(std::move(source), engine);
+  return Pipeline::Prepare(std::move(source), engine, patience);
 } catch (const std::bad_alloc&) {
   return Within(name + ".json", NoHostMemory());
 }
@@ -22,21 +22,7 @@ StatusOr<std::shared_ptr<const Pipeline>> Current(const std::filesystem::path& f
 PipelineSet::PipelineSet(std::filesystem::path folder, Engine& engine)
     : folder_(std::move(folder)), engine_(engine) {}
 
-PipelineSet::Entry PipelineSet::Load(const std::string& name, const Entries& before) const {
-  const auto found = before.find(name);
-  const std::shared_ptr<const Pipeline> old =
-      found == before.end() ? nullptr : found->second.serving;
-  StatusOr<std::shared_ptr<const Pipeline>> current = Current(folder_, name, old, engine_);
-  if (current.ok()) {
-    if (*current != old) spdlog::info("loaded the pipeline {}", name);
-    return {*std::move(current)};
-  }
-  spdlog::error("a pipeline is broken{}: {}", old ? ", so its last good version serves" : "",
-                std::string(current.status().message()));
-  return {old, current.status()};
-}
-
-Status PipelineSet::Reload() {
+Status PipelineSet::Reload(const Patience& patience) {
   if (folder_.empty()) return OkStatus();
   const std::lock_guard one_at_a_time(reloading_);
   ASSIGN_OR_RETURN(const std::vector<std::string> names, ListPipelines(folder_));
@@ -45,7 +31,16 @@ Status PipelineSet::Reload() {
   int serving = 0;
   int broken = 0;
   for (const std::string& name : names) {
-    Entry entry = Load(name, *before);
+    const auto old = before->contains(name) ? before->at(name).serving : nullptr;
+    const auto current = Current(folder_, name, old, engine_, patience);
+    RETURN_IF_ERROR(patience.Check(Clock::now()));
+    Entry entry{current.value_or(old), current.status()};
+    if (!current.ok()) {
+      spdlog::error("a pipeline is broken{}: {}", old ? ", so its last good version serves" : "",
+                    std::string(entry.fault.message()));
+    } else if (entry.serving != old) {
+      spdlog::info("loaded the pipeline {}", name);
+    }
     serving += entry.serving != nullptr ? 1 : 0;
     broken += entry.fault.ok() ? 0 : 1;
     if (IsPipelineName(name)) after->emplace(name, std::move(entry));

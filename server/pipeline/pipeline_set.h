@@ -26,8 +26,9 @@ class PipelineSet : public PipelineCatalog {
   PipelineSet(std::filesystem::path folder, Engine& engine);
 
   // Reads the folder and prepares what has changed, which blocks while kernels compile. A broken
-  // file is logged, and is no error. Fails, and changes nothing, if the folder cannot be listed.
-  Status Reload();
+  // file is logged, and is no error. Fails, and changes nothing, if the folder cannot be listed or
+  // the patience ends.
+  Status Reload(const Patience& patience);
 
   std::shared_ptr<const Entries> entries() const;
   // NOT_FOUND unless some version of it serves.
@@ -37,8 +38,6 @@ class PipelineSet : public PipelineCatalog {
   std::vector<v1::PipelineInfo> Describe() const override;
 
  private:
-  Entry Load(const std::string& name, const Entries& before) const;
-
   const std::filesystem::path folder_;
   Engine& engine_;
   std::mutex reloading_;

@@ -34,7 +34,10 @@ Shape TypicalShape(const file::Input& input, int64_t free_size) {
     return {input.example_shape().begin(), input.example_shape().end()};
   }
   if (!input.example_values().empty()) return {input.example_values_size()};
-  if (input.image_file()) return {480, 640};
+  if (input.image_file()) {
+    // The smaller ones are for a daemon with tight limits.
+    return free_size == kSizesToTry[0] ? Shape{480, 640} : Shape{free_size, free_size};
+  }
   Shape shape(input.shape().begin(), input.shape().end());
   std::ranges::replace(shape, kAnySize, free_size);
   return shape;

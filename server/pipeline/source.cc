@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "npy/npy.h"
 #include "server/base/files.h"
 #include "server/plan/wire_tensor.h"
@@ -49,12 +48,11 @@ Status ReadConstant(const fs::path& folder, const file::Constant& constant, cons
   ASSIGN_OR_RETURN(const std::string bytes,
                    ReadUpTo(path, limits.max_tensor_bytes + kLargestNpyHeader));
   source.hashes.push_back(std::hash<std::string>()(bytes));
-  StatusOr<v1::Tensor> array = ParseNpy(bytes);
-  if (!array.ok()) return BadRequest(absl::Utf8SafeCHexEscape(array.status().message()));
-  if (constant.has_quantization()) *array->mutable_quantization() = constant.quantization();
-  const auto data = std::make_shared<std::string>(std::move(*array->mutable_data()));
+  ASSIGN_OR_RETURN(v1::Tensor array, ParseNpy(bytes));
+  if (constant.has_quantization()) *array.mutable_quantization() = constant.quantization();
+  const auto data = std::make_shared<std::string>(std::move(*array.mutable_data()));
   const HostBytes host({data, reinterpret_cast<uint8_t*>(data->data())}, std::ssize(*data));
-  ASSIGN_OR_RETURN(source.constants.emplace_back(), ParseTensor(*array, host, limits));
+  ASSIGN_OR_RETURN(source.constants.emplace_back(), ParseTensor(array, host, limits));
   return OkStatus();
 }
 

@@ -3,6 +3,7 @@
 import io
 import os
 import shutil
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -23,7 +24,7 @@ from pipeline_files import (
     write_adder,
     write_pipeline,
 )
-from raw import Connection, array_of, message, request
+from raw import TRANSPOSE, Connection, array_of, eventually, message, noise, request
 
 TYPES = [None, "uint8", "int8", "uint16", "int16", "int32", "float16", "float32", "float64"]
 X = np.arange(6, dtype=np.float32).reshape(3, 2)
@@ -266,6 +267,42 @@ def test_a_file_that_never_loaded_stops_nothing_else(tmp_path):
         assert refusal(daemon, "bad", image=b"").startswith(
             'NOT_FOUND: pipeline "bad" is not loaded: bad.json:13:3: step 1 (resize): filter is'
         )
+
+
+def test_steps_that_take_only_some_sizes_ask_for_an_example(tmp_path):
+    image = {"name": "image", "image_file": True}
+    steps = [{"decode": {}}, {"crop": {"x": 700, "width": 8, "height": 8}}]
+    write_pipeline(tmp_path, "wide", inputs=[image], steps=steps)
+    # Its usual sample is over this daemon's limit, so a smaller one stands in.
+    write_pipeline(tmp_path, "any", inputs=[image], steps=steps[:1])
+    with Daemon(pipelines=tmp_path, max_image_pixels=100_000) as daemon:
+        assert '"image" of 640x480; example_shape sets' in refusal(daemon, "wide", image=b"")
+        write_pipeline(tmp_path, "wide", inputs=[image | {"example_shape": [8, 800]}], steps=steps)
+        reload(daemon)
+        assert signatures(daemon)["wide"][1] == {"output": ("uint8", 8, 8, 3)}
+        assert signatures(daemon)["any"][1] == {"output": ("uint8", -1, -1, 3)}
+
+
+def test_a_reload_waits_for_room_in_a_full_daemon(tmp_path):
+    settings = {"max_queued_bytes": 1_000_000, "batch_delay_us": 300_000}
+    with Daemon(pipelines=tmp_path, **settings) as daemon, Connection(daemon.address) as connection:
+        inputs = [{"name": "x", "dtype": "UINT8", "shape": [600, 600]}]
+        write_pipeline(tmp_path, "turn", inputs=inputs, steps=TRANSPOSE)
+        filler = connection.Run.future(request(TRANSPOSE, noise(600, 600)), timeout=120)
+        eventually(lambda: daemon.metric("pixmill_queued_bytes") > 0 or filler.done())
+        reload(daemon)
+        assert counts(daemon) == (1, 0)
+        assert filler.result().outputs
+
+
+def test_sigterm_does_not_wait_for_a_reload(tmp_path):
+    with Daemon(pipelines=tmp_path, batch_delay_us=1_000_000) as daemon:
+        for i in range(60):
+            write_adder(tmp_path, f"adder{i}", 2)
+        daemon.process.send_signal(signal.SIGHUP)
+        daemon.process.terminate()
+        assert daemon.process.wait(40) == 0
+        assert "60 serving" not in daemon.log() and "is broken" not in daemon.log()
 
 
 def test_a_missing_folder_stops_the_daemon(tmp_path):

@@ -21,6 +21,7 @@ from pipeline_files import (
     write_adder,
     write_pipeline,
 )
+from raw import eventually
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 from tritonclient.utils import (
     InferenceServerException,
@@ -369,10 +370,7 @@ def test_an_idle_regions_name_is_free_again(tmp_path, region):
     with serving_adder(tmp_path, allow_shared_memory=True, idle_seconds=1) as (_, client):
         _, register = region("idle", 64)
         client.register_system_shared_memory(*register)
-        deadline = time.monotonic() + 30
-        while client.get_system_shared_memory_status().regions:
-            assert time.monotonic() < deadline
-            time.sleep(0.1)
+        eventually(lambda: not client.get_system_shared_memory_status().regions)
         client.register_system_shared_memory(*register)
 
 
@@ -389,10 +387,20 @@ def test_limits_hold_for_the_whole_batch(tmp_path, region):
         with refused("FAILED_PRECONDITION", "--allow-shared-memory"):
             client.register_system_shared_memory(*region("off", 64)[1])
         client.unregister_system_shared_memory()
-        deadline = time.monotonic() + 30
-        while daemon.metric("pixmill_queued_bytes") > 0:
-            assert time.monotonic() < deadline
-            time.sleep(0.02)
+        eventually(lambda: daemon.metric("pixmill_queued_bytes") == 0)
+
+
+def test_a_cancelled_streams_batches_are_dropped(tmp_path):
+    write_adder(tmp_path, "adder", 2)
+    with Daemon(pipelines=tmp_path, batch_delay_us=100_000, max_queued_bytes=8_000_000) as daemon:
+        with triton.InferenceServerClient(daemon.address) as client:
+            client.start_stream(lambda result, error: None)
+            client.async_stream_infer("adder", [tensor("x", np.ones((1024, 1, 2), np.float32))])
+            eventually(lambda: daemon.metric("pixmill_queued_bytes") > 0)
+            client.stop_stream(cancel_requests=True)
+        eventually(lambda: daemon.metric("pixmill_requests_total", "CANCELLED") == 1)
+        eventually(lambda: daemon.metric("pixmill_queued_bytes") == 0)
+        assert daemon.metric("pixmill_batch_size_sum") < 1024
 
 
 def test_statistics_count_this_protocols_requests_across_a_reload(tmp_path):

@@ -103,6 +103,25 @@ TEST(InferWire, DataThatDisagreesWithItsDescriptionIsRefused) {
       HasSubstr("fewer elements"));
 }
 
+TEST(InferWire, PriorityAndTimeoutComeAsEitherKindOfInteger) {
+  const auto with = [](const std::string& key, const std::string& value) {
+    return FromText<inference::ModelInferRequest>(
+               StrCat("parameters { key: '", key, "' value { ", value, " } }"))
+        .parameters();
+  };
+  EXPECT_EQ(*PriorityOf({}), v1::RunRequest::NORMAL);
+  EXPECT_EQ(*PriorityOf(with("priority", "uint64_param: 1")), v1::RunRequest::HIGH);
+  EXPECT_EQ(*PriorityOf(with("priority", "int64_param: 2")), v1::RunRequest::NORMAL);
+  EXPECT_EQ(*PriorityOf(with("priority", "int64_param: 3")), v1::RunRequest::LOW);
+  EXPECT_FALSE(PriorityOf(with("priority", "string_param: 'high'")).ok());
+  const Time now = Clock::now();
+  EXPECT_EQ(*DeadlineOf({}, now), Time::max());
+  EXPECT_EQ(*DeadlineOf(with("timeout", "int64_param: 2000"), now) - now,
+            std::chrono::milliseconds(2));
+  EXPECT_EQ(*DeadlineOf(with("timeout", StrCat("uint64_param: ", UINT64_MAX)), now), Time::max());
+  EXPECT_FALSE(DeadlineOf(with("timeout", "int64_param: -1"), now).ok());
+}
+
 TEST(InferWire, WhatIsNotTensorBytesIsBounded) {
   const std::string large(2 * kMaxDescriptionBytes, 'x');
   auto request = FromText<inference::ModelInferRequest>(
