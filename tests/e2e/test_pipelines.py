@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import numpy as np
 import pytest
-from harness import Daemon, failed_start
+from harness import Daemon, failed_start, pixmill
 from PIL import Image
 from pipeline_files import (
     ROOT,
@@ -143,6 +143,15 @@ def test_thumbnail_is_the_middle_square(shipped):
     saved = io.BytesIO()
     expected.save(saved, "JPEG", quality=85)
     np.testing.assert_array_equal(opened(jpeg.data), opened(saved.getvalue()))
+
+
+def test_the_command_runs_a_pipeline(shipped, tmp_path):
+    file = photo(320, 240)
+    (tmp_path / "photo.jpg").write_bytes(file)
+    arguments = ["--pipeline", "imagenet", "--input", "photo.jpg", "--output", "tensor.npy"]
+    done = pixmill("run", shipped.address, *arguments, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    np.testing.assert_allclose(np.load(tmp_path / "tensor.npy"), imagenet(file), atol=1e-5)
 
 
 def test_a_request_must_fit_the_declared_inputs(shipped):
