@@ -1,0 +1,43 @@
+"""The Python in the docs runs as it is written."""
+
+import re
+from pathlib import Path
+
+import pytest
+import references
+from conftest import ROOT
+from numpy.testing import assert_allclose
+from PIL import Image
+
+
+@pytest.fixture
+def run_page(daemon, image, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PIXMILL_ADDRESS", daemon.address)
+    Image.fromarray(image).resize((400, 300)).save("photo.jpg")
+    variables = {}
+
+    def run(page):
+        for block in re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M):
+            exec(block, variables)
+        return variables
+
+    yield run
+    variables["client"].close()
+
+
+def test_the_manual(run_page):
+    variables = run_page("docs/python.md")
+    assert (variables["results"] == variables["small"][:, ::-1]).all()
+    assert Image.open(Path("thumbnail.jpg")).size == (256, 256)
+
+
+def test_the_readme(run_page):
+    variables = run_page("README.md")
+    assert variables["tilted"].shape == (300, 400, 3)
+    tensor = variables["tensor"].transpose(1, 2, 0)
+    assert_allclose(
+        (tensor - references.MEAN) / references.STDDEV,
+        references.imagenet("photo.jpg").transpose(1, 2, 0),
+        atol=1e-5,
+    )
