@@ -7,8 +7,10 @@ readonly USAGE="usage: ./dev.sh COMMAND
   demo [PHOTO]  run a photo or a test card through the core operators, into build/demo.png
   build         build build/bin/pixmilld and build/bin/pixmill
   test          build and run the tests; further arguments go to ctest
-  test-full     run the tests under AddressSanitizer and UBSan, try many more kernel variants
-                and tensors of 2 GB, and try the package
+  test-full     run the tests under the sanitizers, fuzz briefly, try tensors of 2 GB, and try
+                the package, the images and the cluster
+  fuzz [SECONDS [TARGET...]]
+                run libFuzzer on each parser, for ten minutes unless told
   lint          run clang-format, ruff, shellcheck, mypy and clang-tidy
   conformance   run the contract's checks in ../shared/conformance; arguments go to pytest
   package       make the relocatable build/pixmill-VERSION.tar.gz
@@ -24,6 +26,7 @@ readonly TEST_PACKAGES=(
   python3-protobuf python3-numpy python3-pil python3-opencv python3-yaml python3-hatchling
   python3-pip python3-venv git openssl)
 readonly TEST_WHEELS=('tritonclient[grpc]==2.75.0' grpcio==1.86.1 protobuf==6.33.6)
+readonly SANITIZER_PACKAGES=(clang libclang-rt-dev llvm)
 readonly PACKAGING_PACKAGES=(patchelf)
 readonly LINT_PACKAGES=(clang-format clang-tidy shellcheck)
 readonly LINT_WHEELS=(ruff==0.17.8 mypy==2.5.0) # Debian 12 has no ruff, and an old mypy.
@@ -145,16 +148,47 @@ command_test() {
   run_ctest build "$@"
 }
 
+# configure_sanitized DIR SANITIZERS
+configure_sanitized() {
+  install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${SANITIZER_PACKAGES[@]}"
+  # NDEBUG stays: Debian's gRPC and Abseil are built with it, and their headers must agree.
+  configure "$1" -DPIXMILL_TESTS=ON -DCMAKE_BUILD_TYPE=Sanitize -DCMAKE_CXX_COMPILER=clang++ \
+    "-DCMAKE_CXX_FLAGS=-O1 -gline-tables-only -DNDEBUG -fsanitize=$2 -fno-sanitize-recover=all"
+}
+
+configure_asan() {
+  configure_sanitized build-asan address,undefined,fuzzer-no-link
+  # NVIDIA's driver maps the shadow gap.
+  export ASAN_OPTIONS=protect_shadow_gap=0 UBSAN_OPTIONS=print_stacktrace=1
+  export LSAN_OPTIONS="suppressions='$PWD/tests/e2e/leaks.supp':print_suppressions=0"
+}
+
+command_fuzz() {
+  local seconds=${1:-600} targets=("${@:2}") target
+  configure_asan
+  compile build-asan fuzzer
+  ((${#targets[@]} > 0)) || mapfile -t targets < <(build-asan/bin/fuzzer)
+  for target in "${targets[@]}"; do
+    mkdir -p "build-asan/corpus/$target"
+    PIXMILL_FUZZ_TARGET=$target build-asan/bin/fuzzer -max_total_time="$seconds" -timeout=30 \
+      -verbosity=0 -print_final_stats=1 -artifact_prefix="build-asan/$target-" \
+      "build-asan/corpus/$target"
+  done
+}
+
+test_under_sanitizers() {
+  configure_asan
+  compile build-asan all
+  run_ctest build-asan
+  command_fuzz 20
+  configure_sanitized build-tsan thread
+  compile build-tsan engine_load_test
+  build-tsan/tests/engine_load_test
+}
+
 command_test_full() {
   install_for_tests
-  # NDEBUG stays: Debian's gRPC and Abseil are built with it, and their headers must agree.
-  configure build-asan -DPIXMILL_TESTS=ON -DCMAKE_BUILD_TYPE=Sanitize \
-    "-DCMAKE_CXX_FLAGS=-O1 -g1 -DNDEBUG -fsanitize=address,undefined -fno-sanitize-recover=all"
-  compile build-asan all
-  # Oclgrind preloads itself ahead of the sanitizer, and NVIDIA's driver maps its shadow gap.
-  ASAN_OPTIONS=verify_asan_link_order=0:protect_shadow_gap=0 \
-    LSAN_OPTIONS="suppressions='$PWD/tests/e2e/leaks.supp':print_suppressions=0" \
-    UBSAN_OPTIONS=print_stacktrace=1 run_ctest build-asan
+  test_under_sanitizers
   configure build -DPIXMILL_TESTS=ON
   compile build large_test
   build/tests/large_test
@@ -223,7 +257,7 @@ command_demo() {
 }
 
 case ${1:-} in
-  deps | build | test | test-full | lint | conformance | package | package-deps | demo) "command_${1/-/_}" "${@:2}" ;;
+  deps | build | test | test-full | fuzz | lint | conformance | package | package-deps | demo) "command_${1/-/_}" "${@:2}" ;;
   help | -h | --help) echo "$USAGE" ;;
   *)
     echo "$USAGE" >&2
