@@ -4,13 +4,10 @@ find_package(OpenSSL REQUIRED)
 find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto PATHS /usr/share/grpc-proto REQUIRED)
 set(out ${CMAKE_CURRENT_BINARY_DIR})
 set(health ${out}/grpc/health/v1/health.pb.cc)
-set(reflection ${out}/grpc/reflection/v1alpha/reflection.pb.cc
-               ${out}/grpc/reflection/v1alpha/reflection.grpc.pb.cc)
+set(reflection ${out}/grpc/reflection/v1alpha/reflection.pb.cc)
 add_custom_command(
   OUTPUT ${health} ${reflection}
   COMMAND protobuf::protoc -I${GRPC_PROTO_DIR} --cpp_out=${out} grpc/health/v1/health.proto
-  COMMAND protobuf::protoc -I${GRPC_PROTO_DIR} --cpp_out=${out} --grpc_out=${out}
-          --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>
           grpc/reflection/v1alpha/reflection.proto)
 # Nothing refers to it, so a static library's copy would be left out.
 add_library(pixmill_health_descriptors OBJECT ${health})
@@ -21,4 +18,4 @@ file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_library(pixmill_rpc ${sources} ${reflection})
 target_include_directories(pixmill_rpc SYSTEM PRIVATE ${out})
 target_compile_definitions(pixmill_rpc PRIVATE PIXMILL_VERSION="${PROJECT_VERSION}")
-target_link_libraries(pixmill_rpc PUBLIC pixmill_engine pixmill_stubs PRIVATE OpenSSL::Crypto)
+target_link_libraries(pixmill_rpc PUBLIC pixmill_engine gRPC::grpc++ PRIVATE OpenSSL::Crypto)

@@ -14,7 +14,7 @@ namespace pixmill {
 
 // gRPC's reflection, for tools such as grpcurl. The one that comes with gRPC cannot ask for a
 // token.
-std::unique_ptr<grpc::Service> MakeReflectionService(const Gateway& gateway,
-                                                     std::vector<std::string> service_names);
+std::shared_ptr<grpc::Service> MakeReflectionService(Gateway& gateway,
+                                                     std::vector<std::string> names);
 
 }  // namespace pixmill

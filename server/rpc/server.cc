@@ -83,8 +83,8 @@ Status RpcServer::Parts::LoadSecrets(const RpcOptions& options) {
 
 Status RpcServer::Parts::Build(const RpcOptions& options, Engine& engine) {
   gateway = std::make_unique<Gateway>(engine, tokens.get(), options.pipelines);
-  std::vector<std::string> names = {"grpc.health.v1.Health", v1::Pixmill::service_full_name()};
-  services.push_back(std::make_shared<Service>(*gateway));
+  std::vector<std::string> names = {"grpc.health.v1.Health", kServiceName};
+  services.push_back(MakeService(*gateway));
   for (const auto& [name, make] : options.services) {
     names.push_back(name);
     services.push_back(make(*gateway));

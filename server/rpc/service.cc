@@ -8,6 +8,8 @@
 namespace pixmill {
 namespace {
 
+using Call = RawService::Call;
+
 StatusOr<grpc::ByteBuffer> Serialize(StatusOr<Reply> reply, Metrics& metrics) try {
   RETURN_IF_ERROR(reply.status());
   grpc::ByteBuffer buffer = SerializeReply(*std::move(reply));
@@ -46,18 +48,39 @@ void DescribeLimits(const Engine& engine, v1::DescribeResponse& response) {
   });
 }
 
-}  // namespace
+void DescribeDaemon(const Gateway& gateway, v1::DescribeResponse& response) {
+  response.set_version(PIXMILL_VERSION);
+  const Fleet& fleet = gateway.engine().fleet();
+  for (int i = 0; i < fleet.size(); ++i) {
+    const DeviceInfo& info = fleet.info(i);
+    v1::Device& device = *response.add_devices();
+    device.set_name(info.name);
+    device.set_platform(info.platform);
+    device.set_gpu(info.gpu);
+    device.set_memory_bytes(info.memory_bytes);
+    device.set_queues(fleet.queues(i));
+    device.set_healthy(fleet.station(i) != nullptr);
+  }
+  DescribeLimits(gateway.engine(), response);
+  for (v1::PipelineInfo& pipeline : gateway.DescribePipelines()) {
+    response.add_pipelines(pipeline.name());
+    *response.add_pipeline_info() = std::move(pipeline);
+  }
+}
 
-int64_t Service::Start(grpc::ByteBuffer& message, const StatusOr<Caller>& caller,
-                       const Patience& patience, const Done& done) {
+using Done = std::function<void(const std::string& id, StatusOr<grpc::ByteBuffer>)>;
+
+// Empties `message`. Gives the bytes that the request holds.
+int64_t Start(Gateway& gateway, grpc::ByteBuffer& message, const StatusOr<Caller>& caller,
+              const Patience& patience, const Done& done) {
   const Time arrived = Clock::now();
-  Metrics& metrics = engine_.metrics();
+  Metrics& metrics = gateway.engine().metrics();
   metrics.BytesMoved(Metrics::Flow::kReceived, static_cast<int64_t>(message.Length()));
   grpc::ByteBuffer taken;
   taken.Swap(&message);
   StatusOr<Request> request = caller.ok() ? ParseRequest(taken) : caller.status();
   if (!request.ok()) {
-    gateway_.Refused("", request.status(), arrived);
+    gateway.Refused("", request.status(), arrived);
     done("", request.status());
     return 0;
   }
@@ -66,113 +89,77 @@ int64_t Service::Start(grpc::ByteBuffer& message, const StatusOr<Caller>& caller
   auto answer = [&metrics, done, id = request->message.id()](StatusOr<Reply> reply) {
     done(id, Serialize(std::move(reply), metrics));
   };
-  return gateway_.Run(*std::move(request), arrived, std::move(answer));
+  return gateway.Run(*std::move(request), arrived, std::move(answer));
 }
 
-grpc::ServerUnaryReactor* Service::Run(grpc::CallbackServerContext* context,
-                                       const grpc::ByteBuffer* request,
-                                       grpc::ByteBuffer* response) {
-  grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
-  // Left as it is, gRPC's copy of the inputs would live until the answer is sent.
-  Start(*const_cast<grpc::ByteBuffer*>(request), gateway_.Identify(*context),
-        Gateway::PatienceOf(*context),
-        [context, response, reactor](const std::string&, StatusOr<grpc::ByteBuffer> answer) {
-          if (answer.ok()) response->Swap(&*answer);
-          reactor->Finish(Answer(answer.status(), *context));
+void AddRunMethods(RawService& service, Gateway& gateway) {
+  service.AddUnaryCallback("Run", [&gateway](grpc::CallbackServerContext& context,
+                                             grpc::ByteBuffer& request,
+                                             grpc::ByteBuffer& response) {
+    grpc::ServerUnaryReactor* reactor = context.DefaultReactor();
+    Start(gateway, request, gateway.Identify(context), Gateway::PatienceOf(context),
+          [&context, &response, reactor](const std::string&, StatusOr<grpc::ByteBuffer> answer) {
+            if (answer.ok()) response.Swap(&*answer);
+            reactor->Finish(Answer(answer.status(), context));
+          });
+    return reactor;
+  });
+
+  const auto on_message = [&gateway](grpc::ByteBuffer& message, const Caller& caller,
+                                     const Patience& patience, OrderedStream::Respond respond) {
+    return Start(
+        gateway, message, caller, patience,
+        [respond = std::move(respond)](const std::string& id, StatusOr<grpc::ByteBuffer> answer) {
+          respond(answer.ok() ? *answer : SerializeError(id, answer.status()));
         });
-  return reactor;
+  };
+  service.AddStreamCallback("RunStream",
+                            [&gateway, on_message](grpc::CallbackServerContext& context) {
+                              return OrderedStream::Serve(gateway, context, on_message);
+                            });
 }
 
-grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>* Service::RunStream(
-    grpc::CallbackServerContext* context) {
-  return OrderedStream::Serve(
-      gateway_, *context,
-      [this](grpc::ByteBuffer& message, const Caller& caller, const Patience& patience,
-             OrderedStream::Respond respond) {
-        return Start(message, caller, patience,
-                     [respond = std::move(respond)](const std::string& id,
-                                                    StatusOr<grpc::ByteBuffer> answer) {
-                       respond(answer.ok() ? *answer : SerializeError(id, answer.status()));
-                     });
+void AddHandleMethods(RawService& service, Engine& engine) {
+  service.AddBlocking("Upload", [&engine](const Call& call) { return ServeUpload(engine, call); });
+  service.AddBlocking("Download",
+                      [&engine](const Call& call) { return ServeDownload(engine, call); });
+  service.AddBlocking<v1::ReleaseRequest, v1::ReleaseResponse>(
+      "Release", [&engine](const Call& call, const auto& request, auto&) {
+        for (const std::string& handle : request.handles()) {
+          engine.handles().Release(call.caller.owner, handle);
+        }
+        return OkStatus();
       });
 }
 
-grpc::Status Service::Serve(grpc::ServerContext& context,
-                            const std::function<Status(const Caller&)>& work) try {
-  const StatusOr<Caller> caller = gateway_.Identify(context);
-  return Answer(caller.ok() ? work(*caller) : caller.status(), context);
-} catch (const std::bad_alloc&) {
-  return Answer(NoHostMemory(), context);
+void AddRegionMethods(RawService& service, Engine& engine) {
+  service.AddBlocking<v1::RegisterRegionRequest, v1::RegisterRegionResponse>(
+      "RegisterRegion", [&engine](const Call& call, const auto& request, auto& response) -> Status {
+        ASSIGN_OR_RETURN(const std::string region,
+                         engine.regions().Register(call.caller, request, engine.fleet()));
+        response.set_region(region);
+        return call.context.IsCancelled() ? engine.regions().Unregister(call.caller, region)
+                                          : OkStatus();
+      });
+  service.AddBlocking<v1::UnregisterRegionRequest, v1::UnregisterRegionResponse>(
+      "UnregisterRegion", [&engine](const Call& call, const auto& request, auto&) {
+        return engine.regions().Unregister(call.caller, request.region());
+      });
 }
 
-grpc::Status Service::Upload(grpc::ServerContext* context,
-                             grpc::ServerReader<v1::UploadRequest>* reader,
-                             v1::UploadResponse* response) {
-  return Serve(*context, [&](const Caller& caller) -> Status {
-    ASSIGN_OR_RETURN(*response->mutable_handle(), ReceiveTensor(engine_, caller, *reader));
-    if (context->IsCancelled()) engine_.handles().Release(caller.owner, response->handle());
-    return OkStatus();
-  });
-}
+}  // namespace
 
-grpc::Status Service::Download(grpc::ServerContext* context, const v1::DownloadRequest* request,
-                               grpc::ServerWriter<v1::DownloadResponse>* writer) {
-  return Serve(*context, [&](const Caller& caller) {
-    return SendTensor(engine_, caller, request->handle(), *writer);
-  });
-}
-
-grpc::Status Service::Release(grpc::ServerContext* context, const v1::ReleaseRequest* request,
-                              v1::ReleaseResponse* /*response*/) {
-  return Serve(*context, [&](const Caller& caller) {
-    for (const std::string& handle : request->handles()) {
-      engine_.handles().Release(caller.owner, handle);
-    }
-    return OkStatus();
-  });
-}
-
-grpc::Status Service::RegisterRegion(grpc::ServerContext* context,
-                                     const v1::RegisterRegionRequest* request,
-                                     v1::RegisterRegionResponse* response) {
-  return Serve(*context, [&](const Caller& caller) -> Status {
-    ASSIGN_OR_RETURN(*response->mutable_region(),
-                     engine_.regions().Register(caller, *request, engine_.fleet()));
-    return context->IsCancelled() ? engine_.regions().Unregister(caller, response->region())
-                                  : OkStatus();
-  });
-}
-
-grpc::Status Service::UnregisterRegion(grpc::ServerContext* context,
-                                       const v1::UnregisterRegionRequest* request,
-                                       v1::UnregisterRegionResponse* /*response*/) {
-  return Serve(*context, [&](const Caller& caller) {
-    return engine_.regions().Unregister(caller, request->region());
-  });
-}
-
-grpc::Status Service::Describe(grpc::ServerContext* context, const v1::DescribeRequest* /*request*/,
-                               v1::DescribeResponse* response) {
-  return Serve(*context, [&](const Caller&) {
-    response->set_version(PIXMILL_VERSION);
-    const Fleet& fleet = engine_.fleet();
-    for (int i = 0; i < fleet.size(); ++i) {
-      const DeviceInfo& info = fleet.info(i);
-      v1::Device& device = *response->add_devices();
-      device.set_name(info.name);
-      device.set_platform(info.platform);
-      device.set_gpu(info.gpu);
-      device.set_memory_bytes(info.memory_bytes);
-      device.set_queues(fleet.queues(i));
-      device.set_healthy(fleet.station(i) != nullptr);
-    }
-    DescribeLimits(engine_, *response);
-    for (v1::PipelineInfo& pipeline : gateway_.DescribePipelines()) {
-      response->add_pipelines(pipeline.name());
-      *response->add_pipeline_info() = std::move(pipeline);
-    }
-    return OkStatus();
-  });
+std::shared_ptr<grpc::Service> MakeService(Gateway& gateway) {
+  const auto service = std::make_shared<RawService>(gateway, kServiceName);
+  AddRunMethods(*service, gateway);
+  AddHandleMethods(*service, gateway.engine());
+  AddRegionMethods(*service, gateway.engine());
+  service->AddBlocking<v1::DescribeRequest, v1::DescribeResponse>(
+      "Describe", [&gateway](const Call&, const auto&, auto& response) {
+        DescribeDaemon(gateway, response);
+        return OkStatus();
+      });
+  return service;
 }
 
 }  // namespace pixmill

@@ -1,18 +1,15 @@
 // Upload and Download. Each moves one message at a time, so a tensor is never whole on the host.
 #pragma once
 
-#include <grpcpp/impl/codegen/proto_utils.h>
-#include <grpcpp/support/sync_stream.h>
-
-#include "server/engine/engine.h"
+#include "server/rpc/raw_service.h"
 
 namespace pixmill {
 
-// Gives the new handle.
-StatusOr<std::string> ReceiveTensor(Engine& engine, const Caller& caller,
-                                    grpc::ServerReader<v1::UploadRequest>& reader);
+Status ServeUpload(Engine& engine, const RawService::Call& call);
+Status ServeDownload(Engine& engine, const RawService::Call& call);
 
-Status SendTensor(Engine& engine, const Caller& caller, const std::string& handle,
-                  grpc::ServerWriter<v1::DownloadResponse>& writer);
+// Gives an UploadRequest's bytes, and its other fields in `description`.
+StatusOr<HostBytes> ParseUpload(grpc::ByteBuffer& buffer, const HostAllocator& allocate,
+                                v1::Tensor& description);
 
 }  // namespace pixmill

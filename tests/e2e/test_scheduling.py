@@ -186,3 +186,12 @@ def test_a_draining_daemon_is_not_ready_but_still_serves():
         assert not daemon.ready()
         with Connection(daemon.address) as newcomer:
             newcomer.check()
+
+
+def test_no_call_has_a_flood_of_tiny_fields_parsed(daemon):
+    """Each would take twenty times its size in memory."""
+    flood = b"\x0a\x00" * (4 * MIB)
+    with Connection(daemon.address) as client:
+        for name in ("Run", "Upload", "Download", "Release", "RegisterRegion", "Describe"):
+            with refused("INVALID_ARGUMENT", "fixed limit"):
+                list(client.channel.stream_stream(f"/pixmill.v1.Pixmill/{name}")(iter([flood])))

@@ -1,4 +1,4 @@
-// gRPC messages: a RunRequest from its wire form to its plan, and a ModelInferRequest to its
+// gRPC messages: a RunRequest from its wire form to its plan, and the others to their
 // tensors.
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/text_format.h>
@@ -8,6 +8,7 @@
 #include "server/engine/bindings.h"
 #include "server/ops/operators.h"
 #include "server/plan/wire_tensor.h"
+#include "server/rpc/transfers.h"
 #include "server/rpc/wire.h"
 #include "server/triton/elements.h"
 #include "server/triton/infer_wire.h"
@@ -77,13 +78,17 @@ Status PlanRequest(grpc::ByteBuffer& buffer) {
   return OkStatus();
 }
 
-bool RunRequest(std::string_view bytes) {
-  const google::protobuf::LogSilencer quiet;
+grpc::ByteBuffer InSlices(std::string_view bytes) {
   std::vector<grpc::Slice> slices;
   for (size_t at = 0; at <= bytes.size(); at += kSliceBytes) {
     slices.emplace_back(std::string(bytes.substr(at, kSliceBytes)));
   }
-  grpc::ByteBuffer buffer(slices.data(), slices.size());
+  return {slices.data(), slices.size()};
+}
+
+bool RunRequest(std::string_view bytes) {
+  const google::protobuf::LogSilencer quiet;
+  grpc::ByteBuffer buffer = InSlices(bytes);
   const Status status = PlanRequest(buffer);
   Require(status.ok() || absl::IsInvalidArgument(status), "a bad request is INVALID_ARGUMENT");
   return status.ok();
@@ -144,6 +149,24 @@ std::vector<std::string> RequestSeeds() {
   return seeds;
 }
 
+bool RunUpload(std::string_view bytes) {
+  const google::protobuf::LogSilencer quiet;
+  grpc::ByteBuffer buffer = InSlices(bytes);
+  v1::Tensor ours;
+  const StatusOr<HostBytes> data = ParseUpload(buffer, HostBytes::OnHeap, ours);
+  v1::UploadRequest theirs;
+  if (!data.ok() || !theirs.ParseFromString(std::string(bytes))) return false;
+  if (ours.has_data()) ours.set_data(std::string(data->span().begin(), data->span().end()));
+  Require(ours.SerializeAsString() == theirs.tensor().SerializeAsString(), "protobuf agrees");
+  return true;
+}
+
+std::vector<std::string> UploadSeeds() {
+  return {FromText<v1::UploadRequest>("tensor { dtype: INT8 shape: [2, 3] strides: [4, 1] "
+                                      "quantization { scale: 2 } data: 'pqrstuvw' }")
+              .SerializeAsString()};
+}
+
 void CheckInside(const StatusOr<std::vector<HostBytes>>& strings, const HostBytes& whole) {
   if (!strings.ok()) return;
   for (const HostBytes& part : *strings) {
@@ -194,7 +217,9 @@ std::vector<std::string> InferSeeds() {
 }  // namespace
 
 Targets MessageTargets() {
-  return {{"request", {RunRequest, RequestSeeds}}, {"infer", {RunInfer, InferSeeds}}};
+  return {{"request", {RunRequest, RequestSeeds}},
+          {"upload", {RunUpload, UploadSeeds}},
+          {"infer", {RunInfer, InferSeeds}}};
 }
 
 }  // namespace pixmill::fuzz

@@ -1,0 +1,75 @@
+#include "server/rpc/raw_service.h"
+
+#include <grpcpp/impl/codegen/server_callback_handlers.h>
+#include <grpcpp/support/method_handler.h>
+#include <grpcpp/support/proto_buffer_reader.h>
+
+#include "server/rpc/errors.h"
+#include "server/rpc/raw_message.h"
+
+namespace pixmill {
+
+using grpc::ByteBuffer;
+using grpc::CallbackServerContext;
+using grpc::internal::RpcMethod;
+
+Status ParseSmall(ByteBuffer& buffer, google::protobuf::Message& message) {
+  if (buffer.Length() > kMaxDescriptionBytes) {
+    return OverLimit("the message is over ", kMaxDescriptionBytes, " bytes, a fixed limit");
+  }
+  grpc::ProtoBufferReader stream(&buffer);
+  if (stream.status().ok() && message.ParseFromZeroCopyStream(&stream)) return OkStatus();
+  return BadRequest("the message is not a valid ", message.GetDescriptor()->name());
+}
+
+ByteBuffer SerializeSmall(const google::protobuf::Message& message) {
+  const grpc::Slice slice(message.SerializeAsString());
+  return {&slice, 1};
+}
+
+Status RawService::Call::ReadOnly(google::protobuf::Message& request) const {
+  ByteBuffer buffer;
+  return stream.Read(&buffer) ? ParseSmall(buffer, request) : BadRequest("the call has no message");
+}
+
+int RawService::Add(const char* method, RpcMethod::RpcType type,
+                    grpc::internal::MethodHandler* handler) {
+  const std::string& path = paths_.emplace_back(StrCat("/", name_, "/", method));
+  AddMethod(new grpc::internal::RpcServiceMethod(path.c_str(), type, handler));
+  return static_cast<int>(paths_.size()) - 1;
+}
+
+// On the wire, every kind of call is a stream each way.
+void RawService::AddBlocking(const char* method, std::function<Status(const Call&)> serve) {
+  const auto handle = [this, serve = std::move(serve)](RawService*, grpc::ServerContext* context,
+                                                       Stream* stream) {
+    try {
+      const StatusOr<Caller> caller = gateway_.Identify(*context);
+      return Answer(caller.ok() ? serve({*caller, *context, *stream}) : caller.status(), *context);
+    } catch (const std::bad_alloc&) {
+      return Answer(NoHostMemory(), *context);
+    }
+  };
+  Add(method, RpcMethod::BIDI_STREAMING,
+      new grpc::internal::BidiStreamingHandler<RawService, ByteBuffer, ByteBuffer>(handle, this));
+}
+
+void RawService::AddUnaryCallback(const char* method, UnaryCallback serve) {
+  const auto handle = [serve = std::move(serve)](CallbackServerContext* context,
+                                                 const ByteBuffer* request, ByteBuffer* response) {
+    // Left as it is, gRPC's copy of the inputs would live until the answer is sent.
+    return serve(*context, *const_cast<ByteBuffer*>(request), *response);
+  };
+  MarkMethodRawCallback(Add(method, RpcMethod::NORMAL_RPC, nullptr),
+                        new grpc::internal::CallbackUnaryHandler<ByteBuffer, ByteBuffer>(handle));
+}
+
+void RawService::AddStreamCallback(const char* method, StreamCallback serve) {
+  const auto handle = [serve = std::move(serve)](CallbackServerContext* context) {
+    return serve(*context);
+  };
+  MarkMethodRawCallback(Add(method, RpcMethod::BIDI_STREAMING, nullptr),
+                        new grpc::internal::CallbackBidiHandler<ByteBuffer, ByteBuffer>(handle));
+}
+
+}  // namespace pixmill

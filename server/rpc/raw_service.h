@@ -1,0 +1,69 @@
+#pragma once
+
+#include <google/protobuf/message.h>
+#include <grpcpp/impl/service_type.h>
+#include <grpcpp/support/server_callback.h>
+#include <grpcpp/support/sync_stream.h>
+
+#include <deque>
+#include <functional>
+#include <string>
+
+#include "server/rpc/gateway.h"
+
+namespace pixmill {
+
+// Refuses a message over kMaxDescriptionBytes.
+Status ParseSmall(grpc::ByteBuffer& buffer, google::protobuf::Message& message);
+grpc::ByteBuffer SerializeSmall(const google::protobuf::Message& message);
+
+// A service whose methods take raw buffers. A generated one would parse whatever comes, at many
+// times its size in memory, before anything could look at its token or its length.
+class RawService : public grpc::Service {
+ public:
+  using Stream = grpc::ServerReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
+  struct Call {
+    const Caller& caller;
+    grpc::ServerContext& context;
+    Stream& stream;
+
+    // The one message of a call that takes no stream.
+    Status ReadOnly(google::protobuf::Message& request) const;
+  };
+  using UnaryCallback = std::function<grpc::ServerUnaryReactor*(
+      grpc::CallbackServerContext&, grpc::ByteBuffer& request, grpc::ByteBuffer& response)>;
+  using StreamCallback = std::function<grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>*(
+      grpc::CallbackServerContext&)>;
+
+  // `name` is the service's full one. Add the methods before the server starts.
+  RawService(Gateway& gateway, std::string name) : gateway_(gateway), name_(std::move(name)) {}
+
+  // These hold a thread each, and run only for a caller who is let in.
+  void AddBlocking(const char* method, std::function<Status(const Call&)> serve);
+  template <typename In, typename Out>
+  void AddBlocking(const char* method, std::function<Status(const Call&, const In&, Out&)> serve) {
+    AddBlocking(method, [serve = std::move(serve)](const Call& call) {
+      In request;
+      Out response;
+      RETURN_IF_ERROR(call.ReadOnly(request));
+      RETURN_IF_ERROR(serve(call, request, response));
+      call.stream.WriteLast(SerializeSmall(response), {});
+      return OkStatus();
+    });
+  }
+
+  // These must not block, and check the token themselves. They may empty the request.
+  void AddUnaryCallback(const char* method, UnaryCallback serve);
+  void AddStreamCallback(const char* method, StreamCallback serve);
+
+ private:
+  int Add(const char* method, grpc::internal::RpcMethod::RpcType type,
+          grpc::internal::MethodHandler* handler);
+
+  Gateway& gateway_;
+  const std::string name_;
+  // gRPC keeps pointers to them.
+  std::deque<std::string> paths_;
+};
+
+}  // namespace pixmill
