@@ -52,10 +52,8 @@ void OrderedStream::Advance() {
   if (finished_) return;
   if (!writing_ && !broken_ && !slots_.empty() && slots_.front()->answer) {
     writing_ = true;
-    grpc::WriteOptions options;
-    // Small answers that are ready together share a packet.
-    if (slots_.size() > 1 && slots_[1]->answer) options.set_buffer_hint();
-    StartWrite(&*slots_.front()->answer, options);
+    // No buffer hint: such a write does not end until something else is sent.
+    StartWrite(&*slots_.front()->answer);
   }
   const bool room = slots_.empty() || (slots_.size() < kWindowRequests && bytes_ < window_bytes_);
   if (!reading_ && !end_ && room) {

@@ -26,6 +26,16 @@ def test_answers_come_in_order_with_an_error_for_each_bad_request(daemon):
         np.testing.assert_array_equal(array_of(answers[i].outputs[0]), images[i].swapaxes(0, 1))
 
 
+def test_small_answers_that_wait_behind_a_slow_one_all_arrive(daemon):
+    enlarge = {"resize": {"filter": "NEAREST", "width": 3000, "height": 3000}}
+    slow = request(
+        [enlarge, {"encode": {}}, {"decode": {}}, {"crop": {"width": 1, "height": 1}}], noise(2, 2)
+    )
+    with Connection(daemon.address) as client:
+        answers = client.RunStream(iter([slow, *[request([], noise(1))] * 12]), timeout=120)
+        assert [answer.error.code for answer in answers] == [0] + [3] * 12
+
+
 def test_each_answer_comes_without_waiting_for_another_request(daemon):
     outgoing = queue.Queue()
     with Connection(daemon.address) as client:
