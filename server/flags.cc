@@ -63,6 +63,8 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   add("poll-us", flags.poll_us,
       "After a batch on a GPU, watch this long for the next before sleeping")
       ->check(CLI::Range(0, 1'000'000));
+  add("jpeg-decoder", flags.jpeg_decoder, "Who decodes baseline JPEG; auto takes the faster")
+      ->check(CLI::IsMember({"auto", "host", "device"}));
   add_size("max-request-bytes", limits.max_request_bytes, 1, kLargestMessage, "One gRPC message");
   add_size("max-response-bytes", limits.max_response_bytes, 1, kLargestMessage,
            "A request's inline outputs");

@@ -23,6 +23,8 @@ EngineOptions OptionsFrom(const Flags& flags) {
   options.poll = std::chrono::microseconds(flags.poll_us);
   options.hang = std::chrono::seconds(flags.hang_seconds);
   options.allow_shared_memory = flags.allow_shared_memory;
+  if (flags.jpeg_decoder == "host") options.jpeg_decoder = DecoderSetting::kHost;
+  if (flags.jpeg_decoder == "device") options.jpeg_decoder = DecoderSetting::kDevice;
   return options;
 }
 

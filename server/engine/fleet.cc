@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "server/base/thread_pool.h"
+
 namespace pixmill {
 namespace {
 
@@ -87,6 +89,8 @@ void Fleet::Install(int index, std::unique_ptr<Device> device) {
   auto station = std::make_shared<Station>();
   station->index = index;
   station->device = std::move(device);
+  station->decoders = std::make_unique<DecoderPolicy>(options_.jpeg_decoder,
+                                                      station->device->traits(), UsableCores());
   // A CPU device needs the core for its kernels.
   const Duration poll = info(index).gpu ? options_.poll : Duration{};
   station->scheduler = std::make_unique<Scheduler>(

@@ -10,6 +10,7 @@
 
 #include "server/base/ticker.h"
 #include "server/engine/scheduler.h"
+#include "server/plan/decoder_policy.h"
 
 namespace pixmill {
 
@@ -21,6 +22,7 @@ struct EngineOptions {
   // A device that takes longer over one batch, or over making a context, counts as hung.
   Duration hang = std::chrono::minutes(2);
   bool allow_shared_memory = false;
+  DecoderSetting jpeg_decoder = DecoderSetting::kAuto;
 };
 
 // One context on one device, with what feeds it.
@@ -28,7 +30,9 @@ struct Station {
   int index = 0;
   std::unique_ptr<Device> device;
   std::unique_ptr<Scheduler> scheduler;
-  // The bytes of work that its requests have left.
+  std::unique_ptr<DecoderPolicy> decoders;
+  // Its requests, and the bytes of work that they have left.
+  std::atomic<int> requests = 0;
   std::atomic<int64_t> load = 0;
 
   // Device's calls of the same names, under the scheduler's watch.

@@ -130,7 +130,9 @@ Status Engine::Job::Reserve(int64_t more_bytes) {
 void Engine::Job::LeaveStation() {
   planner_.reset();
   plan_.reset();
-  if (station_ != nullptr) SetLoad(0);
+  if (station_ == nullptr) return;
+  SetLoad(0);
+  --station_->requests;
   station_.reset();
 }
 
@@ -159,6 +161,7 @@ Status Engine::Job::ChooseStation() {
       return fleet.size() == 1 ? 0 : SaturatingMultiply(2, bindings_.BytesMissingOn(station));
     }));
   }
+  ++station_->requests;
   SetLoad(admitted_bytes_);
   return OkStatus();
 }
@@ -207,6 +210,7 @@ Status Engine::Job::GatherInputs() {
 Status Engine::Job::MakePlanner() {
   ASSIGN_OR_RETURN(std::vector<Tensor> inputs, bindings_.Inputs(*station_, *engine_.fleet_));
   planner_ = std::make_unique<Planner>(graph_, std::move(inputs), engine_.limits_);
+  planner_->set_decoder_choice(station_->decoders->ChoiceAt(station_->requests));
   return PlanNext();
 }
 
@@ -249,7 +253,9 @@ void Engine::Job::RunHostStages(const std::vector<HostStage>& stages, Metrics::S
           Status status = request_.patience.Check(start);
           if (status.ok()) {
             status = AtStep(stage->step, stage->op_name, RunHostStage(*stage));
-            engine_.metrics_.StageEnded(metric, Clock::now() - start);
+            const Duration time = Clock::now() - start;
+            engine_.metrics_.StageEnded(metric, time);
+            if (status.ok()) station_->decoders->StageRan(*stage, time);
           }
           {
             const std::lock_guard lock(mutex_);
@@ -327,6 +333,7 @@ void Engine::Job::Record(const Scheduler::Outcome& outcome) {
   metrics.StageEnded(Metrics::Stage::kUpload, times.upload);
   metrics.StageEnded(Metrics::Stage::kKernels, times.kernels);
   metrics.StageEnded(Metrics::Stage::kDownload, times.download);
+  station_->decoders->BatchRan(*plan_, outcome.batch_size, times.upload + times.kernels);
   stats_.set_batch_size(std::max(stats_.batch_size(), outcome.batch_size));
   stats_.set_launches(stats_.launches() + outcome.batch.launches);
   stats_.set_queue_micros(stats_.queue_micros() + Micros(outcome.waited));
@@ -342,6 +349,8 @@ Status Engine::Job::AfterDevice() {
 Status Engine::Job::Collect() {
   RETURN_IF_ERROR(planner_->Collect(*plan_));
   if (planner_->done()) {
+    engine_.metrics_.ImagesDecoded(planner_->images_decoded(Decoder::kHost),
+                                   planner_->images_decoded(Decoder::kDevice));
     Finish(MakeReply());
   } else {
     ContinueOnHostThread(&Job::PlanNext);
