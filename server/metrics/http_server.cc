@@ -3,6 +3,7 @@
 #include <civetweb.h>
 
 #include <array>
+#include <future>
 #include <string_view>
 
 namespace pixmill {
@@ -34,6 +35,7 @@ int HttpServer::Answer(mg_connection* connection) {
 
 StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string& address, Pages pages) {
   auto server = std::make_unique<HttpServer>(std::move(pages));
+  server->host_ = address.substr(0, address.rfind(':'));
   mg_callbacks callbacks{};
   callbacks.begin_request = &Answer;
   std::array<const char*, 7> options = {"listening_ports",    address.c_str(), "num_threads", "4",
@@ -50,7 +52,15 @@ StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string& addre
 }
 
 HttpServer::~HttpServer() {
-  if (context_ != nullptr) mg_stop(context_);
+  if (context_ == nullptr) return;
+  mg_server_port port{};
+  mg_get_server_ports(context_, 1, &port);
+  const std::future<void> stopped = std::async(std::launch::async, mg_stop, context_);
+  // Its listening thread would sleep on for up to two seconds, unless a connection wakes it.
+  if (stopped.wait_for(std::chrono::milliseconds(20)) == std::future_status::ready) return;
+  std::array<char, 256> error{};
+  mg_connection* wake = mg_connect_client(host_.c_str(), port.port, 0, error.data(), error.size());
+  if (wake != nullptr) mg_close_connection(wake);
 }
 
 }  // namespace pixmill

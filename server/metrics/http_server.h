@@ -32,6 +32,7 @@ class HttpServer {
   static int Answer(mg_connection* connection);
 
   Pages pages_;
+  std::string host_;
   mg_context* context_ = nullptr;
 };
 

@@ -62,7 +62,7 @@ int64_t Gateway::Run(Request request, Time arrived, Engine::Done done) {
   // The engine refuses any name that is left.
   if (pipelines_ != nullptr && !message.pipeline().empty() && message.steps().empty()) {
     if (const Status status = pipelines_->Expand(request); !status.ok()) {
-      Refused(message.id(), status, arrived);
+      Ended(message.id(), status, arrived);
       done(status);
       return 0;
     }
@@ -75,7 +75,7 @@ int64_t Gateway::Run(Request request, Time arrived, Engine::Done done) {
   return engine_.Run(std::move(request), std::move(count_then_done));
 }
 
-void Gateway::Refused(const std::string& id, const Status& status, Time arrived) {
+void Gateway::Ended(const std::string& id, const Status& status, Time arrived) {
   Count(engine_.metrics(), id, status, arrived);
 }
 

@@ -33,7 +33,7 @@ class Gateway {
   // Engine::Run(), with a named pipeline filled in, counted in the metrics, and logged.
   int64_t Run(Request request, Time arrived, Engine::Done done);
   // Counts and logs a request that never gets to Run(): one refused, or one run as several.
-  void Refused(const std::string& id, const Status& status, Time arrived);
+  void Ended(const std::string& id, const Status& status, Time arrived);
 
   std::vector<v1::PipelineInfo> DescribePipelines() const;
   Engine& engine() const { return engine_; }

@@ -30,7 +30,7 @@ OrderedStream* OrderedStream::Serve(Gateway& gateway, grpc::CallbackServerContex
       new OrderedStream(gateway, context, std::move(handler)));
   const bool open = gateway.AddStream(stream);
   StatusOr<Caller> caller = gateway.Identify(context);
-  if (!caller.ok()) gateway.Refused("", caller.status(), Clock::now());
+  if (!caller.ok()) gateway.Ended("", caller.status(), Clock::now());
 
   const std::lock_guard lock(stream->mutex_);
   if (!caller.ok() || !open) {
@@ -52,8 +52,12 @@ void OrderedStream::Advance() {
   if (finished_) return;
   if (!writing_ && !broken_ && !slots_.empty() && slots_.front()->answer) {
     writing_ = true;
-    // No buffer hint: such a write does not end until something else is sent.
-    StartWrite(&*slots_.front()->answer);
+    // Small answers that are ready together share a packet. Not the first: its write also carries
+    // the headers, and would wait for ever for them to be sent.
+    const bool more = std::exchange(wrote_, true) && slots_.size() > 1 && slots_[1]->answer;
+    grpc::WriteOptions options;
+    if (more) options.set_buffer_hint();
+    StartWrite(&*slots_.front()->answer, options);
   }
   const bool room = slots_.empty() || (slots_.size() < kWindowRequests && bytes_ < window_bytes_);
   if (!reading_ && !end_ && room) {

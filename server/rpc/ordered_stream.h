@@ -67,6 +67,7 @@ class OrderedStream final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grp
   int64_t bytes_ = 0;
   bool reading_ = false;
   bool writing_ = false;
+  bool wrote_ = false;
   std::optional<Status> end_;
   bool finished_ = false;
 };

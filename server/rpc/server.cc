@@ -1,6 +1,7 @@
 #include "server/rpc/server.h"
 
 #include <grpcpp/grpcpp.h>
+#include <grpcpp/impl/codegen/client_unary_call.h>
 #include <grpcpp/server_posix.h>
 #include <spdlog/spdlog.h>
 
@@ -35,6 +36,22 @@ void SetLimits(const Limits& limits, const RpcOptions& options, grpc::ServerBuil
   }
 }
 
+// gRPC 1.51's callback threads each nap for 100 ms after a second without work, and a call that
+// comes while they all do must wait. A health check from within keeps one of them awake.
+std::unique_ptr<Ticker> KeepAwake(grpc::Server& server) {
+  return std::make_unique<Ticker>(
+      std::chrono::milliseconds(800), [channel = server.InProcessChannel({})] {
+        grpc::ClientContext context;
+        context.set_deadline(std::chrono::system_clock::now() + std::chrono::seconds(1));
+        const grpc::Slice nothing;
+        grpc::ByteBuffer answer;
+        const grpc::internal::RpcMethod check("/grpc.health.v1.Health/Check",
+                                              grpc::internal::RpcMethod::NORMAL_RPC);
+        grpc::internal::BlockingUnaryCall(channel.get(), check, &context,
+                                          grpc::ByteBuffer(&nothing, 1), &answer);
+      });
+}
+
 // Reports each change once, and each problem once.
 template <typename Secret>
 void Reload(const char* name, Secret* secret, Status& last) {
@@ -60,6 +77,7 @@ struct RpcServer::Parts {
   Status tokens_status;
   Status tls_status;
   std::unique_ptr<Ticker> reloader;
+  std::unique_ptr<Ticker> waker;
 
   Status LoadSecrets(const RpcOptions& options);
   Status Build(const RpcOptions& options, Engine& engine);
@@ -116,6 +134,7 @@ StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const RpcOptions& options,
   ASSIGN_OR_RETURN(parts.listener,
                    Listener::Bind(options.addresses, engine.limits().max_connections));
   RETURN_IF_ERROR(parts.Build(options, engine));
+  parts.waker = KeepAwake(*parts.server);
   parts.listener->Start([&parts](int socket, bool is_unix) {
     if (is_unix) return grpc::AddInsecureChannelFromFd(parts.server.get(), socket);
     grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
@@ -152,6 +171,7 @@ int64_t RpcServer::CountConnections() { return parts_->listener->CountConnection
 
 void RpcServer::Shutdown(Duration grace) {
   parts_->server->GetHealthCheckService()->Shutdown();
+  parts_->waker.reset();
   parts_->listener->Stop();
   parts_->gateway->EndStreams();
   parts_->server->Shutdown(std::chrono::system_clock::now() + grace);

@@ -80,7 +80,7 @@ int64_t Start(Gateway& gateway, grpc::ByteBuffer& message, const StatusOr<Caller
   taken.Swap(&message);
   StatusOr<Request> request = caller.ok() ? ParseRequest(taken) : caller.status();
   if (!request.ok()) {
-    gateway.Refused("", request.status(), arrived);
+    gateway.Ended("", request.status(), arrived);
     done("", request.status());
     return 0;
   }

@@ -247,7 +247,7 @@ void InferRunner::Call::Finish(StatusOr<InferResponse> response) {
   batch_.reset();
   replies_.clear();
   model_.reset();
-  runner_.gateway_.Refused(id_, response.status(), arrived_);
+  runner_.gateway_.Ended(id_, response.status(), arrived_);
   std::exchange(done_, nullptr)(id_, std::move(response));
 }
 

@@ -1,14 +1,8 @@
 #include "server/triton/service.h"
 
-#include <grpcpp/impl/codegen/server_callback_handlers.h>
-#include <grpcpp/impl/service_type.h>
-#include <grpcpp/support/method_handler.h>
-#include <grpcpp/support/proto_buffer_reader.h>
-
-#include <deque>
-
 #include "server/rpc/errors.h"
 #include "server/rpc/ordered_stream.h"
+#include "server/rpc/raw_service.h"
 #include "server/triton/infer_runner.h"
 #include "server/triton/models.h"
 
@@ -17,49 +11,36 @@ namespace {
 
 using grpc::ByteBuffer;
 using grpc::CallbackServerContext;
-using grpc::internal::MethodHandler;
-using grpc::internal::RpcMethod;
 using inference::Empty;
 using inference::ModelName;
 using inference::RegionName;
 
-// Of any message but an inference request. They hold a few names.
-constexpr size_t kLargestMessage = 64 << 10;
-
-Status Parse(ByteBuffer buffer, google::protobuf::Message& message) {
-  if (buffer.Length() > kLargestMessage) {
-    return OverLimit("the message is over ", kLargestMessage, " bytes, a fixed limit");
-  }
-  grpc::ProtoBufferReader stream(&buffer);
-  if (stream.status().ok() && message.ParseFromZeroCopyStream(&stream)) return OkStatus();
-  return BadRequest("the message is not a valid ", message.GetTypeName());
-}
-
-// Every method takes raw buffers, so that nothing is parsed before its token and size are checked.
-class Service final : public grpc::Service {
+class Service final : public RawService {
  public:
   Service(Gateway& gateway, const PipelineSet& pipelines, std::function<bool()> ready);
 
  private:
   enum class Kind { kQuick, kBlocking, kWithoutToken };
-  using RawMethod = std::function<Status(const Caller&, const ByteBuffer&, ByteBuffer&)>;
 
   template <typename In, typename Out>
   void Add(const char* name, Status (Service::*method)(const Caller&, const In&, Out&),
            Kind kind = Kind::kQuick) {
-    AddRaw(name, kind, [this, method](const Caller& caller, const ByteBuffer& in, ByteBuffer& out) {
+    if (kind == Kind::kBlocking) {
+      return AddBlocking<In, Out>(name, [this, method](const Call& call, const In& in, Out& out) {
+        return (this->*method)(call.caller, in, out);
+      });
+    }
+    AddQuick(name, kind, [this, method](const Caller& caller, ByteBuffer& in, ByteBuffer& out) {
       In request;
       Out response;
-      RETURN_IF_ERROR(Parse(in, request));
+      RETURN_IF_ERROR(ParseSmall(in, request));
       RETURN_IF_ERROR((this->*method)(caller, request, response));
-      const grpc::Slice slice(response.SerializeAsString());
-      out = ByteBuffer(&slice, 1);
+      out = SerializeSmall(response);
       return OkStatus();
     });
   }
-  void AddRaw(const char* name, Kind kind, RawMethod method);
-  void AddBlocking(const char* name, RpcMethod::RpcType type, MethodHandler* handler);
-  void AddCallback(const char* name, RpcMethod::RpcType type, MethodHandler* handler);
+  void AddQuick(const char* name, Kind kind,
+                std::function<Status(const Caller&, ByteBuffer&, ByteBuffer&)> method);
 
   Status Live(const Caller&, const Empty&, inference::Liveness& out);
   Status Ready(const Caller&, const Empty&, inference::Readiness& out);
@@ -83,15 +64,14 @@ class Service final : public grpc::Service {
   Gateway& gateway_;
   const PipelineSet& pipelines_;
   const std::function<bool()> ready_;
-  // gRPC keeps pointers to them.
-  std::deque<std::string> paths_;
   NamedRegions regions_;
   Statistics statistics_;
   InferRunner runner_;
 };
 
 Service::Service(Gateway& gateway, const PipelineSet& pipelines, std::function<bool()> ready)
-    : gateway_(gateway),
+    : RawService(gateway, kServiceName),
+      gateway_(gateway),
       pipelines_(pipelines),
       ready_(std::move(ready)),
       regions_(gateway.engine()),
@@ -109,48 +89,20 @@ Service::Service(Gateway& gateway, const PipelineSet& pipelines, std::function<b
   Add("SystemSharedMemoryStatus", &Service::ListRegions);
   Add("CudaSharedMemoryUnregister", &Service::NoCudaRegions);
   Add("CudaSharedMemoryStatus", &Service::NoCudaRegions);
-  AddCallback("ModelInfer", RpcMethod::NORMAL_RPC,
-              new grpc::internal::CallbackUnaryHandler<ByteBuffer, ByteBuffer>(
-                  [this](CallbackServerContext* context, const ByteBuffer* in, ByteBuffer* out) {
-                    // Left as it is, gRPC's copy of the inputs would live until the answer is sent.
-                    return Infer(*context, *const_cast<ByteBuffer*>(in), *out);
-                  }));
-  AddCallback("ModelStreamInfer", RpcMethod::BIDI_STREAMING,
-              new grpc::internal::CallbackBidiHandler<ByteBuffer, ByteBuffer>(
-                  [this](CallbackServerContext* context) { return StreamInfer(*context); }));
+  AddUnaryCallback("ModelInfer", std::bind_front(&Service::Infer, this));
+  AddStreamCallback("ModelStreamInfer", std::bind_front(&Service::StreamInfer, this));
 }
 
-void Service::AddBlocking(const char* name, RpcMethod::RpcType type, MethodHandler* handler) {
-  const std::string& path = paths_.emplace_back(StrCat("/", kServiceName, "/", name));
-  AddMethod(new grpc::internal::RpcServiceMethod(path.c_str(), type, handler));
-}
-
-void Service::AddCallback(const char* name, RpcMethod::RpcType type, MethodHandler* handler) {
-  AddBlocking(name, type, nullptr);
-  MarkMethodRawCallback(static_cast<int>(paths_.size()) - 1, handler);
-}
-
-void Service::AddRaw(const char* name, Kind kind, RawMethod method) {
-  const auto serve = [this, kind, method = std::move(method)](
-                         grpc::ServerContextBase& context, const ByteBuffer& in, ByteBuffer& out) {
+void Service::AddQuick(const char* name, Kind kind,
+                       std::function<Status(const Caller&, ByteBuffer&, ByteBuffer&)> method) {
+  AddUnaryCallback(name, [this, kind, method = std::move(method)](CallbackServerContext& context,
+                                                                  ByteBuffer& in, ByteBuffer& out) {
     const StatusOr<Caller> caller =
         kind == Kind::kWithoutToken ? Caller() : gateway_.Identify(context);
-    return Answer(caller.ok() ? method(*caller, in, out) : caller.status(), context);
-  };
-  if (kind == Kind::kBlocking) {
-    return AddBlocking(name, RpcMethod::NORMAL_RPC,
-                       new grpc::internal::RpcMethodHandler<Service, ByteBuffer, ByteBuffer>(
-                           [serve](Service*, grpc::ServerContext* context, const ByteBuffer* in,
-                                   ByteBuffer* out) { return serve(*context, *in, *out); },
-                           this));
-  }
-  AddCallback(name, RpcMethod::NORMAL_RPC,
-              new grpc::internal::CallbackUnaryHandler<ByteBuffer, ByteBuffer>(
-                  [serve](CallbackServerContext* context, const ByteBuffer* in, ByteBuffer* out) {
-                    grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
-                    reactor->Finish(serve(*context, *in, *out));
-                    return reactor;
-                  }));
+    grpc::ServerUnaryReactor* reactor = context.DefaultReactor();
+    reactor->Finish(Answer(caller.ok() ? method(*caller, in, out) : caller.status(), context));
+    return reactor;
+  });
 }
 
 Status Service::Live(const Caller&, const Empty&, inference::Liveness& out) {
@@ -249,7 +201,7 @@ grpc::ServerUnaryReactor* Service::Infer(CallbackServerContext& context, ByteBuf
   grpc::ServerUnaryReactor* reactor = context.DefaultReactor();
   const StatusOr<Caller> caller = gateway_.Identify(context);
   if (!caller.ok()) {
-    gateway_.Refused("", caller.status(), Clock::now());
+    gateway_.Ended("", caller.status(), Clock::now());
     reactor->Finish(Answer(caller.status(), context));
     return reactor;
   }
