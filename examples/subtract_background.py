@@ -17,6 +17,8 @@ files: list[str | bytes] = [*sys.argv[1:]] or [
     for balloon in (None, (60, 90, 140, 170), (280, 50, 360, 130), (500, 20, 580, 100))
 ]
 background, *frames = files
+if not frames:
+    sys.exit(__doc__)
 
 with pixmill.Client() as client:
     moved = (

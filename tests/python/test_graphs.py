@@ -90,6 +90,8 @@ def test_the_daemons_reasons_are_exceptions(client, image, png):
         (lambda c, x: c.resize(x, 9.5, filter="area"), "resize: .*(float|int)"),
         (lambda c, x: c.warp(x, np.eye(3, 2)), "2x3 or 3x3"),
         (lambda c, x: c.transpose(x.astype(np.int64)), "no int64 tensor"),
+        (lambda c, x: c.warp(x, None), "matrix is None"),
+        (lambda c, x: c.run(Input().transpose, x), "a method is not a graph"),
         (lambda c, x: c.transpose(object()), "is not an array"),
         (lambda c, x: c.run(Input("a").add(Input("b")), x), r"\['a', 'b'\]; give them as a dict"),
         (lambda c, x: c.run(Input("a").transpose(), {"b": x}), r"\['a'\], but it got \['b'\]"),

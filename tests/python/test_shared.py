@@ -1,7 +1,8 @@
 """Arrays in shared memory."""
 
-import os
+import re
 from multiprocessing import shared_memory
+from pathlib import Path
 
 import numpy as np
 import pixmill
@@ -43,9 +44,10 @@ def test_map_fills_the_rows_in_turn(client, image):
 
 
 def test_memory_lasts_as_long_as_a_view_of_it_and_leaves_no_file(client, daemon, image):
-    files = set(os.listdir("/dev/shm"))
     view = client.shared((2, *image.shape))[1]
-    assert not [name for name in set(os.listdir("/dev/shm")) - files if "pixmill-" in name]
+    files = re.findall(r"/dev/shm/pixmill-\w+", Path("/proc/self/maps").read_text())
+    assert files
+    assert not any(Path(file).exists() for file in files)
     assert daemon.metric("pixmill_regions") == 1
     del view
     eventually(lambda: daemon.metric("pixmill_regions") == 0)

@@ -179,6 +179,8 @@ class Graph:
 
         N matrices give N crops, [N,H,W,C].
         """
+        if matrix is None:  # As OpenCV's estimators return when they find none.
+            raise BadRequest("warp: the matrix is None")
         (matrices,) = _typed(matrix, np.float64)
         inline = matrices if isinstance(matrices, np.ndarray) and matrices.ndim <= 2 else None
         if inline is not None and inline.shape not in ((2, 3), (3, 3), (6,), (9,)):

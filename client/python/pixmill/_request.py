@@ -104,6 +104,9 @@ class Request:
             message.steps.extend(steps.messages)
             self._paths = {label: steps.path(name) for label, name in steps.outputs.items()}
             return steps.inputs, steps.outputs
+        if not isinstance(work, Sequence):
+            kind = type(work).__name__
+            raise BadRequest(f"a {kind} is not a graph, a pipeline's name or a list of steps")
         try:
             parse_dict({"steps": list(work)}, message)
         except (ParseError, TypeError) as error:
