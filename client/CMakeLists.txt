@@ -10,6 +10,8 @@ target_include_directories(pixmill_tensor_client PUBLIC
 target_compile_features(pixmill_tensor_client PUBLIC cxx_std_20)
 target_link_libraries(pixmill_tensor_client PUBLIC pixmill_stubs absl::cord absl::status
                                                    absl::statusor absl::strings Threads::Threads)
+find_package(OpenSSL REQUIRED)
+target_link_libraries(pixmill_tensor_client PRIVATE OpenSSL::Crypto)
 add_library(pixmill::tensor_client ALIAS pixmill_tensor_client)
 
 add_library(pixmill_client cpp/pixmill/client/client.cc cpp/pixmill/client/geometry.cc

@@ -5,6 +5,7 @@ if(NOT CMAKE_C_COMPILER_LOADED)
   enable_language(C) # gRPC's own dependencies are looked for with it.
 endif()
 find_dependency(Threads)
+find_dependency(OpenSSL)
 find_dependency(Protobuf MODULE) # Before gRPC, which would look for a config file.
 find_dependency(gRPC CONFIG)
 find_dependency(absl CONFIG)

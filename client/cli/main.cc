@@ -190,37 +190,43 @@ int Main(int argc, char** argv) {
   app.footer(
       "Exit codes: 0 done, 1 failed, 2 wrong flags, files or steps, 3 no daemon or a busy one");
   app.require_subcommand(1);
-  CommonFlags common;
   RunFlags run_flags;
   MapFlags map_flags;
   BenchFlags bench_flags;
   OperatorArguments arguments;
-  std::map<CLI::App*, std::function<absl::Status()>> actions;
-  const auto add = [&](const std::string& name, const std::string& purpose,
-                       std::function<absl::Status()> action) -> CLI::App& {
-    return *actions.emplace(app.add_subcommand(name, purpose), std::move(action)).first->first;
+  // Each has its own flags: CLI11 reads the environment for the subcommands not chosen too, which
+  // would overwrite what the chosen one was given.
+  struct Subcommand {
+    std::function<absl::Status(const CommonFlags&)> action;
+    CommonFlags common;
   };
-  AddRunFlags(
-      add("run", "Run steps or a pipeline on files", [&] { return Run(common, run_flags); }),
-      run_flags);
-  AddMapFlags(add("map", "Run them on a whole folder", [&] { return Map(common, map_flags); }),
-              map_flags);
-  add("info", "Show the daemon's devices, limits and pipelines", [&] { return Info(common); });
-  AddBenchFlags(
-      add("bench", "Measure rate and latency", [&] { return Bench(common, bench_flags); }),
-      bench_flags);
+  std::map<CLI::App*, Subcommand> subcommands;
+  const auto add = [&](const std::string& name, const std::string& purpose,
+                       auto action) -> CLI::App& {
+    return *subcommands.emplace(app.add_subcommand(name, purpose), Subcommand{action}).first->first;
+  };
+  const auto run = [&](const CommonFlags& common) { return Run(common, run_flags); };
+  const auto map = [&](const CommonFlags& common) { return Map(common, map_flags); };
+  const auto bench = [&](const CommonFlags& common) { return Bench(common, bench_flags); };
+  AddRunFlags(add("run", "Run steps or a pipeline on files", run), run_flags);
+  AddMapFlags(add("map", "Run them on a whole folder", map), map_flags);
+  add("info", "Show the daemon's devices, limits and pipelines", Info);
+  AddBenchFlags(add("bench", "Measure rate and latency", bench), bench_flags);
   for (const OperatorCommand& op : OperatorCommands()) {
-    const auto run = [&, op] { return RunOperator(common, op, arguments.values, arguments.files); };
-    AddOperatorFlags(add(op.name, op.purpose, run), op, arguments);
+    const auto action = [&arguments, op](const CommonFlags& common) {
+      return RunOperator(common, op, arguments.values, arguments.files);
+    };
+    AddOperatorFlags(add(op.name, op.purpose, action), op, arguments);
   }
-  for (const auto& [command, action] : actions) AddCommonFlags(*command, common);
+  for (auto& [command, subcommand] : subcommands) AddCommonFlags(*command, subcommand.common);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? kSuccess : kWrongRequest;
   }
 
-  absl::Status status = actions.at(app.get_subcommands().front())();
+  const Subcommand& chosen = subcommands.at(app.get_subcommands().front());
+  absl::Status status = chosen.action(chosen.common);
   if (std::fflush(stdout) != 0) status.Update(absl::UnknownError("cannot write standard output"));
   if (!status.ok()) PrintError(status);
   return ExitCodeOf(status);

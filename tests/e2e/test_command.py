@@ -135,6 +135,11 @@ def test_info_shows_devices_and_limits(daemon):
     assert execute(BUILD / "bin/pixmill", "--version").stdout == f"pixmill {info['version']}\n"
 
 
+def test_a_flag_wins_over_the_environment(daemon):
+    with closed_port() as other:
+        assert pixmill("info", daemon.address, env={"PIXMILL_ADDRESS": other}).returncode == 0
+
+
 def test_a_proxy_is_not_used_for_a_local_daemon(daemon):
     with closed_port() as proxy:
         env = {"grpc_proxy": f"http://{proxy}", "no_grpc_proxy": "", "no_proxy": ""}

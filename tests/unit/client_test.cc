@@ -2,12 +2,14 @@
 #include "pixmill/client/client.h"
 
 #include <numeric>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "client/cli/load.h"
 #include "client/cli/request.h"
 #include "gmock/gmock.h"
+#include "google/protobuf/util/message_differencer.h"
 #include "gtest/gtest.h"
 #include "npy/npy.h"
 #include "opencv2/core.hpp"
@@ -195,6 +197,111 @@ TEST(RequestTest, AddedStepsAvoidTheUsersNames) {
   for (const v1::Output& output : request.outputs()) outputs.push_back(output.name());
   EXPECT_THAT(outputs, ElementsAre("out_.png", "out_.png_", "out"));
   EXPECT_THAT(request.steps(3).inputs(), ElementsAre("out_"));
+}
+
+TEST(GraphTest, EachMethodSetsItsOperatorsFields) {
+  const Graph x = Graph::Input("x");
+  const std::pair<Graph, std::string> cases[] = {
+      {x.Decode({v1::ConvertColor::BGR, v1::Tensor::UINT16, true}),
+       R"("decode": {"color": "BGR", "dtype": "UINT16", "ignore_orientation": true})"},
+      {x.Encode(v1::Encode::JPEG, 70), R"("encode": {"format": "JPEG", "quality": 70})"},
+      {x.Resize(v1::Resize::AREA, {1, 2, 3, v1::Resize::COVER, {4}}),
+       R"("resize": {"filter": "AREA", "width": 1, "height": 2, "shorter_side": 3, "fit": "COVER",
+                     "fill": [4]})"},
+      {x.ResizeTo(x, v1::Resize::AREA), R"("resize": {"filter": "AREA"})"},
+      {x.Crop(1, 2), R"("crop": {"width": 1, "height": 2, "center": true})"},
+      {x.Crop(1, 2, {.y = 3, .fill = {4}}),
+       R"("crop": {"width": 1, "height": 2, "y": 3, "fill": [4]})"},
+      {x.CropTo(x, {4}), R"("crop": {"fill": [4]})"},
+      {x.Warp({1, 2, 3, 4, 5, 6}, {7, 8, true, {v1::Sampling::CUBIC, v1::Sampling::REFLECT, {9}}}),
+       R"("warp": {"matrix": [1, 2, 3, 4, 5, 6], "width": 7, "height": 8, "inverse": true,
+                   "sampling": {"interpolation": "CUBIC", "border": "REFLECT", "border_value": [9]}})"},
+      {x.WarpBy(x), R"("warp": {"sampling": {"interpolation": "LINEAR", "border": "CONSTANT"}})"},
+      {x.Remap(x), R"("remap": {"sampling": {"interpolation": "LINEAR", "border": "CONSTANT"}})"},
+      {x.Flip({.vertical = true}), R"("flip": {"vertical": true})"},
+      {x.Transpose({1, 0}), R"("transpose": {"perm": [1, 0]})"},
+      {x.Reshape({-1, 2}), R"("reshape": {"shape": [-1, 2]})"},
+      {x.Concat({x}, {1, true, Quantization{2, 3}}),
+       R"("concat": {"axis": 1, "stack": true, "quantization": {"scale": 2, "zero_point": 3}})"},
+      {x.Add(x, {v1::Tensor::INT8, v1::Arithmetic::WRAP}),
+       R"("add": {"dtype": "INT8", "overflow": "WRAP"})"},
+      {x.Subtract(x), R"("subtract": {"overflow": "SATURATE"})"},
+      {x.Multiply(x), R"("multiply": {"overflow": "SATURATE"})"},
+      {x.AbsDiff(x), R"("abs_diff": {"overflow": "SATURATE"})"},
+      {x.Normalize({2, {3}, {4}}),
+       R"("normalize": {"scale": 2, "mean": [3], "stddev": [4], "dtype": "FLOAT32"})"},
+      {x.Convert(v1::Tensor::INT8, Quantization{2}),
+       R"("convert": {"dtype": "INT8", "quantization": {"scale": 2}})"},
+      {x.ConvertColor(v1::ConvertColor::NV12, v1::ConvertColor::RGB,
+                      {v1::ConvertColor::BT709, true}),
+       R"("convert_color": {"source": "NV12", "target": "RGB", "yuv_matrix": "BT709",
+                            "full_range": true})"},
+      {x.Filter2d({1, 2, 1}, 3),
+       R"("filter2d": {"kernel": [1, 2, 1], "kernel_width": 3, "border": "REFLECT_101"})"},
+      {x.Conv2d(x, x,
+                {{1, 2}, {3}, {4, 5}, 6, v1::Conv2d::RELU, v1::Conv2d::NHWC, v1::Conv2d::DIRECT}),
+       R"("conv2d": {"pads": [1, 2, 1, 2], "strides": [3, 3], "dilations": [4, 5], "groups": 6,
+                     "activation": "RELU", "layout": "NHWC", "algorithm": "DIRECT",
+                     "precision": "FULL"})"}};
+  std::set<int> operators;
+  for (const auto& [graph, json] : cases) {
+    v1::Step step = BuildRequest({graph}, {{"x", {}}}).value().steps(0);
+    step.clear_name();
+    step.clear_inputs();
+    EXPECT_TRUE(google::protobuf::util::MessageDifferencer::Equals(
+        step, ParseSteps("[{" + json + "}]").value()[0]))
+        << step.DebugString();
+    operators.insert(step.op_case());
+  }
+  EXPECT_EQ(std::ssize(operators), v1::Step::descriptor()->FindOneofByName("op")->field_count());
+}
+
+TEST(GraphTest, AStepThatSeveralNeedRunsOnceUnderANameOfItsOwn) {
+  const Graph turned = Graph::Input("step0").Transpose();
+  const Graph less = turned.Subtract(Handle{"h"});
+  const auto request = BuildRequest({less.Concat({turned, less}), turned}, {{"step0", {}}}).value();
+  ASSERT_EQ(request.steps_size(), 3);
+  EXPECT_THAT(request.steps(0).inputs(), ElementsAre("step0"));
+  EXPECT_EQ(request.inputs().at(request.steps(1).inputs(1)).handle(), "h");
+  EXPECT_THAT(request.steps(2).inputs(), ElementsAre("step1", "step0_", "step1"));
+  EXPECT_EQ(request.outputs(0).name(), request.steps(2).name());
+  EXPECT_EQ(request.outputs(1).name(), "step0_");
+}
+
+TEST(GraphTest, WhatCannotBeARequestIsRefusedByCause) {
+  const Graph x = Graph::Input("x");
+  EXPECT_THAT(Refusal(BuildRequest({x.Transpose()})), HasSubstr("\"x\" was not given"));
+  EXPECT_THAT(Refusal(BuildRequest({x.Transpose()}, {{"x", {}}, {"y", {}}})),
+              HasSubstr("\"y\" is not in"));
+  EXPECT_THAT(Refusal(BuildRequest({x}, {{"x", {}}})), HasSubstr("no step"));
+  EXPECT_THAT(Refusal(BuildRequest({x.Add(ToTensor(cv::Mat()))}, {{"x", {}}})),
+              HasSubstr("cv::Mat"));
+}
+
+TEST(GeometryTest, AHomographyTakesCornersToCornersOrIsRefused) {
+  const cv::Matx33d matrix =
+      Homography({{{9, 4}, {110, 12}, {120, 90}, {3, 80}}}, cv::Size(60, 40)).value();
+  const cv::Vec3d corner = matrix * cv::Vec3d(120, 90, 1);
+  EXPECT_NEAR(corner[0] / corner[2], 59, 1e-6);
+  EXPECT_NEAR(corner[1] / corner[2], 39, 1e-6);
+  for (const cv::Point2f last : {cv::Point2f(5, 5), cv::Point2f(0, 0), cv::Point2f(NAN, 1)}) {
+    EXPECT_THAT(Refusal(Homography({{{0, 0}, {9, 0}, {9, 9}, last}}, cv::Size(9, 9))),
+                HasSubstr("one line"));
+  }
+}
+
+TEST(SharedBytesTest, NothingOutsideThemIsHandedOut) {
+  std::string memory(100, 0);
+  v1::SharedSpan span;
+  span.set_size(100);
+  const SharedBytes part = SharedBytes(memory.data(), span).Part(40, 1000);
+  EXPECT_THAT(Refusal(part.AsTensor(v1::Tensor::INT16, {31})), HasSubstr("62 bytes"));
+  v1::Tensor tensor = part.AsTensor(v1::Tensor::INT16, {30}).value();
+  EXPECT_EQ(part.BytesOf(tensor).value().data(), &memory[40]);
+  for (const int64_t offset : {int64_t{39}, int64_t{41}, INT64_MAX}) {
+    tensor.mutable_shared()->set_offset(offset);
+    EXPECT_FALSE(part.BytesOf(tensor).ok()) << offset;
+  }
 }
 
 TEST(LoadTest, PercentilesAreByNearestRank) {

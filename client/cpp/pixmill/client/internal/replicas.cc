@@ -1,6 +1,8 @@
 #include "pixmill/client/internal/replicas.h"
 
 #include <arpa/inet.h>
+#include <openssl/err.h>
+#include <openssl/pem.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -55,8 +57,33 @@ absl::Status ReadPem(const std::string& path, std::string& text) {
         absl::StrCat("cannot read ", path, ": ", std::generic_category().message(errno)));
   }
   text = (std::ostringstream() << file.rdbuf()).str();
-  if (absl::StrContains(text, "-----BEGIN ")) return absl::OkStatus();
-  return absl::InvalidArgumentError(absl::StrCat(path, " is not a PEM file"));
+  return absl::OkStatus();
+}
+
+// Null if the text has no such object, or one under a password.
+template <typename T>
+auto FromPem(const std::string& text, T* (*read)(BIO*, T**, pem_password_cb*, void*),
+             void (*free)(T*)) {
+  const std::unique_ptr<BIO, int (*)(BIO*)> bio(BIO_new_mem_buf(text.c_str(), -1), BIO_free);
+  const auto no_password = [](char*, int, int, void*) { return 0; };
+  return std::unique_ptr<T, void (*)(T*)>(read(bio.get(), nullptr, no_password, nullptr), free);
+}
+
+// gRPC would report these faults as a daemon that does not answer.
+absl::Status CheckPem(const TlsOptions& tls, const grpc::SslCredentialsOptions& pem) {
+  const auto authority = FromPem(pem.pem_root_certs, PEM_read_bio_X509, X509_free);
+  const auto cert = FromPem(pem.pem_cert_chain, PEM_read_bio_X509, X509_free);
+  const auto key = FromPem(pem.pem_private_key, PEM_read_bio_PrivateKey, EVP_PKEY_free);
+  std::string fault;
+  if (!tls.ca_file.empty() && !authority) {
+    fault = tls.ca_file + " has no PEM certificate";
+  } else if (!tls.cert_file.empty() && !cert) {
+    fault = tls.cert_file + " has no PEM certificate";
+  } else if (cert && (!key || X509_check_private_key(cert.get(), key.get()) != 1)) {
+    fault = absl::StrCat(tls.key_file, " is not the unencrypted PEM key of ", tls.cert_file);
+  }
+  ERR_clear_error();
+  return fault.empty() ? absl::OkStatus() : absl::InvalidArgumentError(fault);
 }
 
 absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> LoadTls(const TlsOptions& tls) {
@@ -67,6 +94,7 @@ absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> LoadTls(const TlsOptio
   absl::Status status = ReadPem(tls.ca_file, pem.pem_root_certs);
   status.Update(ReadPem(tls.cert_file, pem.pem_cert_chain));
   status.Update(ReadPem(tls.key_file, pem.pem_private_key));
+  status.Update(CheckPem(tls, pem));
   if (!status.ok()) return status;
   return grpc::SslCredentials(pem);
 }
