@@ -2,13 +2,15 @@
 
 import sys
 import traceback
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from daemon import Daemon, Installation
 from peer import Peer, PeerAbsent, PeerTiming, check_peer
+from rate_peers import PeerProcess
 from report import Line, Verdict, judge, micros_text
 from sources import HeldSources
 from workload import Timing, Workload, WrongResult, check_and_time
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
     from torch_peers import Cuda
 
 FULL_FRAMES = 32
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,10 @@ class Options:
     conv_algorithm: str | None
     with_peers: bool
     daemon_flags: tuple[str, ...]
+    echo: Path | None
+    # In place of the end-to-end rows' own.
+    concurrency: int | None
+    connections: int | None
 
 
 @dataclass(frozen=True)
@@ -56,6 +64,7 @@ class Bench:
         self.daemon = self.start_daemon()
         self.held = HeldSources(self.daemon)
         self.cuda: Cuda | None = None
+        self.peer_process = PeerProcess()
         # Bytes read and written per microsecond.
         self.copy_rate: float | None = None
         self.failures: list[str] = []
@@ -67,6 +76,17 @@ class Bench:
         return Daemon(
             options.installation, ["--device", options.device, *options.daemon_flags, *flags]
         )
+
+    @contextmanager
+    def own_daemon(self, *flags: str) -> Iterator[Daemon]:
+        """For a row that needs other flags."""
+        daemon = self.start_daemon(*flags)
+        try:
+            yield daemon
+        finally:
+            if not daemon.alive():
+                self.fail(f"pixmilld {' '.join(flags)} died:\n{daemon.log_tail()}")
+            daemon.stop()
 
     def revive_daemon(self) -> None:
         """Replaces a daemon that has died, so that the other rows still run."""
@@ -112,7 +132,8 @@ class Bench:
 
     def _time_peer(self, peer: Peer, workload: Workload) -> PeerTiming | None:
         where = f"{peer.name} on {workload.work}"
-        try:
+
+        def check_and_time_peer() -> PeerTiming | None:
             call = peer.prepare(workload)
             try:
                 check_peer(call, workload)
@@ -121,6 +142,15 @@ class Bench:
                 self.fail(f"{where} took {micros} but gave a wrong result: {error}")
                 return None
             return PeerTiming(peer.name, call.median_micros())
+
+        return self.try_peer(where, check_and_time_peer)
+
+    def try_peer(self, where: str, measure: Callable[[], T]) -> T | None:
+        """A peer that is absent or fails is reported, and gives None."""
+        if not self.options.with_peers:
+            return None
+        try:
+            return measure()
         except PeerAbsent as error:
             print(f"{where} is absent: {error}", file=sys.stderr, flush=True)
         except Exception:  # noqa: BLE001 (one peer must not stop the run)

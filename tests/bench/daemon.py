@@ -114,7 +114,12 @@ class Daemon:
         self.address = f"127.0.0.1:{port}"
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 (stop() closes it)
         self._log_bytes_seen = 0
-        listen = ["--listen", self.address, "--metrics-listen", f"127.0.0.1:{self._metrics_port}"]
+        self._folder = tempfile.TemporaryDirectory()
+        self.socket_address = f"unix:{self._folder.name}/pixmill.sock"
+        listen = [
+            *("--listen", self.address, "--listen", self.socket_address),
+            *("--metrics-listen", f"127.0.0.1:{self._metrics_port}"),
+        ]
         self._process = subprocess.Popen(
             [program.absolute(), *listen, *flags], stdout=self._log, stderr=self._log
         )
@@ -176,6 +181,7 @@ class Daemon:
             self._process.kill()
             self._process.wait()
         self._log.close()
+        self._folder.cleanup()
 
     def compute(self, inputs: Mapping[str, str | Array], steps: Sequence[Step]) -> Array:
         response = self.run(self.contract.request(inputs, steps), timeout=CALL_TIMEOUT_SECONDS)
@@ -219,12 +225,20 @@ class Daemon:
         fields = Path(f"/proc/{self._process.pid}/stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
+    def resident_bytes(self) -> int:
+        pages = Path(f"/proc/{self._process.pid}/statm").read_text().split()[1]
+        return int(pages) * os.sysconf("SC_PAGE_SIZE")
+
     def requests_served(self) -> float:
+        return self.metric("pixmill_requests_total", 'code="OK"')
+
+    def metric(self, name: str, label: str) -> float:
+        """The sum of the series that have this name and label."""
         connection = http.client.HTTPConnection("127.0.0.1", self._metrics_port, timeout=10)
         try:
             connection.request("GET", "/metrics")
             page = connection.getresponse().read().decode()
         finally:
             connection.close()
-        pattern = r'^pixmill_requests_total\{[^}]*code="OK"[^}]*\} (\S+)'
+        pattern = rf"^{name}\{{[^}}]*{label}[^}}]*\}} (\S+)"
         return sum(float(count) for count in re.findall(pattern, page, re.MULTILINE))

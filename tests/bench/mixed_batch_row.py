@@ -73,15 +73,9 @@ def _check_and_time(daemon: Daemon, images: Sequence[Array]) -> tuple[float, Mes
 def _measure(k6: Workload, bench: Bench) -> Line:
     k6_rate = math.prod(k6.output_shape[:3]) / bench.time(k6).micros
     images = _images()
-    daemon = bench.start_daemon(
-        "--batch-delay-us", str(BATCH_DELAY_MICROS), "--max-batch-size", str(REQUESTS)
-    )
-    try:
+    flags = "--batch-delay-us", str(BATCH_DELAY_MICROS), "--max-batch-size", str(REQUESTS)
+    with bench.own_daemon(*flags) as daemon:
         micros, stats = _check_and_time(daemon, images)
-    finally:
-        if not daemon.alive():
-            bench.fail(f"K9's pixmilld died:\n{daemon.log_tail()}")
-        daemon.stop()
     rate = sum(image.shape[0] * image.shape[1] for image in images) / micros
     ratio = rate / k6_rate
     return Line(

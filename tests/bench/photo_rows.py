@@ -1,23 +1,22 @@
-"""Row E1: photographs to model inputs, end to end."""
+"""Rows E1 to E3: photographs to model inputs, end to end."""
 
 import io
-import json
+import itertools
 import multiprocessing
-import subprocess
-import tempfile
 import time
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from functools import partial
 
 import numpy as np
+import rate_peers
 import reference
 from bench import Bench, Case, Row
-from daemon import Array, Step
+from daemon import Array, Daemon, Step
 from image_workloads import MODEL_SIDE, normalize_step
+from load import GRACE_SECONDS, Load, Report, load_text, measure_load, rate_line
 from peer import core_count
 from PIL import Image
-from report import Line, at_least
+from report import Line
 from workload import require_close
 
 SHORTER_SIDE = 256
@@ -28,11 +27,19 @@ PHOTO_STEPS: list[Step] = [
     normalize_step(3),
     {"transpose": {"perm": [2, 0, 1]}},
 ]
-REQUESTS_PER_CONNECTION = 4
-WARM_UP_SECONDS = 0.5
-GRACE_SECONDS = 60
-E1_TARGET = 1.5
+REQUESTS_PER_CORE = 4
 E1_WORK = "Photos to 224x224 tensors, results inline"
+E2_WORK = "Photos to tensors, results in shared memory, decoded on the host"
+E3_WORK = "{} by RunStream, files and results in shared memory, decoded on the device"
+# By case: what to call them, their size unless they are the photos themselves, and how many a GPU
+# gets at once.
+E3_CASES = {
+    "E3.640": ("Photos", None, 512),
+    "E3.1080p": ("1080p photos", (1920, 1080), 256),
+    "E3.12mp": ("12-megapixel photos", (4000, 3000), 64),
+}
+MOSAICS = 4
+MOSAIC_QUALITY = 90
 
 
 def pillow_tensor(file: bytes) -> Array:
@@ -65,70 +72,109 @@ def _pillow_rate(files: Sequence[bytes], seconds: float) -> float:
         return sum(rates.get(seconds + GRACE_SECONDS))
 
 
-def _photos(bench: Bench) -> list[Path]:
+def _photos(bench: Bench) -> list[bytes]:
     folder = bench.options.photos
-    photos = sorted(folder.absolute().glob("*_640.jpg")) if folder else []
+    photos = sorted(folder.glob("*_640.jpg")) if folder else []
     if not photos:
         raise FileNotFoundError("--photos must name a folder with *_640.jpg files")
-    return photos
+    return [photo.read_bytes() for photo in photos]
 
 
-def _generate_load(bench: Bench, photos: Sequence[Path], seconds: float) -> dict[str, Any]:
-    connections = core_count()
-    with tempfile.NamedTemporaryFile("w", suffix=".json") as steps:
-        json.dump(PHOTO_STEPS, steps)
-        steps.flush()
-        command = [
-            *(str(bench.options.installation.find("bin/pixmill").absolute()), "bench"),
-            *("--address", bench.daemon.address),
-            *("--steps", steps.name),
-            *("--concurrency", str(connections * REQUESTS_PER_CONNECTION)),
-            *("--connections", str(connections)),
-            *("--seconds", f"{seconds:g}"),
-            "--json",
-            *map(str, photos),
-        ]
-        client = subprocess.run(
-            command, capture_output=True, text=True, timeout=seconds + GRACE_SECONDS, check=False
-        )
-    if client.returncode:
-        raise RuntimeError(f"pixmill bench failed: {client.stderr} {client.stdout}")
-    load: dict[str, Any] = json.loads(client.stdout)
-    if load["errors"]:
-        raise RuntimeError(f"pixmill bench saw {load['errors']} errors: {client.stderr}")
-    return load
+def _mosaics(photos: Sequence[bytes], size: tuple[int, int]) -> list[bytes]:
+    """Large photos made of the small ones side by side, since enlarging would remove detail."""
+    images = [Image.open(io.BytesIO(photo)).convert("RGB") for photo in photos]
+    width, height = (min(image.size[axis] for image in images) for axis in (0, 1))
+    tiles, files = itertools.cycle(images), []
+    for _ in range(MOSAICS):
+        mosaic, file = Image.new("RGB", size), io.BytesIO()
+        for y, x in itertools.product(range(0, size[1], height), range(0, size[0], width)):
+            mosaic.paste(next(tiles), (x, y))
+        mosaic.save(file, "JPEG", quality=MOSAIC_QUALITY, subsampling="4:2:0")
+        files.append(file.getvalue())
+        next(tiles)  # So that no two are alike.
+    return files
+
+
+def _check_and_measure(bench: Bench, daemon: Daemon, files: Sequence[bytes], load: Load) -> Report:
+    for index, file in enumerate(files):
+        require_close(load.answer(daemon, index), pillow_tensor(file), 1e-5, f"photo {index}")
+    return measure_load(bench, daemon, load.sized_by(bench))
+
+
+def _photo_text(report: Report) -> str:
+    return (
+        f"{load_text(report)}, host CPU per image {report['daemon_cpu_ms_per_image']:.2f} ms"
+        f" in the daemon and {report['client_cpu_ms_per_image']:.2f} ms in the client"
+    )
+
+
+def _torch_device(bench: Bench) -> tuple[str, str]:
+    """With the name of the decoder that torchvision uses there."""
+    return ("cuda", "nvJPEG") if bench.options.device == "gpu" else ("cpu", "libjpeg")
 
 
 def _measure_inline(bench: Bench) -> Line:
-    daemon, seconds, photos = bench.daemon, bench.options.seconds, _photos(bench)
-    files = [photo.read_bytes() for photo in photos]
-    for photo, file in zip(photos, files, strict=True):
-        actual = daemon.compute({"file": np.frombuffer(file, np.uint8)}, PHOTO_STEPS)
-        require_close(actual, pillow_tensor(file), 1e-5, photo.name)
-
-    _generate_load(bench, photos, WARM_UP_SECONDS)
-    # The daemon's own count takes in the client's warm-up, as its CPU time does.
-    cpu_before, served_before = daemon.cpu_seconds(), daemon.requests_served()
-    load = _generate_load(bench, photos, seconds)
-    served = daemon.requests_served() - served_before
-    cpu_millis = (daemon.cpu_seconds() - cpu_before) * 1000 / served
-
-    line = Line(
-        E1_WORK,
-        f"{load['rate']:,.0f}/s, p50 {load['p50_ms']:.1f} ms, p99 {load['p99_ms']:.1f} ms,"
-        f" mean batch {load['mean_batch_size']:.1f}, daemon CPU {cpu_millis:.2f} ms per image",
-        peer="absent",
-        target=f"{E1_TARGET:g}x peer",
-        details={**load, "daemon_cpu_ms_per_image": cpu_millis},
+    files, cores = _photos(bench), core_count()
+    load = Load(PHOTO_STEPS, files, cores * REQUESTS_PER_CORE, cores)
+    report = _check_and_measure(bench, bench.daemon, files, load)
+    name = f"Pillow in {cores} processes"
+    peer_rate = bench.try_peer(name, lambda: _pillow_rate(files, bench.options.seconds))
+    return rate_line(
+        bench, Line(E1_WORK, _photo_text(report), details=report), name, peer_rate, 1.5
     )
-    if bench.options.with_peers:
-        peer_rate = line.details["peer_rate"] = _pillow_rate(files, seconds)
-        line.peer = f"Pillow in {core_count()} processes {peer_rate:,.0f}/s"
-        line.ratio = load["rate"] / peer_rate
-        line.result = f"{line.ratio:.2f}x peer"
-    line.verdict = bench.judge(at_least(line.ratio, E1_TARGET))
-    return line
+
+
+def _measure_shared(bench: Bench) -> Line:
+    files, cores = _photos(bench), core_count()
+    load = Load(PHOTO_STEPS, files, cores * REQUESTS_PER_CORE, min(cores, 4), ["--shared=outputs"])
+    with bench.own_daemon("--allow-shared-memory", "--jpeg-decoder=host") as daemon:
+        report = _check_and_measure(bench, daemon, files, load)
+    device, decoder = _torch_device(bench)
+    name = f"torchvision with {decoder}"
+    batch_sizes = (64, 256) if device == "cuda" else (16,)
+    arguments = device, files, batch_sizes, pillow_tensor(files[0]), SHORTER_SIDE
+    peer_rate = bench.try_peer(
+        name,
+        lambda: bench.peer_process.call(rate_peers.tensor_rate, bench.options.seconds, *arguments),
+    )
+    return rate_line(bench, Line(E2_WORK, _photo_text(report), details=report), name, peer_rate, 1)
+
+
+def _measure_on_device(case: str, bench: Bench) -> Line:
+    what, size, at_once = E3_CASES[case]
+    files = _mosaics(_photos(bench), size) if size else _photos(bench)
+    device, decoder = _torch_device(bench)
+    if device == "cpu":
+        at_once = 2 * core_count()
+    load = Load(PHOTO_STEPS, files, at_once, min(at_once, 4), ["--stream", "--shared=both"])
+    with bench.own_daemon("--allow-shared-memory", "--jpeg-decoder=device") as daemon:
+        report = _check_and_measure(bench, daemon, files, load)
+        on_host = daemon.metric("pixmill_images_decoded_total", 'decoder="host"')
+        on_device = daemon.metric("pixmill_images_decoded_total", 'decoder="device"')
+    report["decoded_on_device"] = on_device / max(on_host + on_device, 1)
+    report["mean_file_bytes"] = sum(map(len, files)) / len(files)
+    line = Line(E3_WORK.format(what), _photo_text(report), details=report)
+    all_on_device = report["decoded_on_device"] == 1
+    if not all_on_device:
+        line.pixmill += f"; ONLY {report['decoded_on_device']:.1%} were decoded on the device"
+
+    name = f"{decoder}'s decode alone, through torchvision,"
+    planes = np.asarray(Image.open(io.BytesIO(files[0])).convert("RGB")).transpose(2, 0, 1)
+    arguments = device, files, (max(at_once // 8, 1), at_once // 2), planes
+    peer_rate = bench.try_peer(
+        name,
+        lambda: bench.peer_process.call(rate_peers.decode_rate, bench.options.seconds, *arguments),
+    )
+    return rate_line(bench, line, name, peer_rate, None if size else 2, all_on_device)
 
 
 def photo_rows() -> list[Row]:
-    return [Row("E1", [Case("E1", E1_WORK, _measure_inline)])]
+    on_device = [
+        Case(name, E3_WORK.format(what), partial(_measure_on_device, name))
+        for name, (what, _, _) in E3_CASES.items()
+    ]
+    return [
+        Row("E1", [Case("E1", E1_WORK, _measure_inline)]),
+        Row("E2", [Case("E2", E2_WORK, _measure_shared)]),
+        Row("E3", on_device),
+    ]

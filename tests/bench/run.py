@@ -2,7 +2,7 @@
 """Runs pixmill's benchmarks beside their peers and prints a Markdown table.
 
 A ROW is a group (K), a row (K4), a case (K4.width) or a pattern ('C?.32x64x56', 'N.*.odd').
-With none, a GPU runs K, C, E, N and O, and a CPU runs P. The exit status is 1 after a wrong
+With none, a GPU runs K, C, E, F, N and O, and a CPU runs P. The exit status is 1 after a wrong
 result or an error; a missed target only shows in the table.
 """
 
@@ -34,9 +34,11 @@ from mixed_batch_row import mixed_batch_row
 from peer import PeerAbsent, core_count, host_copy_rate
 from photo_rows import photo_rows
 from report import TABLE_HEAD, Line, Verdict, table_line
+from scheduler_rows import scheduler_rows
+from transport_rows import transport_rows
 from workload import Workload, WrongResult, run_kept
 
-DEFAULT_ROWS = {"gpu": ["K", "C", "E", "N", "O"], "cpu": ["P"]}
+DEFAULT_ROWS = {"gpu": ["K", "C", "E", "F", "N", "O"], "cpu": ["P"]}
 COMPILING_THREADS = 8
 
 
@@ -46,6 +48,8 @@ def all_rows(options: Options) -> list[Row]:
         mixed_batch_row(options),
         *cudnn_rows(options),
         *photo_rows(),
+        *transport_rows(),
+        *scheduler_rows(),
         neighbour_row(options),
         other_operators_row(options),
         opencv_row(options),
@@ -73,6 +77,9 @@ def make_parser() -> argparse.ArgumentParser:
     add("--conv-algorithm", type=str.upper, choices=["WINOGRAD_2X2", "WINOGRAD_4X4", "DIRECT"])
     add("--frames", type=int, default=FULL_FRAMES, metavar="N", help="images per tensor")
     add("--seconds", type=float, default=3, metavar="S", help="length of an end-to-end load")
+    add("--concurrency", type=int, metavar="N", help="requests in flight, in place of an E row's")
+    add("--connections", type=int, metavar="N", help="in place of an E row's")
+    add("--echo", type=Path, metavar="FILE", help="pixmill-echo, if it is not in DIR/bin")
     add("--no-peers", action="store_true", help="time only pixmill and the copy")
     add("--list", action="store_true", help="print the chosen cases and stop")
     return parser
@@ -230,6 +237,9 @@ def main() -> int:
         arguments.conv_algorithm,
         not arguments.no_peers,
         tuple(word for flag in arguments.daemon_flag for word in shlex.split(flag)),
+        arguments.echo,
+        arguments.concurrency,
+        arguments.connections,
     )
     rows = all_rows(options)
     known = [case for row in rows for case in row.cases]
@@ -256,6 +266,7 @@ def main() -> int:
     except KeyboardInterrupt:
         bench.fail("Interrupted")
     finally:
+        bench.peer_process.stop()
         bench.daemon.stop()
     return 1 if bench.failures else 0
 

@@ -15,6 +15,7 @@ PROGRAM = """
 #include <pixmill/client/client.h>
 
 #include <iostream>
+#include <opencv2/core.hpp>
 
 namespace pm = pixmill::client;
 

@@ -1,0 +1,34 @@
+"""That the end-to-end benchmark still runs. It asserts no speed."""
+
+import json
+import sys
+from pathlib import Path
+
+from harness import BUILD, execute
+
+FOLDER = Path(__file__).parents[1] / "bench"
+CRASH_THEN_ANSWER = """
+import os
+from concurrent.futures.process import BrokenProcessPool
+from rate_peers import PeerProcess
+
+peers = PeerProcess()
+try:
+    peers.call(os._exit, 9)
+except BrokenProcessPool:
+    print(peers.call(max, 1, 7))
+peers.stop()
+"""
+
+
+def test_a_row_is_checked_and_timed_beside_its_peer(tmp_path):
+    flags = "--pixmill", BUILD, "--device=cpu", "--seconds=0.1", "--json", tmp_path / "rows.json"
+    cache = f"--daemon-flag=--cache-dir={BUILD / 'tests/cache'}"
+    done = execute(sys.executable, "-B", FOLDER / "run.py", *flags, cache, "E6")
+    assert done.returncode == 0, done.stderr
+    (row,) = json.loads((tmp_path / "rows.json").read_text())["rows"]
+    assert min(row["details"]["requests"], row["details"]["echo"]["requests"]) > 0
+
+
+def test_a_peers_crash_spares_the_next_peer():
+    assert execute(sys.executable, "-B", "-c", CRASH_THEN_ANSWER, cwd=FOLDER).stdout == "7\n"
