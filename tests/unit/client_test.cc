@@ -199,6 +199,18 @@ TEST(RequestTest, AddedStepsAvoidTheUsersNames) {
   EXPECT_THAT(request.steps(3).inputs(), ElementsAre("out_"));
 }
 
+TEST(TransportTest, ACallThatAProxyCutOffIsUnavailable) {
+  const grpc::ClientContext context;
+  for (const grpc::Status& cut :
+       {grpc::Status(grpc::UNKNOWN, "No status received"),
+        grpc::Status(grpc::UNKNOWN, "Stream removed"),
+        grpc::Status(grpc::INTERNAL, "Received RST_STREAM with error code 2")}) {
+    EXPECT_TRUE(absl::IsUnavailable(StatusOfCall(cut, context, "proxy:1"))) << cut.error_message();
+  }
+  EXPECT_TRUE(
+      absl::IsInternal(StatusOfCall({grpc::INTERNAL, "the device failed"}, context, "a:1")));
+}
+
 TEST(GraphTest, EachMethodSetsItsOperatorsFields) {
   const Graph x = Graph::Input("x");
   const std::pair<Graph, std::string> cases[] = {

@@ -36,7 +36,8 @@ bool WasCutOff(const grpc::Status& status) {
     case grpc::StatusCode::CANCELLED:
     case grpc::StatusCode::INTERNAL:
     case grpc::StatusCode::UNKNOWN:
-      return WasReset(status) || absl::StrContains(status.error_message(), "Stream removed");
+      return WasReset(status) || absl::StrContains(status.error_message(), "Stream removed") ||
+             absl::StrContains(status.error_message(), "No status received");
     default:
       return false;
   }
