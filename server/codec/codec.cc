@@ -2,25 +2,33 @@
 
 #include <new>
 
+#include "server/base/checked.h"
 #include "server/codec/formats.h"
 
 namespace pixmill::codec {
 namespace {
 
+// For formats whose structure cannot make a decoder go over anything twice.
+StatusOr<int64_t> OnePassNanoseconds(Bytes file, int64_t pixels) {
+  return SaturatingAdd(SaturatingMultiply(pixels, 12), 10 * std::ssize(file));
+}
+
 struct FormatTraits {
   const char* name;
   StatusOr<ImageInfo> (*read_info)(Bytes);
   Status (*decode)(Bytes, const Canvas&);
+  StatusOr<int64_t> (*decode_nanoseconds)(Bytes, int64_t pixels);
   int64_t longest_encoded_side;
+  int64_t encode_nanoseconds_per_byte;
 };
 
 // In the order of Format.
 constexpr FormatTraits kFormats[] = {
-    {"JPEG", ReadJpegInfo, DecodeJpeg, 65500},
+    {"JPEG", ReadJpegInfo, DecodeJpeg, JpegNanoseconds, 65500, 2},
     // Not PNG's own 2^31 - 1: libpng counts a row's bytes in 32 bits, and a pixel has up to 8.
-    {"PNG", ReadPngInfo, DecodePng, int64_t{1} << 28},
-    {"WebP", ReadWebpInfo, DecodeWebp, 16383},
-    {"TIFF", ReadTiffInfo, DecodeTiff, 0},
+    {"PNG", ReadPngInfo, DecodePng, OnePassNanoseconds, int64_t{1} << 28, 20},
+    {"WebP", ReadWebpInfo, DecodeWebp, OnePassNanoseconds, 16383, 40},
+    {"TIFF", ReadTiffInfo, DecodeTiff, TiffNanoseconds, 0, 0},
 };
 
 const FormatTraits& TraitsOf(Format format) { return kFormats[static_cast<int>(format)]; }
@@ -40,6 +48,13 @@ int ChannelsOf(Color color) {
 StatusOr<ImageInfo> ReadInfo(Bytes file) try {
   ASSIGN_OR_RETURN(const Format format, DetectFormat(file));
   return TraitsOf(format).read_info(file);
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
+}
+
+StatusOr<int64_t> DecodeNanoseconds(Bytes file, const ImageInfo& info) try {
+  return TraitsOf(info.format)
+      .decode_nanoseconds(file, SaturatingMultiply(info.width, info.height));
 } catch (const std::bad_alloc&) {
   return OutOfMemory();
 }
@@ -75,6 +90,10 @@ Status CheckEncodable(Format format, const TensorDesc& image) {
     }
   }
   return OkStatus();
+}
+
+int64_t EncodeNanoseconds(Format format, const TensorDesc& image) {
+  return SaturatingMultiply(image.bytes(), TraitsOf(format).encode_nanoseconds_per_byte);
 }
 
 StatusOr<std::vector<uint8_t>> Encode(Format format, int quality, const TensorDesc& image,

@@ -28,6 +28,9 @@ struct ImageInfo {
 // Reads the header alone, and allocates nothing in proportion to the size it states.
 StatusOr<ImageInfo> ReadInfo(std::span<const uint8_t> file);
 
+// Roughly how long Decode() can hold a core, judged without decoding. `info` is ReadInfo()'s.
+StatusOr<int64_t> DecodeNanoseconds(std::span<const uint8_t> file, const ImageInfo& info);
+
 // Fills all of `pixels`, a dense [height, width, channels] of UINT8 or UINT16, with the first frame
 // as stored: the caller applies the orientation. After an error `pixels` must not be used.
 Status Decode(std::span<const uint8_t> file, Color color, DataType dtype,
@@ -35,6 +38,9 @@ Status Decode(std::span<const uint8_t> file, Color color, DataType dtype,
 
 // Whether Encode can take an [H,W,C] image like this; BadRequest() if not.
 Status CheckEncodable(Format format, const TensorDesc& image);
+
+// Roughly how long Encode() can hold a core.
+int64_t EncodeNanoseconds(Format format, const TensorDesc& image);
 
 // `quality` is 1 to 100, for the lossy formats.
 StatusOr<std::vector<uint8_t>> Encode(Format format, int quality, const TensorDesc& image,

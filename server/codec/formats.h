@@ -17,6 +17,9 @@ using Bytes = std::span<const uint8_t>;
 
 inline constexpr char kSupportedFormats[] = "the supported formats are JPEG, PNG, WebP and TIFF";
 
+// Encoders write about ten. Each costs a pass over the image, however few bytes it has.
+inline constexpr int kMaxJpegScans = 256;
+
 // An image that CheckEncodable has passed.
 struct Picture {
   const uint8_t* pixels = nullptr;
@@ -39,6 +42,10 @@ StatusOr<ImageInfo> ReadPngInfo(Bytes file);
 StatusOr<ImageInfo> ReadWebpInfo(Bytes file);
 StatusOr<ImageInfo> ReadTiffInfo(Bytes file);
 
+// For DecodeNanoseconds().
+StatusOr<int64_t> JpegNanoseconds(Bytes file, int64_t pixels);
+StatusOr<int64_t> TiffNanoseconds(Bytes file, int64_t pixels);
+
 // Each checks its own reading of the header against the canvas, because a file in shared memory
 // can change between two readings.
 Status DecodeJpeg(Bytes file, const Canvas& canvas);
@@ -53,6 +60,10 @@ StatusOr<std::vector<uint8_t>> EncodeWebp(const Picture& picture, int quality);
 inline Status CheckSize(const Canvas& canvas, int64_t width, int64_t height) {
   if (width == canvas.width && height == canvas.height) return OkStatus();
   return BadImage("the file's headers disagree about its size");
+}
+
+inline Status TooManyScans() {
+  return BadImage("the JPEG file has more than ", kMaxJpegScans, " scans");
 }
 
 inline Status OutOfMemory() {

@@ -19,8 +19,6 @@
 namespace pixmill::codec {
 namespace {
 
-// Encoders write about ten. Each costs a pass over the image, however few bytes it has.
-constexpr int kMaxScans = 256;
 constexpr int64_t kRowsPerCall = 32;
 constexpr std::array<JOCTET, 2> kEndMarker = {0xff, JPEG_EOI};
 
@@ -260,15 +258,13 @@ class Reader {
 
   static void LimitScans(j_common_ptr jpeg) {
     Reader& self = *static_cast<Reader*>(jpeg->client_data);
-    if (self.jpeg_.input_scan_number > kMaxScans) std::longjmp(self.errors_.landing, 1);
+    if (self.jpeg_.input_scan_number > kMaxJpegScans) std::longjmp(self.errors_.landing, 1);
   }
 
   template <typename Calls>
   Status Call(const Calls& calls) {
     if (CatchJump(errors_.landing, calls)) return OkStatus();
-    if (jpeg_.input_scan_number > kMaxScans) {
-      return BadImage("the JPEG file has more than ", kMaxScans, " scans");
-    }
+    if (jpeg_.input_scan_number > kMaxJpegScans) return TooManyScans();
     if (errors_.msg_code == JERR_OUT_OF_MEMORY) return OutOfMemory();
     if (ran_out_) return CutShort();
     return BadImage("cannot decode the JPEG file: ", errors_.message.data());

@@ -17,6 +17,8 @@ namespace pixmill::codec {
 namespace {
 
 constexpr bool kSwapBytes = std::endian::native == std::endian::little;
+// libpng inflates whatever follows the last row, and that can be a thousand times its length.
+constexpr size_t kMostSurplusBytes = 256 << 10;
 
 // Turns libpng's errors into a jump to `landing`.
 struct Errors {
@@ -99,8 +101,24 @@ class Reader {
     Reader& self = *static_cast<Reader*>(png_get_io_ptr(png));
     self.ran_out_ = size > self.rest_.size();
     if (self.ran_out_) png_error(png, "end of file");
+    if (self.rows_left_ == 0 && (self.surplus_bytes_ += size) > kMostSurplusBytes) {
+      png_error(png, "far more pixel data than its size needs");
+    }
     std::copy_n(self.rest_.data(), size, out);
     self.rest_ = self.rest_.subspan(size);
+  }
+
+  static void CountRow(png_structp png, png_row_infop /*info*/, png_bytep /*row*/) {
+    --static_cast<Reader*>(png_get_io_ptr(png))->rows_left_;
+  }
+
+  int64_t StoredRows() const {
+    if (png_get_interlace_type(png_, info_) == PNG_INTERLACE_NONE) return height();
+    int64_t rows = 0;
+    for (int pass = 0; pass < PNG_INTERLACE_ADAM7_PASSES; ++pass) {
+      if (PNG_PASS_COLS(width(), pass) > 0) rows += PNG_PASS_ROWS(height(), pass);
+    }
+    return rows;
   }
 
   template <typename Calls>
@@ -129,6 +147,8 @@ class Reader {
         png_set_expand_16(png_);
         if (kSwapBytes) png_set_swap(png_);
       }
+      rows_left_ = StoredRows();
+      png_set_read_user_transform_fn(png_, CountRow);
       passes = png_set_interlace_handling(png_);
       png_read_update_info(png_, info_);
     }));
@@ -159,6 +179,8 @@ class Reader {
 
   Bytes rest_;
   bool ran_out_ = false;
+  int64_t rows_left_ = -1;
+  size_t surplus_bytes_ = 0;
   Errors errors_;
   png_structp png_ = nullptr;
   png_infop info_ = nullptr;

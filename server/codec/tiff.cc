@@ -71,6 +71,38 @@ class Reader {
     return info;
   }
 
+  // Blocks may be tiny, or all lie in the same long run of bytes, or each be a JPEG of many scans.
+  StatusOr<int64_t> Nanoseconds(int64_t pixels) {
+    constexpr int64_t kPerBlock = 5000;
+    constexpr int64_t kMostBlocksVisited = 1 << 21;
+    const bool tiled = TIFFIsTiled(tiff_) != 0;
+    const int64_t blocks = tiled ? TIFFNumberOfTiles(tiff_) : TIFFNumberOfStrips(tiff_);
+    if (blocks == 0) return 0;
+    const auto block_bytes = static_cast<int64_t>(
+        std::min<uint64_t>(tiled ? TIFFTileSize64(tiff_) : TIFFStripSize64(tiff_),
+                           UnpackedBytesAllowed(pixels) / blocks));
+    const bool jpeg = Field<uint16_t>(TIFFTAG_COMPRESSION) == COMPRESSION_JPEG;
+    const int64_t block_pixels = block_bytes / std::max<int64_t>(samples_.RowBytes(1), 1);
+
+    int64_t total = blocks * kPerBlock;
+    int64_t unread = 2 * std::ssize(file_) + (1 << 20);
+    for (int64_t i = 0; i < std::min(blocks, kMostBlocksVisited); ++i) {
+      Bytes block = file_.subspan(std::min<uint64_t>(TIFFGetStrileOffset(tiff_, i), file_.size()));
+      block = block.first(std::min<uint64_t>(TIFFGetStrileByteCount(tiff_, i), block.size()));
+      unread -= std::ssize(block);
+      int64_t time = SaturatingAdd(SaturatingMultiply(block_bytes, 4), 10 * std::ssize(block));
+      if (jpeg && unread >= 0) {
+        ASSIGN_OR_RETURN(time, JpegNanoseconds(block, block_pixels));
+      } else if (jpeg) {
+        time = SaturatingAdd(time, SaturatingMultiply(block_pixels, kMaxJpegScans));
+      }
+      total = SaturatingAdd(total, time);
+    }
+    return blocks <= kMostBlocksVisited
+               ? total
+               : SaturatingMultiply(total, CeilDiv(blocks, kMostBlocksVisited));
+  }
+
   Status ReadPixels(const Canvas& canvas) {
     message_[0] = '\0';  // A tag that libtiff could do without does not count.
     reading_pixels_ = true;
@@ -221,6 +253,12 @@ class Reader {
 }  // namespace
 
 StatusOr<ImageInfo> ReadTiffInfo(Bytes file) { return Reader(file).ReadHeader(0); }
+
+StatusOr<int64_t> TiffNanoseconds(Bytes file, int64_t pixels) {
+  Reader reader(file);
+  RETURN_IF_ERROR(reader.ReadHeader(0).status());
+  return reader.Nanoseconds(pixels);
+}
 
 Status DecodeTiff(Bytes file, const Canvas& canvas) {
   Reader reader(file);

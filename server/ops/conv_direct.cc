@@ -61,6 +61,8 @@ void RecordDepthwise(PlanBuilder& builder, const Convolution& conv) {
     input.offset += first * params.input.image_stride;
     rows.push_back(MakeRow(CeilDiv(params.images * items, kDepthwiseGroup),
                            {output, input, Read(conv.weights), conv.BiasOperand()}, params));
+    rows.back().group_work =
+        ElementCount({kDepthwiseGroup, kDepthwiseRows, weights[1], weights[2], weights[3]});
   }
   builder.AddLaunch(
       Kernel("conv_depthwise", kDepthwiseGroup,

@@ -5,6 +5,7 @@
 #include "server/base/checked.h"
 #include "server/ops/conv.h"
 #include "server/plan/axes.h"
+#include "server/plan/work.h"
 
 namespace pixmill {
 namespace {
@@ -88,9 +89,11 @@ View ConvProduct::PackWeights(PlanBuilder& builder, const View& weights, const c
   static_assert(std::has_unique_object_representations_v<ConvWeightsParams>);
   const DataType dtype =
       multiplier_ == Multiplier::kFloat16 ? DataType::kFloat16 : DataType::kFloat32;
-  return builder.Derive(weights, {dtype, {groups_, panels_, chunks, kPanel, chunk_channels()}},
-                        Kernel(kernel, kGroup, options),
-                        MakeRow(ElementCount({kernel_groups, panels_, chunks}), {}, params));
+  return builder.Derive(
+      weights, {dtype, {groups_, panels_, chunks, kPanel, chunk_channels()}},
+      Kernel(kernel, kGroup, options),
+      WithGroupWork(groups_ / kernel_groups * kPanel * chunk_channels(),
+                    MakeRow(ElementCount({kernel_groups, panels_, chunks}), {}, params)));
 }
 
 // What kernels/conv_shifted_mma.cl assumes.
@@ -164,11 +167,14 @@ void ConvProduct::Record(PlanBuilder& builder, const Convolution& conv, int64_t 
                         {{"SRC", conv.input.dtype},
                          {"PACKED", HasChannelVectors(conv.input, chunk_channels())},
                          {"VECTOR_STORES", HasChannelVectors(conv.output, 4)}});
-  builder.AddLaunch(
-      Kernel(tiling.kernel, tiling.group_size, tiling.options),
-      MakeRow(ElementCount({groups_, row_tiles, column_tiles}),
-              {Write(conv.output), Read(conv.input), Read(conv.weights), conv.BiasOperand()},
-              params));
+  const int64_t multiply_adds =
+      ElementCount({tiling.rows, tiling.columns, depth_.steps, kStepChunks, chunk_channels()});
+  builder.AddLaunch(Kernel(tiling.kernel, tiling.group_size, tiling.options),
+                    WithGroupWork(multiply_adds / kMultiplyAddsPerUnit,
+                                  MakeRow(ElementCount({groups_, row_tiles, column_tiles}),
+                                          {Write(conv.output), Read(conv.input), Read(conv.weights),
+                                           conv.BiasOperand()},
+                                          params)));
 }
 
 }  // namespace pixmill

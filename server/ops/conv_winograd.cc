@@ -5,6 +5,7 @@
 #include "server/base/checked.h"
 #include "server/ops/conv.h"
 #include "server/plan/axes.h"
+#include "server/plan/work.h"
 
 namespace pixmill {
 namespace {
@@ -135,7 +136,8 @@ class Winograd {
                                    {"LANES", lanes_},
                                    {"PACKED", lanes_ > 1 && HasChannelVectors(image, lanes_)}});
     builder_->AddLaunch(Kernel(kernel, group, options),
-                        MakeRow(CeilDiv(items, group), operands, params));
+                        WithGroupWork(2 * points_ * lanes_ * group,
+                                      MakeRow(CeilDiv(items, group), operands, params)));
   }
 
   void RecordFused(const Band& all, const View& weights) {
@@ -143,16 +145,18 @@ class Winograd {
     const WinogradFusedParams params{
         ParamsFor(all, conv_->input), ParamsFor(all, conv_->output), DivisorOf(panels),
         static_cast<int>(weights.shape[2] / kStepChunks), conv_->input.strides[1] == 1 ? 0 : 1};
-    builder_->AddLaunch(
-        Kernel("winograd_fused_mma", kFusedGroup,
-               {{"SRC", conv_->input.dtype},
-                {"TILE", tile_},
-                {"LANES", 1},
-                {"PACKED", false},
-                {"WHOLE_ROWS", HasWholeRows()}}),
-        MakeRow(CeilDiv(all.tiles, kFusedTiles) * panels,
-                {Write(conv_->output), Read(conv_->input), Read(weights), conv_->BiasOperand()},
-                params));
+    const int64_t multiply_adds = points_ * kFusedTiles * kPanel * PaddedChannels(conv_->input);
+    builder_->AddLaunch(Kernel("winograd_fused_mma", kFusedGroup,
+                               {{"SRC", conv_->input.dtype},
+                                {"TILE", tile_},
+                                {"LANES", 1},
+                                {"PACKED", false},
+                                {"WHOLE_ROWS", HasWholeRows()}}),
+                        WithGroupWork(multiply_adds / kMultiplyAddsPerUnit,
+                                      MakeRow(CeilDiv(all.tiles, kFusedTiles) * panels,
+                                              {Write(conv_->output), Read(conv_->input),
+                                               Read(weights), conv_->BiasOperand()},
+                                              params)));
   }
 
   PlanBuilder* builder_;

@@ -55,6 +55,10 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
                       PlanBuilder& builder) {
   ASSIGN_OR_RETURN(const codec::Color color, ColorOf(step.decode()));
   ASSIGN_OR_RETURN(const codec::ImageInfo info, InfoOf(step.decode(), *inputs[0].sent()));
+  // Whoever decodes, since the device may hand the file back.
+  ASSIGN_OR_RETURN(const int64_t nanoseconds,
+                   codec::DecodeNanoseconds(inputs[0].sent()->host->span(), info));
+  builder.AddCodecTime(nanoseconds);
   const Turn turn(info.orientation);
   const View file = inputs[0].Whole(builder);
   int64_t effort = 0;

@@ -35,6 +35,7 @@ StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> input
 
 StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
                       PlanBuilder& builder) {
+  builder.AddCodecTime(codec::EncodeNanoseconds(FormatOf(step.encode()), inputs[0].desc()));
   const auto encode =
       [format = FormatOf(step.encode()),
        quality = step.encode().quality() > 0 ? step.encode().quality() : kDefaultQuality,

@@ -42,7 +42,8 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
   ASSIGN_OR_RETURN(const auto border_value, StoredPixel(builder, {}, inputs[0].desc()));
   const View source = inputs[0].Strided(builder);
   return ImageValue(output, [=, &filter](PlanBuilder& builder, const Store& store) {
-    const ImageTarget target(store, output.dtype, kTileHeight);
+    ImageTarget target(store, output.dtype, kTileHeight);
+    target.set_taps(filter.kernel_size());
     const Filter2dParams params{
         .store = target.params(),
         .source = LayoutOf(source),

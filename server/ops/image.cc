@@ -1,5 +1,7 @@
 #include "server/ops/image.h"
 
+#include <algorithm>
+
 #include "server/base/checked.h"
 #include "server/base/stored_value.h"
 #include "server/plan/axes.h"
@@ -62,6 +64,13 @@ Status CheckSampling(const v1::Sampling& sampling, int64_t channels) {
 
 int InterpolationOf(const v1::Sampling& sampling) {
   return sampling.interpolation() != 0 ? sampling.interpolation() : v1::Sampling::LINEAR;
+}
+
+int TapsOf(const v1::Sampling& sampling) {
+  const int interpolation = InterpolationOf(sampling);
+  return interpolation == v1::Sampling::NEAREST  ? 1
+         : interpolation == v1::Sampling::LINEAR ? 4
+                                                 : 16;
 }
 
 int BorderOf(const v1::Sampling& sampling) {
@@ -134,6 +143,18 @@ DataType ImageTarget::PassBitsThrough() {
 int64_t ImageTarget::Groups() const {
   // Kernels number tiles as they do work-groups, so the planner must refuse too many of either.
   return tiles_ > INT32_MAX ? tiles_ : CeilDiv(tiles_, tiles_per_group_);
+}
+
+int64_t ImageTarget::GroupWork() const {
+  // Up to four channels cost as much as four, and more are each a pixel of their own.
+  const int64_t lanes = params_.channels > 4 ? SaturatingMultiply(params_.channels, 4) : 4;
+  constexpr int kPlacingAndStoring = 4;
+  // A few pixels take a GPU as long as a row of its lanes.
+  const int pixels = std::max(std::min<int>(params_.window.width, kTileWidth) *
+                                  std::min(params_.window.height, tile_height_),
+                              32);
+  return ElementCount({tiles_per_group_, pixels, lanes,
+                       taps_ + kPlacingAndStoring + std::ssize(store_->pointwise.ops)});
 }
 
 void ImageTarget::AppendOptions(std::vector<Option>& options) const {

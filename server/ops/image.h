@@ -30,6 +30,7 @@ TensorDesc WithSize(TensorDesc image, int64_t width, int64_t height);
 Status CheckSampling(const v1::Sampling& sampling, int64_t channels);
 // With the defaults filled in.
 int InterpolationOf(const v1::Sampling& sampling);
+int TapsOf(const v1::Sampling& sampling);
 int BorderOf(const v1::Sampling& sampling);
 // A border or fill as the image stores it, one element per channel.
 StatusOr<std::vector<uint8_t>> StoredPixel(PlanBuilder& builder, const Doubles& values,
@@ -57,6 +58,8 @@ class ImageTarget {
   const ImageStore& params() const { return params_; }
   int64_t tiles() const { return tiles_; }
   void set_tiles_per_group(int count) { tiles_per_group_ = count; }
+  // The most source pixels that one output pixel reads.
+  void set_taps(int64_t count) { taps_ = count; }
 
   // `operands` and `options` are the kernel's own, after those of kernels/lib/image.h.
   template <typename Params>
@@ -65,12 +68,14 @@ class ImageTarget {
     Row row =
         MakeRow(Groups(), {Write(store_->to), PointwiseTable(builder, store_->pointwise)}, params);
     row.operands.insert(row.operands.end(), operands);
+    row.group_work = GroupWork();
     AppendOptions(options);
     builder.AddLaunch(Kernel(kernel, group, options), std::move(row));
   }
 
  private:
   int64_t Groups() const;
+  int64_t GroupWork() const;
   void AppendOptions(std::vector<Option>& options) const;
 
   const Store* store_;
@@ -80,6 +85,7 @@ class ImageTarget {
   ImageStore params_{};
   int64_t tiles_ = 0;
   int tiles_per_group_ = 1;
+  int64_t taps_ = 1;
 };
 
 // The result of an operator whose kernels store through an ImageTarget.

@@ -27,6 +27,7 @@ void RecordPass(PlanBuilder& builder, const Pass& pass, const View& source, Data
   ImageTarget target(store, own, builder.traits().Tuned("resize.tile_height"));
   const bool fixed_point = pass.weights == WEIGHTS_FIXED;
   const DataType type = pass.weights == WEIGHTS_NONE ? target.PassBitsThrough() : source.dtype;
+  target.set_taps(pass.columns->most_taps() * pass.rows->most_taps());
   target.Record(builder, "resize", kImageGroup,
                 {{"SRC", type},
                  {"WEIGHTS", pass.weights},
@@ -50,8 +51,11 @@ View RecordAcrossInWords(PlanBuilder& builder, const TapTable& columns, const Vi
       DivisorOf(CeilDiv(image.height, int64_t{group} / kAcrossColumns * rows)), width};
   builder.AddLaunch(
       Kernel("resize_across", group, {{"LANES", image.channels}, {"ROWS", rows}}),
-      MakeRow(SaturatingMultiply(image.images, params.tiles_across.size * params.tiles_down.size),
-              {Write(across), Read(source), builder.Constant(columns.Words(true))}, params));
+      WithGroupWork(
+          ElementCount({group, rows, 4, columns.most_taps()}),
+          MakeRow(
+              SaturatingMultiply(image.images, params.tiles_across.size * params.tiles_down.size),
+              {Write(across), Read(source), builder.Constant(columns.Words(true))}, params)));
   across.shape.back() = image.channels;
   return across;
 }

@@ -18,6 +18,7 @@ class TapTable {
   // An upper bound.
   static int64_t MostTaps(v1::Resize::Filter filter, const AxisScale& scale);
 
+  int64_t most_taps() const { return most_taps_; }
   // The source indices that any output reads: the first, and how many. {0, 0} if all are filled.
   std::pair<int, int> SourceRange() const;
   // For a source that starts at index `first`.

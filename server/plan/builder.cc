@@ -4,6 +4,7 @@
 
 #include "server/base/status.h"
 #include "server/plan/derived.h"
+#include "server/plan/work.h"
 
 namespace pixmill {
 
@@ -66,7 +67,9 @@ Status PlanBuilder::ReserveConstants(int64_t bytes) {
 
 void PlanBuilder::AddLaunch(KernelSpec kernel, std::vector<Row> rows) {
   std::erase_if(rows, [](const Row& row) { return row.groups == 0; });
-  if (!rows.empty()) plan_.launches.push_back({std::move(kernel), std::move(rows)});
+  if (rows.empty()) return;
+  plan_.launches.push_back({std::move(kernel), std::move(rows)});
+  work_ = SaturatingAdd(work_, WorkOfLaunch(plan_.launches.back(), *traits_));
 }
 
 void PlanBuilder::AddLaunch(KernelSpec kernel, Row row) {
@@ -107,6 +110,10 @@ View PlanBuilder::AddStageAfter(const View& input, HostStage::Function run) {
   View result = DenseView({.from_host = true}, DataType::kUint8, {0});
   plan_.after.push_back({step_, op_name_, *input.buffer, *result.buffer, std::move(run)});
   return result;
+}
+
+void PlanBuilder::AddCodecTime(int64_t nanoseconds) {
+  work_ = SaturatingAdd(work_, WorkOfCodec(nanoseconds, *traits_));
 }
 
 void PlanBuilder::AddPlacement(Placement placement) {

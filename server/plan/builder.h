@@ -46,6 +46,11 @@ Row MakeRow(int64_t groups, std::initializer_list<Operand> operands, const Param
   return {groups, operands, std::string(reinterpret_cast<const char*>(&params), sizeof(params))};
 }
 
+inline Row WithGroupWork(int64_t group_work, Row row) {
+  row.group_work = group_work;
+  return row;
+}
+
 // Where a Resize or Crop put its input: pixmill.v1.Placement.
 struct Placement {
   int step = 0;
@@ -107,6 +112,8 @@ class PlanBuilder {
   // Runs after the launches, on a whole buffer, and gives bytes of a length not known yet.
   View AddStageAfter(const View& input, HostStage::Function run);
 
+  void AddCodecTime(int64_t nanoseconds);
+
   void AddPlacement(Placement placement);
 
   Buffer& BufferOf(const View& view) { return plan_.buffers[*view.buffer]; }
@@ -115,6 +122,7 @@ class PlanBuilder {
   void BeginStep(int step, std::string op_name);
   Plan& plan() { return plan_; }
   int64_t reserved_bytes() const { return reserved_bytes_; }
+  int64_t work() const { return work_; }
   const std::vector<Placement>& placements() const { return placements_; }
 
  private:
@@ -125,6 +133,7 @@ class PlanBuilder {
   const Limits* limits_;
   int64_t reserved_bytes_;
   DecoderChoice decoder_choice_;
+  int64_t work_ = 0;
   Plan plan_;
   std::vector<Placement> placements_;
   int step_ = -1;

@@ -91,6 +91,11 @@ void RecordElementwise(PlanBuilder& builder, Elementwise work, View output) {
   const int group = run > 0 ? kRunsPerGroup : builder.traits().Tuned("elementwise.group");
   const int chunks = run > 0 ? run : builder.traits().Tuned("elementwise.chunks");
   const Operand steps = PointwiseTable(builder, work.pointwise);
+  const int64_t group_elements = int64_t{group} * chunks * lanes;
+  const int64_t finding = access == ACCESS_CONTIGUOUS ? 1 : 2 * std::ssize(loops);
+  Row row = MakeRow(CeilDiv(params.elements, group_elements),
+                    {Write(output), Read(work.a), Read(work.b), steps}, params);
+  row.group_work = group_elements * (finding + std::ssize(work.pointwise.ops));
   builder.AddLaunch(Kernel("elementwise", group,
                            {{"A", work.a.dtype},
                             {"B", copy ? 0 : static_cast<int>(work.b.dtype)},
@@ -104,8 +109,7 @@ void RecordElementwise(PlanBuilder& builder, Elementwise work, View output) {
                             {"V", lanes},
                             {"RUN", run},
                             {"CHUNKS", chunks}}),
-                    MakeRow(CeilDiv(params.elements, int64_t{group} * chunks * lanes),
-                            {Write(output), Read(work.a), Read(work.b), steps}, params));
+                    std::move(row));
 }
 
 }  // namespace pixmill

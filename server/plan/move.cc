@@ -142,9 +142,11 @@ void RecordSwap(PlanBuilder& builder, const View& source, const View& output, co
     params.output_column_stride = -swap.columns.b_stride;
   }
   const Operand steps = PointwiseTable(builder, pointwise);
-  builder.AddLaunch(kernel,
-                    MakeRow(params.row_tiles.size * params.column_tiles.size * TurnsOf(swap.planes),
-                            {Write(output), from, steps}, params));
+  const int64_t tile_work = int64_t{rows} * columns * swap.pixel * (1 + std::ssize(pointwise.ops));
+  builder.AddLaunch(
+      kernel, WithGroupWork(tile_work, MakeRow(params.row_tiles.size * params.column_tiles.size *
+                                                   TurnsOf(swap.planes),
+                                               {Write(output), from, steps}, params)));
 }
 
 }  // namespace

@@ -73,6 +73,8 @@ struct Row {
   absl::InlinedVector<Operand, 6> operands;
   // The kernel's parameter struct.
   std::string params;
+  // Of one work-group, in the units of server/plan/work.h. The default suits one that moves a tile.
+  int64_t group_work = 1 << 14;
 };
 
 struct Launch {

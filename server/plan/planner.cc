@@ -90,7 +90,7 @@ Status Planner::PlanStep(const Graph::Node& node, Slot& output, PlanBuilder& bui
     value.Strided(builder);  // Or each reader would compute it again.
   }
   output.value = std::move(value);
-  return OkStatus();
+  return CheckWork(builder);
 }
 
 void Planner::Export(Slot& slot, bool on_host, bool held, PlanBuilder& builder) {
@@ -159,6 +159,9 @@ StatusOr<Plan> Planner::Build(const DeviceTraits& traits, DecoderChoice decoder_
     slot.value.reset();
   }
 
+  RETURN_IF_ERROR(CheckWork(builder));
+  totals_.work = SaturatingAdd(totals_.work, builder.work());
+
   placements_.insert(placements_.end(), builder.placements().begin(), builder.placements().end());
   Plan plan = std::move(builder.plan());
   RETURN_IF_ERROR(CheckPlan(plan));
@@ -191,6 +194,13 @@ Status Planner::Collect(const Plan& plan) {
     }
   }
   return CheckResponseSize();
+}
+
+Status Planner::CheckWork(const PlanBuilder& builder) const {
+  const int64_t work = SaturatingAdd(totals_.work, builder.work());
+  if (limits_.max_work == 0 || work <= limits_.max_work) return OkStatus();
+  return OverLimit("the request's work so far comes to ", work, ", over max-work (",
+                   limits_.max_work, "); split it, or make it smaller");
 }
 
 Status Planner::CountCodecBytes(const Buffer& image, int step) {

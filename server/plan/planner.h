@@ -56,6 +56,7 @@ class Planner {
   struct Totals {
     int64_t constant_bytes = 0;
     int64_t codec_bytes = 0;
+    int64_t work = 0;
   };
 
   // What Next() changes.
@@ -75,6 +76,7 @@ class Planner {
   bool CanPlan(const Graph::Node& node);
   Status PlanStep(const Graph::Node& node, Slot& output, PlanBuilder& builder);
   void Export(Slot& slot, bool on_host, bool held, PlanBuilder& builder);
+  Status CheckWork(const PlanBuilder& builder) const;
   Status CountCodecBytes(const Buffer& image, int step);
   Status CheckPlan(const Plan& plan);
   Status CheckResponseSize() const;

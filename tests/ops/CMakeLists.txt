@@ -13,7 +13,7 @@ set_source_files_properties(../support/array.cc ../support/reference.cc
 pixmill_test(ops_test
              SOURCES arithmetic_test.cc concat_test.cc convert_color_test.cc convert_test.cc
                      crop_test.cc decode_test.cc filter2d_test.cc launch_test.cc resize_test.cc
-                     transpose_test.cc warp_test.cc
+                     transpose_test.cc warp_test.cc work_test.cc
              LIBRARIES pixmill_sample_files)
 
 pixmill_test(jpeg_test SOURCES jpeg_test.cc LIBRARIES pixmill_sample_files)

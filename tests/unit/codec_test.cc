@@ -31,6 +31,13 @@ File Overwritten(File file, size_t at, const File& bytes) {
   return file;
 }
 
+constexpr int64_t kTenSeconds = 10'000'000'000;
+
+StatusOr<int64_t> TimeOf(const File& file) {
+  ASSIGN_OR_RETURN(const codec::ImageInfo info, ReadInfo(file));
+  return codec::DecodeNanoseconds(file, info);
+}
+
 // Gives each pixel the values that `change` makes of its own.
 template <typename Change>
 Image Mapped(const Image& image, int bits, const Change& change) {
@@ -116,6 +123,57 @@ TEST(Jpeg, ScansAreBounded) {
   EXPECT_TRUE(DecodesTo(many, Flat({9})));
   for (int i = 0; i < 256; ++i) many = many + scan;
   EXPECT_TRUE(IsRefused(many, "more than 256 scans"));
+  EXPECT_THAT(TimeOf(many).status().ToString(), HasSubstr("more than 256 scans"));
+  // What only looks like a scan, in a comment or after the end, does not count.
+  const File comment = File{0xff, 0xfe, 0x7f, 0xff} + many + File(0x7ffd - many.size());
+  EXPECT_TRUE(TimeOf(Head(file, 2) + comment + Tail(file, 2) + many).ok());
+}
+
+TEST(Jpeg, EachScanOfALargeImageCountsAsWork) {
+  const auto enlarged = [](const File& file, uint8_t frame) {
+    return Overwritten(file, Find(file, {0xff, frame}) + 5, {0x3e, 0x80, 0x3e, 0x80});
+  };
+  const File usual = enlarged(Jpeg(Noise(3), {.scans = JpegScans::kProgressive}), 0xc2);
+  EXPECT_LT(*TimeOf(usual), kTenSeconds);
+  File many = Head(usual, usual.size() - 2);
+  for (int i = 0; i < 200; ++i) many = many + File{0xff, 0xda, 0, 8, 1, 1, 0, 63, 63, 0, 0};
+  EXPECT_GT(*TimeOf(many), kTenSeconds);
+  EXPECT_GT(*TimeOf(enlarged(Jpeg(Noise(3), {.arithmetic = true}), 0xc9)), kTenSeconds);
+}
+
+TEST(Png, DataAfterTheLastRowIsBounded) {
+  for (const bool interlaced : {false, true}) {
+    const File whole = Png(Scene(400, 400, 3, 255, 1), {.interlaced = interlaced});
+    EXPECT_TRUE(DecodesTo(whole, Scene(400, 400, 3, 255, 1)));
+  }
+  const auto with_height_1 = [](const File& file) {
+    const File header = Overwritten(Tail(Head(file, 29), 16), 4, {0, 0, 0, 1});
+    return Head(file, 8) + PngChunk("IHDR", header) + Tail(file, 33);
+  };
+  EXPECT_TRUE(DecodesTo(with_height_1(Png(Scene(400, 9, 3, 255, 1))), Scene(400, 1, 3, 255, 1)));
+  EXPECT_TRUE(IsRefused(with_height_1(Png(Scene(400, 400, 3, 255, 1))), "far more pixel data"));
+}
+
+TEST(Tiff, StripsThatShareTheirBytesCountAsWork) {
+  constexpr int kStrips = 20'000;
+  const auto word = [](uint32_t value) {
+    return File{uint8_t(value), uint8_t(value >> 8), uint8_t(value >> 16), uint8_t(value >> 24)};
+  };
+  const auto entry = [&](int tag, int count, int value) {
+    return word(tag | 4 << 16) + word(count) + word(value);
+  };
+  // One grey pixel a strip, deflated. The offsets and the lengths are the same list.
+  const auto with_strips_of = [&](int bytes) {
+    File file = Text("II*") + File(1) + word(8) + File{8, 0} + entry(256, 1, 1) +
+                entry(257, 1, kStrips) + entry(258, 1, 8) + entry(259, 1, 8) + entry(262, 1, 1) +
+                entry(273, kStrips, 200) + entry(278, 1, 1) + entry(279, kStrips, 200);
+    file.resize(200);
+    const File number = word(bytes);
+    for (int i = 0; i < kStrips; ++i) file.insert(file.end(), number.begin(), number.end());
+    return file + File(400'000);
+  };
+  EXPECT_LT(*TimeOf(with_strips_of(9)), kTenSeconds / 10);
+  EXPECT_GT(*TimeOf(with_strips_of(200'000)), kTenSeconds);
 }
 
 TEST(Jpeg, OtherKindsAreRefusedByName) {

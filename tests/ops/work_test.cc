@@ -1,0 +1,160 @@
+// max-work. Only plans are made, so the requests here may be ones that would run for hours.
+#include "server/plan/work.h"
+
+#include <gmock/gmock.h>
+
+#include "absl/strings/str_join.h"
+#include "server/base/checked.h"
+#include "server/device/tuning.h"
+#include "server/ops/operators.h"
+#include "tests/support/jpeg_cases.h"
+#include "tests/support/op_request.h"
+
+namespace pixmill::test {
+namespace {
+
+using testing::HasSubstr;
+
+// Every element is the same one, so a tensor of any size takes no memory.
+struct Request {
+  std::vector<std::string> steps;
+  std::vector<TensorDesc> inputs;
+};
+
+DeviceTraits Traits(bool gpu) {
+  DeviceTraits traits = DefaultTraits();
+  traits.gpu = gpu;
+  traits.compute_units = gpu ? 132 : 2;
+  if (gpu) traits.tuning = TuningTable::Load({})->Lookup(true, "", "");
+  return traits;
+}
+
+Status FirstPlan(const Request& request, const DeviceTraits& traits, int64_t max_work) {
+  const Limits limits{
+      .max_response_bytes = kTooLarge, .max_tensor_bytes = int64_t{1} << 40, .max_work = max_work};
+  const Case steps{request.steps, std::vector<Array>(request.inputs.size(), Zeros({kU8, {1}}))};
+  ASSIGN_OR_RETURN(const v1::RunRequest message, RequestOf(steps));
+  std::vector<std::string> names;
+  std::vector<Tensor> inputs;
+  for (const TensorDesc& desc : request.inputs) {
+    names.push_back(InputName(names.size()));
+    inputs.push_back({desc, Shape(desc.rank(), 0), HostBytes::Adopt(std::vector<double>(1))});
+  }
+  const Operators operators = AllOperators();
+  ASSIGN_OR_RETURN(Graph graph, ResolveGraph(message, names, operators, limits));
+  return Planner(std::move(graph), std::move(inputs), limits).Next(traits).status();
+}
+
+void ExpectTooMuchWork(const Status& status) {
+  EXPECT_EQ(ReasonOf(status), Reason::kOverLimit) << status;
+  EXPECT_THAT(std::string(status.message()), HasSubstr("max-work"));
+}
+
+std::string Filter(int side) {
+  return StrCat("filter2d { kernel_width: ", side, " kernel: [",
+                absl::StrJoin(std::vector<int>(static_cast<size_t>(side) * side, 1), ","), "] }");
+}
+
+std::vector<std::string> Repeated(const std::vector<std::string>& steps, int times) {
+  std::vector<std::string> all;
+  for (int i = 0; i < times; ++i) all.insert(all.end(), steps.begin(), steps.end());
+  return all;
+}
+
+constexpr char kCubicWarp[] =
+    "warp { matrix: [1, 0.1, 0, 0, 1, 0] sampling { interpolation: CUBIC } }";
+
+TEST(WorkTest, TheDefaultAllowsTheLargestBenchmarksOnTwoCores) {
+  const TensorDesc frames{kU8, {32, 1080, 1920, 3}};
+  const std::vector<Request> requests = {
+      {{kCubicWarp}, {frames}},
+      {{Filter(3)}, {frames}},
+      {{"resize { filter: LINEAR_ANTIALIAS width: 224 height: 224 }", "normalize {}"}, {frames}},
+      {{"subtract {}"}, {{kF32, {8192, 8192}}, {kF32, {8192, 8192}}}},
+      {{"conv2d { pads: [1, 1, 1, 1] algorithm: DIRECT }"},
+       {{kF32, {32, 64, 224, 224}}, {kF32, {64, 64, 3, 3}}}},
+      {{"conv2d { pads: [1, 1, 1, 1] }"}, {{kF32, {32, 256, 56, 56}}, {kF32, {256, 256, 3, 3}}}},
+  };
+  for (const bool gpu : {false, true}) {
+    for (const Request& request : requests) {
+      EXPECT_EQ(FirstPlan(request, Traits(gpu), DefaultMaxWork(Traits(gpu))), OkStatus())
+          << request.steps[0];
+    }
+  }
+}
+
+TEST(WorkTest, TheDefaultRefusesWhatWouldTakeMinutes) {
+  const TensorDesc image{kU8, {100'000, 100'000, 3}};
+  const std::vector<Request> requests = {
+      {{Filter(101)}, {image}},
+      {Repeated({kCubicWarp}, 250), {image}},
+      {{"conv2d {}"}, {{kF32, {16, 1024, 1000, 1000}}, {kF32, {1024, 1024, 15, 15}}}},
+      {{"conv2d { groups: 64 }"}, {{kF16, {200, 64, 2000, 2000}}, {kF16, {64, 1, 63, 63}}}},
+      {{"encode { format: WEBP }"}, {{kU8, {16'000, 16'000, 3}}}},
+  };
+  for (const bool gpu : {false, true}) {
+    for (const Request& request : requests) {
+      SCOPED_TRACE(request.steps[0].substr(0, 40));
+      EXPECT_EQ(FirstPlan(request, Traits(gpu), 0), OkStatus());
+      const int64_t most = DefaultMaxWork(Traits(gpu));
+      ExpectTooMuchWork(FirstPlan(request, Traits(gpu), most));
+    }
+  }
+}
+
+TEST(WorkTest, FollowsTapsBroadcastsChainsAndWindows) {
+  constexpr int64_t kMost = 100'000'000;
+  const TensorDesc image{kU8, {1000, 1000, 3}};
+  const TensorDesc floats{kF32, {1000, 1000}};
+  const std::string resize = "resize { width: 1000 height: 100 filter: ";
+  const TensorDesc tall{kU8, {10'000, 1000, 3}};
+  const std::vector<std::pair<Request, Request>> light_and_heavy = {
+      {{{Filter(3)}, {image}}, {{Filter(7)}, {image}}},
+      {{{Filter(7), "crop { width: 99 height: 99 }"}, {image}}, {{Filter(7)}, {image}}},
+      {{{resize + "LINEAR }"}, {tall}}, {{resize + "LANCZOS_ANTIALIAS }"}, {tall}}},
+      {{{"remap {}"}, {image, {kF32, {1500, 1500, 2}}}},
+       {{"remap { sampling { interpolation: CUBIC } }"}, {image, {kF32, {1500, 1500, 2}}}}},
+      {{{"add {}"}, {{kU8, {20'000, 1}}, {kU8, {20'000, 1}}}},
+       {{"add {}"}, {{kU8, {20'000, 1}}, {kU8, {1, 20'000}}}}},
+      {{Repeated({"normalize { scale: 3 }"}, 5), {floats}},
+       {Repeated({"normalize { scale: 3 }"}, 200), {floats}}},
+      {{{"conv2d { algorithm: WINOGRAD_4X4 }"}, {{kF32, {1, 64, 99, 99}}, {kF32, {64, 64, 3, 3}}}},
+       {{"conv2d { algorithm: WINOGRAD_4X4 }"},
+        {{kF32, {50, 64, 99, 99}}, {kF32, {64, 64, 3, 3}}}}},
+  };
+  for (const auto& [light, heavy] : light_and_heavy) {
+    SCOPED_TRACE(heavy.steps[0].substr(0, 70));
+    EXPECT_EQ(FirstPlan(light, Traits(false), kMost), OkStatus());
+    ExpectTooMuchWork(FirstPlan(heavy, Traits(false), kMost));
+  }
+}
+
+TEST(WorkTest, OneLongWorkGroupCountsAsAFullDevice) {
+  const Request tile{{Filter(301)}, {{kU8, {32, 64, 3}}}};
+  EXPECT_EQ(FirstPlan(tile, Traits(false), 10'000'000'000), OkStatus());
+  ExpectTooMuchWork(FirstPlan(tile, Traits(true), 10'000'000'000));
+}
+
+// Runs a request that has host stages alone.
+Status RunCodecs(const Case& source, int64_t max_work) {
+  ASSIGN_OR_RETURN(const auto planned, StartPlanning(source, {.max_work = max_work}));
+  while (!planned->planner->done()) {
+    ASSIGN_OR_RETURN(Plan plan, planned->planner->Next(DefaultTraits()));
+    RETURN_IF_ERROR(RunHostStages(plan, plan.before));
+    RETURN_IF_ERROR(RunHostStages(plan, plan.after));
+    RETURN_IF_ERROR(planned->planner->Collect(plan));
+  }
+  return OkStatus();
+}
+
+TEST(WorkTest, AddsUpCodecsOverAllOfARequestsPlans) {
+  const Array png = FileOf(samples::Png(samples::Noise(3)));
+  EXPECT_EQ(RunCodecs({Repeated({"decode {}", "encode {}"}, 2), {png}}, 1'000'000), OkStatus());
+  const Status status = RunCodecs({Repeated({"decode {}", "encode {}"}, 20), {png}}, 1'000'000);
+  ExpectTooMuchWork(status);
+  EXPECT_GT(StepOf(status), 4);
+  ExpectTooMuchWork(RunCodecs({{"decode {}"}, {png}}, 1000));
+}
+
+}  // namespace
+}  // namespace pixmill::test
