@@ -1,0 +1,65 @@
+#!/usr/bin/env bash
+# The deployment's slow tests. Each part installs what it needs, and starts no system service.
+set -euo pipefail
+
+readonly PARTS=(compose chart replicas deb images)
+readonly USAGE="usage: tests/deploy/full.sh [PART...]
+
+  compose   the compose files, read by Docker Compose
+  chart     the Helm chart, in a real control plane
+  replicas  three replicas that restart and die under load, directly and through HAProxy
+  deb       the Debian package, in a throwaway root
+  images    both images, built from source, and the main job in the cpu one
+
+compose and chart need micromamba. deb and images run as root, through sudo if need be."
+readonly PYTEST=(/usr/bin/python3 -B -m pytest -q)
+cd "$(dirname "$0")/../.."
+export PIXMILL_BUILD=$PWD/build
+
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo --preserve-env=PIXMILL_BUILD,DEBIAN_MIRROR,http_proxy "$@"; fi
+}
+
+install_packages() {
+  local package missing=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  as_root apt-get update -qq &&
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+run_part() {
+  case $1 in
+    compose) "${PYTEST[@]}" tests/deploy/test_compose.py ;;
+    chart) install_packages openssl && ./dev.sh build && "${PYTEST[@]}" tests/deploy/test_chart.py ;;
+    replicas) ./dev.sh build && "${PYTEST[@]}" tests/deploy/test_replicas.py ;;
+    deb)
+      install_packages buildah mmdebstrap dpkg-dev file && ./dev.sh build &&
+        as_root "${PYTEST[@]}" tests/deploy/test_deb.py
+      ;;
+    images) install_packages buildah mmdebstrap && as_root deploy/images.sh ;;
+  esac
+}
+
+(($# > 0)) || set -- "${PARTS[@]}"
+for part in "$@"; do
+  [[ " ${PARTS[*]} " == *" $part "* ]] || {
+    echo "$USAGE" >&2
+    exit 2
+  }
+done
+
+install_packages python3-{pytest,grpcio,protobuf,numpy,pil,yaml}
+failed=()
+for part in "$@"; do
+  start=$SECONDS
+  echo "== $part"
+  run_part "$part" || failed+=("$part")
+  echo "== $part took $((SECONDS - start)) s"
+done
+((${#failed[@]} == 0)) || {
+  echo "full.sh: failed: ${failed[*]}" >&2
+  exit 1
+}
