@@ -11,67 +11,46 @@ from rig import assert_is_imagenet_tensor, write_photo
 USER = 10001
 
 
-@pytest.fixture
-def cache(tmp_path):
-    folder = tmp_path / "cache"
-    folder.mkdir()
-    os.chown(folder, USER, USER)
-    return folder
-
-
-def read_only(image, cache):
+def read_only(image, tmp_path, *options):
     """buildah has no --read-only, so this covers each folder that the image's user could write."""
-    empty = cache.parent / "empty"
-    empty.mkdir()
+    (empty := tmp_path / "empty").mkdir()
     covers = [f"--volume={empty}:{path}:ro" for path in ("/tmp", "/var/tmp", "/run/lock")]
-    return Container(image, f"--volume={cache}:/var/cache/pixmill", *covers)
+    return Container(image, *covers, *options)
 
 
 @pytest.mark.parametrize("image", ["pixmill:cpu", "pixmill:gpu"])
-def test_only_the_cache_is_writable(image, cache):
+def test_only_the_cache_is_writable(image, tmp_path):
     config = image_config(image)
     assert config["User"] == f"{USER}:{USER}"  # Kubernetes can only verify a number.
     assert list(config["Volumes"]) == ["/var/cache/pixmill"]
-    with read_only(image, cache) as container:
-        search = [
-            "(",
-            "-path",
-            "/proc",
-            "-o",
-            "-path",
-            "/sys",
-            "-o",
-            "-path",
-            "/dev",
-            ")",
-            "-prune",
-        ]
-        found = container.execute(
-            "find", "/", *search, "-o", "!", "-type", "l", "-writable", "-print"
-        )
+    with read_only(image, tmp_path) as container:
+        kernel = ["-regex", r"/\(proc\|sys\|dev\)", "-prune", "-o"]
+        found = container.execute("find", "/", *kernel, "!", "-type", "l", "-writable", "-print")
         assert found.stdout.split() == ["/var/cache/pixmill"]
         assert (container.root / "var/cache/pixmill").stat().st_uid == USER
 
 
-def test_the_cpu_image_serves_the_main_job_and_stops_cleanly(cache):
+def test_the_cpu_image_serves_the_main_job_and_stops_cleanly(tmp_path):
     config = image_config("pixmill:cpu")
     kind, *health_check = config["Healthcheck"]["Test"]
     assert kind == "CMD"
-    photo = write_photo(cache / "photo.jpg")
-    with read_only("pixmill:cpu", cache) as container:
+    (data := tmp_path / "data").mkdir()
+    os.chown(data, USER, USER)
+    photo = write_photo(data / "photo.jpg")
+    with read_only("pixmill:cpu", tmp_path, f"--volume={data}:/data") as container:
         assert container.execute(*health_check).returncode == 1
         with container.serving(*config["Entrypoint"]) as pid:
             assert Path(f"/proc/{pid}").stat().st_uid == USER
             container.output(*health_check)
-            files = ["-i", "/var/cache/pixmill/photo.jpg", "-o", "/var/cache/pixmill/tensor.npy"]
+            files = ["-i", "/data/photo.jpg", "-o", "/data/tensor.npy"]
             container.output("pixmill", "run", "--pipeline", "imagenet", *files)
-    assert_is_imagenet_tensor(np.load(cache / "tensor.npy"), photo)
-    assert any((cache / "programs").iterdir())
+        assert container.output("ls", "/var/cache/pixmill/programs")
+    assert_is_imagenet_tensor(np.load(data / "tensor.npy"), photo)
 
 
-def test_the_gpu_image_refuses_to_start_without_a_gpu(cache):
+def test_the_gpu_image_refuses_to_start_without_a_gpu(tmp_path):
     # Nothing mounts a driver here, so this holds on a machine with a GPU too.
-    with read_only("pixmill:gpu", cache) as container:
+    with read_only("pixmill:gpu", tmp_path) as container:
         done = container.execute(*image_config("pixmill:gpu")["Entrypoint"])
     assert done.returncode == 1
     assert "no GPU found" in done.stderr
