@@ -93,6 +93,8 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
       ->check(CLI::Range(1, 50 * kYear));
   add("hang-seconds", flags.hang_seconds, "A device that takes this long over a batch is rebuilt")
       ->check(CLI::Range(1, kYear));
+  add("stall-seconds", flags.stall_seconds, "A client silent this long in mid-transfer is cut off")
+      ->check(CLI::Range(1, 1'000'000));
   add("drain-seconds", flags.drain_seconds, "After SIGTERM, go on serving this long, not ready")
       ->check(CLI::Range(0, kYear));
   add("grace-seconds", flags.grace_seconds, "Then give accepted requests this long to finish")

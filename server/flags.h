@@ -23,6 +23,7 @@ struct Flags {
   int64_t drain_seconds = 0;
   int64_t grace_seconds = 30;
   int max_connection_seconds = 0;
+  int stall_seconds = 60;
   bool allow_shared_memory = false;
   bool allow_compression = false;
   std::string token_file;

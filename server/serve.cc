@@ -91,6 +91,7 @@ RpcOptions RpcOptionsFrom(const Flags& flags, const PipelineSet& pipelines,
           .tls_client_ca = flags.tls_client_ca,
           .allow_compression = flags.allow_compression,
           .max_connection_seconds = flags.max_connection_seconds,
+          .stall_seconds = flags.stall_seconds,
           .pipelines = &pipelines,
           .services = {{triton::kServiceName, make_triton}}};
 }

@@ -103,11 +103,17 @@ StatusOr<std::shared_ptr<void>> Device::Pin(std::span<uint8_t> pages) {
   void* mapped = queue.enqueueMapBuffer(buffer, CL_TRUE, CL_MAP_READ, 0, pages.size(), nullptr,
                                         nullptr, &error);
   RETURN_IF_ERROR(Check(error, "pinning shared memory"));
-  return std::shared_ptr<void>(mapped, [queue, buffer, memory = memory_](void* data) {
-    if (memory->lost()) return;
+  return std::shared_ptr<void>(mapped, [queue, buffer, weak = std::weak_ptr(memory_)](void* data) {
+    if (const auto memory = weak.lock(); memory == nullptr || memory->lost()) return;
     queue.enqueueUnmapMemObject(buffer, data);
     queue.finish();
   });
+}
+
+bool Device::HasHung(Time now, Duration allowed) const {
+  constexpr int kCompilerSlowness = 10;
+  return std::min(memory_->watch().oldest(), pinned_->watch().oldest()) < now - allowed ||
+         programs_->watch().oldest() < now - kCompilerSlowness * allowed;
 }
 
 Status Device::Test() {

@@ -42,6 +42,8 @@ class Device {
   StatusOr<std::shared_ptr<void>> Pin(std::span<uint8_t> pages);
   // Whether the device still does simple work. Blocks.
   Status Test();
+  // Whether making memory or a program has taken so long that the driver must have hung.
+  bool HasHung(Time now, Duration allowed) const;
 
  private:
   cl::Context context_;

@@ -10,6 +10,7 @@ namespace {
 
 constexpr int64_t kSmallestSlab = 32 << 20;
 constexpr int64_t kSmallestWorkspace = 4 << 20;
+constexpr int kRetryMilliseconds = 100;
 
 }  // namespace
 
@@ -19,29 +20,64 @@ DeviceBlock::~DeviceBlock() {
   memory_->usage_.held_bytes -= size_;
 }
 
-void DeviceMemory::DropUnused() {
-  std::erase_if(slabs_, [&](const std::unique_ptr<Slab>& slab) {
-    if (slab->ranges.used() > 0) return false;
+void DeviceMemory::DropUnused(bool workspaces_too, std::unique_lock<std::mutex>& lock) {
+  std::vector<std::unique_ptr<Slab>> slabs;
+  std::vector<Workspace> workspaces;
+  for (std::unique_ptr<Slab>& slab : slabs_) {
+    if (slab->ranges.used() > 0) continue;
     usage_.slab_bytes -= slab->ranges.capacity();
-    return true;
-  });
-  for (Workspace& workspace : workspaces_) {
-    if (!workspace.in_use) usage_.workspace_bytes -= std::exchange(workspace, {}).bytes;
+    slabs.push_back(std::move(slab));
   }
+  std::erase(slabs_, nullptr);
+  for (Workspace& workspace : workspaces_) {
+    if (workspace.in_use || !workspaces_too) continue;
+    usage_.workspace_bytes -= workspaces.emplace_back(std::exchange(workspace, {})).bytes;
+  }
+  lock.unlock();
+  {
+    const DriverWatch::Visit visit(watch_);
+    slabs.clear();
+    workspaces.clear();
+  }
+  lock.lock();
 }
 
-StatusOr<cl::Buffer> DeviceMemory::NewBuffer(int64_t least, int64_t& bytes) {
-  if (least > Room()) DropUnused();
+StatusOr<cl::Buffer> DeviceMemory::NewBuffer(int64_t least, int64_t& bytes, int64_t& account,
+                                             std::unique_lock<std::mutex>& lock) {
+  if (least > Room()) DropUnused(true, lock);
   if (least > Room()) {
-    return absl::ResourceExhaustedError(StrCat(
-        "no room just now for ", least, " bytes under max-device-bytes (", caps_.total_bytes, ")"));
+    return TryLater(kRetryMilliseconds,
+                    StrCat("no room just now for ", least, " bytes under max-device-bytes (",
+                           caps_.total_bytes, ")"));
   }
   // Room to grow into never takes more than half of what is left.
   bytes = std::max(least, std::min({bytes, Room() / 2, caps_.buffer_bytes}));
+  account += bytes;
+  lock.unlock();
   cl_int error = CL_SUCCESS;
+  const DriverWatch::Visit visit(watch_);
   cl::Buffer buffer(context_, CL_MEM_READ_WRITE, bytes, nullptr, &error);
-  RETURN_IF_ERROR(Check(error, "creating a buffer"));
-  return buffer;
+  lock.lock();
+  if (error == CL_SUCCESS) return buffer;
+  account -= bytes;
+  return Check(error, "creating a buffer");
+}
+
+Status DeviceMemory::AddSlab(int64_t least, std::unique_lock<std::mutex>& lock) {
+  // Gaps between tensors may take half of what the cap on them leaves for the workspaces.
+  const int64_t most = (caps_.held_bytes + caps_.total_bytes) / 2;
+  if (usage_.slab_bytes + least > caps_.held_bytes) DropUnused(false, lock);
+  if (usage_.slab_bytes + least > most) {
+    return absl::ResourceExhaustedError(StrCat("the held tensors leave no gap of ", least,
+                                               " bytes under max-held-bytes (", caps_.held_bytes,
+                                               "); release some handles"));
+  }
+  // Doubling keeps the slabs few enough for one launch to reach a whole batch's tensors.
+  int64_t size =
+      std::min(std::max(kSmallestSlab, usage_.slab_bytes), caps_.held_bytes - usage_.slab_bytes);
+  ASSIGN_OR_RETURN(cl::Buffer buffer, NewBuffer(least, size, usage_.slab_bytes, lock));
+  slabs_.push_back(std::make_unique<Slab>(Slab{std::move(buffer), RangeAllocator(size), {}}));
+  return OkStatus();
 }
 
 StatusOr<std::shared_ptr<DeviceBlock>> DeviceMemory::Allocate(int64_t bytes) {
@@ -50,38 +86,44 @@ StatusOr<std::shared_ptr<DeviceBlock>> DeviceMemory::Allocate(int64_t bytes) {
     return OverLimit("holding ", bytes, " bytes is over max-held-bytes (", caps_.held_bytes,
                      ") or the device's largest buffer (", caps_.buffer_bytes, ")");
   }
-  const std::lock_guard lock(mutex_);
-  if (usage_.held_bytes + bytes > caps_.held_bytes) {
-    return absl::ResourceExhaustedError(StrCat("holding ", bytes,
-                                               " more bytes would pass max-held-bytes (",
-                                               caps_.held_bytes, "); release some handles"));
-  }
-  for (size_t i = 0;; ++i) {
-    if (i == slabs_.size()) {
-      // Doubling keeps the slabs few enough for one launch to reach a whole batch's tensors.
-      int64_t size = std::min(std::max(kSmallestSlab, usage_.slab_bytes),
-                              caps_.held_bytes - usage_.slab_bytes);
-      ASSIGN_OR_RETURN(cl::Buffer buffer, NewBuffer(bytes, size));
-      slabs_.push_back(std::make_unique<Slab>(Slab{std::move(buffer), RangeAllocator(size), {}}));
-      usage_.slab_bytes += size;
-      i = slabs_.size() - 1;
+  std::unique_lock lock(mutex_);
+  while (!lost()) {
+    if (usage_.held_bytes + bytes > caps_.held_bytes) {
+      return absl::ResourceExhaustedError(StrCat("holding ", bytes,
+                                                 " more bytes would pass max-held-bytes (",
+                                                 caps_.held_bytes, "); release some handles"));
     }
-    if (const std::optional<int64_t> offset = slabs_[i]->ranges.Allocate(bytes)) {
-      usage_.held_bytes += bytes;
-      return std::make_shared<DeviceBlock>(shared_from_this(), slabs_[i].get(), *offset, bytes);
+    for (const std::unique_ptr<Slab>& slab : slabs_) {
+      if (const std::optional<int64_t> offset = slab->ranges.Allocate(bytes)) {
+        usage_.held_bytes += bytes;
+        return std::make_shared<DeviceBlock>(shared_from_this(), slab.get(), *offset, bytes);
+      }
     }
+    if (std::exchange(adding_slab_, true)) {
+      slab_added_.wait_for(lock, std::chrono::milliseconds(kRetryMilliseconds));
+      continue;
+    }
+    const Status status = AddSlab(bytes, lock);
+    adding_slab_ = false;
+    slab_added_.notify_all();
+    RETURN_IF_ERROR(status);
   }
+  return absl::UnavailableError("the device was lost");
 }
 
 StatusOr<cl::Buffer> DeviceMemory::AcquireWorkspace(int queue, int64_t bytes) {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   Workspace& workspace = workspaces_[queue];
   if (workspace.bytes < bytes || workspace.bytes == 0) {
     int64_t size = std::max(kSmallestWorkspace, 2 * workspace.bytes);
-    usage_.workspace_bytes -= std::exchange(workspace, {}).bytes;
-    ASSIGN_OR_RETURN(workspace.buffer, NewBuffer(std::max(bytes, kTensorAlignment), size));
+    Workspace outgrown = std::exchange(workspace, {});
+    usage_.workspace_bytes -= outgrown.bytes;
+    lock.unlock();
+    outgrown = {};
+    lock.lock();
+    ASSIGN_OR_RETURN(workspace.buffer, NewBuffer(std::max(bytes, kTensorAlignment), size,
+                                                 usage_.workspace_bytes, lock));
     workspace.bytes = size;
-    usage_.workspace_bytes += size;
   }
   workspace.in_use = true;
   return workspace.buffer;

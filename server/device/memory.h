@@ -2,11 +2,13 @@
 #pragma once
 
 #include <atomic>
+#include <condition_variable>
 #include <memory>
 #include <mutex>
 #include <vector>
 
 #include "server/base/range_allocator.h"
+#include "server/device/driver_watch.h"
 #include "server/device/opencl.h"
 
 namespace pixmill {
@@ -71,6 +73,7 @@ class DeviceMemory : public std::enable_shared_from_this<DeviceMemory> {
 
   const Caps& caps() const { return caps_; }
   Usage usage() const;
+  const DriverWatch& watch() const { return watch_; }
   std::mutex& write_order() { return write_order_; }
 
  private:
@@ -83,9 +86,13 @@ class DeviceMemory : public std::enable_shared_from_this<DeviceMemory> {
   };
 
   int64_t Room() const { return caps_.total_bytes - usage_.workspace_bytes - usage_.slab_bytes; }
-  void DropUnused();
-  // A buffer of `bytes` if the cap allows, else of `least`; `bytes` is set to which.
-  StatusOr<cl::Buffer> NewBuffer(int64_t least, int64_t& bytes);
+  // The driver may hang, so these two call it without the lock.
+  void DropUnused(bool workspaces_too, std::unique_lock<std::mutex>& lock);
+  // A buffer of `bytes` if the cap allows, else of `least`. `bytes` is set to which, and is added
+  // to `account`.
+  StatusOr<cl::Buffer> NewBuffer(int64_t least, int64_t& bytes, int64_t& account,
+                                 std::unique_lock<std::mutex>& lock);
+  Status AddSlab(int64_t least, std::unique_lock<std::mutex>& lock);
 
   const cl::Context context_;
   const Caps caps_;
@@ -93,6 +100,9 @@ class DeviceMemory : public std::enable_shared_from_this<DeviceMemory> {
   std::vector<std::unique_ptr<Slab>> slabs_;
   std::vector<Workspace> workspaces_;
   Usage usage_;
+  bool adding_slab_ = false;
+  std::condition_variable slab_added_;
+  DriverWatch watch_;
   std::mutex write_order_;
   std::atomic<bool> lost_ = false;
 };

@@ -22,6 +22,7 @@ bool PinnedPool::Grow(int64_t bytes, std::unique_lock<std::mutex>& lock) {
   if (growing_ || size > max_bytes_ - reserved_bytes_) return false;
   growing_ = true;
   lock.unlock();
+  const DriverWatch::Visit visit(watch_);
   cl_int error = CL_SUCCESS;
   cl::Buffer buffer(context_, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, size, nullptr, &error);
   void* data = nullptr;

@@ -6,6 +6,7 @@
 
 #include "server/base/host_bytes.h"
 #include "server/base/range_allocator.h"
+#include "server/device/driver_watch.h"
 #include "server/device/opencl.h"
 
 namespace pixmill {
@@ -25,6 +26,7 @@ class PinnedPool : public std::enable_shared_from_this<PinnedPool> {
   StatusOr<HostBytes> Allocate(int64_t bytes);
 
   int64_t reserved_bytes() const;
+  const DriverWatch& watch() const { return watch_; }
 
  private:
   struct Chunk {
@@ -43,6 +45,7 @@ class PinnedPool : public std::enable_shared_from_this<PinnedPool> {
   std::vector<std::unique_ptr<Chunk>> chunks_;
   int64_t reserved_bytes_ = 0;
   bool growing_ = false;
+  DriverWatch watch_;
 };
 
 }  // namespace pixmill

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <future>
 
 #include "server/device/kernel_source.h"
 
@@ -16,6 +17,8 @@ std::string BuildOptions(const cl::Device& device, const KernelSpec& spec) {
                 " -DGROUP=", spec.group_size, spec.options);
 }
 
+Status Lost() { return absl::UnavailableError("the device was lost"); }
+
 }  // namespace
 
 struct ProgramCache::Request {
@@ -23,6 +26,7 @@ struct ProgramCache::Request {
   Status status;
   size_t missing = 0;
   std::function<void(Result)> done;
+  std::function<Status()> wanted;
 
   void Finish() { done(status.ok() ? Result(std::move(programs)) : Result(status)); }
 };
@@ -35,13 +39,16 @@ ProgramCache::ProgramCache(cl::Context context, DeviceInfo device, int queues, O
       store_(options_.folder, options_.max_disk_bytes),
       builders_(std::clamp(UsableCores() / 2, 2, 8)) {}
 
-void ProgramCache::Get(const std::vector<KernelSpec>& specs, std::function<void(Result)> done) {
+void ProgramCache::Get(const std::vector<KernelSpec>& specs, std::function<void(Result)> done,
+                       std::function<Status()> wanted) {
   const auto request = std::make_shared<Request>();
   request->programs.resize(specs.size());
   request->done = std::move(done);
+  request->wanted = std::move(wanted);
   {
     const std::lock_guard lock(mutex_);
-    for (size_t i = 0; i < specs.size(); ++i) {
+    if (abandoned_) request->status = Lost();
+    for (size_t i = 0; i < specs.size() && !abandoned_; ++i) {
       const auto [found, is_new] = entries_.try_emplace(specs[i].Key());
       Entry& entry = found->second;
       entry.last_use = ++uses_;
@@ -61,29 +68,76 @@ int ProgramCache::size() const {
   return static_cast<int>(entries_.size());
 }
 
-void ProgramCache::BuildAndNotify(const KernelSpec& spec) {
-  const Time start = Clock::now();
-  const char* outcome = nullptr;
-  const StatusOr<std::shared_ptr<Program>> program = Build(spec, outcome);
-  if (options_.observer) options_.observer(program.ok() ? outcome : "failed", Clock::now() - start);
+ProgramCache::Result ProgramCache::Await(const std::vector<KernelSpec>& specs) {
+  const auto built = std::make_shared<std::promise<Result>>();
+  auto result = built->get_future();
+  Get(specs, [built](Result programs) { built->set_value(std::move(programs)); });
+  return result.get();
+}
 
-  std::vector<std::shared_ptr<Request>> finished;
+void ProgramCache::Abandon() {
+  Requests finished;
   {
     const std::lock_guard lock(mutex_);
-    const auto entry = entries_.find(spec.Key());
-    for (const auto& [request, index] : std::exchange(entry->second.waiting, {})) {
-      request->status.Update(program.status());
-      request->programs[index] = program.value_or(nullptr);
-      if (--request->missing == 0) finished.push_back(request);
-    }
-    if (program.ok()) {
-      entry->second.program = *program;
-      Evict();
-    } else {
-      entries_.erase(entry);
-    }
+    abandoned_ = true;
+    for (auto& [key, entry] : entries_) Settle(entry, Lost(), finished);
   }
   for (const auto& request : finished) request->Finish();
+}
+
+void ProgramCache::Settle(Entry& entry, const StatusOr<std::shared_ptr<Program>>& program,
+                          Requests& finished) {
+  for (const auto& [request, index] : std::exchange(entry.waiting, {})) {
+    request->status.Update(program.status());
+    request->programs[index] = program.value_or(nullptr);
+    if (--request->missing == 0) finished.push_back(request);
+  }
+}
+
+// Gives whether anyone still wants it.
+bool ProgramCache::DropUnwanted(const std::string& key, Requests& finished) {
+  const auto entry = entries_.find(key);
+  std::erase_if(entry->second.waiting, [&](const auto& waiter) {
+    Request& request = *waiter.first;
+    if (request.wanted) request.status.Update(request.wanted());
+    if (request.status.ok()) return false;
+    if (--request.missing == 0) finished.push_back(waiter.first);
+    return true;
+  });
+  if (!entry->second.waiting.empty()) return true;
+  entries_.erase(entry);
+  return false;
+}
+
+void ProgramCache::BuildAndNotify(const KernelSpec& spec) {
+  Requests finished;
+  const auto finish = [&](std::unique_lock<std::mutex>& lock) {
+    lock.unlock();
+    for (const auto& request : std::exchange(finished, {})) request->Finish();
+  };
+  std::unique_lock lock(mutex_);
+  const bool wanted = DropUnwanted(spec.Key(), finished);
+  finish(lock);
+  if (!wanted) return;
+
+  const Time start = Clock::now();
+  const char* outcome = nullptr;
+  std::optional<DriverWatch::Visit> visit(watch_);
+  const StatusOr<std::shared_ptr<Program>> program = Build(spec, outcome);
+  visit.reset();
+
+  lock.lock();
+  if (abandoned_) return;
+  if (options_.observer) options_.observer(program.ok() ? outcome : "failed", Clock::now() - start);
+  const auto entry = entries_.find(spec.Key());
+  Settle(entry->second, program, finished);
+  if (program.ok()) {
+    entry->second.program = *program;
+    Evict();
+  } else {
+    entries_.erase(entry);
+  }
+  finish(lock);
 }
 
 void ProgramCache::Evict() {

@@ -12,6 +12,7 @@
 #include "server/base/thread_pool.h"
 #include "server/device/binary_store.h"
 #include "server/device/discovery.h"
+#include "server/device/driver_watch.h"
 
 namespace pixmill {
 
@@ -39,9 +40,16 @@ class ProgramCache {
 
   // Never blocks. Calls `done` with one program per spec: at once if all are in memory, otherwise
   // from a thread of the cache's own. An evicted program lives on while someone holds it.
-  void Get(const std::vector<KernelSpec>& specs, std::function<void(Result)> done);
+  // Once `wanted` gives an error, that is the result, and nothing more is built for this caller.
+  void Get(const std::vector<KernelSpec>& specs, std::function<void(Result)> done,
+           std::function<Status()> wanted = {});
+  // Get(), and wait.
+  Result Await(const std::vector<KernelSpec>& specs);
+  // For a lost device: all who wait, now or later, get UNAVAILABLE.
+  void Abandon();
 
   int size() const;
+  const DriverWatch& watch() const { return watch_; }
 
  private:
   struct Request;
@@ -51,7 +59,13 @@ class ProgramCache {
     std::vector<std::pair<std::shared_ptr<Request>, size_t>> waiting;
   };
 
+  using Requests = std::vector<std::shared_ptr<Request>>;
+
   void BuildAndNotify(const KernelSpec& spec);
+  // Each needs the lock, and adds to `finished` the requests that now wait for nothing.
+  bool DropUnwanted(const std::string& key, Requests& finished);
+  static void Settle(Entry& entry, const StatusOr<std::shared_ptr<Program>>& program,
+                     Requests& finished);
   StatusOr<std::shared_ptr<Program>> Build(const KernelSpec& spec, const char*& outcome) const;
   void Evict();
 
@@ -64,6 +78,8 @@ class ProgramCache {
   mutable std::mutex mutex_;
   std::map<std::string, Entry> entries_;
   uint64_t uses_ = 0;
+  bool abandoned_ = false;
+  DriverWatch watch_;
   ThreadPool builders_;  // Last, so that it stops first.
 };
 

@@ -55,6 +55,8 @@ class Engine {
   // Brings the gauges up to date, before a scrape.
   void ReportState();
 
+  // As counted against max-queued-bytes.
+  int64_t queued_bytes() const { return admission_->used(); }
   Fleet& fleet() { return *fleet_; }
   HandleTable& handles() { return handles_; }
   RegionTable& regions() { return regions_; }

@@ -155,13 +155,13 @@ void Fleet::Supervise() {
   for (int i = 0; i < size(); ++i) {
     Lane& lane = lanes_[i];
     if (lane.station != nullptr) {
-      lane.station->scheduler->AbandonOlderThan(now - options_.hang);
+      lane.station->scheduler->AbandonIfHung(now, options_.hang);
       if (lane.station->device->memory().lost()) Retire(lane);
     }
     if (lane.station == nullptr && failure_.ok()) failure.Update(Rebuild(i, now));
   }
   for (std::shared_ptr<Station>& station : retired_) {
-    station->scheduler->AbandonOlderThan(now - options_.hang);
+    station->scheduler->AbandonIfHung(now, options_.hang);
     if (station.use_count() > 1 || station->scheduler->in_driver()) continue;
     demolitions_.push_back(RunDetached([last = std::move(station)]() mutable { last.reset(); }));
   }

@@ -1,6 +1,7 @@
 #include "server/engine/job.h"
 
 #include <algorithm>
+#include <set>
 
 #include "server/base/checked.h"
 
@@ -72,14 +73,17 @@ void Describe(const Placement& placement, v1::Placement& message) {
 
 // A client that does not read its answers keeps their bytes counted.
 void ChargeUntilSent(Reply& reply, const std::shared_ptr<Admission::Ticket>& ticket) {
-  int64_t bytes = 0;
+  auto bytes = static_cast<int64_t>(reply.message.ByteSizeLong());
+  std::set<const uint8_t*> counted;  // An output may be asked for many times.
   for (HostBytes& data : reply.data) {
     if (data.size() == 0) continue;
-    bytes += data.size();
+    if (counted.insert(data.data()).second || data.size() <= kLargestCopiedOutput)
+      bytes += data.size();
     const auto both = std::make_shared<std::pair<HostBytes, std::shared_ptr<void>>>(data, ticket);
     data = {std::shared_ptr<uint8_t>(both, data.data()), data.size()};
   }
   ticket->Settle(bytes);
+  reply.charge = ticket;
 }
 
 }  // namespace
@@ -280,9 +284,12 @@ Status Engine::Job::AwaitPrograms() {
       KernelsOf(*plan_),
       [this, self = shared_from_this(), start = Clock::now()](ProgramCache::Result programs) {
         engine_.metrics_.StageEnded(Metrics::Stage::kCompile, Clock::now() - start);
-        if (!programs.ok()) return Finish(programs.status());
-        Submit(*std::move(programs));
-      });
+        if (programs.ok()) return Submit(*std::move(programs));
+        const auto loss =
+            device().memory().lost() ? Scheduler::Loss::kBeforeRunning : Scheduler::Loss::kNone;
+        OnOutcome({programs.status(), loss});
+      },
+      [this] { return request_.patience.Check(Clock::now()); });
   return OkStatus();
 }
 

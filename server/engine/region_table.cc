@@ -54,15 +54,20 @@ Status RegionTable::CheckAllowed(const Caller& caller) const {
       "--allow-shared-memory is only for clients on a Unix socket or loopback");
 }
 
-Status RegionTable::Reserve(const std::string& name, Entry entry) {
-  const std::lock_guard lock(mutex_);
-  int64_t bytes = entry.bytes;
-  for (const auto& [other_name, other] : entries_) {
+Status RegionTable::CheckUnclaimed(const Entry& entry) const {
+  for (const auto& [name, other] : entries_) {
     if (other.owner != entry.owner && (other.key == entry.key || other.object == entry.object)) {
       return UnknownRegion(StrCat("key ", Quote(entry.key), " is another token's"));
     }
-    bytes += other.bytes;
   }
+  return OkStatus();
+}
+
+Status RegionTable::Reserve(const std::string& name, Entry entry) {
+  const std::lock_guard lock(mutex_);
+  RETURN_IF_ERROR(CheckUnclaimed(entry));
+  int64_t bytes = entry.bytes;
+  for (const auto& [other_name, other] : entries_) bytes += other.bytes;
   if (std::ssize(entries_) >= limits_.max_regions || bytes > limits_.max_region_bytes) {
     return absl::ResourceExhaustedError(StrCat("one more region would pass max-regions (",
                                                limits_.max_regions, ") or max-region-bytes (",
@@ -80,10 +85,15 @@ StatusOr<std::string> RegionTable::Register(const Caller& caller,
     return OverLimit("size ", request.size(), " is over max-region-bytes (",
                      limits_.max_region_bytes, ")");
   }
+  const std::string key = StrCat(request.key().starts_with('/') ? "" : "/", request.key());
+  {
+    // First, since an error from opening it would tell its size.
+    const std::lock_guard lock(mutex_);
+    RETURN_IF_ERROR(CheckUnclaimed({caller.owner, key}));
+  }
   ASSIGN_OR_RETURN(std::string name, SecretName());
   ASSIGN_OR_RETURN(auto mapping,
                    SharedMapping::Open(request.key(), request.offset(), request.size()));
-  const std::string key = StrCat(request.key().starts_with('/') ? "" : "/", request.key());
   RETURN_IF_ERROR(Reserve(name, {caller.owner, key, mapping->object(), request.size()}));
   auto region = std::make_shared<Region>(std::move(mapping), fleet);
   const std::lock_guard lock(mutex_);
@@ -105,14 +115,15 @@ Status RegionTable::Unregister(const Caller& caller, const std::string& name) {
   RETURN_IF_ERROR(CheckAllowed(caller));
   std::unique_lock lock(mutex_);
   ASSIGN_OR_RETURN(Entry* const entry, Find(caller, name));
-  std::shared_ptr<Region> region = std::move(entry->region);
+  // The entry stays until then, so that a second call for it waits too.
+  entry->closing = true;
+  const std::shared_ptr<Region> region = entry->region;
   lock.unlock();
   {
     std::unique_lock use_lock(region->mutex_);
     region->unused_.wait(use_lock, [&] { return region->users_ == 0 || region->abandoned_; });
   }
-  region.reset();
-  lock.lock();
+  const std::lock_guard erasing(mutex_);
   entries_.erase(name);
   return OkStatus();
 }
@@ -123,6 +134,7 @@ StatusOr<Span> RegionTable::Lend(const Caller& caller, const v1::SharedSpan& spa
   {
     const std::lock_guard lock(mutex_);
     ASSIGN_OR_RETURN(const Entry* const entry, Find(caller, span.region()));
+    if (entry->closing) return UnknownRegion("the region is being unregistered");
     {
       const std::lock_guard use_lock(entry->region->mutex_);
       ++entry->region->users_;

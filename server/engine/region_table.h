@@ -77,11 +77,13 @@ class RegionTable {
     std::string key;
     SharedMapping::ObjectId object;
     int64_t bytes = 0;
-    // Null while it is being pinned, or being unregistered.
+    // Null while it is being pinned.
     std::shared_ptr<Region> region;
+    bool closing = false;
   };
 
   Status CheckAllowed(const Caller& caller) const;
+  Status CheckUnclaimed(const Entry& entry) const;
   Status Reserve(const std::string& name, Entry entry);
   StatusOr<Entry*> Find(const Caller& caller, const std::string& name);
 

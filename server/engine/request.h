@@ -57,11 +57,15 @@ struct Request {
   std::optional<int> device;
 };
 
+// A slice of its own costs a front end more than copying this much.
+inline constexpr int64_t kLargestCopiedOutput = 4 << 10;
+
 struct Reply {
   v1::RunResponse message;
-  // One for each output; unused where the output has a handle or a shared span. These bytes count
-  // against max-queued-bytes for as long as they live.
+  // One for each output; unused where the output has a handle or a shared span.
   std::vector<HostBytes> data;
+  // The reply counts against max-queued-bytes for as long as this, or any of `data`, lives.
+  std::shared_ptr<void> charge;
 };
 
 }  // namespace pixmill

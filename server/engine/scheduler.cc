@@ -274,12 +274,14 @@ void Scheduler::Lose(const Status& cause) {
   waiting_alone_.clear();
   lock.unlock();
   on_loss_(cause);
+  device_.programs().Abandon();
   for (Work& work : waiting) Answer(work, Lost(Loss::kBeforeRunning));
 }
 
-void Scheduler::AbandonOlderThan(Time time) {
+void Scheduler::AbandonIfHung(Time now, Duration allowed) {
+  const Time time = now - allowed;
   std::vector<Work> hung;
-  {
+  if (!device_.HasHung(now, allowed)) {
     const std::lock_guard lock(mutex_);
     if (flights_.empty() || flights_.front().started >= time) return;
   }

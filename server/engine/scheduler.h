@@ -64,8 +64,8 @@ class Scheduler {
   Status Watch(const std::function<Status()>& call);
   // Has the device tested soon, if this error from it could mean that it is lost.
   void Suspect(const Status& error);
-  // Gives the device up if it has not returned from something begun before `time`.
-  void AbandonOlderThan(Time time);
+  // Gives the device up if something has been inside its driver for longer than `allowed`.
+  void AbandonIfHung(Time now, Duration allowed);
 
   // Whether some thread is inside the driver.
   bool in_driver() const;

@@ -94,6 +94,19 @@ void Gateway::RemoveStream(const std::shared_ptr<OrderedStream>& stream) {
   streams_.erase(stream);
 }
 
+void Gateway::CancelStalled(Time time) {
+  blocking_calls_.CancelWaitingSince(time);
+  if (engine_.queued_bytes() < engine_.limits().max_queued_bytes / 3) return;
+  // The lock keeps each stream's call alive.
+  const std::lock_guard lock(mutex_);
+  for (const auto& stream : streams_) stream->CancelIfWritingSince(time);
+}
+
+bool Gateway::idle() {
+  const std::lock_guard lock(mutex_);
+  return streams_.empty() && blocking_calls_.empty() && engine_.queued_bytes() == 0;
+}
+
 void Gateway::EndStreams() {
   std::unique_lock lock(mutex_);
   ending_ = true;

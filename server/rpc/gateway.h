@@ -9,6 +9,7 @@
 
 #include "server/engine/engine.h"
 #include "server/engine/pipeline_catalog.h"
+#include "server/rpc/call_watch.h"
 
 namespace pixmill {
 
@@ -38,6 +39,13 @@ class Gateway {
   std::vector<v1::PipelineInfo> DescribePipelines() const;
   Engine& engine() const { return engine_; }
 
+  CallWatch& blocking_calls() { return blocking_calls_; }
+  // Cancels what has waited for its client since before `time`: any call that holds a thread, and
+  // streams too if the daemon is short of room.
+  void CancelStalled(Time time);
+  // Whether no call is in progress, and no answer unsent.
+  bool idle();
+
   // For shutting down: streams answer what they have accepted, and end with UNAVAILABLE.
   void EndStreams();
 
@@ -52,6 +60,7 @@ class Gateway {
   const Tokens* const tokens_;
   const PipelineCatalog* const pipelines_;
 
+  CallWatch blocking_calls_;
   std::mutex mutex_;
   std::set<std::shared_ptr<OrderedStream>> streams_;
   bool ending_ = false;

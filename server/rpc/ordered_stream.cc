@@ -12,6 +12,7 @@ constexpr size_t kWindowRequests = 1024;
 constexpr int64_t kLargestWindowBytes = 256 << 20;
 // So that a few stalled streams cannot fill the daemon.
 constexpr int64_t kWindowsInLimit = 16;
+constexpr int64_t kSlotBytes = 2 << 10;
 
 }  // namespace
 
@@ -37,6 +38,7 @@ OrderedStream* OrderedStream::Serve(Gateway& gateway, grpc::CallbackServerContex
     stream->end_ = caller.ok() ? Stopping() : caller.status();
   } else {
     stream->caller_ = *std::move(caller);
+    stream->ticket_ = gateway.engine().IssueTicket(stream->caller_);
   }
   stream->Advance();
   return stream.get();
@@ -48,10 +50,21 @@ void OrderedStream::End(const Status& status) {
   Advance();
 }
 
+void OrderedStream::CancelIfWritingSince(Time time) {
+  if (writing_since_.load() < time) context_.TryCancel();
+}
+
+bool OrderedStream::HasRoom() {
+  const Engine& engine = gateway_.engine();
+  return slots_.empty() || (slots_.size() < kWindowRequests && bytes_ < window_bytes_ &&
+                            engine.queued_bytes() < engine.limits().max_queued_bytes / 10 * 9);
+}
+
 void OrderedStream::Advance() {
   if (finished_) return;
   if (!writing_ && !broken_ && !slots_.empty() && slots_.front()->answer) {
     writing_ = true;
+    writing_since_ = Clock::now();
     // Small answers that are ready together share a packet. Not the first: its write also carries
     // the headers, and would wait for ever for them to be sent.
     const bool more = std::exchange(wrote_, true) && slots_.size() > 1 && slots_[1]->answer;
@@ -59,14 +72,15 @@ void OrderedStream::Advance() {
     if (more) options.set_buffer_hint();
     StartWrite(&*slots_.front()->answer, options);
   }
-  const bool room = slots_.empty() || (slots_.size() < kWindowRequests && bytes_ < window_bytes_);
-  if (!reading_ && !end_ && room) {
+  if (ticket_ != nullptr) ticket_->Settle(std::ssize(slots_) * kSlotBytes);
+  if (!reading_ && !end_ && HasRoom()) {
     reading_ = true;
     StartRead(&message_);
   }
   if (end_ && !writing_ && (slots_.empty() || broken_)) {
     finished_ = true;
     slots_.clear();
+    ticket_.reset();
     Finish(Answer(*end_, context_));
   }
 }
@@ -106,6 +120,7 @@ void OrderedStream::OnWriteDone(bool ok) {
   if (!ok) OnCancel();
   const std::lock_guard lock(mutex_);
   writing_ = false;
+  writing_since_ = Time::max();
   bytes_ -= slots_.front()->bytes;
   slots_.front()->answer->Clear();
   slots_.pop_front();

@@ -33,6 +33,8 @@ class OrderedStream final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grp
 
   // Reads no more, and ends with `status` once all that it has read is answered.
   void End(const Status& status);
+  // Only until the gateway has been told that the call is over.
+  void CancelIfWritingSince(Time time);
   static Status Stopping() { return absl::UnavailableError("the daemon is stopping"); }
 
  private:
@@ -49,6 +51,7 @@ class OrderedStream final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grp
   void OnDone() override;
 
   void Accept();
+  bool HasRoom();
   // Starts whatever can start. The caller holds the mutex.
   void Advance();
 
@@ -65,8 +68,11 @@ class OrderedStream final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grp
   // The first is being written, or is next to be.
   std::deque<std::shared_ptr<Slot>> slots_;
   int64_t bytes_ = 0;
+  // For the slots themselves, since errors are counted nowhere else.
+  std::shared_ptr<Admission::Ticket> ticket_;
   bool reading_ = false;
   bool writing_ = false;
+  std::atomic<Time> writing_since_ = Time::max();
   bool wrote_ = false;
   std::optional<Status> end_;
   bool finished_ = false;

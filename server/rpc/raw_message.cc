@@ -2,13 +2,14 @@
 
 #include <google/protobuf/wire_format_lite.h>
 
+#include "server/engine/request.h"
+
 namespace pixmill {
 namespace {
 
 using google::protobuf::internal::WireFormatLite;
 
-// A slice of its own costs more than copying this much.
-constexpr int64_t kLargestCopied = 4 << 10;
+constexpr size_t kLongestId = 1024;
 
 void AppendVarint(uint64_t value, std::string& out) {
   for (; value >= 0x80; value >>= 7) out += static_cast<char>(value | 0x80);
@@ -22,6 +23,11 @@ grpc::Slice Share(HostBytes bytes) {
 }
 
 }  // namespace
+
+Status CheckId(const std::string& id) {
+  if (id.size() <= kLongestId) return OkStatus();
+  return OverLimit("id is over ", kLongestId, " bytes, a fixed limit");
+}
 
 void AppendHeader(int field, uint64_t length, std::string& out) {
   AppendVarint(BytesTag(field), out);
@@ -85,17 +91,25 @@ Status FieldReader::CopyField(uint32_t tag, std::string& out) {
   return in_.ReadRaw(out.data() + start, length) ? OkStatus() : Malformed();
 }
 
+void BufferWriter::Flush() {
+  if (pending_.empty()) return;
+  const auto both = std::make_shared<std::pair<std::string, std::shared_ptr<void>>>(
+      std::exchange(pending_, {}), kept_);
+  auto* text = reinterpret_cast<uint8_t*>(both->first.data());
+  slices_.push_back(Share({std::shared_ptr<uint8_t>(both, text), std::ssize(both->first)}));
+}
+
 void BufferWriter::Append(HostBytes bytes) {
-  if (bytes.size() <= kLargestCopied) {
+  if (bytes.size() <= kLargestCopiedOutput) {
     pending_.append(bytes.data(), bytes.data() + bytes.size());
     return;
   }
-  if (!pending_.empty()) slices_.emplace_back(std::exchange(pending_, {}));
+  Flush();
   slices_.push_back(Share(std::move(bytes)));
 }
 
 grpc::ByteBuffer BufferWriter::Finish() {
-  if (!pending_.empty()) slices_.emplace_back(std::exchange(pending_, {}));
+  Flush();
   return {slices_.data(), slices_.size()};
 }
 

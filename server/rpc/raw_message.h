@@ -16,6 +16,9 @@ namespace pixmill {
 // capped.
 inline constexpr int64_t kMaxDescriptionBytes = 1 << 20;
 
+// Even an error's answer repeats the request's id.
+Status CheckId(const std::string& id);
+
 // The tag of a field that holds bytes, a string or a message.
 constexpr uint32_t BytesTag(int field) { return field << 3 | 2; }
 
@@ -74,11 +77,17 @@ class FieldReader {
 // Joins the pieces of a message into a buffer, which shares the large ones.
 class BufferWriter {
  public:
+  // `kept` lives until the buffer's bytes have been sent.
+  explicit BufferWriter(std::shared_ptr<void> kept = nullptr) : kept_(std::move(kept)) {}
+
   void Append(const std::string& text) { pending_ += text; }
   void Append(HostBytes bytes);
   grpc::ByteBuffer Finish();
 
  private:
+  void Flush();
+
+  std::shared_ptr<void> kept_;
   std::vector<grpc::Slice> slices_;
   std::string pending_;
 };

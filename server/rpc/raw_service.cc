@@ -27,9 +27,21 @@ ByteBuffer SerializeSmall(const google::protobuf::Message& message) {
   return {&slice, 1};
 }
 
+bool RawService::Call::Read(ByteBuffer& message) const {
+  return watched.AwaitClient([&] { return stream.Read(&message); });
+}
+
+bool RawService::Call::Write(const ByteBuffer& message) const {
+  return watched.AwaitClient([&] { return stream.Write(message); });
+}
+
 Status RawService::Call::ReadOnly(google::protobuf::Message& request) const {
   ByteBuffer buffer;
-  return stream.Read(&buffer) ? ParseSmall(buffer, request) : BadRequest("the call has no message");
+  return Read(buffer) ? ParseSmall(buffer, request) : BadRequest("the call has no message");
+}
+
+void RawService::Call::WriteOnly(const google::protobuf::Message& response) const {
+  Write(SerializeSmall(response));
 }
 
 int RawService::Add(const char* method, RpcMethod::RpcType type,
@@ -45,13 +57,27 @@ void RawService::AddBlocking(const char* method, std::function<Status(const Call
                                                        Stream* stream) {
     try {
       const StatusOr<Caller> caller = gateway_.Identify(*context);
-      return Answer(caller.ok() ? serve({*caller, *context, *stream}) : caller.status(), *context);
+      if (!caller.ok()) return Answer(caller.status(), *context);
+      CallWatch::Watched watched(gateway_.blocking_calls(), *context, caller->client);
+      if (!watched.admitted().ok()) return Answer(watched.admitted(), *context);
+      return Answer(serve({*caller, *context, *stream, watched}), *context);
     } catch (const std::bad_alloc&) {
       return Answer(NoHostMemory(), *context);
     }
   };
   Add(method, RpcMethod::BIDI_STREAMING,
       new grpc::internal::BidiStreamingHandler<RawService, ByteBuffer, ByteBuffer>(handle, this));
+}
+
+void RawService::AddQuickRaw(const char* method, Access access,
+                             std::function<Status(const Caller&, ByteBuffer&, ByteBuffer&)> serve) {
+  AddUnaryCallback(method, [this, access, serve = std::move(serve)](
+                               CallbackServerContext& context, ByteBuffer& in, ByteBuffer& out) {
+    const StatusOr<Caller> caller = access == Access::kOpen ? Caller() : gateway_.Identify(context);
+    grpc::ServerUnaryReactor* reactor = context.DefaultReactor();
+    reactor->Finish(Answer(caller.ok() ? serve(*caller, in, out) : caller.status(), context));
+    return reactor;
+  });
 }
 
 void RawService::AddUnaryCallback(const char* method, UnaryCallback serve) {

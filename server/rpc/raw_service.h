@@ -26,10 +26,16 @@ class RawService : public grpc::Service {
     const Caller& caller;
     grpc::ServerContext& context;
     Stream& stream;
+    CallWatch::Watched& watched;
 
-    // The one message of a call that takes no stream.
+    // False when there is no more, or the call has been cancelled.
+    bool Read(grpc::ByteBuffer& message) const;
+    bool Write(const grpc::ByteBuffer& message) const;
+    // The one message, each way, of a call that has no stream.
     Status ReadOnly(google::protobuf::Message& request) const;
+    void WriteOnly(const google::protobuf::Message& response) const;
   };
+  enum class Access { kWithToken, kOpen };
   using UnaryCallback = std::function<grpc::ServerUnaryReactor*(
       grpc::CallbackServerContext&, grpc::ByteBuffer& request, grpc::ByteBuffer& response)>;
   using StreamCallback = std::function<grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>*(
@@ -47,9 +53,25 @@ class RawService : public grpc::Service {
       Out response;
       RETURN_IF_ERROR(call.ReadOnly(request));
       RETURN_IF_ERROR(serve(call, request, response));
-      call.stream.WriteLast(SerializeSmall(response), {});
+      call.WriteOnly(response);
       return OkStatus();
     });
+  }
+
+  // For work that never blocks.
+  template <typename In, typename Out>
+  void AddQuick(const char* method, std::function<Status(const Caller&, const In&, Out&)> serve,
+                Access access = Access::kWithToken) {
+    AddQuickRaw(method, access,
+                [serve = std::move(serve)](const Caller& caller, grpc::ByteBuffer& in,
+                                           grpc::ByteBuffer& out) {
+                  In request;
+                  Out response;
+                  RETURN_IF_ERROR(ParseSmall(in, request));
+                  RETURN_IF_ERROR(serve(caller, request, response));
+                  out = SerializeSmall(response);
+                  return OkStatus();
+                });
   }
 
   // These must not block, and check the token themselves. They may empty the request.
@@ -57,6 +79,9 @@ class RawService : public grpc::Service {
   void AddStreamCallback(const char* method, StreamCallback serve);
 
  private:
+  void AddQuickRaw(
+      const char* method, Access access,
+      std::function<Status(const Caller&, grpc::ByteBuffer&, grpc::ByteBuffer&)> serve);
   int Add(const char* method, grpc::internal::RpcMethod::RpcType type,
           grpc::internal::MethodHandler* handler);
 

@@ -63,10 +63,10 @@ std::shared_ptr<grpc::Service> MakeReflectionService(Gateway& gateway,
   const auto service = std::make_shared<RawService>(gateway, kName);
   names.emplace_back(kName);
   service->AddBlocking("ServerReflectionInfo", [names](const RawService::Call& call) {
-    for (grpc::ByteBuffer buffer; call.stream.Read(&buffer);) {
+    for (grpc::ByteBuffer buffer; call.Read(buffer);) {
       Question question;
       RETURN_IF_ERROR(ParseSmall(buffer, question));
-      if (!call.stream.Write(SerializeSmall(AnswerTo(question, names)))) break;
+      if (!call.Write(SerializeSmall(AnswerTo(question, names)))) break;
     }
     return OkStatus();
   });

@@ -17,6 +17,8 @@ namespace {
 constexpr std::chrono::seconds kSecretsPeriod{5};
 // For the calls that hold one each, such as Upload. Run and RunStream hold none.
 constexpr int kMostThreads = 256;
+// Long, since a client may only be stopped in a debugger.
+constexpr int kPingPatienceMs = 300'000;
 
 void SetLimits(const Limits& limits, const RpcOptions& options, grpc::ServerBuilder& builder) {
   builder.SetMaxReceiveMessageSize(static_cast<int>(limits.max_request_bytes));
@@ -30,6 +32,14 @@ void SetLimits(const Limits& limits, const RpcOptions& options, grpc::ServerBuil
   builder.SetResourceQuota(quota);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, options.allow_compression);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, options.allow_compression);
+  const int stall_ms = options.stall_seconds * 1000;
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, stall_ms);
+  // A frozen client answers no ping, and its unsent answers then give their room back.
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, stall_ms);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingPatienceMs);
+  builder.AddChannelArgument(
+      GRPC_ARG_MAX_CONNECTION_IDLE_MS,
+      static_cast<int>(std::min<int64_t>(limits.idle_seconds, 1'000'000) * 1000));
   if (options.max_connection_seconds > 0) {
     builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
                                options.max_connection_seconds * 1000);
@@ -78,6 +88,7 @@ struct RpcServer::Parts {
   Status tls_status;
   std::unique_ptr<Ticker> reloader;
   std::unique_ptr<Ticker> waker;
+  std::unique_ptr<Ticker> stall_watch;
 
   Status LoadSecrets(const RpcOptions& options);
   Status Build(const RpcOptions& options, Engine& engine);
@@ -135,6 +146,9 @@ StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const RpcOptions& options,
                    Listener::Bind(options.addresses, engine.limits().max_connections));
   RETURN_IF_ERROR(parts.Build(options, engine));
   parts.waker = KeepAwake(*parts.server);
+  const Duration stall = std::chrono::seconds(options.stall_seconds);
+  parts.stall_watch = std::make_unique<Ticker>(
+      stall / 4, [&parts, stall] { parts.gateway->CancelStalled(Clock::now() - stall); });
   parts.listener->Start([&parts](int socket, bool is_unix) {
     if (is_unix) return grpc::AddInsecureChannelFromFd(parts.server.get(), socket);
     grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
@@ -174,6 +188,11 @@ void RpcServer::Shutdown(Duration grace) {
   parts_->waker.reset();
   parts_->listener->Stop();
   parts_->gateway->EndStreams();
+  // gRPC would also wait for calls that never end by themselves, such as a health Watch.
+  const Ticker closer(std::chrono::milliseconds(100), [this, quiet_ticks = 0]() mutable {
+    quiet_ticks = parts_->gateway->idle() ? quiet_ticks + 1 : 0;
+    if (quiet_ticks == 10) grpc_server_cancel_all_calls(parts_->server->c_server());
+  });
   parts_->server->Shutdown(std::chrono::system_clock::now() + grace);
 }
 

@@ -30,6 +30,8 @@ struct RpcOptions {
   bool allow_compression = false;
   // Clients are asked to connect again after this long. 0 means never.
   int max_connection_seconds = 0;
+  // How long a client may keep the daemon waiting in the middle of something.
+  int stall_seconds = 60;
   // May be null.
   const PipelineCatalog* pipelines = nullptr;
   // Further protocols, by their services' full names.

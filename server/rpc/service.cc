@@ -123,10 +123,10 @@ void AddHandleMethods(RawService& service, Engine& engine) {
   service.AddBlocking("Upload", [&engine](const Call& call) { return ServeUpload(engine, call); });
   service.AddBlocking("Download",
                       [&engine](const Call& call) { return ServeDownload(engine, call); });
-  service.AddBlocking<v1::ReleaseRequest, v1::ReleaseResponse>(
-      "Release", [&engine](const Call& call, const auto& request, auto&) {
+  service.AddQuick<v1::ReleaseRequest, v1::ReleaseResponse>(
+      "Release", [&engine](const Caller& caller, const auto& request, auto&) {
         for (const std::string& handle : request.handles()) {
-          engine.handles().Release(call.caller.owner, handle);
+          engine.handles().Release(caller.owner, handle);
         }
         return OkStatus();
       });
@@ -154,8 +154,8 @@ std::shared_ptr<grpc::Service> MakeService(Gateway& gateway) {
   AddRunMethods(*service, gateway);
   AddHandleMethods(*service, gateway.engine());
   AddRegionMethods(*service, gateway.engine());
-  service->AddBlocking<v1::DescribeRequest, v1::DescribeResponse>(
-      "Describe", [&gateway](const Call&, const auto&, auto& response) {
+  service->AddQuick<v1::DescribeRequest, v1::DescribeResponse>(
+      "Describe", [&gateway](const Caller&, const auto&, auto& response) {
         DescribeDaemon(gateway, response);
         return OkStatus();
       });

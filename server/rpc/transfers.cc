@@ -27,7 +27,7 @@ class Pieces {
     data_ = {};
     ticket_->Settle(kept);
     grpc::ByteBuffer buffer;
-    if (!call_.stream.Read(&buffer)) return false;
+    if (!call_.Read(buffer)) return false;
     const auto length = static_cast<int64_t>(buffer.Length());
     engine_.metrics().BytesMoved(Metrics::Flow::kReceived, length);
     RETURN_IF_ERROR(ticket_->Resize(kept + length));
@@ -143,7 +143,7 @@ Status ServeUpload(Engine& engine, const RawService::Call& call) {
   v1::UploadResponse response;
   ASSIGN_OR_RETURN(*response.mutable_handle(), Receive(engine, call));
   if (call.context.IsCancelled()) engine.handles().Release(call.caller.owner, response.handle());
-  call.stream.WriteLast(SerializeSmall(response), {});
+  call.WriteOnly(response);
   return OkStatus();
 }
 
@@ -163,7 +163,7 @@ Status ServeDownload(Engine& engine, const RawService::Call& call) {
     RETURN_IF_ERROR(station->Read(*tensor.held, sent, piece));
     engine.metrics().BytesMoved(Metrics::Flow::kDownloaded, piece.size());
     engine.metrics().BytesMoved(Metrics::Flow::kSent, piece.size());
-    if (!call.stream.Write(DownloadMessage(description, piece))) {
+    if (!call.Write(DownloadMessage(description, piece))) {
       return absl::CancelledError("the client went away");
     }
   }

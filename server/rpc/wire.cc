@@ -74,6 +74,7 @@ StatusOr<Request> ParseRequest(grpc::ByteBuffer& buffer) {
                : reader.CopyField(tag, other_fields);
   }));
   if (!request.message.MergeFromString(other_fields)) return reader.Malformed();
+  RETURN_IF_ERROR(CheckId(request.message.id()));
   for (const auto& [name, extent] : extents) request.unread_bytes += extent.size;
   request.read_data = [&buffer, extents = std::move(extents)](const HostAllocator& allocate,
                                                               InputData& data) {
@@ -86,7 +87,7 @@ grpc::ByteBuffer SerializeReply(Reply reply) {
   // Fields may come in any order: first all but the outputs, then each output with its data last.
   google::protobuf::RepeatedPtrField<v1::Tensor> outputs;
   outputs.Swap(reply.message.mutable_outputs());
-  BufferWriter writer;
+  BufferWriter writer(std::move(reply.charge));
   writer.Append(reply.message.SerializeAsString());
   for (int i = 0; i < outputs.size(); ++i) {
     HostBytes& data = reply.data[i];

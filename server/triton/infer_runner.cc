@@ -120,6 +120,7 @@ Status InferRunner::Call::Prepare(grpc::ByteBuffer& message) try {
   ASSIGN_OR_RETURN(const InferRequest request, ParseInferRequest(stream, length, pinned));
 
   const inference::ModelInferRequest& fields = request.message;
+  RETURN_IF_ERROR(CheckId(fields.id()));
   id_ = fields.id();
   ASSIGN_OR_RETURN(model_,
                    FindModel(runner_.pipelines_, fields.model_name(), fields.model_version()));

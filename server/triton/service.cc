@@ -30,17 +30,9 @@ class Service final : public RawService {
         return (this->*method)(call.caller, in, out);
       });
     }
-    AddQuick(name, kind, [this, method](const Caller& caller, ByteBuffer& in, ByteBuffer& out) {
-      In request;
-      Out response;
-      RETURN_IF_ERROR(ParseSmall(in, request));
-      RETURN_IF_ERROR((this->*method)(caller, request, response));
-      out = SerializeSmall(response);
-      return OkStatus();
-    });
+    AddQuick<In, Out>(name, std::bind_front(method, this),
+                      kind == Kind::kWithoutToken ? Access::kOpen : Access::kWithToken);
   }
-  void AddQuick(const char* name, Kind kind,
-                std::function<Status(const Caller&, ByteBuffer&, ByteBuffer&)> method);
 
   Status Live(const Caller&, const Empty&, inference::Liveness& out);
   Status Ready(const Caller&, const Empty&, inference::Readiness& out);
@@ -91,18 +83,6 @@ Service::Service(Gateway& gateway, const PipelineSet& pipelines, std::function<b
   Add("CudaSharedMemoryStatus", &Service::NoCudaRegions);
   AddUnaryCallback("ModelInfer", std::bind_front(&Service::Infer, this));
   AddStreamCallback("ModelStreamInfer", std::bind_front(&Service::StreamInfer, this));
-}
-
-void Service::AddQuick(const char* name, Kind kind,
-                       std::function<Status(const Caller&, ByteBuffer&, ByteBuffer&)> method) {
-  AddUnaryCallback(name, [this, kind, method = std::move(method)](CallbackServerContext& context,
-                                                                  ByteBuffer& in, ByteBuffer& out) {
-    const StatusOr<Caller> caller =
-        kind == Kind::kWithoutToken ? Caller() : gateway_.Identify(context);
-    grpc::ServerUnaryReactor* reactor = context.DefaultReactor();
-    reactor->Finish(Answer(caller.ok() ? method(*caller, in, out) : caller.status(), context));
-    return reactor;
-  });
 }
 
 Status Service::Live(const Caller&, const Empty&, inference::Liveness& out) {

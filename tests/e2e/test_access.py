@@ -76,9 +76,9 @@ def test_handles_and_regions_belong_to_their_token(guarded):
         region = client.register(memory, **ANN)
         alias.unlink()
         os.link(f"/dev/shm{memory.key}", f"/dev/shm{alias.key}")
-        for name in (memory, alias):
+        for name, size in [(memory, 1), (memory, 9999), (alias, 1)]:
             with refused("NOT_FOUND", "another token's"):
-                client.register(name, **BOB)
+                client.register(name, size=size, **BOB)
         with refused("NOT_FOUND"):
             client.run(TRANSPOSE, tensor(x, shared=span(region, 0, x.nbytes)), **BOB)
         with refused("NOT_FOUND"):

@@ -207,3 +207,21 @@ def test_a_corrupt_or_unwritable_cache_costs_only_time(tmp_path):
     assert builds(tmp_path) == 1
     # Nothing can be made under a file, not even by root.
     assert builds(binary / "cache") == 1
+
+
+def test_a_hang_while_making_memory_is_found_with_handles_about(faults):
+    x = noise(2000, 2000)
+    with faulty(faults, hang_seconds=2) as (daemon, client):
+        client.run(TRANSPOSE, client.upload(X))
+        faults.inject("clCreateBuffer", "hang")
+        np.testing.assert_array_equal(client.run(TRANSPOSE, x), x.T)
+        assert (losses(daemon), daemon.metric("pixmill_handles")) == (1, 0)
+
+
+def test_a_hung_compiler_is_found_too(faults):
+    with Daemon() as daemon, Connection(daemon.address) as client:
+        client.check()  # So that the second build, from the cache, is quick.
+    with faulty(faults, hang_seconds=1) as (daemon, client):
+        faults.inject("clBuildProgram", "hang")
+        client.check()
+        assert losses(daemon) == 1

@@ -3,6 +3,8 @@
 import contextlib
 import io
 import os
+import socket
+import threading
 import time
 from pathlib import Path
 
@@ -195,3 +197,43 @@ def test_no_call_has_a_flood_of_tiny_fields_parsed(daemon):
         for name in ("Run", "Upload", "Download", "Release", "RegisterRegion", "Describe"):
             with refused("INVALID_ARGUMENT", "fixed limit"):
                 list(client.channel.stream_stream(f"/pixmill.v1.Pixmill/{name}")(iter([flood])))
+
+
+def test_silent_uploads_are_capped_and_cut_off():
+    silence = threading.Event()
+
+    def announce_only():
+        yield message("UploadRequest", tensor={"dtype": "UINT8", "shape": [MIB]})
+        silence.wait()
+
+    with (
+        Daemon(stall_seconds=3) as daemon,
+        Connection(daemon.address) as silent,
+        Connection(daemon.address) as other,
+    ):
+        calls = [silent.Upload.future(announce_only()) for _ in range(40)]
+        try:
+            other.run(TRANSPOSE, handle := other.upload(noise(6, 8, 3)))
+            other.release(handle)
+            assert {call.code().name for call in calls} == {"RESOURCE_EXHAUSTED", "CANCELLED"}
+        finally:
+            silence.set()
+        eventually(lambda: daemon.metric("pixmill_held_bytes") == 0)
+
+
+def test_a_connection_that_says_nothing_gives_its_place_up():
+    with Daemon(stall_seconds=1) as daemon:
+        host, _, port = daemon.address.rpartition(":")
+        with socket.create_connection((host, int(port)), timeout=30) as silent:
+            while silent.recv(999):
+                pass
+        assert daemon.metric("pixmill_connections") == 0
+
+
+def test_a_health_watch_does_not_hold_up_the_exit():
+    with Daemon(grace_seconds=600) as daemon, Connection(daemon.address) as client:
+        states = client.channel.unary_stream("/grpc.health.v1.Health/Watch")(b"")
+        assert next(states) == b"\x08\x01"
+        daemon.process.terminate()
+        assert next(states) == b"\x08\x02"
+        assert daemon.process.wait(30) == 0

@@ -215,6 +215,8 @@ def test_unregistering_waits_for_requests_and_regions_are_limited_and_expire(mem
         with refused("NOT_FOUND", "idle-seconds"):
             client.unregister(idle)
 
+        with refused("DEADLINE_EXCEEDED"):
+            client.unregister(region, timeout=0.2)
         leaving = pool.submit(client.unregister, region)
         time.sleep(0.2)
         assert not leaving.done()

@@ -53,7 +53,7 @@ def test_a_client_that_stops_reading_is_made_to_wait_and_harms_nobody():
     count = 150
     with (
         Daemon(max_queued_bytes="64MiB") as daemon,
-        Connection(daemon.address, options=[("grpc.http2.bdp_probe", 0)]) as stalled,
+        stalled_connection(daemon) as stalled,
         Connection(daemon.address) as other,
     ):
         answers = stalled.RunStream(iter([large] * count), timeout=200)
@@ -100,3 +100,41 @@ def test_sigterm_answers_what_was_accepted_and_ends_the_stream(waiting):
         with refused("UNAVAILABLE", "stopping"):
             next(answers)
         outgoing.put(None)
+
+
+def stalled_connection(daemon):
+    return Connection(daemon.address, options=[("grpc.http2.bdp_probe", 0)])
+
+
+def test_unread_answers_count_once_and_errors_count_too():
+    with Daemon() as daemon, stalled_connection(daemon) as client:
+        with refused("INVALID_ARGUMENT", "id is over"):
+            client.Run(request(TRANSPOSE, noise(6, 8, 3), id="i" * 1025))
+        repeated = request(TRANSPOSE, noise(1024, 1024), outputs=[{}] * 100)
+        answers = client.RunStream(iter([repeated]))
+        eventually(lambda: daemon.metric("pixmill_requests_total", '"OK"') == 1)
+        assert 1 << 20 <= daemon.metric("pixmill_queued_bytes") < 2 << 20
+        answers.cancel()
+        eventually(lambda: daemon.metric("pixmill_queued_bytes") == 0)
+
+        answers = client.RunStream(iter([request([], noise(1), id="i" * 1024)] * 9999))
+        eventually(lambda: daemon.metric("pixmill_queued_bytes") >= 1 << 20)
+        answers.cancel()
+
+
+def test_a_stalled_stream_is_cut_off_only_when_room_is_short():
+    def enlarge(side):
+        steps = [{"resize": {"filter": "NEAREST", "width": side, "height": side}}]
+        return iter([request(steps, noise(2, 2))] * 2)
+
+    with (
+        Daemon(max_queued_bytes="32MiB", stall_seconds=1) as daemon,
+        stalled_connection(daemon) as client,
+    ):
+        modest = client.RunStream(enlarge(1000))
+        eventually(lambda: daemon.metric("pixmill_requests_total") == 2)
+        time.sleep(1.5)
+        assert len(list(modest)) == 2
+        greedy = client.RunStream(enlarge(4000))
+        assert greedy.code().name == "CANCELLED"
+        eventually(lambda: daemon.metric("pixmill_queued_bytes") == 0)

@@ -130,6 +130,28 @@ TEST_F(DeviceTest, MemoryIsReusedAndStaysUnderItsCaps) {
   EXPECT_EQ(memory.usage().workspace_bytes + memory.usage().slab_bytes, 12 * kMiB);
 }
 
+TEST_F(DeviceTest, GapsBetweenHeldTensorsCannotTakeTheWorkspacesRoom) {
+  const auto device = Open({.limits = {.max_device_bytes = 128 * kMiB}});
+  DeviceMemory& memory = device->memory();
+  ASSERT_TRUE(memory.Allocate(60 * kMiB).ok());
+  auto stray = memory.Allocate(8).value();
+  EXPECT_TRUE(absl::IsResourceExhausted(memory.Allocate(66 * kMiB).status()));
+  stray.reset();
+  const auto large = memory.Allocate(66 * kMiB);
+  EXPECT_TRUE(large.ok());
+  EXPECT_TRUE(memory.AcquireWorkspace(0, 32 * kMiB).ok());
+}
+
+TEST_F(DeviceTest, AProgramThatNobodyWantsAnyMoreIsNotBuilt) {
+  const auto device = Open({});
+  std::promise<Status> outcome;
+  device->programs().Get(
+      {{"not_a_kernel", 64, ""}}, [&](auto programs) { outcome.set_value(programs.status()); },
+      [] { return absl::CancelledError(""); });
+  EXPECT_TRUE(absl::IsCancelled(outcome.get_future().get()));
+  EXPECT_EQ(device->programs().size(), 0);
+}
+
 TEST_F(DeviceTest, PinnedMemoryIsReusedAndTheHeapTakesWhatDoesNotFit) {
   const auto device = Open({});
   const uint8_t* first = device->pinned().Allocate(kMiB)->data();
