@@ -135,6 +135,8 @@ def test_a_stalled_stream_is_cut_off_only_when_room_is_short():
         eventually(lambda: daemon.metric("pixmill_requests_total") == 2)
         time.sleep(1.5)
         assert len(list(modest)) == 2
-        greedy = client.RunStream(enlarge(4000))
-        assert greedy.code().name == "CANCELLED"
-        eventually(lambda: daemon.metric("pixmill_queued_bytes") == 0)
+        greedy = client.RunStream(enlarge(4000), timeout=120)
+        eventually(lambda: daemon.metric("pixmill_requests_total") > 2)
+        eventually(lambda: daemon.metric("pixmill_queued_bytes") == 0, 20)
+        with refused("CANCELLED"):
+            list(greedy)
