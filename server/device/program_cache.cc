@@ -3,7 +3,6 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <future>
 
 #include "server/device/kernel_source.h"
 
@@ -68,11 +67,11 @@ int ProgramCache::size() const {
   return static_cast<int>(entries_.size());
 }
 
-ProgramCache::Result ProgramCache::Await(const std::vector<KernelSpec>& specs) {
+std::future<ProgramCache::Result> ProgramCache::Ask(const std::vector<KernelSpec>& specs) {
   const auto built = std::make_shared<std::promise<Result>>();
   auto result = built->get_future();
   Get(specs, [built](Result programs) { built->set_value(std::move(programs)); });
-  return result.get();
+  return result;
 }
 
 void ProgramCache::Abandon() {

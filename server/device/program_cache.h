@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <future>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -43,8 +44,8 @@ class ProgramCache {
   // Once `wanted` gives an error, that is the result, and nothing more is built for this caller.
   void Get(const std::vector<KernelSpec>& specs, std::function<void(Result)> done,
            std::function<Status()> wanted = {});
-  // Get(), and wait.
-  Result Await(const std::vector<KernelSpec>& specs);
+  // Get(), for a thread that may wait.
+  std::future<Result> Ask(const std::vector<KernelSpec>& specs);
   // For a lost device: all who wait, now or later, get UNAVAILABLE.
   void Abandon();
 

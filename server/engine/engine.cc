@@ -5,6 +5,7 @@
 
 #include "server/base/host_memory.h"
 #include "server/engine/job.h"
+#include "server/plan/work.h"
 
 namespace pixmill {
 namespace {
@@ -37,12 +38,15 @@ StatusOr<std::unique_ptr<Engine>> Engine::Start(const std::vector<DeviceInfo>& d
                                                [self] { self->handles_.Expire(Time::min()); }));
   Limits& limits = engine->limits_;
   limits.max_device_bytes = limits.max_held_bytes = INT64_MAX;
+  int64_t default_work = INT64_MAX;
   for (const std::shared_ptr<Station>& station : engine->fleet_->Healthy()) {
     const DeviceMemory::Caps& caps = station->device->memory().caps();
     limits.max_tensor_bytes = std::min(limits.max_tensor_bytes, caps.buffer_bytes);
     limits.max_device_bytes = std::min(limits.max_device_bytes, caps.total_bytes);
     limits.max_held_bytes = std::min(limits.max_held_bytes, caps.held_bytes);
+    default_work = std::min(default_work, DefaultMaxWork(station->device->traits()));
   }
+  if (limits.max_work == 0) limits.max_work = default_work;
   const Duration idle = std::chrono::seconds(limits.idle_seconds);
   engine->expiry_ =
       std::make_unique<Ticker>(std::min<Duration>(idle / 8, std::chrono::minutes(1)), [self, idle] {

@@ -224,7 +224,7 @@ Status Engine::Job::PlanNext() {
   RETURN_IF_ERROR(CheckFits(*plan_, device().memory().caps()));
   RETURN_IF_ERROR(bindings_.AimOutputs(*planner_, *plan_, *station_));
   RETURN_IF_ERROR(Reserve(HostBytesOf(*plan_)));
-  SetLoad(kRequestOverhead + WorkOf(*plan_));
+  SetLoad(kRequestOverhead + WorkOf(*plan_, device().traits()));
   stats_.set_device_bytes(std::max(stats_.device_bytes(), plan_->device_bytes));
   RunHostStages(plan_->before, Metrics::Stage::kDecode, &Job::AwaitPrograms);
   return OkStatus();

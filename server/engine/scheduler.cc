@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "server/base/checked.h"
+#include "server/plan/work.h"
+
 namespace pixmill {
 namespace {
 
@@ -27,14 +30,20 @@ Scheduler::Outcome Lost(Scheduler::Loss loss) {
 }  // namespace
 
 // Held inputs count too: a kernel's time follows the bytes that it reads.
-int64_t WorkOf(const Plan& plan) {
+int64_t WorkOf(const Plan& plan, const DeviceTraits& traits) {
   int64_t bytes = plan.workspace_bytes;
   for (const Buffer& buffer : plan.buffers) {
     if (buffer.place != Buffer::Place::kHostOnly && buffer.place != Buffer::Place::kWorkspace) {
       bytes += buffer.bytes;
     }
   }
-  return bytes;
+  // Or its arithmetic, where that takes longer: a second of it fills a batch.
+  constexpr int64_t kBytesPerTenSeconds = 10 * BatchPolicy().max_batch_bytes;
+  const int64_t work_per_byte = std::max<int64_t>(1, DefaultMaxWork(traits) / kBytesPerTenSeconds);
+  int64_t work = 0;
+  for (const Launch& launch : plan.launches)
+    work = SaturatingAdd(work, WorkOfLaunch(launch, traits));
+  return std::max(bytes, std::min(work / work_per_byte, kBytesPerTenSeconds));
 }
 
 Scheduler::Scheduler(Device& device, const BatchPolicy& policy, Duration poll, Metrics& metrics,
@@ -58,7 +67,7 @@ Scheduler::~Scheduler() {
 
 void Scheduler::Submit(Work work) {
   std::string kind = BatchKind(*work.plan);
-  const int64_t bytes = WorkOf(*work.plan);
+  const int64_t bytes = WorkOf(*work.plan, device_.traits());
   const Time now = work.submitted = Clock::now();
   const Flow flow = work.flow;
   std::unique_lock lock(mutex_);

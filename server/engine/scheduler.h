@@ -130,6 +130,6 @@ class Scheduler {
 };
 
 // The bytes that a plan's time on the device follows.
-int64_t WorkOf(const Plan& plan);
+int64_t WorkOf(const Plan& plan, const DeviceTraits& traits);
 
 }  // namespace pixmill

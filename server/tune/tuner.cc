@@ -81,11 +81,7 @@ StatusOr<Trial> StartTrial(Device& device, const Operators& operators, const Wor
   DeviceTraits traits = device.traits();
   traits.tuning = tuning;
   ASSIGN_OR_RETURN(trial.plan, trial.planner->Next(traits));
-  const auto built = std::make_shared<std::promise<ProgramCache::Result>>();
-  trial.programs = built->get_future();
-  device.programs().Get(KernelsOf(trial.plan), [built](ProgramCache::Result programs) {
-    built->set_value(std::move(programs));
-  });
+  trial.programs = device.programs().Ask(KernelsOf(trial.plan));
   return trial;
 }
 

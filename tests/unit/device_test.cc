@@ -43,35 +43,26 @@ class DeviceTest : public testing::Test {
                               }}});
   }
 
-  static std::future<ProgramCache::Result> Ask(Device& device,
-                                               const std::vector<KernelSpec>& specs) {
-    const auto promise = std::make_shared<std::promise<ProgramCache::Result>>();
-    auto future = promise->get_future();
-    device.programs().Get(
-        specs, [promise](ProgramCache::Result result) { promise->set_value(std::move(result)); });
-    return future;
-  }
-
   fs::path folder_;
   std::vector<std::string> builds_;
 };
 
 TEST_F(DeviceTest, AProgramIsBuiltOnceThenEvictedThenLoadedFromDisk) {
   const auto device = OpenWithCache(1);
-  ASSERT_TRUE(Ask(*device, {SmallKernel(64), SmallKernel(64)}).get().ok());
-  ASSERT_TRUE(Ask(*device, {SmallKernel(64)}).get().ok());
-  ASSERT_TRUE(Ask(*device, {SmallKernel(32)}).get().ok());
+  ASSERT_TRUE(device->programs().Ask({SmallKernel(64), SmallKernel(64)}).get().ok());
+  ASSERT_TRUE(device->programs().Ask({SmallKernel(64)}).get().ok());
+  ASSERT_TRUE(device->programs().Ask({SmallKernel(32)}).get().ok());
   EXPECT_EQ(device->programs().size(), 1);
-  ASSERT_TRUE(Ask(*device, {SmallKernel(64)}).get().ok());
+  ASSERT_TRUE(device->programs().Ask({SmallKernel(64)}).get().ok());
   EXPECT_THAT(builds_, ElementsAre("compiled", "compiled", "loaded"));
 }
 
 TEST_F(DeviceTest, ADamagedBinaryCostsOnlyACompile) {
-  ASSERT_TRUE(Ask(*OpenWithCache(9), {SmallKernel(64)}).get().ok());
+  ASSERT_TRUE((*OpenWithCache(9)).programs().Ask({SmallKernel(64)}).get().ok());
   const fs::path file = fs::directory_iterator(folder_)->path();
   fs::resize_file(file, fs::file_size(file) / 2);
-  ASSERT_TRUE(Ask(*OpenWithCache(9), {SmallKernel(64)}).get().ok());
-  ASSERT_TRUE(Ask(*OpenWithCache(9), {SmallKernel(64)}).get().ok());
+  ASSERT_TRUE((*OpenWithCache(9)).programs().Ask({SmallKernel(64)}).get().ok());
+  ASSERT_TRUE((*OpenWithCache(9)).programs().Ask({SmallKernel(64)}).get().ok());
   EXPECT_THAT(builds_, ElementsAre("compiled", "compiled", "loaded"));
 }
 
@@ -82,9 +73,10 @@ TEST_F(DeviceTest, ABuildHoldsUpOnlyThoseWhoNeedIt) {
       Open({.programs = {.observer = [&](const char* /*outcome*/, Duration /*time*/) {
               if (++builds == 2) release.get_future().wait();
             }}});
-  ASSERT_TRUE(Ask(*device, {SmallKernel(64)}).get().ok());
-  auto slow = Ask(*device, {SmallKernel(32)});
-  EXPECT_EQ(Ask(*device, {SmallKernel(64)}).wait_for(Duration{}), std::future_status::ready);
+  ASSERT_TRUE(device->programs().Ask({SmallKernel(64)}).get().ok());
+  auto slow = device->programs().Ask({SmallKernel(32)});
+  EXPECT_EQ(device->programs().Ask({SmallKernel(64)}).wait_for(Duration{}),
+            std::future_status::ready);
   EXPECT_EQ(slow.wait_for(Duration{}), std::future_status::timeout);
   release.set_value();
   EXPECT_TRUE(slow.get().ok());
@@ -92,7 +84,8 @@ TEST_F(DeviceTest, ABuildHoldsUpOnlyThoseWhoNeedIt) {
 
 TEST_F(DeviceTest, AFailedBuildIsAnErrorAndIsNotKept) {
   const auto device = OpenWithCache(9);
-  EXPECT_TRUE(absl::IsInternal(Ask(*device, {Kernel("warp_matrices", 64)}).get().status()));
+  EXPECT_TRUE(
+      absl::IsInternal(device->programs().Ask({Kernel("warp_matrices", 64)}).get().status()));
   EXPECT_EQ(device->programs().size(), 0);
   EXPECT_THAT(builds_, ElementsAre("failed"));
 }

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_join.h"
 #include "server/ops/operators.h"
+#include "server/plan/work.h"
 #include "tests/support/op_tester.h"
 
 namespace pixmill {
@@ -113,6 +114,15 @@ TEST_F(EngineTest, SmallResultsOfABatchComeBackInOneTransfer) {
   auto pending = Send(MakeRequest(kSum, 100));
   const Reply second = Send(MakeRequest(kSum, 100)).get().value();
   EXPECT_EQ(std::abs(second.data[0].data() - pending.get()->data[0].data()), kTensorAlignment);
+}
+
+TEST_F(EngineTest, ASecondOfArithmeticFillsABatchHoweverFewItsBytes) {
+  Start({});
+  const DeviceTraits& traits = device(0).traits();
+  Plan plan;
+  plan.launches.push_back(
+      {.rows = {{.groups = 1'000'000, .group_work = DefaultMaxWork(traits) / 9'000'000}}});
+  EXPECT_GE(WorkOf(plan, traits), BatchPolicy().max_batch_bytes);
 }
 
 TEST_F(EngineTest, AClientOnAnotherHostCannotUseSharedMemory) {
