@@ -19,6 +19,7 @@ constexpr std::chrono::seconds kSecretsPeriod{5};
 constexpr int kMostThreads = 256;
 // Long, since a client may only be stopped in a debugger.
 constexpr int kPingPatienceMs = 300'000;
+constexpr int kIdleConnectionMs = 3'600'000;
 
 void SetLimits(const Limits& limits, const RpcOptions& options, grpc::ServerBuilder& builder) {
   builder.SetMaxReceiveMessageSize(static_cast<int>(limits.max_request_bytes));
@@ -37,9 +38,7 @@ void SetLimits(const Limits& limits, const RpcOptions& options, grpc::ServerBuil
   // A frozen client answers no ping, and its unsent answers then give their room back.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, stall_ms);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingPatienceMs);
-  builder.AddChannelArgument(
-      GRPC_ARG_MAX_CONNECTION_IDLE_MS,
-      static_cast<int>(std::min<int64_t>(limits.idle_seconds, 1'000'000) * 1000));
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, kIdleConnectionMs);
   if (options.max_connection_seconds > 0) {
     builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
                                options.max_connection_seconds * 1000);

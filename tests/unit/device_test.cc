@@ -58,11 +58,11 @@ TEST_F(DeviceTest, AProgramIsBuiltOnceThenEvictedThenLoadedFromDisk) {
 }
 
 TEST_F(DeviceTest, ADamagedBinaryCostsOnlyACompile) {
-  ASSERT_TRUE((*OpenWithCache(9)).programs().Ask({SmallKernel(64)}).get().ok());
+  ASSERT_TRUE(OpenWithCache(9)->programs().Ask({SmallKernel(64)}).get().ok());
   const fs::path file = fs::directory_iterator(folder_)->path();
   fs::resize_file(file, fs::file_size(file) / 2);
-  ASSERT_TRUE((*OpenWithCache(9)).programs().Ask({SmallKernel(64)}).get().ok());
-  ASSERT_TRUE((*OpenWithCache(9)).programs().Ask({SmallKernel(64)}).get().ok());
+  ASSERT_TRUE(OpenWithCache(9)->programs().Ask({SmallKernel(64)}).get().ok());
+  ASSERT_TRUE(OpenWithCache(9)->programs().Ask({SmallKernel(64)}).get().ok());
   EXPECT_THAT(builds_, ElementsAre("compiled", "compiled", "loaded"));
 }
 
