@@ -28,7 +28,7 @@ class OclgrindTest : public OpTest {
   void AddMoves();
   void AddArithmetic();
   void AddImages();
-  void AddJpegs();
+  void AddJpegs(std::mt19937& random);
   // Of ones, with 3x3 weights, to 5 channels.
   void AddConvolution(const char* fields, DataType dtype, int64_t channels, int64_t groups = 1);
 };
@@ -86,8 +86,8 @@ void OclgrindTest::AddImages() {
   Add({"filter2d { kernel: [0.25, 0.5, 0.3] kernel_width: 3 }"}, {image});
 }
 
-void OclgrindTest::AddJpegs() {
-  const samples::Image image = samples::Scene(27, 18, 3, 30, Seed());
+void OclgrindTest::AddJpegs(std::mt19937& random) {
+  const samples::Image image = samples::Scene(27, 18, 3, 30, random());
   const samples::File marked = samples::Jpeg(
       image, {.subsample_x = 2, .subsample_y = 2, .restart_interval = 1, .quality = 75});
   const samples::File turned =
@@ -95,8 +95,7 @@ void OclgrindTest::AddJpegs() {
   Add(DecodeCase(marked));
   Add(DecodeCase(marked, codec::Color::kGray, kU16));
   Add(DecodeCase(turned, codec::Color::kBgra));
-  std::mt19937 random(Seed());
-  for (int i = 0; i < (WideSweep() ? 400 : 8); ++i) {
+  for (int i = 0; i < 8; ++i) {
     Add(DecodeCase(Mutated(i % 2 == 0 ? marked : turned, random)));
   }
 }
@@ -134,8 +133,11 @@ TEST_F(OclgrindTest, FindsNothingInAnyKernel) {
   run(CpuForms());
   AddConvolution("algorithm: WINOGRAD_4X4", kF32, 3);
   run({{"conv.simd_vectors", 1}, {"conv.transform_group", 8}});
-  AddJpegs();
-  run(JpegForm(32, 8, 8));
+  std::mt19937 random(Seed());
+  for (int round = 0; round < (WideSweep() ? 50 : 1); ++round) {
+    AddJpegs(random);
+    run(round % 10 == 9 ? JpegForm(128, 128, 256) : JpegForm(32, 8, 8));
+  }
   EXPECT_TRUE(Log().empty()) << Log().substr(0, 10000);
   EXPECT_TRUE(unused.empty()) << "add a case for " << testing::PrintToString(unused);
 }
