@@ -95,7 +95,10 @@ configure() {
 # compile DIR TARGET...
 compile() { cmake --build "$1" --parallel "$JOBS" --target "${@:2}"; }
 
-run_ctest() { ctest --test-dir "$@" --output-on-failure --no-tests=error --parallel "$JOBS"; }
+# One more than the cores, since many tests spend their time waiting.
+run_ctest() {
+  ctest --test-dir "$@" --output-on-failure --no-tests=error --timeout 1800 --parallel $((JOBS + 1))
+}
 
 run_pytest() { "$PYTHON" -B -m pytest -q -p no:cacheprovider "$@"; }
 
@@ -190,11 +193,13 @@ command_test_full() {
   install_for_tests
   test_under_sanitizers
   configure build -DPIXMILL_TESTS=ON
-  compile build large_test
+  compile build large_test jpeg_test
   build/tests/large_test
+  PIXMILL_WIDE_SWEEP=1 build/tests/jpeg_test
   command_package
   PIXMILL_BUILD=build run_pytest tests/e2e/test_package.py
   PIXMILL_BUILD=build run_pytest tests/python -m registry
+  tests/deploy/full.sh
 }
 
 command_lint() {
