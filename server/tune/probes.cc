@@ -62,6 +62,22 @@ double Shrunk(const ReadInput& read, const Shape& shape, const Shape& at) {
          });
 }
 
+double Convolved(const ReadInput& read, const Shape& shape, const Shape& at) {
+  double sum = 0;
+  for (int64_t channel = 0; channel < shape[3]; ++channel) {
+    for (int64_t tap = 0; tap < 9; ++tap) {
+      sum += read(0, {at[0], at[1] + tap / 3 - 1, at[2] + tap % 3 - 1, channel}) *
+             read(1, {at[3], channel, tap / 3, tap % 3});
+    }
+  }
+  return sum;
+}
+
+std::vector<Shape> LayerShapes(bool gpu, bool timed) {
+  if (!timed) return {{1, 13, 18, 40}, {24, 40, 3, 3}};
+  return {{gpu ? 32 : 2, 28, 28, 128}, {128, 128, 3, 3}};
+}
+
 }  // namespace
 
 std::vector<Probe> AllProbes() {
@@ -71,6 +87,10 @@ std::vector<Probe> AllProbes() {
   const std::string transpose = "steps { transpose {} }";
   const std::string resize = StrCat("steps { resize { filter: LINEAR_ANTIALIAS width: ", kResized,
                                     " height: ", kResized, " } }");
+  const std::string winograd = R"(steps { inputs: ["a", "b"] conv2d {
+      layout: NHWC pads: [1, 1, 1, 1] algorithm: WINOGRAD_4X4 } })";
+  // Sums are near 6e6 and one term is near 16,000, so this is above rounding and below any slip.
+  constexpr double kSumTolerance = 600;
   return {
       {"elementwise.", subtract, kFloats, 2, Difference},
       {"elementwise.", subtract, kBytes, 2, SaturatedDifference},
@@ -85,6 +105,8 @@ std::vector<Probe> AllProbes() {
       // Each of the two passes rounds.
       {"resize_across.", resize, kBytes, 1, Shrunk, 1.1},
       {"resize.", resize, kBytes, 1, Shrunk, 1.1},
+      {"conv.simd_vectors", winograd, kFloats, 2, Convolved, kSumTolerance, LayerShapes},
+      {"conv.transform_", winograd, kFloats, 2, Convolved, kSumTolerance, LayerShapes},
   };
 }
 

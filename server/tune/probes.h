@@ -19,12 +19,15 @@ struct Probe {
   std::string request;
   DataType dtype = DataType::kUint8;
   int inputs = 1;
-  // The right value at an output index, given the inputs' shape, and how far off a result may be.
+  // The right value at an output index, given the first input's shape, and how far off a result may
+  // be.
   std::function<double(const ReadInput&, const Shape& shape, const Shape& index)> expected;
   double tolerance = 0;
+  // The inputs' shapes, for checking or for timing. Unset, all are one image of the tuner's choice:
+  // [N,H,W,3] UINT8 or [N,H,W,1] FLOAT32.
+  std::function<std::vector<Shape>(bool gpu, bool timed)> shapes;
 };
 
-// Each takes [N,H,W,3] UINT8 or [N,H,W,1] FLOAT32 inputs of any size.
 std::vector<Probe> AllProbes();
 
 }  // namespace pixmill

@@ -21,7 +21,7 @@ constexpr int kTimedRuns = 9;
 // A variant must beat the present one by more than timings vary.
 constexpr double kWorthwhile = 0.99;
 
-// A probe's request with inputs of one shape, which are both on the host and held.
+// A probe's request with its inputs, which are both on the host and held.
 struct Workload {
   const Probe* probe = nullptr;
   v1::RunRequest request;
@@ -65,8 +65,10 @@ StatusOr<Workload> MakeWorkload(Device& device, const Probe& probe, bool timed) 
     return absl::InternalError(StrCat("cannot parse the probe ", probe.request));
   }
   workload.request.add_outputs()->set_keep(timed);
-  const TensorDesc desc{probe.dtype, ShapeFor(probe, device.traits().gpu, timed)};
+  const bool gpu = device.traits().gpu;
   for (int i = 0; i < probe.inputs; ++i) {
+    const TensorDesc desc{
+        probe.dtype, probe.shapes ? probe.shapes(gpu, timed).at(i) : ShapeFor(probe, gpu, timed)};
     ASSIGN_OR_RETURN(workload.inputs.emplace_back(), RandomTensor(device, desc, i));
   }
   return workload;
@@ -96,9 +98,9 @@ StatusOr<Duration> RunOnce(Device& device, Trial& trial) {
 
 // Dense, with the last axis fastest.
 std::vector<double> ExpectedValues(const Workload& workload, const Shape& output) {
-  const Shape& shape = workload.inputs[0].desc.shape;
   const DataType dtype = workload.probe->dtype;
   const ReadInput read = [&](int input, const Shape& index) {
+    const Shape& shape = workload.inputs[input].desc.shape;
     int64_t at = 0;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       if (index[axis] < 0 || index[axis] >= shape[axis]) return 0.0;
@@ -112,7 +114,7 @@ std::vector<double> ExpectedValues(const Workload& workload, const Shape& output
   for (int64_t i = 0; i < std::ssize(values); ++i) {
     for (size_t axis = 0; axis < output.size(); ++axis)
       index[axis] = i / strides[axis] % output[axis];
-    values[i] = workload.probe->expected(read, shape, index);
+    values[i] = workload.probe->expected(read, workload.inputs[0].desc.shape, index);
   }
   return values;
 }

@@ -199,5 +199,13 @@ TEST_F(DeviceTest, TuningDiscardsVariantsWithWrongResults) {
               HasSubstr("no variant of concat."));
 }
 
+TEST_F(DeviceTest, TuningFindsARightFormOfTheConvolutionsProduct) {
+  const TuningTable table = TuningTable::Load({}).value();
+  std::vector<Probe> probes = AllProbes();
+  std::erase_if(probes, [](const Probe& probe) { return probe.knobs != "conv.simd_vectors"; });
+  const auto device = Open({.programs = {.folder = test::ProgramFolder()}});
+  EXPECT_TRUE(Tune(*device, table, AllOperators(), probes).value().contains("conv.simd_vectors"));
+}
+
 }  // namespace
 }  // namespace pixmill
