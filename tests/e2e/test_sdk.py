@@ -42,8 +42,9 @@ def test_find_package_gives_a_working_client(daemon, tmp_path):
     (tmp_path / "CMakeLists.txt").write_text(PROJECT)
     (tmp_path / "user.cc").write_text(PROGRAM)
     # A library built with sanitizers needs them at the link.
-    flags = re.search("^CMAKE_CXX_FLAGS:STRING=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M)
-    settings = f"-DCMAKE_PREFIX_PATH={prefix}", f"-DCMAKE_CXX_FLAGS={flags[1]}", "-GNinja"
+    cache = (BUILD / "CMakeCache.txt").read_text()
+    toolchain = re.findall("^(CMAKE_CXX_(?:COMPILER|FLAGS):.*)", cache, re.M)
+    settings = [f"-DCMAKE_PREFIX_PATH={prefix}", "-GNinja", *(f"-D{line}" for line in toolchain)]
     succeed("cmake", "-S", tmp_path, "-B", tmp_path / "build", *settings)
     succeed("cmake", "--build", tmp_path / "build")
     printed = succeed(tmp_path / "build/user", daemon.address)
