@@ -31,7 +31,7 @@ from raw import (
     tensor,
 )
 
-SECONDS = float(os.environ.get("PIXMILL_SOAK_SECONDS", "9"))
+SECONDS = float(os.environ.get("PIXMILL_SOAK_SECONDS", "6"))
 CLIENTS = 64
 MIB = 1 << 20
 PRIORITIES = ["LOW", "NORMAL", "HIGH"]
@@ -170,16 +170,21 @@ def test_every_request_is_answered_once_and_rightly_and_memory_stays_flat():
         Daemon(log_level="debug", log_format="json", env=sanitizer, **settings) as daemon,
         ThreadPoolExecutor(CLIENTS + 1) as pool,
     ):
-        answered, killed, memory = behave(daemon.address, -1, 0), 0, []
-        for third in range(3):
-            until = time.monotonic() + SECONDS / 3
+        answered, killed, memory, programs = [], 0, [], None
+        for stretch in range(12):
+            until = time.monotonic() + (SECONDS / 2 if memory else 2)
             killing = pool.submit(kill_clients, daemon.address, until)
-            numbers = range(third * CLIENTS, (third + 1) * CLIENTS)
+            numbers = range(stretch * CLIENTS, (stretch + 1) * CLIENTS)
             for client in [pool.submit(behave, daemon.address, n, until) for n in numbers]:
                 answered += client.result()
             killed += killing.result()
             eventually(lambda: daemon.metric("pixmill_queued_bytes") == 0)
+            # A driver's compiler takes memory and keeps it, so a new kernel starts the count again.
+            if programs != (programs := daemon.metric("pixmill_programs")):
+                memory.clear()
             memory.append(memory_of(daemon))
+            if len(memory) == 3:
+                break
 
         entries = [json.loads(line) for line in daemon.log().splitlines()]
         answers = collections.Counter(e["request_id"] for e in entries if e.get("request_id"))
@@ -188,7 +193,7 @@ def test_every_request_is_answered_once_and_rightly_and_memory_stays_flat():
         assert not [entry for entry in entries if entry["level"] == "error"]
         assert max(daemon.metric("pixmill_handles"), daemon.metric("pixmill_regions")) <= killed
         print(f"{daemon.metric('pixmill_requests_total'):.0f} requests, {killed} clients killed")
-        print("host and device MiB after each third:", [(h // MIB, d // MIB) for h, d in memory])
+        print("host and device MiB warm, halfway and last:", [(h // MIB, d // MIB) for h, d in memory])
     # The pools grow in steps of this size, when a new peak needs it.
     for first, last in zip(memory[0], memory[2], strict=True):
         assert last <= 1.25 * first + 96 * MIB
