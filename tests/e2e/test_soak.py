@@ -193,7 +193,7 @@ def test_every_request_is_answered_once_and_rightly_and_memory_stays_flat():
         assert not [entry for entry in entries if entry["level"] == "error"]
         assert max(daemon.metric("pixmill_handles"), daemon.metric("pixmill_regions")) <= killed
         print(f"{daemon.metric('pixmill_requests_total'):.0f} requests, {killed} clients killed")
-        print("host and device MiB warm, halfway and last:", [(h // MIB, d // MIB) for h, d in memory])
+        print("host and device MiB at each stage:", [(h // MIB, d // MIB) for h, d in memory])
     # The pools grow in steps of this size, when a new peak needs it.
     for first, last in zip(memory[0], memory[2], strict=True):
         assert last <= 1.25 * first + 96 * MIB

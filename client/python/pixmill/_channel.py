@@ -10,6 +10,9 @@ import grpc
 
 from ._addresses import Addresses
 from ._contract import message_class
+from ._forking import guard_forks
+
+guard_forks()
 
 _OPTIONS: dict[str, int | str] = {
     "grpc.max_receive_message_length": -1,
