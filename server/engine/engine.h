@@ -16,6 +16,11 @@
 
 namespace pixmill {
 
+inline Priority FlowPriority(v1::RunRequest::Priority priority) {
+  if (priority == v1::RunRequest::LOW) return Priority::kLow;
+  return priority == v1::RunRequest::HIGH ? Priority::kHigh : Priority::kNormal;
+}
+
 // Thread-safe.
 class Engine {
  public:

@@ -19,11 +19,6 @@ int64_t Micros(Duration duration) {
   return std::chrono::round<std::chrono::microseconds>(duration).count();
 }
 
-Priority PriorityOf(const v1::RunRequest& message) {
-  if (message.priority() == v1::RunRequest::LOW) return Priority::kLow;
-  return message.priority() == v1::RunRequest::HIGH ? Priority::kHigh : Priority::kNormal;
-}
-
 int64_t ArrivalBytes(const Request& request) {
   int64_t bytes = kRequestOverhead + request.unread_bytes +
                   kParsedPerWireByte * static_cast<int64_t>(request.message.ByteSizeLong());
@@ -92,7 +87,7 @@ Engine::Job::Job(Engine& engine, Request request, Done done)
     : engine_(engine),
       request_(std::move(request)),
       done_(std::move(done)),
-      flow_{request_.caller.client, PriorityOf(request_.message)},
+      flow_{request_.caller.client, FlowPriority(request_.message.priority())},
       ticket_(engine.admission_->Issue(flow_)) {
   const std::lock_guard lock(engine_.mutex_);
   ++engine_.jobs_;

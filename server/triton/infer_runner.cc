@@ -15,11 +15,6 @@ namespace {
 constexpr int64_t kWindowsInLimit = 8;
 constexpr int64_t kLargestWindowBytes = int64_t{1} << 30;
 
-Priority FlowPriority(v1::RunRequest::Priority priority) {
-  if (priority == v1::RunRequest::LOW) return Priority::kLow;
-  return priority == v1::RunRequest::HIGH ? Priority::kHigh : Priority::kNormal;
-}
-
 }  // namespace
 
 StatusOr<std::shared_ptr<const Pipeline>> FindModel(const PipelineSet& pipelines,

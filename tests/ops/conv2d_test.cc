@@ -270,11 +270,7 @@ class HeldWeightsTest : public OpTest {
     Planner planner = PlannerOf(
         request, {{x.desc, {}, BytesOf(x)}, *handles_.Find("", handle).value()->Anywhere()});
     Plan plan = planner.Next(traits()).value();
-    std::promise<ProgramCache::Result> built;
-    device().programs().Get(KernelsOf(plan), [&](ProgramCache::Result programs) {
-      built.set_value(std::move(programs));
-    });
-    const auto programs = built.get_future().get().value();
+    const auto programs = device().programs().Ask(KernelsOf(plan)).get().value();
     Plan* const batch = &plan;
     EXPECT_TRUE(AllocateHeld(plan, device()).ok());
     EXPECT_TRUE(RunBatch({&batch, 1}, programs, device(), device().queues().front()).ok());

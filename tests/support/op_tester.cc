@@ -35,10 +35,7 @@ StatusOr<std::unique_ptr<Device>> OpenFirstDevice(const Limits& limits) {
 }
 
 ProgramCache::Result Programs(Device& device, const std::vector<KernelSpec>& specs) {
-  const auto built = std::make_shared<std::promise<ProgramCache::Result>>();
-  auto result = built->get_future();
-  device.programs().Get(specs, [built](auto programs) { built->set_value(std::move(programs)); });
-  return result.get();
+  return device.programs().Ask(specs).get();
 }
 
 // The batch that needs a program reports its failure.
