@@ -14,6 +14,7 @@ readonly USAGE="usage: ./dev.sh COMMAND
   lint          run clang-format, ruff, shellcheck, mypy and clang-tidy
   conformance   run the contract's checks in ../shared/conformance; arguments go to pytest
   package       make the relocatable build/pixmill-VERSION.tar.gz
+  package-tests the same with the tests' programs, for tests/on_device.sh on another machine
   deps          install what all of the above need; package-deps, only what package needs"
 
 readonly BUILD_PACKAGES=(
@@ -230,6 +231,15 @@ command_package() {
   cmake/package.sh build
 }
 
+command_package_tests() {
+  local programs=(ops_test conv2d_test fusion_test jpeg_test large_test engine_test engine_load_test)
+  install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${PACKAGING_PACKAGES[@]}"
+  configure build -DPIXMILL_TESTS=ON
+  compile build all
+  cmake/package.sh build "${programs[@]/#/tests/}" tests/libopencl_faults.so bin/pixmill-echo \
+    proto/pixmill.desc
+}
+
 stop_daemon() {
   kill "$daemon_pid" 2>/dev/null || return 0
   for _ in {1..100}; do
@@ -262,7 +272,8 @@ command_demo() {
 }
 
 case ${1:-} in
-  deps | build | test | test-full | fuzz | lint | conformance | package | package-deps | demo) "command_${1/-/_}" "${@:2}" ;;
+  deps | build | test | test-full | fuzz | lint | conformance | demo | \
+    package | package-tests | package-deps) "command_${1/-/_}" "${@:2}" ;;
   help | -h | --help) echo "$USAGE" ;;
   *)
     echo "$USAGE" >&2

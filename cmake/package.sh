@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Packs a finished build as BUILD_DIR/pixmill-VERSION.tar.gz, with the shared libraries it needs.
+# TEST_FILEs, named from BUILD_DIR, go in at the same place, and make it pixmill-tests.tar.gz.
 set -euo pipefail
 
 readonly MAX_BYTES=40000000
@@ -12,8 +13,10 @@ die() {
   exit 1
 }
 
-build=$(readlink -f "${1:?usage: package.sh BUILD_DIR}")
+build=$(readlink -f "${1:?usage: package.sh BUILD_DIR [TEST_FILE...]}")
+test_files=("${@:2}")
 name=pixmill-$(sed -n 's/^CMAKE_PROJECT_VERSION:STATIC=//p' "$build/CMakeCache.txt")
+((${#test_files[@]} == 0)) || name=pixmill-tests
 archive=$build/$name.tar.gz
 stage=$(mktemp -d "$build/package.XXXXXX")
 trap 'rm -rf "$stage"' EXIT
@@ -24,7 +27,16 @@ cmake --install "$build" --prefix "$root" --strip >/dev/null
 cp "$(dirname "$0")/../LICENSE" "$root"
 mkdir -p "$root/lib" "$root/share/doc"
 
-needed=$(env -u LD_LIBRARY_PATH -u LD_PRELOAD ldd "$root"/bin/* |
+programs=("$root"/bin/*)
+for file in "${test_files[@]}"; do
+  install -D "$build/$file" "$root/$file"
+  [[ -x $build/$file ]] || continue
+  strip "$root/$file"
+  patchelf --set-rpath "\$ORIGIN/../lib" "$root/$file"
+  programs+=("$root/$file")
+done
+
+needed=$(env -u LD_LIBRARY_PATH -u LD_PRELOAD ldd "${programs[@]}" |
   awk '$2 == "=>" {print $1, $3}' | sort -u)
 originals=()
 while read -r soname path; do
