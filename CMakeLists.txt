@@ -9,6 +9,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
+# For every file of a program: the linker may keep any one file's copy of std::string for all.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 # Resize weights must round as Pillow's do, so the compiler may not fuse multiplies and adds.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)

@@ -27,11 +27,7 @@ target_link_libraries(pixmill_cli PUBLIC pixmill_tensor_client pixmill_npy absl:
 
 add_executable(pixmill cli/main.cc)
 target_compile_definitions(pixmill PRIVATE PIXMILL_VERSION="${PROJECT_VERSION}")
-target_link_libraries(pixmill PRIVATE pixmill_cli CLI11::CLI11)
-# Reading flags takes no time, and optimising CLI11 does.
-target_compile_options(pixmill PRIVATE -O0)
-set_source_files_properties(cli/operator_flags.cc cli/operators.cc cli/commands.cc
-                            PROPERTIES COMPILE_OPTIONS -O0)
+target_link_libraries(pixmill PRIVATE pixmill_cli absl::synchronization CLI11::CLI11)
 
 add_executable(pixmill-demo demo/demo.cc)
 target_link_libraries(pixmill-demo PRIVATE pixmill_client pixmill_cli)

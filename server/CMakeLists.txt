@@ -5,11 +5,9 @@ endforeach()
 find_library(JEMALLOC jemalloc REQUIRED)
 
 add_executable(pixmilld flags.cc main.cc serve.cc)
-# Reading flags takes no time, and optimising CLI11 does.
-set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O0)
 target_compile_definitions(pixmilld PRIVATE PIXMILL_VERSION="${PROJECT_VERSION}")
 target_link_libraries(pixmilld PRIVATE pixmill_triton pixmill_health_descriptors pixmill_ops
-                                       pixmill_tune CLI11::CLI11)
+                                       pixmill_tune absl::synchronization CLI11::CLI11)
 # glibc's allocator gives large messages' pages back after each use, and then faults them in again.
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   target_link_libraries(pixmilld PRIVATE -Wl,--no-as-needed ${JEMALLOC} -Wl,--as-needed)

@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "absl/synchronization/mutex.h"
 #include "server/flags.h"
 #include "server/ops/operators.h"
 #include "server/rpc/logging.h"
@@ -80,6 +81,8 @@ Status Main(const Flags& flags) {
 }  // namespace pixmill
 
 int main(int argc, char** argv) try {
+  // Debian's Abseil looks for deadlocks, under one global lock, whenever gRPC takes a mutex.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   const auto parsed = pixmill::ParseFlags(argc, argv);
   if (const int* status = std::get_if<int>(&parsed)) return *status;
   const auto& flags = std::get<pixmill::Flags>(parsed);

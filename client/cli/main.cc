@@ -11,6 +11,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/synchronization/mutex.h"
 #include "client/cli/commands.h"
 #include "client/cli/operators.h"
 #include "client/cli/output.h"
@@ -235,4 +236,8 @@ int Main(int argc, char** argv) {
 }  // namespace
 }  // namespace pixmill::cli
 
-int main(int argc, char** argv) { return pixmill::cli::Main(argc, argv); }
+int main(int argc, char** argv) {
+  // Debian's Abseil has it on, which slows each of gRPC's mutexes.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  return pixmill::cli::Main(argc, argv);
+}

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/synchronization/mutex.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "grpcpp/security/server_credentials.h"
 #include "grpcpp/server_builder.h"
@@ -35,6 +36,7 @@ class Echo : public Pixmill::WithRawCallbackMethod_Run<Pixmill::Service> {
 }  // namespace
 
 int main() {
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);  // As in the daemon.
   Echo echo;
   int port = 0;
   grpc::ServerBuilder builder;
