@@ -70,14 +70,23 @@ StatusOr<std::unique_ptr<Device>> Device::Open(const DeviceInfo& info, const Tun
   }
 
   device->context_ = context;
-  device->memory_ = std::make_shared<DeviceMemory>(context, CapsFor(info, options.limits), count);
+  device->upkeep_ = queues[count + 1];
+  device->test_buffer_ = cl::Buffer(context, CL_MEM_READ_WRITE, sizeof(cl_uint), nullptr, &error);
+  RETURN_IF_ERROR(Within(info.name, Check(error, "creating a buffer")));
+  RETURN_IF_ERROR(Within(info.name, device->Test()));
+  device->memory_ = std::make_shared<DeviceMemory>(context, device->upkeep_,
+                                                   CapsFor(info, options.limits), count);
   for (int i = 0; i < count; ++i) device->queues_.emplace_back(queues[i], i, device->memory_);
   device->transfers_ = std::make_unique<Queue>(queues[count], -1, device->memory_);
   device->pinned_ = std::make_shared<PinnedPool>(
-      context, queues[count + 1],
+      context, device->upkeep_,
       std::min({kMaxPinnedBytes, info.memory_bytes / 8, UsableMemory() / 8}));
   device->programs_ = std::make_unique<ProgramCache>(context, info, count, options.programs);
   return device;
+}
+
+Device::~Device() {
+  if (memory_ != nullptr) memory_->Close();
 }
 
 HostAllocator Device::host_allocator() const {
@@ -117,17 +126,15 @@ bool Device::HasHung(Time now, Duration allowed) const {
 }
 
 Status Device::Test() {
-  constexpr cl_uint kPattern = 0x7069786d;
-  cl_int error = CL_SUCCESS;
-  const cl::CommandQueue queue(context_, info_.handle, 0, &error);
-  RETURN_IF_ERROR(Check(error, "creating a queue"));
-  const cl::Buffer buffer(context_, CL_MEM_READ_WRITE, sizeof(kPattern), nullptr, &error);
-  RETURN_IF_ERROR(Check(error, "creating a buffer"));
+  const std::lock_guard lock(test_mutex_);
+  const cl_uint pattern = ++test_pattern_;
   cl_uint seen = 0;
-  error = queue.enqueueFillBuffer(buffer, kPattern, 0, sizeof(kPattern));
-  if (error == CL_SUCCESS) error = queue.enqueueReadBuffer(buffer, CL_TRUE, 0, sizeof(seen), &seen);
+  cl_int error = upkeep_.enqueueFillBuffer(test_buffer_, pattern, 0, sizeof(pattern));
+  if (error == CL_SUCCESS) {
+    error = upkeep_.enqueueReadBuffer(test_buffer_, CL_TRUE, 0, sizeof(seen), &seen);
+  }
   RETURN_IF_ERROR(Check(error, "testing the device"));
-  return seen == kPattern ? OkStatus() : absl::UnavailableError("the device gives wrong bytes");
+  return seen == pattern ? OkStatus() : absl::UnavailableError("the device gives wrong bytes");
 }
 
 Status Device::Read(const DeviceBlock& block, int64_t offset, const HostBytes& bytes) {

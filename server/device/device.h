@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "server/base/limits.h"
@@ -23,6 +24,10 @@ class Device {
  public:
   static StatusOr<std::unique_ptr<Device>> Open(const DeviceInfo& info, const TuningTable& tuning,
                                                 const DeviceOptions& options);
+  Device() = default;
+  ~Device();
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
 
   const DeviceInfo& info() const { return info_; }
   const DeviceTraits& traits() const { return traits_; }
@@ -40,13 +45,19 @@ class Device {
 
   // Lets the device transfer these bytes directly, for as long as the result lives. Blocks.
   StatusOr<std::shared_ptr<void>> Pin(std::span<uint8_t> pages);
-  // Whether the device still does simple work. Blocks.
+  // Whether the device still does simple work. It needs no new memory, so a full one passes.
+  // Blocks.
   Status Test();
   // Whether making memory or a program has taken so long that the driver must have hung.
   bool HasHung(Time now, Duration allowed) const;
 
  private:
   cl::Context context_;
+  // For making memory and for tests, which must not wait behind batches.
+  cl::CommandQueue upkeep_;
+  std::mutex test_mutex_;
+  cl::Buffer test_buffer_;
+  cl_uint test_pattern_ = 0x7069786d;
   DeviceInfo info_;
   DeviceTraits traits_;
   std::shared_ptr<DeviceMemory> memory_;

@@ -42,25 +42,43 @@ void DeviceMemory::DropUnused(bool workspaces_too, std::unique_lock<std::mutex>&
   lock.lock();
 }
 
-StatusOr<cl::Buffer> DeviceMemory::NewBuffer(int64_t least, int64_t& bytes, int64_t& account,
+StatusOr<cl::Buffer> DeviceMemory::AskDriver(int64_t bytes, int64_t& account,
                                              std::unique_lock<std::mutex>& lock) {
-  if (least > Room()) DropUnused(true, lock);
-  if (least > Room()) {
+  if (bytes > Room()) {
     return TryLater(kRetryMilliseconds,
-                    StrCat("no room just now for ", least, " bytes under max-device-bytes (",
+                    StrCat("no room just now for ", bytes, " bytes under max-device-bytes (",
                            caps_.total_bytes, ")"));
   }
-  // Room to grow into never takes more than half of what is left.
-  bytes = std::max(least, std::min({bytes, Room() / 2, caps_.buffer_bytes}));
   account += bytes;
   lock.unlock();
   cl_int error = CL_SUCCESS;
   const DriverWatch::Visit visit(watch_);
   cl::Buffer buffer(context_, CL_MEM_READ_WRITE, bytes, nullptr, &error);
+  // Some drivers look for the memory only at its first use.
+  cl::Event used;
+  if (error == CL_SUCCESS)
+    error = upkeep_.enqueueFillBuffer(buffer, 0, 0, sizeof(int), nullptr, &used);
+  if (error == CL_SUCCESS && used.wait() != CL_SUCCESS) {
+    error = std::min(-1, used.getInfo<CL_EVENT_COMMAND_EXECUTION_STATUS>());
+  }
+  if (error != CL_SUCCESS) buffer = cl::Buffer();
   lock.lock();
   if (error == CL_SUCCESS) return buffer;
   account -= bytes;
   return Check(error, "creating a buffer");
+}
+
+StatusOr<cl::Buffer> DeviceMemory::NewBuffer(int64_t least, int64_t& bytes, int64_t& account,
+                                             std::unique_lock<std::mutex>& lock) {
+  if (least > Room()) DropUnused(true, lock);
+  // Room to grow into never takes more than half of what is left.
+  bytes = std::max(least, std::min({bytes, Room() / 2, caps_.buffer_bytes}));
+  StatusOr<cl::Buffer> buffer = AskDriver(bytes, account, lock);
+  if (!absl::IsResourceExhausted(buffer.status())) return buffer;
+  // Another program may have the rest of the device.
+  DropUnused(true, lock);
+  bytes = least;
+  return AskDriver(bytes, account, lock);
 }
 
 Status DeviceMemory::AddSlab(int64_t least, std::unique_lock<std::mutex>& lock) {
@@ -132,6 +150,18 @@ StatusOr<cl::Buffer> DeviceMemory::AcquireWorkspace(int queue, int64_t bytes) {
 void DeviceMemory::ReleaseWorkspace(int queue) {
   const std::lock_guard lock(mutex_);
   workspaces_[queue].in_use = false;
+}
+
+void DeviceMemory::Close() {
+  MarkLost();
+  // Without the lock, since the driver may hang. The blocks that are left touch none of this.
+  for (const std::unique_ptr<Slab>& slab : slabs_) {
+    slab->buffer = cl::Buffer();
+    slab->last_write = cl::Event();
+  }
+  workspaces_.clear();
+  upkeep_ = cl::CommandQueue();
+  context_ = cl::Context();
 }
 
 DeviceMemory::Usage DeviceMemory::usage() const {

@@ -43,7 +43,7 @@ class DeviceBlock {
 };
 
 // Grows on demand and keeps what it has, so a warm device creates no buffers. What lies unused is
-// given up only when the cap is in the way. Thread-safe.
+// given up only when the cap or the driver leaves no room. Thread-safe.
 class DeviceMemory : public std::enable_shared_from_this<DeviceMemory> {
  public:
   struct Caps {
@@ -57,8 +57,11 @@ class DeviceMemory : public std::enable_shared_from_this<DeviceMemory> {
     int64_t held_bytes = 0;
   };
 
-  DeviceMemory(cl::Context context, const Caps& caps, int queues)
-      : context_(std::move(context)), caps_(caps), workspaces_(queues) {}
+  DeviceMemory(cl::Context context, cl::CommandQueue upkeep, const Caps& caps, int queues)
+      : context_(std::move(context)),
+        upkeep_(std::move(upkeep)),
+        caps_(caps),
+        workspaces_(queues) {}
 
   // `bytes` includes any padding. RESOURCE_EXHAUSTED when it does not fit just now.
   StatusOr<std::shared_ptr<DeviceBlock>> Allocate(int64_t bytes);
@@ -70,6 +73,8 @@ class DeviceMemory : public std::enable_shared_from_this<DeviceMemory> {
   // Nothing in it can be trusted, or is worth waiting for.
   void MarkLost() { lost_ = true; }
   bool lost() const { return lost_; }
+  // Gives everything back to the driver once no queue is left, although blocks may live on.
+  void Close();
 
   const Caps& caps() const { return caps_; }
   Usage usage() const;
@@ -86,15 +91,18 @@ class DeviceMemory : public std::enable_shared_from_this<DeviceMemory> {
   };
 
   int64_t Room() const { return caps_.total_bytes - usage_.workspace_bytes - usage_.slab_bytes; }
-  // The driver may hang, so these two call it without the lock.
+  // The driver may hang, so these call it without the lock.
+  StatusOr<cl::Buffer> AskDriver(int64_t bytes, int64_t& account,
+                                 std::unique_lock<std::mutex>& lock);
   void DropUnused(bool workspaces_too, std::unique_lock<std::mutex>& lock);
-  // A buffer of `bytes` if the cap allows, else of `least`. `bytes` is set to which, and is added
+  // A buffer of `bytes` if there is room, else of `least`. `bytes` is set to which, and is added
   // to `account`.
   StatusOr<cl::Buffer> NewBuffer(int64_t least, int64_t& bytes, int64_t& account,
                                  std::unique_lock<std::mutex>& lock);
   Status AddSlab(int64_t least, std::unique_lock<std::mutex>& lock);
 
-  const cl::Context context_;
+  cl::Context context_;
+  cl::CommandQueue upkeep_;
   const Caps caps_;
   mutable std::mutex mutex_;
   std::vector<std::unique_ptr<Slab>> slabs_;

@@ -186,11 +186,8 @@ Status Fleet::Rebuild(int index, Time now) {
   if (!lane.rebuilt.valid()) {
     if (now < lane.rebuild_started + seconds(lane.failed_rebuilds)) return OkStatus();
     lane.rebuild_started = now;
-    lane.rebuilt = RunDetached([info = lane.info, tuning = tuning_,
-                                options = options_.device]() -> StatusOr<std::unique_ptr<Device>> {
-      ASSIGN_OR_RETURN(std::unique_ptr<Device> device, Device::Open(info, tuning, options));
-      RETURN_IF_ERROR(device->Test());
-      return device;
+    lane.rebuilt = RunDetached([info = lane.info, tuning = tuning_, options = options_.device] {
+      return Device::Open(info, tuning, options);
     });
     Announce(OkStatus());
   }

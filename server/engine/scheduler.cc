@@ -228,7 +228,8 @@ void Scheduler::Run(std::span<Work> held, size_t size, Queue& queue, bool may_re
     return;
   }
 
-  if (absl::IsUnavailable(status)) TestDevice(held);
+  // A driver whose context is lost may also say that it has no memory.
+  if (absl::IsUnavailable(status) || size == 1) TestDevice(held);
   if (device_.memory().lost()) return answer_all(Lost(Loss::kWhileRunning));
   if (size > 1) {  // Halving finds a size that fits, or the one request at fault.
     Run(held, size / 2, queue);
@@ -271,7 +272,7 @@ void Scheduler::Suspect(const Status& error) {
 void Scheduler::TestDevice(std::span<Work> works) {
   if (device_.memory().lost()) return;
   const Status status = Fly(works, [&] { return device_.Test(); });
-  if (absl::IsUnavailable(status)) Lose(status);
+  if (!status.ok()) Lose(status);
 }
 
 void Scheduler::Lose(const Status& cause) {

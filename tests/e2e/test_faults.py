@@ -19,7 +19,7 @@ from raw import (
     tensor,
 )
 
-BUILD_FAILURE, NO_HOST_MEMORY, NO_RESOURCES = -11, -6, -5
+BUILD_FAILURE, NO_HOST_MEMORY, NO_RESOURCES, NO_DEVICE_MEMORY = -11, -6, -5, -4
 ALWAYS = 1_000_000
 LAUNCH = "clEnqueueNDRangeKernel"
 X = noise(6, 8, 3)
@@ -90,16 +90,32 @@ def test_a_failed_build_fails_only_those_that_need_it_and_is_tried_again(faults,
         assert client.run(SHIFT, X).shape == X.shape
 
 
-def test_a_batch_that_does_not_fit_is_split(faults):
+# A driver may refuse a buffer when it is made, or at its first use.
+@pytest.mark.parametrize("function", ["clCreateBuffer", "clEnqueueFillBuffer"])
+def test_a_batch_that_does_not_fit_is_split(faults, function):
     x = noise(1000, 1000)
     with faulty(faults, batch_delay_us=60_000_000, max_batch_size=8, queues=1) as (_, client):
-        faults.inject("clCreateBuffer", "cap", 5 << 20, ALWAYS)
+        faults.inject(function, "cap", 5 << 20, ALWAYS)
         calls = [client.Run.future(request(TRANSPOSE, x)) for _ in range(8)]
         for call in calls:
             np.testing.assert_array_equal(array_of(call.result(120).outputs[0]), x.T)
             assert call.result().stats.batch_size == 2
         with refused("RESOURCE_EXHAUSTED", "no memory"):
             client.upload(noise(3000, 3000))
+        client.upload(x)  # Although there is no room for a slab of the usual size.
+
+
+def test_a_full_device_is_kept_and_a_dead_one_that_claims_to_be_full_is_not(faults):
+    with faulty(faults) as (daemon, client):
+        faults.inject("clCreateBuffer", "fail", NO_DEVICE_MEMORY, ALWAYS)
+        with refused("RESOURCE_EXHAUSTED", "no memory"):
+            client.check()
+        assert losses(daemon) == 0
+        faults.clear("clCreateBuffer")
+
+        faults.inject("clEnqueueReadBuffer", "fail", NO_DEVICE_MEMORY, 2)  # The batch, the test.
+        client.check()
+        assert losses(daemon) == 1
 
 
 @pytest.mark.parametrize("action", ["lose", "hang"])

@@ -81,6 +81,16 @@ cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void*
   return REAL(clCreateBuffer)(context, flags, size, host, error);
 }
 
+cl_int clEnqueueFillBuffer(cl_command_queue queue, cl_mem buffer, const void* pattern,
+                           size_t pattern_size, size_t offset, size_t size, cl_uint waits,
+                           const cl_event* wait_list, cl_event* event) {
+  size_t whole = 0;
+  clGetMemObjectInfo(buffer, CL_MEM_SIZE, sizeof(whole), &whole, nullptr);
+  if (const cl_int fault = Fault(__func__, ContextOf(queue), whole)) return fault;
+  return REAL(clEnqueueFillBuffer)(queue, buffer, pattern, pattern_size, offset, size, waits,
+                                   wait_list, event);
+}
+
 cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id* devices,
                       const char* options, void (*notify)(cl_program, void*), void* data) {
   if (const cl_int fault = Fault(__func__, nullptr)) return fault;

@@ -57,6 +57,15 @@ TEST_F(DeviceTest, AProgramIsBuiltOnceThenEvictedThenLoadedFromDisk) {
   EXPECT_THAT(builds_, ElementsAre("compiled", "compiled", "loaded"));
 }
 
+TEST_F(DeviceTest, ABlockThatOutlivesItsDeviceKeepsNoMemory) {
+  auto device = Open({});
+  const std::shared_ptr<DeviceBlock> block = device->memory().Allocate(kMiB).value();
+  ASSERT_NE(block->slab()->buffer(), nullptr);
+  device.reset();
+  EXPECT_EQ(block->slab()->buffer(), nullptr);
+  EXPECT_TRUE(block->memory()->lost());
+}
+
 TEST_F(DeviceTest, ADamagedBinaryCostsOnlyACompile) {
   ASSERT_TRUE(OpenWithCache(9)->programs().Ask({SmallKernel(64)}).get().ok());
   const fs::path file = fs::directory_iterator(folder_)->path();
