@@ -199,6 +199,16 @@ bool Bindings::IsShared(const HostBytes& bytes) const {
   });
 }
 
+int64_t Bindings::BytesToCopyOut(const Planner& planner) const {
+  int64_t bytes = 0;
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    const Graph::Output& output = planner.graph().outputs[i];
+    const std::optional<HostBytes>& host = planner.tensor(output).host;
+    if (!output.keep && !outputs_[i] && host && IsShared(*host)) bytes += host->size();
+  }
+  return bytes;
+}
+
 StatusOr<Reply> Bindings::Deliver(const Request& request, const Planner& planner,
                                   HandleTable& handles) const {
   RETURN_IF_ERROR(CheckOutputSizes(planner));

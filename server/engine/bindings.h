@@ -35,6 +35,8 @@ class Bindings {
 
   // Refuses spans that are too small, and has the device write straight to the others if it can.
   Status AimOutputs(const Planner& planner, Plan& plan, const Station& station) const;
+  // What Deliver() must copy from shared inputs that are returned inline as they are.
+  int64_t BytesToCopyOut(const Planner& planner) const;
   // Gives each output its bytes, span or handle.
   StatusOr<Reply> Deliver(const Request& request, const Planner& planner,
                           HandleTable& handles) const;

@@ -47,6 +47,11 @@ void HandleTable::Expire(Time time) {
   }
 }
 
+void HandleTable::EndIfOwner(const std::function<bool(const std::string&)>& matches) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(entries_, [&](const auto& entry) { return matches(entry.second.owner); });
+}
+
 int64_t HandleTable::size() const {
   const std::lock_guard lock(mutex_);
   return std::ssize(entries_);

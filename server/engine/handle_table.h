@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <mutex>
 #include <string>
 #include <unordered_map>
@@ -21,6 +22,7 @@ class HandleTable {
   void Release(const std::string& owner, const std::string& handle);
   // Ends the handles that have not been in use since `time`, and those of lost devices.
   void Expire(Time time);
+  void EndIfOwner(const std::function<bool(const std::string&)>& matches);
 
   int64_t size() const;
 

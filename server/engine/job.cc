@@ -365,6 +365,9 @@ StatusOr<Reply> Engine::Job::MakeReply() {
   if (std::ranges::any_of(graph_.outputs, &Graph::Output::keep)) {
     RETURN_IF_ERROR(request_.patience.Check(Clock::now()));
   }
+  if (const int64_t bytes = bindings_.BytesToCopyOut(*planner_); bytes > 0) {
+    RETURN_IF_ERROR(Reserve(bytes));
+  }
   ASSIGN_OR_RETURN(Reply reply, bindings_.Deliver(request_, *planner_, engine_.handles_));
   reply.message.set_id(request_.message.id());
   for (const Placement& placement : planner_->placements()) {

@@ -154,17 +154,26 @@ StatusOr<Span> RegionTable::Lend(const Caller& caller, const v1::SharedSpan& spa
   return Span{lent, {std::shared_ptr<uint8_t>(lent, mapping.data() + span.offset()), span.size()}};
 }
 
-void RegionTable::Expire(Time time) {
+void RegionTable::EndIf(const std::function<bool(const Entry&)>& matches) {
   std::vector<std::shared_ptr<Region>> ended;  // Unpinning is slow, so it waits for the lock to go.
   const std::lock_guard lock(mutex_);
   std::erase_if(entries_, [&](const auto& entry) {
-    const std::shared_ptr<Region>& region = entry.second.region;
-    if (region == nullptr) return false;
-    const std::lock_guard use_lock(region->mutex_);
-    if ((region->users_ > 0 && !region->abandoned_) || region->last_use_ >= time) return false;
-    ended.push_back(region);
+    if (entry.second.region == nullptr || !matches(entry.second)) return false;
+    ended.push_back(entry.second.region);
     return true;
   });
+}
+
+void RegionTable::Expire(Time time) {
+  EndIf([time](const Entry& entry) {
+    Region& region = *entry.region;
+    const std::lock_guard use_lock(region.mutex_);
+    return (region.users_ == 0 || region.abandoned_) && region.last_use_ < time;
+  });
+}
+
+void RegionTable::EndIfOwner(const std::function<bool(const std::string&)>& matches) {
+  EndIf([&](const Entry& entry) { return matches(entry.owner); });
 }
 
 bool RegionTable::Contains(const std::string& name) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -65,6 +66,8 @@ class RegionTable {
   StatusOr<Span> Lend(const Caller& caller, const v1::SharedSpan& span);
   // Ends the regions that have not been in use since `time`.
   void Expire(Time time);
+  // Requests that are using those regions run to their end.
+  void EndIfOwner(const std::function<bool(const std::string&)>& matches);
 
   // Asking does not count as a use.
   bool Contains(const std::string& name) const;
@@ -86,6 +89,7 @@ class RegionTable {
   Status CheckUnclaimed(const Entry& entry) const;
   Status Reserve(const std::string& name, Entry entry);
   StatusOr<Entry*> Find(const Caller& caller, const std::string& name);
+  void EndIf(const std::function<bool(const Entry&)>& matches);
 
   const bool allowed_;
   const Limits& limits_;

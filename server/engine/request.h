@@ -12,6 +12,7 @@
 #include "pixmill/v1/service.pb.h"
 #include "server/base/clock.h"
 #include "server/base/host_bytes.h"
+#include "server/plan/plan.h"
 
 namespace pixmill {
 
@@ -57,8 +58,8 @@ struct Request {
   std::optional<int> device;
 };
 
-// A slice of its own costs a front end more than copying this much.
-inline constexpr int64_t kLargestCopiedOutput = 4 << 10;
+// An unread slice of a small result would keep its whole batch's results in memory.
+inline constexpr int64_t kLargestCopiedOutput = kLargestPacked;
 
 struct Reply {
   v1::RunResponse message;

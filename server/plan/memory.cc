@@ -8,9 +8,6 @@
 namespace pixmill {
 namespace {
 
-// Below this, copying on the host is cheaper than a transfer of its own.
-constexpr int64_t kLargestPacked = 64 << 10;
-
 // Time 0 is the upload, launch i runs at i + 1, and the download follows the last.
 struct Use {
   int first = -1;

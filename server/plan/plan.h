@@ -30,6 +30,9 @@ struct Tensor {
 
 using BufferId = int;
 
+// Up to this, copying on the host is cheaper than a transfer of its own.
+inline constexpr int64_t kLargestPacked = 64 << 10;
+
 struct Buffer {
   enum class Place {
     kHostOnly,

@@ -1,5 +1,7 @@
 #include "server/rpc/gateway.h"
 
+#include <map>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "server/rpc/listener.h"
@@ -50,6 +52,21 @@ Status Gateway::Recheck(const Caller& caller) const {
   return absl::UnauthenticatedError("the token is not in the daemon's token-file");
 }
 
+void Gateway::EndWhatWasWithdrawn() {
+  std::map<std::string, bool> verdicts;  // Few owners have many handles.
+  const auto withdrawn = [&](const std::string& owner) {
+    const auto [verdict, is_new] = verdicts.try_emplace(owner);
+    if (is_new) verdict->second = !tokens_->Admits(owner);
+    return verdict->second;
+  };
+  std::unique_lock lock(mutex_);
+  const std::set<std::shared_ptr<OrderedStream>> streams = streams_;
+  lock.unlock();
+  for (const auto& stream : streams) stream->EndIfWithdrawn();
+  engine_.handles().EndIfOwner(withdrawn);
+  engine_.regions().EndIfOwner(withdrawn);
+}
+
 Patience Gateway::PatienceOf(const grpc::CallbackServerContext& context) {
   Patience patience{.cancelled = [&context] { return context.IsCancelled(); }};
   const auto left = context.deadline() - std::chrono::system_clock::now();
@@ -97,6 +114,7 @@ void Gateway::RemoveStream(const std::shared_ptr<OrderedStream>& stream) {
 void Gateway::CancelStalled(Time time) {
   blocking_calls_.CancelWaitingSince(time);
   if (engine_.queued_bytes() < engine_.limits().max_queued_bytes / 3) return;
+  unread_answers_.CancelSentBefore(time);
   // The lock keeps each stream's call alive.
   const std::lock_guard lock(mutex_);
   for (const auto& stream : streams_) stream->CancelIfWritingSince(time);

@@ -10,6 +10,7 @@
 #include "server/engine/engine.h"
 #include "server/engine/pipeline_catalog.h"
 #include "server/rpc/call_watch.h"
+#include "server/rpc/unary_call.h"
 
 namespace pixmill {
 
@@ -27,6 +28,8 @@ class Gateway {
   StatusOr<Caller> Identify(const grpc::ServerContextBase& context) const;
   // For a stream, whose token may have been withdrawn since it began.
   Status Recheck(const Caller& caller) const;
+  // Ends the streams, handles and regions of tokens that are no longer valid.
+  void EndWhatWasWithdrawn();
   // The call's deadline and cancellation. It refers to `context`, so the call must not finish until
   // its requests are answered.
   static Patience PatienceOf(const grpc::CallbackServerContext& context);
@@ -40,8 +43,9 @@ class Gateway {
   Engine& engine() const { return engine_; }
 
   CallWatch& blocking_calls() { return blocking_calls_; }
+  UnreadAnswers& unread_answers() { return unread_answers_; }
   // Cancels what has waited for its client since before `time`: any call that holds a thread, and
-  // streams too if the daemon is short of room.
+  // the others too if the daemon is short of room.
   void CancelStalled(Time time);
   // Whether no call is in progress, and no answer unsent.
   bool idle();
@@ -61,6 +65,7 @@ class Gateway {
   const PipelineCatalog* const pipelines_;
 
   CallWatch blocking_calls_;
+  UnreadAnswers unread_answers_;
   std::mutex mutex_;
   std::set<std::shared_ptr<OrderedStream>> streams_;
   bool ending_ = false;

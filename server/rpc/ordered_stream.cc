@@ -50,6 +50,13 @@ void OrderedStream::End(const Status& status) {
   Advance();
 }
 
+void OrderedStream::EndIfWithdrawn() {
+  std::unique_lock lock(mutex_);
+  const Status allowed = ticket_ != nullptr ? gateway_.Recheck(caller_) : OkStatus();
+  lock.unlock();
+  if (!allowed.ok()) End(allowed);
+}
+
 void OrderedStream::CancelIfWritingSince(Time time) {
   if (writing_since_.load() < time) context_.TryCancel();
 }

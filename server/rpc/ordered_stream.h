@@ -33,6 +33,7 @@ class OrderedStream final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grp
 
   // Reads no more, and ends with `status` once all that it has read is answered.
   void End(const Status& status);
+  void EndIfWithdrawn();
   // Only until the gateway has been told that the call is over.
   void CancelIfWritingSince(Time time);
   static Status Stopping() { return absl::UnavailableError("the daemon is stopping"); }

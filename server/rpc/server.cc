@@ -61,15 +61,16 @@ std::unique_ptr<Ticker> KeepAwake(grpc::Server& server) {
       });
 }
 
-// Reports each change once, and each problem once.
+// Reports each change once, and each problem once. Gives whether it changed.
 template <typename Secret>
-void Reload(const char* name, Secret* secret, Status& last) {
-  if (secret == nullptr) return;
+bool Reload(const char* name, Secret* secret, Status& last) {
+  if (secret == nullptr) return false;
   const StatusOr<bool> changed = secret->Load();
   if (changed.value_or(false)) spdlog::info("reloaded the {}", name);
   if (std::exchange(last, changed.status()) != changed.status() && !changed.ok()) {
     spdlog::error("keeping the former {}: {}", name, std::string(changed.status().message()));
   }
+  return changed.value_or(false);
 }
 
 }  // namespace
@@ -156,7 +157,9 @@ StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const RpcOptions& options,
   });
   if (parts.tokens != nullptr || parts.tls != nullptr) {
     parts.reloader = std::make_unique<Ticker>(kSecretsPeriod, [&parts] {
-      Reload("tokens", parts.tokens.get(), parts.tokens_status);
+      if (Reload("tokens", parts.tokens.get(), parts.tokens_status)) {
+        parts.gateway->EndWhatWasWithdrawn();
+      }
       Reload("certificates", parts.tls.get(), parts.tls_status);
     });
   }

@@ -93,17 +93,17 @@ int64_t Start(Gateway& gateway, grpc::ByteBuffer& message, const StatusOr<Caller
 }
 
 void AddRunMethods(RawService& service, Gateway& gateway) {
-  service.AddUnaryCallback("Run", [&gateway](grpc::CallbackServerContext& context,
-                                             grpc::ByteBuffer& request,
-                                             grpc::ByteBuffer& response) {
-    grpc::ServerUnaryReactor* reactor = context.DefaultReactor();
-    Start(gateway, request, gateway.Identify(context), Gateway::PatienceOf(context),
-          [&context, &response, reactor](const std::string&, StatusOr<grpc::ByteBuffer> answer) {
-            if (answer.ok()) response.Swap(&*answer);
-            reactor->Finish(Answer(answer.status(), context));
-          });
-    return reactor;
-  });
+  service.AddUnaryCallback(
+      "Run", [&gateway](grpc::CallbackServerContext& context, grpc::ByteBuffer& request,
+                        grpc::ByteBuffer& response) {
+        UnaryCall* call = UnaryCall::Start(gateway.unread_answers(), context);
+        Start(gateway, request, gateway.Identify(context), Gateway::PatienceOf(context),
+              [&response, call](const std::string&, StatusOr<grpc::ByteBuffer> answer) {
+                if (answer.ok()) response.Swap(&*answer);
+                call->End(answer.status());
+              });
+        return call;
+      });
 
   const auto on_message = [&gateway](grpc::ByteBuffer& message, const Caller& caller,
                                      const Patience& patience, OrderedStream::Respond respond) {

@@ -178,21 +178,20 @@ ByteBuffer Service::Counted(ByteBuffer response) {
 
 grpc::ServerUnaryReactor* Service::Infer(CallbackServerContext& context, ByteBuffer& in,
                                          ByteBuffer& out) {
-  grpc::ServerUnaryReactor* reactor = context.DefaultReactor();
+  UnaryCall* call = UnaryCall::Start(gateway_.unread_answers(), context);
   const StatusOr<Caller> caller = gateway_.Identify(context);
   if (!caller.ok()) {
     gateway_.Ended("", caller.status(), Clock::now());
-    reactor->Finish(Answer(caller.status(), context));
-    return reactor;
+    call->End(caller.status());
+    return call;
   }
-  runner_.Start(
-      in, *caller, Gateway::PatienceOf(context),
-      [this, &context, &out, reactor](const std::string&, StatusOr<InferResponse> answer) {
-        const Status status = answer.status();
-        if (status.ok()) out = Counted(SerializeResponse(*std::move(answer)));
-        reactor->Finish(Answer(status, context));
-      });
-  return reactor;
+  runner_.Start(in, *caller, Gateway::PatienceOf(context),
+                [this, &out, call](const std::string&, StatusOr<InferResponse> answer) {
+                  const Status status = answer.status();
+                  if (status.ok()) out = Counted(SerializeResponse(*std::move(answer)));
+                  call->End(status);
+                });
+  return call;
 }
 
 OrderedStream* Service::StreamInfer(CallbackServerContext& context) {

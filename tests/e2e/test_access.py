@@ -103,10 +103,24 @@ def test_a_withdrawn_token_stops_working_even_on_its_open_stream(guarded, tokens
     daemon.process.send_signal(signal.SIGHUP)
     eventually(lambda: "reloaded the tokens" in daemon.log())
     client.check(**bearer("new-secret"))
-    outgoing.put(request(TRANSPOSE, noise(6, 8, 3)))
     with refused("UNAUTHENTICATED"):
         next(answers)
     outgoing.put(None)
+
+
+def test_a_withdrawn_tokens_handles_and_regions_end_and_no_others(guarded, tokens):
+    daemon, client = guarded
+    client.upload(noise(6, 8, 3), **ANN)
+    kept = client.upload(noise(6, 8, 3), **BOB)
+    with SharedMemory(4096) as memory:
+        client.register(memory, **ANN)
+        tokens.with_name("new").write_text("bob-secret\nnew-secret\n")
+        tokens.with_name("new").rename(tokens)
+        daemon.process.send_signal(signal.SIGHUP)
+        eventually(lambda: daemon.metric("pixmill_regions") == 0)
+        assert client.register(memory, **bearer("new-secret"))
+    assert daemon.metric("pixmill_handles") == 1
+    assert client.run(TRANSPOSE, kept, **BOB).shape == (8, 6, 3)
 
 
 @pytest.mark.parametrize("text,cause", [("# none\n", "no token"), ("a-secret b\n", "line 1")])

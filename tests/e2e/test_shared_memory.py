@@ -85,6 +85,14 @@ def test_strided_inputs_and_steps_that_launch_nothing(client, memory):
     np.testing.assert_array_equal(memory.bytes[MIB:][: x.nbytes], x.ravel())
 
 
+def test_a_span_that_comes_back_inline_counts_against_the_queue(memory):
+    settings = {"allow_shared_memory": "true", "max_queued_bytes": "8MiB"}
+    with Daemon(**settings) as daemon, Connection(daemon.address) as client:
+        whole = tensor(memory.bytes, shared=span(client.register(memory), 0, memory.size))
+        with refused("INVALID_ARGUMENT", "max-queued-bytes"):
+            client.run([{"reshape": {"shape": [1, -1]}}], whole)
+
+
 def test_a_file_in_and_a_file_out(client, memory):
     x, region, file = noise(200, 300, 3), client.register(memory), io.BytesIO()
     Image.fromarray(x).save(file, "PNG")

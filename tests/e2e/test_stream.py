@@ -140,3 +140,18 @@ def test_a_stalled_stream_is_cut_off_only_when_room_is_short():
         eventually(lambda: daemon.metric("pixmill_queued_bytes") == 0, 20)
         with refused("CANCELLED"):
             list(greedy)
+
+
+def test_an_unread_answer_to_run_is_cut_off_too():
+    steps = [{"resize": {"filter": "NEAREST", "width": 4000, "height": 4000}}]
+    with (
+        Daemon(max_queued_bytes="32MiB", stall_seconds=1) as daemon,
+        stalled_connection(daemon) as client,
+    ):
+        # Called as a stream, so that gRPC reads nothing until it is asked to.
+        run = client.channel.stream_stream("/pixmill.v1.Pixmill/Run")
+        answers = run(iter([request(steps, noise(2, 2)).SerializeToString()]), timeout=120)
+        eventually(lambda: daemon.metric("pixmill_requests_total", '"OK"') == 1)
+        eventually(lambda: daemon.metric("pixmill_queued_bytes") == 0, 20)
+        with refused("CANCELLED"):
+            list(answers)

@@ -74,19 +74,23 @@ TEST(WireTest, OnlyTensorBytesMayBeLarge) {
   EXPECT_EQ(ReasonOf(Parse(request.SerializeAsString()).status()), Reason::kOverLimit);
 }
 
-TEST(WireTest, AReplySharesItsLargeOutputsBytes) {
+TEST(WireTest, AReplySharesItsLargeOutputsBytesAndLetsGoOfSmallOnes) {
   Reply reply;
   reply.message.set_id("seven");
   v1::RunResponse expected = reply.message;
-  for (const size_t size : {0, 5, 100000}) {
+  for (const size_t size : {0, 5, int{kLargestPacked}, 100000}) {
     reply.message.add_outputs()->add_shape(static_cast<int64_t>(size));
     reply.data.push_back(HostBytes::Adopt(std::vector<uint8_t>(size, 'p')));
     *expected.add_outputs() = *reply.message.outputs().rbegin();
     expected.mutable_outputs()->rbegin()->set_data(std::string(size, 'p'));
   }
   const uint8_t* large = reply.data.back().data();
+  const auto batchs_results = std::make_shared<std::vector<uint8_t>>(kLargestPacked, 'p');
+  reply.data[2] = {std::shared_ptr<uint8_t>(batchs_results, batchs_results->data()),
+                   kLargestPacked};
   std::vector<grpc::Slice> slices;
-  ASSERT_TRUE(SerializeReply(std::move(reply)).Dump(&slices).ok());
+  ASSERT_TRUE(SerializeReply(std::exchange(reply, {})).Dump(&slices).ok());
+  EXPECT_EQ(batchs_results.use_count(), 1);
   EXPECT_EQ(slices.back().begin(), large);
   std::string wire;
   for (const grpc::Slice& slice : slices) wire.append(slice.begin(), slice.end());

@@ -1,0 +1,34 @@
+#include "server/rpc/unary_call.h"
+
+#include <grpcpp/server_context.h>
+
+#include "server/rpc/errors.h"
+
+namespace pixmill {
+
+void UnreadAnswers::CancelSentBefore(Time time) {
+  // The lock keeps each call alive.
+  const std::lock_guard lock(mutex_);
+  for (const Entry& entry : entries_) {
+    if (entry.sent >= time) break;
+    entry.context->TryCancel();
+  }
+}
+
+void UnaryCall::End(const Status& status) {
+  {
+    const std::lock_guard lock(unread_.mutex_);
+    entry_ = unread_.entries_.insert(unread_.entries_.end(), {&context_, Clock::now()});
+  }
+  Finish(Answer(status, context_));
+}
+
+void UnaryCall::OnDone() {
+  {
+    const std::lock_guard lock(unread_.mutex_);
+    unread_.entries_.erase(entry_);
+  }
+  delete this;
+}
+
+}  // namespace pixmill
