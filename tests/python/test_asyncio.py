@@ -1,6 +1,8 @@
 """AsyncClient shares Client's code, so these are about how it waits."""
 
 import asyncio
+import contextlib
+import itertools
 
 import pixmill
 import pytest
@@ -61,3 +63,78 @@ def test_the_blocking_client_works_inside_a_loop_as_in_a_notebook(client, image)
         return [item.array for item in client.map(TURN, [image, image])]
 
     assert_array_equal(asyncio.run(main()), [image.swapaxes(0, 1)] * 2)
+
+
+def with_client(daemon, main):
+    async def run():
+        async with pixmill.AsyncClient(daemon.address) as client:
+            await asyncio.wait_for(main(client), 60)  # Only a hang takes this long.
+        await asyncio.sleep(0)
+        assert asyncio.all_tasks() == {asyncio.current_task()}
+
+    asyncio.run(run())
+
+
+def test_a_producer_that_waits_for_its_result_gets_it(daemon, image, png):
+    async def main(client):
+        queue, tasks, arrays = asyncio.Queue(), set(), []
+
+        async def sources():
+            while len(arrays) < 4:
+                tasks.add(asyncio.current_task())
+                yield await queue.get()
+
+        queue.put_nowait(png)
+        async with contextlib.aclosing(client.map(TURN, sources())) as items:
+            for _ in range(4):
+                arrays.append((await anext(items)).array)
+                queue.put_nowait(arrays[-1])
+        assert_array_equal(arrays[-1], image)
+        assert len(tasks) == 1
+
+    with_client(daemon, main)
+
+
+@pytest.mark.parametrize("stubborn", [False, True])
+def test_an_item_times_out_while_the_sources_wait_and_leaving_ends_their_wait(stubborn):
+    cancelled = []
+
+    async def sources():
+        yield [1]
+        try:
+            await asyncio.Event().wait()
+        except asyncio.CancelledError:
+            cancelled.append(True)
+            if not stubborn:
+                raise
+        yield [2]
+
+    async def main(client):
+        async with contextlib.aclosing(client.map(TURN, sources(), timeout=0.2)) as items:
+            assert isinstance((await anext(items)).error, pixmill.DeadlineExceeded)
+            assert not cancelled
+        assert cancelled
+
+    with StandIn("hang") as daemon:
+        with_client(daemon, main)
+
+
+def test_async_sources_are_read_within_the_window_and_their_error_is_raised(daemon):
+    async def main(client):
+        yielded = 0
+
+        async def sources():
+            for taken in itertools.count(1):
+                assert taken - yielded <= 5
+                if taken > 100:
+                    raise KeyError("of the sources")
+                yield [[taken]]
+
+        with pytest.raises(KeyError, match="of the sources"):
+            async for item in client.map(TURN, sources(), window=5):
+                await asyncio.sleep(0)
+                yielded += 1
+                assert item.array == [[yielded]]
+        assert yielded > 95
+
+    with_client(daemon, main)

@@ -54,3 +54,16 @@ def test_what_would_fail_every_item_is_raised(client, png):
         list(client.map("nowhere", [png, png]))
     with pytest.raises(TypeError, match="not one path"):
         list(client.map(TURN, str(png)))
+
+
+def test_a_generator_stays_on_its_thread_and_a_window_of_one_lets_it_see_each_result(client):
+    arrays, thread = [np.uint8([[1, 2]])], threading.current_thread()
+
+    def sources():
+        for turn in range(4):
+            assert threading.current_thread() is thread
+            yield arrays[turn]
+
+    for item in client.map(TURN, sources(), window=1):
+        arrays.append(item.array)
+    assert [array.shape for array in arrays] == [(1, 2), (2, 1)] * 2 + [(1, 2)]

@@ -1,11 +1,12 @@
 """Many requests in flight on streams, with their results in order."""
 
 import collections
+import itertools
 import time
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, cast
 
 from ._connection import Connection, is_worth_retrying
 from ._errors import (
@@ -19,7 +20,9 @@ from ._errors import (
 )
 from ._request import Request
 from ._result import Item, Result
+from ._sources import AsyncSources, PlainSources
 from ._stream import Answer, Stream
+from ._waiting import AsyncioWaiter
 
 S = TypeVar("S")
 
@@ -33,6 +36,14 @@ class _Sent:
     request: Request
     stream: Stream
     answer: Future[Answer]
+    awaited_since: float | None = None
+
+    def time_left(self, timeout: float | None) -> float | None:
+        """Counted from the first call, however many waits it is spread over."""
+        now = time.monotonic()
+        if self.awaited_since is None:
+            self.awaited_since = now
+        return None if timeout is None else max(0, self.awaited_since + timeout - now)
 
 
 class Mapper(Generic[S]):
@@ -58,13 +69,19 @@ class Mapper(Generic[S]):
         self._bytes = 0
 
     async def run(self, sources: Iterable[S] | AsyncIterable[S]) -> AsyncGenerator[Item[S], None]:
-        iterator = aiter(sources) if isinstance(sources, AsyncIterable) else _Plain(sources)
+        reader: AsyncSources[S] | PlainSources[S]
+        if isinstance(sources, AsyncIterable) and isinstance(self._waiter, AsyncioWaiter):
+            reader = AsyncSources(sources)
+        else:
+            reader = PlainSources(cast(Iterable[S], sources))
         try:
-            index = 0
-            async for source in iterator:
+            for index in itertools.count():
+                try:
+                    source = await reader.take()
+                except StopAsyncIteration:
+                    break
                 self._pending.append((source, await self._send(source, index)))
-                index += 1
-                while self._pending and (self._is_full() or self._has_answer()):
+                while self._pending and (self._is_full() or await self._item_is_first(reader)):
                     yield await self._next_item()
             if self._stream:
                 self._stream.end()
@@ -76,13 +93,17 @@ class Mapper(Generic[S]):
             for _, sent in self._pending:
                 if isinstance(sent, _Sent):
                     sent.stream.cancel()
+            await reader.close()
 
     def _is_full(self) -> bool:
         return len(self._pending) >= self._window or self._bytes >= _MAX_BYTES_IN_FLIGHT
 
-    def _has_answer(self) -> bool:
+    async def _item_is_first(self, reader: AsyncSources[S] | PlainSources[S]) -> bool:
+        """Whether the oldest item is due before the next source, which may be waiting for it."""
         _, sent = self._pending[0]
-        return not isinstance(sent, _Sent) or sent.answer.done()
+        if not isinstance(sent, _Sent) or sent.answer.done():
+            return True
+        return not await reader.comes_before(sent.answer, sent.time_left(self._timeout))
 
     async def _send(self, source: S, index: int) -> _Sent | Error | OSError:
         try:
@@ -114,7 +135,7 @@ class Mapper(Generic[S]):
         return Item(source, outcome)
 
     async def _result(self, sent: _Sent) -> Result:
-        await self._waiter.wait(sent.answer, self._timeout)
+        await self._waiter.wait(sent.answer, sent.time_left(self._timeout))
         if not sent.answer.done():
             sent.stream.cancel()
             raise no_answer_in_time(str(self._connection.addresses))
@@ -133,18 +154,3 @@ class Mapper(Generic[S]):
             request.route, "run", request.serialized, self._timeout
         )
         return request.read(*answer)
-
-
-class _Plain(Generic[S]):
-    """An iterable for `async for`."""
-
-    def __init__(self, items: Iterable[S]) -> None:
-        self._items = iter(items)
-
-    def __aiter__(self) -> "_Plain[S]":
-        return self
-
-    async def __anext__(self) -> S:
-        for item in self._items:
-            return item
-        raise StopAsyncIteration

@@ -148,6 +148,9 @@ class Session:
 
         A source that fails has its error in its Item. Only what would fail them all is raised.
 
+        No item is yielded while a plain iterable blocks, so a slow one gets its items late; give
+        it window=1 if it waits for them. An async iterable holds no item back.
+
         out: memory from shared(), whose rows take the first outputs in turn. An item's row is
             used again once the next item is asked for.
         window: the most sources that are taken and not yet yielded; at most len(out).
