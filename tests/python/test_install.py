@@ -14,6 +14,16 @@ assert pathlib.Path(pixmill.__file__).with_name("py.typed").exists()
 print(pixmill.__file__, pixmill.Client().transpose([[1, 2]]).tolist())
 """
 
+TYPED_PROGRAM = """
+import pixmill
+from PIL import Image
+client, picture = pixmill.Client(), Image.open("photo.png")
+client.add(picture, picture)
+client.upload([picture, picture])
+client.run(pixmill.Input("a").flip(), {"a": picture})
+sizes = [item.source.size for item in client.map(pixmill.Input().flip(), [picture])]
+"""
+
 
 def succeed(*command, **options):
     ended = execute(*command, **options)
@@ -60,8 +70,9 @@ def test_it_installs_beside_the_systems_packages(source, checkout, tmp_path, dae
 def test_the_tests_pass_with_the_latest_releases(checkout, tmp_path):
     python = tmp_path / "venv/bin/python"
     succeed(sys.executable, "-m", "venv", tmp_path / "venv")
-    for_tests = ["pytest", "pillow", "opencv-python-headless"]
+    for_tests = ["pytest", "pillow", "opencv-python-headless", "mypy"]
     succeed(python, "-m", "pip", "install", "--quiet", git_url(checkout), *for_tests)
+    succeed(python, "-m", "mypy", "--strict", "-c", TYPED_PROGRAM, cwd=tmp_path)
     pytest_command = [python, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider"]
     tests = ROOT / "tests/python"
     succeed(*pytest_command, tests, "--ignore", __file__, env={"PIXMILL_BUILD": str(BUILD)})

@@ -144,6 +144,35 @@ def test_any_layout_goes_in_and_a_writable_array_comes_out(client, array):
             assert result.flags.writeable
 
 
+@pytest.mark.parametrize(
+    ("mode", "plain"),
+    [
+        *((mode, "RGB") for mode in ("P", "CMYK", "YCbCr", "HSV", "LAB", "RGBX")),
+        *((mode, "RGBA") for mode in ("PA", "RGBa")),
+        *((mode, mode) for mode in ("L", "LA", "RGB", "RGBA", "I", "F")),
+        ("1", "L"),
+        ("La", "LA"),
+    ],
+)
+def test_a_pillow_image_gives_its_colours(client, image, mode, plain):
+    rgba = Image.fromarray(np.dstack([image, image[::-1, :, 0]]))
+    start = {"RGBa": rgba, "RGBA": rgba, "La": rgba.convert("LA"), "PA": rgba.quantize()}
+    picture = start.get(mode, rgba.convert("RGB")).convert(mode)
+    expected = np.asarray(picture.convert(plain))
+    assert_array_equal(client.transpose(picture), expected.swapaxes(0, 1))
+    assert_array_equal(client.download(client.upload([picture, picture])), [expected, expected])
+
+
+def test_a_palette_keeps_its_transparency_and_16_bits_their_values(client):
+    keyed, with_alpha = Image.new("P", (1, 1)), Image.new("P", (1, 1))
+    keyed.putpalette([9, 8, 7])
+    keyed.info["transparency"] = 0
+    with_alpha.putpalette([9, 8, 7, 6], "RGBA")
+    assert client.reshape([keyed, with_alpha], 2, 4).tolist() == [[9, 8, 7, 0], [9, 8, 7, 6]]
+    for mode, value in (("I;16", 0x0201), ("I;16L", 0x0201), ("I;16B", 0x0102)):
+        assert client.transpose(Image.frombytes(mode, (1, 1), b"\1\2")).tolist() == [[value]]
+
+
 def test_messages_may_pass_grpcs_4_mib(client):
     array = np.random.default_rng(3).integers(0, 256, (2000, 3000), np.uint8)
     assert_array_equal(client.reshape(array, 3000, 2000), array.reshape(3000, 2000))

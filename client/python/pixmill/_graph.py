@@ -12,9 +12,11 @@ from numpy.typing import ArrayLike, DTypeLike
 from ._contract import Step, enum_values
 from ._errors import BadRequest
 from ._holdings import Handle
-from ._tensors import File, Quantized, is_file, type_number
+from ._tensors import ArrayInterface, File, Quantized, is_file, type_number
 
-Data: TypeAlias = "ArrayLike | File | Handle | Quantized"
+Data: TypeAlias = (
+    "ArrayLike | ArrayInterface | Sequence[ArrayInterface] | File | Handle | Quantized"
+)
 Operand: TypeAlias = "Graph | Data"
 
 Interpolation: TypeAlias = Literal["nearest", "linear", "cubic"]

@@ -1,9 +1,10 @@
 """Arrays to the contract's tensors, and back."""
 
 import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -16,6 +17,21 @@ File: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 _TYPE_NUMBERS = enum_values("Tensor.DataType")
 _TYPES = {number: np.dtype(name).newbyteorder("<") for name, number in _TYPE_NUMBERS.items()}
+# The modes of Pillow whose bytes are not plain grey or RGB, with or without alpha.
+_PLAIN_MODES = {
+    "1": "L",
+    "La": "LA",
+    "PA": "RGBA",
+    "RGBa": "RGBA",
+    **dict.fromkeys(["P", "RGBX", "CMYK", "YCbCr", "HSV", "LAB"], "RGB"),
+}
+
+
+class ArrayInterface(Protocol):
+    """As a Pillow image, which NumPy takes although its ArrayLike does not."""
+
+    @property
+    def __array_interface__(self) -> Any: ...
 
 
 class Quantization(NamedTuple):
@@ -43,6 +59,14 @@ def is_numbers(data: object) -> bool:
     return isinstance(data, int | float | list | tuple) and not isinstance(data, np.generic)
 
 
+def is_list_of_tensors(data: object) -> bool:
+    """Whether it is a list or tuple of arrays, images or the like, and not of numbers."""
+    first = data
+    while isinstance(first, list | tuple) and first:
+        first = first[0]
+    return first is not data and not isinstance(first, int | float | np.generic | list | tuple)
+
+
 def type_number(dtype: DTypeLike) -> int:
     name = np.dtype(dtype).name
     if name not in _TYPE_NUMBERS:
@@ -68,13 +92,8 @@ def as_array(data: Any) -> Array:
         data = Path(data).read_bytes()
     if is_file(data):
         return np.frombuffer(bytes(data), np.uint8)
-    try:
-        array = np.asarray(data)
-    except ValueError as error:
-        raise BadRequest(f"the input is not an array: {error}") from None
-    if array.dtype == object:
-        raise BadRequest(f"a {type(data).__name__} is not an array, a path, bytes or a handle")
-    if not is_numbers(data) or _holds_arrays(data):
+    array = _as_numpy_would(data)
+    if not is_numbers(data) or is_list_of_tensors(data):
         return array
     if array.dtype.kind == "f":
         return array.astype(np.float32)
@@ -83,10 +102,32 @@ def as_array(data: Any) -> Array:
     return array
 
 
-def _holds_arrays(data: Any) -> bool:
-    while isinstance(data, list | tuple) and data:
-        data = data[0]
-    return isinstance(data, np.ndarray)
+def _as_numpy_would(data: Any) -> Array:
+    data = _with_plain_pixels(data)
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise BadRequest(f"the input is not an array: {error}") from None
+    if array.dtype == object:
+        raise BadRequest(f"a {type(data).__name__} is not an array, a path, bytes or a handle")
+    return array
+
+
+def _with_plain_pixels(data: Any) -> Any:
+    """Converts the Pillow images that NumPy would read as indices, inks or the like."""
+    if is_list_of_tensors(data):
+        return [_with_plain_pixels(part) for part in data]
+    pillow = sys.modules.get("PIL.Image")  # Not a dependency; whoever has an image has imported it.
+    if pillow is None or not isinstance(data, pillow.Image):
+        return data
+    data.load()  # It may change the mode.
+    if data.mode not in _PLAIN_MODES:
+        return data
+    has_alpha = data.mode == "P" and ("transparency" in data.info or data.palette.mode == "RGBA")
+    try:
+        return data.convert("RGBA" if has_alpha else _PLAIN_MODES[data.mode])
+    except (ValueError, ImportError) as error:  # LAB needs Pillow 9.4, built with LittleCMS.
+        raise BadRequest(f"Pillow cannot convert this {data.mode} image: {error}") from None
 
 
 def describe(data: object, array: Array, tensor: Message) -> None:
