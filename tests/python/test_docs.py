@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 import references
 from conftest import ROOT
@@ -26,15 +27,23 @@ def run_page(daemon, image, tmp_path, monkeypatch):
     variables["client"].close()
 
 
+def assert_turned_as_by_pillow(tilted, upright):
+    expected = np.asarray(Image.fromarray(upright).rotate(15, Image.BILINEAR))
+    inner = np.s_[50:-50, 50:-50]  # The borders differ.
+    assert_allclose(tilted[inner].astype(int), expected[inner], atol=1)
+
+
 def test_the_manual(run_page):
     variables = run_page("docs/python.md")
     assert (variables["results"] == variables["small"][:, ::-1]).all()
+    assert_turned_as_by_pillow(variables["tilted"], variables["small"])
     assert Image.open(Path("thumbnail.jpg")).size == (256, 256)
 
 
 def test_the_readme(run_page):
     variables = run_page("README.md")
-    assert variables["tilted"].shape == (300, 400, 3)
+    square = variables["client"].run(variables["square"], "photo.jpg")
+    assert_turned_as_by_pillow(variables["tilted"], square)
     tensor = variables["tensor"].transpose(1, 2, 0)
     assert_allclose(
         (tensor - references.MEAN) / references.STDDEV,

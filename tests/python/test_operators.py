@@ -180,6 +180,8 @@ def test_messages_may_pass_grpcs_4_mib(client):
 
 def test_matrices_agree_with_opencv():
     assert_allclose(pixmill.rotation(33, (4, 9), 1.5), cv2.getRotationMatrix2D((4, 9), 33, 1.5))
+    with pytest.raises(TypeError, match="center"):
+        pixmill.rotation(33)
     source = np.float32([[3, 1], [90, 8], [80, 70], [-5, 60]])
     target = np.float32([[0, 0], [50, 0], [50, 70], [0, 70]])
     expected = cv2.getPerspectiveTransform(source, target)

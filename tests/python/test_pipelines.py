@@ -27,7 +27,7 @@ def test_another_step_and_the_placement_can_be_asked_for(client, png):
 
 
 def test_several_inputs_go_by_name(client, png):
-    matrices = np.stack([np.eye(2, 3), pixmill.rotation(10)])  # NumPy's default, float64.
+    matrices = np.stack([np.eye(2, 3), pixmill.rotation(10, (0, 0))])  # NumPy's default, float64.
     faces = client.run("face-align", {"image": png, "matrices": matrices})
     assert faces.shape == (2, 3, 112, 112)
     with pytest.raises(pixmill.BadRequest, match="'image', 'matrices'"):

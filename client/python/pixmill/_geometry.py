@@ -4,10 +4,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 
-def rotation(
-    degrees: float, center: tuple[float, float] = (0, 0), scale: float = 1
-) -> NDArray[np.float64]:
-    """2x3, anticlockwise about a point, as OpenCV's getRotationMatrix2D."""
+def rotation(degrees: float, center: tuple[float, float], scale: float = 1) -> NDArray[np.float64]:
+    """2x3, anticlockwise about a point, as OpenCV's getRotationMatrix2D.
+
+    The middle of an image is ((width - 1) / 2, (height - 1) / 2).
+    """
     cos, sin = scale * np.cos(np.radians(degrees)), scale * np.sin(np.radians(degrees))
     turn = np.array([[cos, sin], [-sin, cos]])
     return np.column_stack([turn, center - turn @ center])
