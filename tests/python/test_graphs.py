@@ -64,6 +64,15 @@ def test_a_placement_is_refused_where_it_would_be_wrong(client, image):
             client.execute(graph, image).placement()
 
 
+def test_a_placement_takes_only_points_and_boxes():
+    placement = pixmill.Placement((640, 480), (2, 2), (0, 0))
+    for convert in (placement.to_input, placement.to_output):
+        assert convert([]).shape == (0,)
+        for wrong in ([[100, 200, 300, 400, 0.9, 2]], [1, 2, 3], np.empty((0, 6)), 5):
+            with pytest.raises(ValueError, match="leave out scores"):
+                convert(wrong)
+
+
 def test_the_daemons_reasons_are_exceptions(client, image, png):
     with pytest.raises(pixmill.BadRequest, match="crop") as raised:
         client.run(Input().transpose().crop(99, 99), image)

@@ -8,8 +8,13 @@ from numpy.typing import ArrayLike, NDArray
 
 def _points(coordinates: ArrayLike) -> tuple[NDArray[np.float64], tuple[int, ...]]:
     array = np.asarray(coordinates, np.float64)
-    if array.ndim == 0 or array.shape[-1] % 2:
-        raise ValueError(f"the last axis holds pairs of x and y, but the shape is {array.shape}")
+    if array.shape == (0,):  # An empty list, as of a detector that found nothing.
+        return array.reshape(0, 2), array.shape
+    if array.ndim == 0 or array.shape[-1] not in (2, 4):
+        raise ValueError(
+            f"the shape {array.shape} is not of points [..., 2] or boxes [..., 4]; leave out scores"
+            " and classes with [..., :4], or reshape landmarks to [..., K, 2]"
+        )
     return array.reshape(-1, 2), array.shape
 
 
