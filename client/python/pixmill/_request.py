@@ -16,7 +16,16 @@ from ._placement import Placement
 from ._result import Result, Stats
 from ._shared import span_of
 from ._steps import Steps, input_names
-from ._tensors import Array, as_array, dense_bytes, describe, inline_array, quantization_of, type_of
+from ._tensors import (
+    Array,
+    as_array,
+    as_declared,
+    dense_bytes,
+    describe,
+    inline_array,
+    quantization_of,
+    type_of,
+)
 
 Work: TypeAlias = Graph | Mapping[str, Graph] | str | Sequence[Mapping[str, Any]]
 Inputs: TypeAlias = "Data | Mapping[str, Data] | None"
@@ -86,11 +95,12 @@ class Request:
             message.pipeline = work
             names = list(pipeline.outputs) if pipeline else []
             named = _by_name(inputs, pipeline.inputs if pipeline else None)
-            for name, info in pipeline.inputs.items() if pipeline else ():
-                data = named.get(name)
-                # NumPy's default float, as of matrices, is rarely the one declared.
-                if isinstance(data, np.ndarray) and data.dtype == float and info.dtype.kind == "f":
-                    named[name] = data.astype(info.dtype, copy=False)
+            declared = pipeline.inputs if pipeline else {}
+            for name, data in named.items():
+                # A pipeline's only input may come under any name.
+                info = next(iter(declared.values())) if len(declared) == 1 else declared.get(name)
+                if info and not info.image_file:
+                    named[name] = as_declared(data, info.dtype)
             return named, {name: name for name in names} or {"output": ""}
         if isinstance(work, Graph | Mapping):
             graphs = {"output": work} if isinstance(work, Graph) else work

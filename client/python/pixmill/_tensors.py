@@ -102,6 +102,20 @@ def as_array(data: Any) -> Array:
     return array
 
 
+def as_declared(data: Any, dtype: np.dtype[Any]) -> Any:
+    """Gives the type to data of Python's or NumPy's default one, which nobody chose."""
+    if not (is_numbers(data) or isinstance(data, np.ndarray | np.generic)):
+        return data
+    array = _as_numpy_would(data)
+    if array.dtype.name in ("float64", "int64") and dtype.kind == "f":
+        return array.astype(dtype, copy=False)
+    if array.dtype.name == "int64":
+        if not np.array_equal(converted := array.astype(dtype), array):
+            raise BadRequest(f"{array.min()} to {array.max()} does not fit the pipeline's {dtype}")
+        return converted
+    return data
+
+
 def _as_numpy_would(data: Any) -> Array:
     data = _with_plain_pixels(data)
     try:
