@@ -29,6 +29,20 @@ def test_another_step_and_the_placement_can_be_asked_for(client, png):
     assert_allclose(result.placement().to_input([0, 102, 640, 538]), [0, 0, 44, 30])
 
 
+def test_every_call_can_pick_outputs(client, png):
+    both = client.execute("letterbox", png, outputs=["pixels", "tensor"])
+    out = client.shared((1, 640, 640, 3))
+    (item,) = client.map("letterbox", [png], outputs=["pixels", "tensor"], out=out)
+    assert_array_equal(item.result["tensor"], both["tensor"])
+    for pixels in (
+        item.array,
+        out[0],
+        client.run("letterbox", png, outputs=["pixels"]),
+        client.download(client.keep("letterbox", png, outputs=["pixels"])),
+    ):
+        assert_array_equal(pixels, both["pixels"])
+
+
 def test_several_inputs_go_by_name(client, png):
     matrices = np.stack([np.eye(2, 3), pixmill.rotation(10, (0, 0))])  # NumPy's default, float64.
     faces = client.run("face-align", {"image": png, "matrices": matrices})

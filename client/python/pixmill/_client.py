@@ -85,13 +85,20 @@ class Client(Operators[Array]):
         work: Work,
         sources: Iterable[S],
         *,
+        outputs: Sequence[str] | None = None,
         out: Array | None = None,
         window: int = 64,
         priority: Priority | None = None,
         timeout: float | None = None,
     ) -> Generator[Item[S], None, None]:
         items = self._session.map(
-            work, sources, out=out, window=window, priority=priority, timeout=timeout
+            work,
+            sources,
+            outputs=outputs,
+            out=out,
+            window=window,
+            priority=priority,
+            timeout=timeout,
         )
         try:
             while True:

@@ -86,12 +86,16 @@ class Session:
         work: Work,
         inputs: Inputs = None,
         *,
+        outputs: Sequence[str] | None = None,
         out: Array | None = None,
         priority: Priority | None = None,
         timeout: float | None = None,
     ) -> Array:
         """The first output of a graph or a named pipeline. See execute() for the arguments."""
-        return (await self.execute(work, inputs, out=out, priority=priority, timeout=timeout)).array
+        result = await self.execute(
+            work, inputs, outputs=outputs, out=out, priority=priority, timeout=timeout
+        )
+        return result.array
 
     async def execute(
         self,
@@ -124,10 +128,15 @@ class Session:
         return request.read(*answer)
 
     async def keep(
-        self, work: Work, inputs: Inputs = None, *, timeout: float | None = None
+        self,
+        work: Work,
+        inputs: Inputs = None,
+        *,
+        outputs: Sequence[str] | None = None,
+        timeout: float | None = None,
     ) -> Handle:
         """As run(), but the output stays in the daemon."""
-        result = await self.execute(work, inputs, keep=True, timeout=timeout)
+        result = await self.execute(work, inputs, outputs=outputs, keep=True, timeout=timeout)
         return next(iter(result.handles.values()))
 
     async def encode(self, data: Data, /, format: Format = "png", *, quality: int = 90) -> bytes:
@@ -139,6 +148,7 @@ class Session:
         work: Work,
         sources: Iterable[S] | AsyncIterable[S],
         *,
+        outputs: Sequence[str] | None = None,
         out: Array | None = None,
         window: int = 64,
         priority: Priority | None = None,
@@ -151,6 +161,7 @@ class Session:
         No item is yielded while a plain iterable blocks, so a slow one gets its items late; give
         it window=1 if it waits for them. An async iterable holds no item back.
 
+        outputs: which to return. By default, all.
         out: memory from shared(), whose rows take the first outputs in turn. An item's row is
             used again once the next item is asked for.
         window: the most sources that are taken and not yet yielded; at most len(out).
@@ -165,7 +176,9 @@ class Session:
 
         def prepare(source: S, index: int) -> Request:
             row = None if out is None else out[index % len(out), ...]
-            return Request(work, source, self._holdings, pipeline, out=row, priority=priority)
+            return Request(
+                work, source, self._holdings, pipeline, outputs=outputs, out=row, priority=priority
+            )
 
         mapper = Mapper(self._connection, prepare, window, timeout, out is not None)
         async with contextlib.aclosing(mapper.run(sources)) as items:
