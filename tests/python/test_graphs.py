@@ -1,6 +1,7 @@
 """Graphs, their placements and their errors."""
 
 import pickle
+import re
 
 import numpy as np
 import pixmill
@@ -90,6 +91,27 @@ def test_the_daemons_reasons_are_exceptions(client, image, png):
         client.run("nowhere", png)
     with pytest.raises(FileNotFoundError):
         client.decode(png.with_name("missing.png"))
+
+
+def test_an_error_about_a_file_names_it(client, png):
+    bad, cut = png.with_name("bad.png"), png.with_name("cut.png")
+    bad.write_text("no image")
+    cut.write_bytes(png.read_bytes()[:200])
+    for file in (bad, str(cut)):
+        for call in (
+            lambda x: client.concat(png, png, x),
+            lambda x: client.run(Input("a").decode().add(Input("b")), {"a": x, "b": png}),
+            lambda x: client.run([{"decode": {}}], x),
+            lambda x: client.run("imagenet", x),
+            lambda x: next(client.map("imagenet", [x])).array,
+            client.upload,
+        ):
+            with pytest.raises(pixmill.BadImage, match=f"^{re.escape(str(file))}: .*decode"):
+                call(file)
+    with pytest.raises(pixmill.BadImage, match="^input 'b': step 1"):
+        client.run(Input("a").add(Input("b")), {"a": png, "b": b"no image"})
+    with pytest.raises(pixmill.BadRequest, match=r"^step 1 \(crop\)"):
+        client.crop(png, 99, 99)
 
 
 @pytest.mark.parametrize(

@@ -123,7 +123,8 @@ class Mapper(Generic[S]):
         outcome: Result | Error | OSError
         if isinstance(sent, _Sent):
             try:
-                outcome = await self._result(sent)
+                with sent.request.naming_files():
+                    outcome = await self._result(sent)
             except self._fatal:
                 raise
             except Error as error:

@@ -1,6 +1,8 @@
 """One request: its bytes, the replica it must go to, and the reading of its response."""
 
-from collections.abc import Collection, Mapping, Sequence
+import contextlib
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -9,7 +11,7 @@ from ._channel import Channel
 from ._connection import Route
 from ._contract import Message, ParseError, RunRequest, parse_dict
 from ._description import PipelineInfo
-from ._errors import BadRequest, OverLimit, UnknownHandle
+from ._errors import BadRequest, Error, OverLimit, UnknownHandle
 from ._graph import Data, Graph, choice
 from ._holdings import Handle, Holdings, own_handle
 from ._placement import Placement
@@ -23,6 +25,7 @@ from ._tensors import (
     dense_bytes,
     describe,
     inline_array,
+    is_file,
     quantization_of,
     type_of,
 )
@@ -45,6 +48,14 @@ def _by_name(inputs: Inputs, expected: Collection[str] | None) -> dict[str, Data
     else:
         raise BadRequest(f"the inputs are {list(expected)}; give them as a dict")
     return named
+
+
+def _file_names(inputs: Mapping[str, Data]) -> dict[str, str]:
+    """What an error should call each input that is a file. The only one's bytes need no name."""
+    files = {name: data for name, data in inputs.items() if is_file(data)}
+    unnamed = {name: f"input {name!r}" for name in files if len(files) > 1}
+    paths = {name: os.fsdecode(x) for name, x in files.items() if isinstance(x, str | os.PathLike)}
+    return unnamed | paths
 
 
 class Request:
@@ -77,6 +88,8 @@ class Request:
             if self._paths and (unknown := set(outputs) - set(steps)):
                 raise BadRequest(f"outputs: {sorted(unknown)} is not among {list(steps)}")
             steps = {label: steps.get(label, label) for label in outputs}
+        self._files = _file_names(named)
+        self._step_inputs = [list(step.inputs) for step in message.steps]
         self._set_outputs(steps, out, keep, message)
         for name, data in named.items():
             self._set_input(data, message.inputs[name])
@@ -169,6 +182,24 @@ class Request:
         self._replicas.add(lease.channel)
         self._in_use.append(array)
         return True
+
+    @contextlib.contextmanager
+    def naming_files(self) -> Iterator[None]:
+        """Adds the file to an error about one, since the daemon has seen only its bytes."""
+        try:
+            yield
+        except Error as error:
+            if files := [self._files[x] for x in self._suspects(error) if x in self._files]:
+                error.args = (f"{' or '.join(files)}: {error}",)
+            raise
+
+    def _suspects(self, error: Error) -> Collection[str]:
+        if error.step is None:
+            return []
+        if error.step < len(self._step_inputs):
+            # A first step that names no input reads the only one.
+            return self._step_inputs[error.step] or (self._files if error.step == 0 else [])
+        return self._files if "(decode)" in str(error) else []  # A pipeline's steps are not known.
 
     def read(self, response: Message, channel: Channel) -> Result:
         arrays, handles, quantizations = {}, {}, {}

@@ -124,7 +124,8 @@ class Session:
             Request, outputs=outputs, out=out, keep=keep, priority=priority, id=id
         )
         request = await self._waiter.work(prepare, work, inputs, self._holdings, pipeline)
-        answer = await self._connection.call(request.route, "run", request.serialized, timeout)
+        with request.naming_files():
+            answer = await self._connection.call(request.route, "run", request.serialized, timeout)
         return request.read(*answer)
 
     async def keep(
