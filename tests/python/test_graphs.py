@@ -2,6 +2,7 @@
 
 import pickle
 import re
+from pathlib import Path
 
 import numpy as np
 import pixmill
@@ -126,6 +127,13 @@ def test_an_error_about_a_file_names_it(client, png):
         (lambda c, x: c.transpose(object()), "is not an array"),
         (lambda c, x: c.run(Input("a").add(Input("b")), x), r"\['a', 'b'\]; give them as a dict"),
         (lambda c, x: c.run(Input("a").transpose(), {"b": x}), r"\['a'\], but it got \['b'\]"),
+        (lambda c, x: c.run("imagenet", ["a.jpg", "b.jpg"]), r"map\(\)"),
+        (lambda c, x: c.run("imagenet", np.array(["a.jpg"])), r"map\(\)"),
+        (lambda c, x: c.run("imagenet", Path().glob("*.jpg")), r"map\(\)"),
+        (lambda c, x: c.flip((Path("a.jpg"), b"bytes")), r"map\(\)"),
+        (lambda c, x: c.concat([x, x], 1), "axis= by name"),
+        (lambda c, x: c.concat([x, x], [x, x]), "in one list"),
+        (lambda c, x: c.concat([]), "empty"),
         (lambda c, x: c.run([{"flipp": {}}], x), "flipp"),
         (lambda c, x: c.run({"flip": {}}, x), "go in a list"),
         (lambda c, x: c.run(Input().transpose(), x, priority="top"), "low, normal, high"),

@@ -20,6 +20,7 @@ from PIL import Image
 client, picture = pixmill.Client(), Image.open("photo.png")
 client.add(picture, picture)
 client.upload([picture, picture])
+client.concat([picture, "photo.png", client.upload(picture)], axis=1)
 client.run(pixmill.Input("a").flip(), {"a": picture})
 sizes = [item.source.size for item in client.map(pixmill.Input().flip(), [picture])]
 """

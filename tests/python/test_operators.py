@@ -40,6 +40,23 @@ def test_moving_elements(client, image):
     assert_array_equal(client.concat(image, image, stack=True), np.stack([image, image]))
 
 
+def test_flip_is_horizontal_unless_told(client, image):
+    assert_array_equal(client.flip(image), image[:, ::-1])
+    assert_array_equal(client.flip(image, horizontal=True, vertical=True), image[::-1, ::-1])
+    for side in ("horizontal", "vertical"):  # As when a coin decides.
+        assert_array_equal(client.flip(image, **{side: False}), image)
+
+
+def test_concat_takes_a_list_as_numpy_does(client, image, png):
+    parts, expected = [png, image, client.upload(image)], np.hstack([image] * 3)
+    assert_array_equal(client.concat([image] * 3, axis=1), expected)
+    assert_array_equal(client.concat(tuple(parts), axis=1), expected)
+    assert_array_equal(client.run(Input().concat(parts[1:], axis=1), png), expected)
+    assert_array_equal(client.concat([image]), image)
+    assert_array_equal(client.concat([image, image], stack=True), [image, image])
+    assert client.concat([[1, 2], [3]]).tolist() == client.concat([1, 2], [3]).tolist() == [1, 2, 3]
+
+
 def test_crop(client, image):
     assert_array_equal(client.crop(image, 20, 10), image[10:20, 12:32])
     assert_array_equal(client.crop(image, 20, 10, x=0), image[:10, :20])

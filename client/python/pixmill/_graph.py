@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ._contract import Step, enum_values
 from ._errors import BadRequest
 from ._holdings import Handle
-from ._tensors import ArrayInterface, File, Quantized, is_file, type_number
+from ._tensors import ArrayInterface, File, Quantized, is_file, is_list_of_tensors, type_number
 
 Data: TypeAlias = (
     "ArrayLike | ArrayInterface | Sequence[ArrayInterface] | File | Handle | Quantized"
@@ -209,8 +209,10 @@ class Graph:
         sampling = _sampling(interpolation, border, border_value)
         return Graph("remap", [self, *_typed(map, np.float32)], sampling=sampling)
 
-    def flip(self, *, horizontal: bool = False, vertical: bool = False) -> Graph:
-        """Mirrors an image."""
+    def flip(self, *, horizontal: bool | None = None, vertical: bool | None = None) -> Graph:
+        """Mirrors an image. With neither argument, horizontally."""
+        if horizontal is None and vertical is None:
+            horizontal = True
         return Graph("flip", [self], horizontal=horizontal, vertical=vertical)
 
     def transpose(self, *perm: int | Sequence[int]) -> Graph:
@@ -222,11 +224,21 @@ class Graph:
         return Graph("reshape", [self], shape=_ints(shape))
 
     def concat(
-        self, *others: Operand, axis: int = 0, stack: bool = False, quantization: Scaling = None
+        self,
+        *others: Operand | Sequence[Operand],
+        axis: int = 0,
+        stack: bool = False,
+        quantization: Scaling = None,
     ) -> Graph:
-        """Joins tensors along an axis, or with `stack` along a new one."""
+        """Joins tensors along an axis, or with `stack` along a new one. They may be in one list."""
+        parts: Any = others[0] if len(others) == 1 and is_list_of_tensors(others[0]) else others
+        first = self.data if isinstance(self, Constant) else self
+        if any(map(is_list_of_tensors, [first, *parts])):
+            raise BadRequest(
+                "concat: give the tensors one by one or in one list, and axis= by name"
+            )
         scaling = _quantization(quantization)
-        return Graph("concat", [self, *others], axis=axis, stack=stack, quantization=scaling)
+        return Graph("concat", [self, *parts], axis=axis, stack=stack, quantization=scaling)
 
     def _arithmetic(
         self, op: str, other: Operand, dtype: DTypeLike | None, overflow: str, scaling: Scaling

@@ -1,10 +1,11 @@
 """Each operator of Graph as a call of its own: client.warp(image, matrix)."""
 
 import inspect
-from collections.abc import Callable
-from typing import Concatenate, Generic, ParamSpec, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
-from ._graph import Constant, Data, Graph
+from ._errors import BadRequest
+from ._graph import Constant, Data, Graph, Operand, Scaling
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -29,9 +30,26 @@ class Operators(Generic[R]):
     def _run_alone(self, graph: Graph) -> R:
         raise NotImplementedError
 
+    def concat(
+        self,
+        data: "Data | Sequence[Data]",
+        /,
+        *others: Operand,
+        axis: int = 0,
+        stack: bool = False,
+        quantization: Scaling = None,
+    ) -> R:
+        """Joins tensors along an axis, or with `stack` along a new one. They may be in one list."""
+        parts: Any = data if isinstance(data, list | tuple) and not others else (data, *others)
+        if not parts:
+            raise BadRequest("concat: the list is empty")
+        graph = Constant(parts[0]).concat(
+            *parts[1:], axis=axis, stack=stack, quantization=quantization
+        )
+        return self._run_alone(graph)
+
     abs_diff = _alone(Graph.abs_diff)
     add = _alone(Graph.add)
-    concat = _alone(Graph.concat)
     conv2d = _alone(Graph.conv2d)
     convert = _alone(Graph.convert)
     convert_color = _alone(Graph.convert_color)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeAlias
@@ -117,6 +118,8 @@ def as_declared(data: Any, dtype: np.dtype[Any]) -> Any:
 
 
 def _as_numpy_would(data: Any) -> Array:
+    if _is_many_inputs(data):
+        raise BadRequest(f"a {type(data).__name__} of inputs is not one input; map() runs each")
     data = _with_plain_pixels(data)
     try:
         array = np.asarray(data)
@@ -125,6 +128,13 @@ def _as_numpy_would(data: Any) -> Array:
     if array.dtype == object:
         raise BadRequest(f"a {type(data).__name__} is not an array, a path, bytes or a handle")
     return array
+
+
+def _is_many_inputs(data: Any) -> bool:
+    if is_list_of_tensors(data):
+        return any(is_file(part) or isinstance(part, dict) for part in data)
+    is_names = isinstance(data, np.ndarray) and data.dtype.kind in "SU"
+    return is_names or isinstance(data, Iterator | set)
 
 
 def _with_plain_pixels(data: Any) -> Any:
