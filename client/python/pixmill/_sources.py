@@ -62,7 +62,7 @@ class AsyncSources(Generic[S]):
     async def _wait(self, *others: asyncio.Future[Any]) -> None:
         if not self._next.done():
             self._wanted.set()
-            events = [self._next, self._reader, *others]
+            events: list[asyncio.Future[Any]] = [self._next, self._reader, *others]
             await asyncio.wait(events, return_when=asyncio.FIRST_COMPLETED)
 
     async def _read(self, sources: AsyncIterable[S]) -> None:

@@ -65,7 +65,9 @@ def is_list_of_tensors(data: object) -> bool:
     first = data
     while isinstance(first, list | tuple) and first:
         first = first[0]
-    return first is not data and not isinstance(first, int | float | np.generic | list | tuple)
+    return first is not data and not isinstance(
+        first, int | float | np.generic | list | tuple | range
+    )
 
 
 def type_number(dtype: DTypeLike) -> int:
@@ -145,11 +147,12 @@ def _with_plain_pixels(data: Any) -> Any:
     if pillow is None or not isinstance(data, pillow.Image):
         return data
     data.load()  # It may change the mode.
-    if data.mode not in _PLAIN_MODES:
-        return data
-    has_alpha = data.mode == "P" and ("transparency" in data.info or data.palette.mode == "RGBA")
+    mode = _PLAIN_MODES.get(data.mode)
+    if data.mode == "P" and ("transparency" in data.info or data.palette.mode == "RGBA"):
+        mode = "RGBA"
     try:
-        return data.convert("RGBA" if has_alpha else _PLAIN_MODES[data.mode])
+        # An array already, since NumPy 1 does not look into the images of a list.
+        return np.asarray(data.convert(mode) if mode else data)
     except (ValueError, ImportError) as error:  # LAB needs Pillow 9.4, built with LittleCMS.
         raise BadRequest(f"Pillow cannot convert this {data.mode} image: {error}") from None
 
