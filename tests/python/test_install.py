@@ -21,6 +21,7 @@ client, picture = pixmill.Client(), Image.open("photo.png")
 client.add(picture, picture)
 client.upload([picture, picture])
 client.concat([picture, "photo.png", client.upload(picture)], axis=1)
+pixmill.Input().concat([pixmill.Input("b"), picture])
 client.run(pixmill.Input("a").flip(), {"a": picture})
 sizes = [item.source.size for item in client.map(pixmill.Input().flip(), [picture])]
 """

@@ -225,7 +225,7 @@ class Graph:
 
     def concat(
         self,
-        *others: Operand | Sequence[Operand],
+        *others: Operand | Sequence[object],
         axis: int = 0,
         stack: bool = False,
         quantization: Scaling = None,

@@ -32,7 +32,7 @@ class Operators(Generic[R]):
 
     def concat(
         self,
-        data: "Data | Sequence[Data]",
+        data: "Data | Sequence[object]",  # mypy sees a mixed list as one of objects.
         /,
         *others: Operand,
         axis: int = 0,
