@@ -1,16 +1,19 @@
 // The pixmill command: flags and exit codes.
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <functional>
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "CLI/CLI.hpp"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/synchronization/mutex.h"
 #include "client/cli/commands.h"
 #include "client/cli/operators.h"
@@ -185,6 +188,18 @@ void AddOperatorFlags(CLI::App& command, const OperatorCommand& op, OperatorArgu
   command.footer(absl::StrCat("Example: pixmill ", op.name, " ", op.example));
 }
 
+// CLI11 would only say that a subcommand is required, whatever stood in its place.
+absl::Status CheckSubcommand(const CLI::App& app, const std::string& word) {
+  std::vector<std::string> names;
+  for (const CLI::App* command : app.get_subcommands({})) names.push_back(command->get_name());
+  if (word.starts_with('-') || std::count(names.begin(), names.end(), Dashed(word)) > 0) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat(word.empty() ? "give a subcommand" : "\"" + word + "\" is not a subcommand",
+                   "; the choices are ", absl::StrJoin(names, ", ")));
+}
+
 int Main(int argc, char** argv) {
   CLI::App app("Runs image and tensor steps on a pixmill daemon.", "pixmill");
   app.set_version_flag("--version", "pixmill " PIXMILL_VERSION);
@@ -220,6 +235,15 @@ int Main(int argc, char** argv) {
     AddOperatorFlags(add(op.name, op.purpose, action), op, arguments);
   }
   for (auto& [command, subcommand] : subcommands) AddCommonFlags(*command, subcommand.common);
+  std::string word = argc > 1 ? argv[1] : "";
+  if (const absl::Status status = CheckSubcommand(app, word); !status.ok()) {
+    PrintError(status);
+    return kWrongRequest;
+  }
+  if (!word.starts_with('-')) {
+    word = Dashed(word);  // Steps spell it convert_color.
+    argv[1] = word.data();
+  }
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

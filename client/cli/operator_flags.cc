@@ -136,10 +136,6 @@ std::vector<OperatorCommand> Descriptions() {
   };
 }
 
-std::string Dashed(const std::string& name) {
-  return absl::StrReplaceAll(absl::AsciiStrToLower(name), {{"_", "-"}});
-}
-
 const FieldDescriptor* OperatorField(const OperatorCommand& command) {
   return v1::Step::descriptor()->FindFieldByName(absl::StrReplaceAll(command.name, {{"-", "_"}}));
 }
@@ -215,6 +211,10 @@ bool Put(const std::string& text, const FieldDescriptor* field, Message* message
 }
 
 }  // namespace
+
+std::string Dashed(const std::string& name) {
+  return absl::StrReplaceAll(absl::AsciiStrToLower(name), {{"_", "-"}});
+}
 
 std::vector<OperatorCommand> OperatorCommands() {
   std::vector<OperatorCommand> commands = Descriptions();

@@ -25,6 +25,9 @@ struct OperatorCommand {
   std::vector<OperatorFlag> flags;
 };
 
+// A name from ops.proto as the command line spells it.
+std::string Dashed(const std::string& name);
+
 std::vector<OperatorCommand> OperatorCommands();
 
 // By name. A switch's value is empty.

@@ -44,6 +44,21 @@ def test_every_operator_has_a_subcommand_with_an_example():
 
 
 @pytest.mark.parametrize(
+    "line,cause",
+    [
+        ("wrap in.png out.png", '"wrap" is not a subcommand'),
+        ("wrap --help", '"wrap" is not a subcommand'),
+        ("", "give a subcommand"),
+    ],
+)
+def test_a_wrong_subcommand_gets_the_choices(line, cause):
+    done = execute(BUILD / "bin/pixmill", *line.split())
+    assert done.returncode == 2
+    assert done.stderr.startswith(f"pixmill: {cause}; the choices are run, map, ")
+    assert ", warp, " in done.stderr
+
+
+@pytest.mark.parametrize(
     "line,expected",
     [
         ("transpose in.png out.png", lambda x: x.swapaxes(0, 1)),
@@ -56,6 +71,8 @@ def test_every_operator_has_a_subcommand_with_an_example():
         ("subtract in.png ten.npy out.png", lambda x: x.clip(10) - 10),
         ("reshape in.npy out.npy --shape -1,3", lambda x: x.reshape(-1, 3)),
         ("decode in.png out.npy --color bgr", lambda x: x[..., ::-1]),
+        ("convert_color in.png out.npy --target bgr", lambda x: x[..., ::-1]),
+        ("abs_diff in.png ten.npy out.png", lambda x: abs(x.astype(int) - 10)),
         ("encode in.npy out.png", lambda x: x),
         (
             "resize in.png out.png --width 22",
