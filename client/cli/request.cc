@@ -1,6 +1,7 @@
 #include "client/cli/request.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -89,9 +90,12 @@ absl::StatusOr<v1::RunRequest> LoadSteps(const std::string& argument) {
   const auto json = is_json ? argument : ReadFile(argument);
   if (!json.ok()) return json.status();
   auto request = client::ParseRequest(*json);
-  if (!request.ok())
-    return Invalid(is_json ? "--steps" : argument, ": ", request.status().message());
-  return request;
+  if (request.ok()) return request;
+  const std::string source = is_json ? "--steps" : argument;
+  if (!client::IsPipelineFile(*json)) return Invalid(source, ": ", request.status().message());
+  const std::string name = is_json ? "NAME" : std::filesystem::path(argument).stem().string();
+  return Invalid(source, ": this is a pipeline file, which the daemon loads; start pixmilld with ",
+                 "--pipelines and its folder, then give --pipeline ", name, " in place of --steps");
 }
 
 }  // namespace

@@ -106,6 +106,45 @@ def test_a_mistake_is_named_and_writes_nothing(daemon, steps, arguments, cause):
     assert set(os.listdir()) == before
 
 
+@pytest.mark.parametrize(
+    "steps,message",
+    [
+        (
+            '[{"resize": {"filter": "area"}}]',
+            "steps[0].resize.filter: expected one of NEAREST, LINEAR, CUBIC, AREA, "
+            'LINEAR_ANTIALIAS, CUBIC_ANTIALIAS, LANCZOS_ANTIALIAS, not "area"',
+        ),
+        ('{"priority": "top"}', 'priority: expected one of LOW, NORMAL, HIGH, not "top"'),
+        (
+            '[{"flip": {}}, {"convertColor": {"to": "GRAY"}}]',
+            'steps[1].convert_color: there is no field "to"; '
+            "the choices are source, target, yuv_matrix, full_range",
+        ),
+        (
+            '{"flip": {}}',
+            'there is no field "flip"; '
+            "the choices are id, inputs, steps, pipeline, outputs, priority",
+        ),
+        ('[{"crop": {"x": 1.5}}]', "steps[0].crop.x: expected a 32-bit integer, not 1.5"),
+        ('[{"crop": {"x": [1]}}]', "steps[0].crop: x takes one value, not an array"),
+        ('["flip"]', 'steps[0]: expected an object, not "flip"'),
+        ('[{"flip": {}, "crop": {}}]', "steps[0]: a step has only one operator"),
+        ('{"inputs": []}', "inputs: expected an object of tensors by name"),
+    ],
+)
+def test_wrong_json_is_told_what_would_be_right(daemon, steps, message):
+    done = pixmill("run", daemon.address, "-s", steps, "-i", "in.png", "-o", "a.png")
+    assert (done.returncode, done.stderr) == (2, f"pixmill: --steps: {message}\n")
+
+
+def test_a_pipeline_file_given_as_steps_is_recognised(daemon):
+    file = Path(__file__).parents[2] / "pipelines/imagenet.json"
+    done = pixmill("run", daemon.address, "-s", file, "-i", "in.png", "-o", "a.npy")
+    assert done.returncode == 2
+    assert done.stderr.startswith(f"pixmill: {file}: this is a pipeline file")
+    assert "--pipeline imagenet " in done.stderr
+
+
 def test_a_write_that_fails_halfway_leaves_the_old_file(daemon):
     def allow_small_files_only():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)

@@ -17,4 +17,7 @@ absl::StatusOr<Steps> ParseSteps(std::string_view json);
 // Reads an array of steps, or an object that is a whole RunRequest.
 absl::StatusOr<v1::RunRequest> ParseRequest(std::string_view json);
 
+// Whether the text is one of the daemon's pipeline files, which neither of the above reads.
+bool IsPipelineFile(std::string_view json);
+
 }  // namespace pixmill::client
