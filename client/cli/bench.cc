@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -63,15 +64,15 @@ absl::StatusOr<std::vector<LoadJob>> TryFiles(const client::TensorClient& client
     for (const NamedFile& more : ParseNamedFiles(flags.work.inputs)) inputs.push_back(more);
     for (const NamedFile& held : ParseNamedFiles(flags.held)) inputs.push_back(held);
     v1::RunRequest request = work->request;
-    const auto added_steps = work->AddFiles(inputs, request);
-    if (!added_steps.ok()) return added_steps.status();
+    const auto images = work->AddFiles(inputs, request);
+    if (!images.ok()) return images.status();
     for (const NamedFile& held : ParseNamedFiles(flags.held)) {
       if (request.inputs().contains(held.name)) continue;
       return absl::InvalidArgumentError(absl::StrCat("--hold ", held.path, ": give NAME=FILE.npy"));
     }
     auto response = client.Run(request);
-    const absl::Status trial = ExplainAddedSteps(response.status(), *added_steps);
-    if (absl::IsInvalidArgument(trial)) {
+    const absl::Status trial = Explain(response.status(), request, *images);
+    if (absl::IsInvalidArgument(trial) && !absl::StartsWith(trial.message(), file.path + ": ")) {
       return absl::InvalidArgumentError(absl::StrCat(file.path, ": ", trial.message()));
     }
     if (!trial.ok()) return trial;

@@ -64,22 +64,26 @@ absl::Status Run(const CommonFlags& common, const RunFlags& flags) {
   const auto work = LoadWork(flags.work, *client);
   if (!work.ok()) return work.status();
   v1::RunRequest request = work->request;
-  const auto added_steps = work->AddFiles(ParseNamedFiles(flags.work.inputs), request);
-  if (!added_steps.ok()) return added_steps.status();
+  auto images = work->AddFiles(ParseNamedFiles(flags.work.inputs), request);
+  if (!images.ok()) return images.status();
   const std::vector<NamedFile> outputs = ParseNamedFiles(flags.outputs);
-  absl::Status status = request.pipeline().empty()
-                            ? AddOutputs(outputs, request)
-                            : AddPipelineOutputs(outputs, work->pipeline, request);
-  if (!status.ok()) return status;
+  if (request.pipeline().empty()) {
+    auto encoded = AddOutputs(outputs, request);
+    if (!encoded.ok()) return encoded.status();
+    images->merge(*encoded);
+  } else if (auto status = AddPipelineOutputs(outputs, work->pipeline, request); !status.ok()) {
+    return status;
+  }
 
   auto response = client->Run(request);
-  if (!response.ok()) return ExplainAddedSteps(response.status(), *added_steps);
+  if (!response.ok()) return Explain(response.status(), request, *images);
+  Renumber(request, *images, *response);
   if (response->outputs_size() != request.outputs_size()) {
     return absl::DataLossError("the response does not have the outputs asked for");
   }
   for (int i = 0; i < response->outputs_size(); ++i) {
     v1::Tensor& tensor = *response->mutable_outputs(i);
-    if (status = WriteTensor(*client, outputs[i].path, tensor); !status.ok()) return status;
+    if (auto status = WriteTensor(*client, outputs[i].path, tensor); !status.ok()) return status;
     tensor.clear_data();
   }
   return common.json ? PrintJson(*response) : absl::OkStatus();

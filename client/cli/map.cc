@@ -13,6 +13,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
 #include "client/cli/commands.h"
 #include "client/cli/files.h"
 #include "client/cli/output.h"
@@ -110,15 +111,17 @@ class Mapper {
     std::vector<NamedFile> inputs = ParseNamedFiles(flags_.work.inputs);
     inputs.insert(inputs.begin(), {"", flags_.input_folder / file});
     v1::RunRequest request = work_.request;
-    const auto added_steps = work_.AddFiles(inputs, request);
-    if (!added_steps.ok()) return added_steps.status();
+    auto images = work_.AddFiles(inputs, request);
+    if (!images.ok()) return images.status();
     const std::string extension = flags_.format.empty() ? "" : "." + flags_.format;
     if (!extension.empty() && request.pipeline().empty() && request.outputs().empty()) {
-      absl::Status status = AddOutputs({{"", stem.string() + extension}}, request);
-      if (!status.ok()) return status;
+      auto encoded =
+          AddOutputs({{"", (flags_.output_folder / stem).string() + extension}}, request);
+      if (!encoded.ok()) return encoded.status();
+      images->merge(*encoded);
     }
     const auto response = client_.Run(request);
-    if (!response.ok()) return ExplainAddedSteps(response.status(), *added_steps);
+    if (!response.ok()) return Explain(response.status(), request, *images);
 
     const fs::path start = flags_.output_folder / stem;
     std::error_code ignored;  // Writing says why.
@@ -142,7 +145,7 @@ class Mapper {
 void PrintReport(const Listing& listing, size_t done, double seconds, bool json) {
   std::vector<std::string> failed;
   for (const auto& [file, status] : listing.failures) {
-    const std::string message(status.message());
+    const std::string message(absl::StripPrefix(status.message(), file + ": "));
     failed.push_back(
         json ? absl::StrFormat(R"({"file": %s, "code": "%s", "message": %s})", JsonString(file),
                                absl::StatusCodeToString(status.code()), JsonString(message))

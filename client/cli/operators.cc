@@ -10,7 +10,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
 #include "client/cli/files.h"
 #include "client/cli/output.h"
 #include "client/cli/request.h"
@@ -198,17 +197,6 @@ void ConvolvePicture(bool to_image, v1::RunRequest& request) {
   if (to_image) request.add_steps()->mutable_convert()->set_dtype(v1::Tensor::UINT8);
 }
 
-// The user wrote no steps, so their numbers say nothing, but a bad file's name does.
-absl::Status Explained(const absl::Status& status, const v1::RunRequest& request,
-                       const std::vector<NamedFile>& inputs) {
-  const v1::Error error = client::ErrorOf(status);
-  if (error.reason() != v1::Error::BAD_IMAGE || error.step() >= request.steps_size()) return status;
-  const v1::Step& step = request.steps(error.step());
-  size_t index = 0;
-  if (!absl::SimpleAtoi(absl::StripPrefix(step.name(), "in"), &index)) index = 0;
-  return {status.code(), absl::StrCat(inputs[index].path, ": ", status.message())};
-}
-
 }  // namespace
 
 absl::Status RunOperator(const CommonFlags& common, const OperatorCommand& command,
@@ -231,27 +219,30 @@ absl::Status RunOperator(const CommonFlags& common, const OperatorCommand& comma
 
   v1::RunRequest request;
   *request.add_steps() = *step;
-  const auto decodes = AddInputs(inputs, request);
-  if (!decodes.ok()) return decodes.status();
-  for (int i = 0; i < *decodes; ++i) {
+  auto images = AddInputs(inputs, request);
+  if (!images.ok()) return images.status();
+  for (int i = 0; i < request.steps_size() - 1; ++i) {
     request.mutable_steps(i)->mutable_decode()->set_color(extras->color);
   }
   const auto client = Connect(common);
   if (!client.ok()) return client.status();
   const auto held = step->has_warp() ? AimWarp(*client, values, request) : nullptr;
-  if (!held.ok()) return Explained(held.status(), request, inputs);
+  if (!held.ok()) return Explain(held.status(), request, *images, /*numbered=*/false);
   const bool picture = step->has_conv2d() && !request.inputs().contains(kFirstInput);
   if (picture) {
     ConvolvePicture(ExtensionOf(output) != ".npy", request);
-  } else if (absl::Status status = AddOutputs({{"", output}}, request); !status.ok()) {
-    return status;
+  } else {
+    auto encoded = AddOutputs({{"", output}}, request);
+    if (!encoded.ok()) return encoded.status();
+    images->merge(*encoded);
   }
   if (LastStep(request).has_encode()) {
     LastStep(request).mutable_encode()->set_quality(extras->quality);
   }
 
   auto response = client->Run(request);
-  if (!response.ok()) return Explained(response.status(), request, inputs);
+  if (!response.ok()) return Explain(response.status(), request, *images, /*numbered=*/false);
+  Renumber(request, *images, *response);
   if (response->outputs().empty()) return absl::DataLossError("the response has no output");
   v1::Tensor& result = *response->mutable_outputs(0);
   if (picture && result.shape_size() > 0) result.mutable_shape()->erase(result.shape().begin());

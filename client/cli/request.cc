@@ -7,6 +7,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "client/cli/files.h"
 #include "client/cli/output.h"
 #include "npy/npy.h"
@@ -98,6 +100,14 @@ absl::StatusOr<v1::RunRequest> LoadSteps(const std::string& argument) {
                  "--pipelines and its folder, then give --pipeline ", name, " in place of --steps");
 }
 
+int UsersNumber(int step, const v1::RunRequest& request, const ImagePaths& images) {
+  int number = step;
+  for (int i = 0; i < std::min(step, request.steps_size()); ++i) {
+    if (images.contains(request.steps(i).name())) --number;
+  }
+  return number;
+}
+
 }  // namespace
 
 NamedFile ParseNamedFile(const std::string& argument) {
@@ -134,7 +144,7 @@ absl::StatusOr<Work> LoadWork(const WorkFlags& flags, const client::TensorClient
                                   : "it has " + absl::StrJoin(daemon->pipelines(), ", ")));
 }
 
-absl::StatusOr<int> Work::AddFiles(std::vector<NamedFile> files, v1::RunRequest& to) const {
+absl::StatusOr<ImagePaths> Work::AddFiles(std::vector<NamedFile> files, v1::RunRequest& to) const {
   const auto named = [&files](const std::string& name) {
     return std::find_if(files.begin(), files.end(),
                         [&](const NamedFile& file) { return file.name == name; });
@@ -149,12 +159,13 @@ absl::StatusOr<int> Work::AddFiles(std::vector<NamedFile> files, v1::RunRequest&
   return AddInputs(files, to);
 }
 
-absl::StatusOr<int> AddInputs(const std::vector<NamedFile>& files, v1::RunRequest& request) {
+absl::StatusOr<ImagePaths> AddInputs(const std::vector<NamedFile>& files, v1::RunRequest& request) {
   const bool feeds_first_step = request.steps_size() > 0 && request.steps(0).inputs().empty();
   if (feeds_first_step && !request.inputs().empty() && !files.empty()) {
     return Invalid("the first step must name its inputs, since they come from JSON and from files");
   }
   std::vector<std::string> images;
+  ImagePaths paths;
   for (size_t i = 0; i < files.size(); ++i) {
     const std::string& path = files[i].path;
     const std::string name = files[i].name.empty() ? absl::StrCat("in", i) : files[i].name;
@@ -165,37 +176,72 @@ absl::StatusOr<int> AddInputs(const std::vector<NamedFile>& files, v1::RunReques
     auto tensor = is_array ? ParseNpy(*bytes) : client::FileTensor(*std::move(bytes));
     if (!tensor.ok()) return Invalid(path, ": ", tensor.status().message());
     (*request.mutable_inputs())[name] = *std::move(tensor);
-    if (!is_array) images.push_back(name);
+    if (!is_array) {
+      images.push_back(name);
+      paths[name] = path;
+    }
     if (feeds_first_step) request.mutable_steps(0)->add_inputs(name);
   }
-  if (!request.pipeline().empty()) return 0;  // It has its own steps.
+  if (!request.pipeline().empty()) return paths;  // It has its own steps.
 
   std::erase_if(images, [&](const std::string& name) { return IsDecoded(request, name); });
   std::reverse(images.begin(), images.end());
   for (const std::string& name : images) DecodeFirst(name, request);
-  return static_cast<int>(images.size());
+  return paths;
 }
 
-absl::Status AddOutputs(const std::vector<NamedFile>& files, v1::RunRequest& request) {
+absl::StatusOr<ImagePaths> AddOutputs(const std::vector<NamedFile>& files,
+                                      v1::RunRequest& request) {
   if (request.steps().empty()) return Invalid("--steps: there are no steps");
   if (!request.outputs().empty()) return Invalid("--steps: name the outputs with --output instead");
   v1::Step& last = *request.mutable_steps()->rbegin();
   if (last.name().empty()) last.set_name(UnusedName(request, "out"));
   const std::string last_name = last.name();
+  ImagePaths paths;
   for (const NamedFile& file : files) {
-    const auto name = StepForFile(file.name.empty() ? last_name : file.name, file.path, request);
+    const std::string& source = file.name.empty() ? last_name : file.name;
+    const auto name = StepForFile(source, file.path, request);
     if (!name.ok()) return name.status();
+    if (*name != source) paths[*name] = file.path;
     request.add_outputs()->set_name(*name);
   }
-  return absl::OkStatus();
+  return paths;
 }
 
-absl::Status ExplainAddedSteps(const absl::Status& status, int added_steps) {
-  v1::Error error = client::ErrorOf(status);
-  if (added_steps == 0 || !error.has_step() || error.step() < added_steps) return status;
-  absl::StrAppend(error.mutable_message(), " (the count includes ", added_steps, " decode step",
-                  added_steps == 1 ? "" : "s", " added in front of yours)");
-  return client::StatusOf(error);
+absl::Status Explain(const absl::Status& status, const v1::RunRequest& request,
+                     const ImagePaths& images, bool numbered) {
+  const v1::Error error = client::ErrorOf(status);
+  absl::string_view rest = status.message();  // "step N (OPERATOR): CAUSE"
+  if (!error.has_step() || !absl::ConsumePrefix(&rest, absl::StrCat("step ", error.step()))) {
+    return status;
+  }
+  const std::pair<absl::string_view, absl::string_view> parts =
+      absl::StrSplit(rest, absl::MaxSplits(": ", 1));
+  const auto blame = [&](absl::string_view what) {
+    return absl::Status(status.code(), absl::StrCat(what, ": ", parts.second));
+  };
+  const absl::string_view op = absl::StripSuffix(absl::StripPrefix(parts.first, " ("), ")");
+  if (error.step() >= request.steps_size()) {
+    // Which input a pipeline's step reads is known only to the daemon.
+    const auto path = [](std::string* text, const auto& image) { *text += image.second; };
+    return op == "decode" && !images.empty() ? blame(absl::StrJoin(images, " or ", path)) : status;
+  }
+  const v1::Step& step = request.steps(error.step());
+  if (images.contains(step.name())) return blame(images.at(step.name()));
+  const std::string label =
+      numbered ? absl::StrCat("step ", UsersNumber(error.step(), request, images), parts.first)
+               : std::string(op);
+  if (!step.has_decode() || step.inputs().empty() || !images.contains(step.inputs(0))) {
+    return blame(label);
+  }
+  const std::string& path = images.at(step.inputs(0));
+  return blame(numbered ? absl::StrCat(path, ": ", label) : path);
+}
+
+void Renumber(const v1::RunRequest& request, const ImagePaths& images, v1::RunResponse& response) {
+  for (v1::Placement& placement : *response.mutable_placements()) {
+    placement.set_step(UsersNumber(placement.step(), request, images));
+  }
 }
 
 }  // namespace pixmill::cli

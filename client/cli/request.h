@@ -2,6 +2,7 @@
 // it adds the Decode and Encode steps that its files need.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,10 @@ NamedFile ParseNamedFile(const std::string& argument);
 
 std::vector<NamedFile> ParseNamedFiles(const std::vector<std::string>& arguments);
 
+// The paths of a request's image files, each by the name of the step that was added for it, or else
+// of its input.
+using ImagePaths = std::map<std::string, std::string>;
+
 struct WorkFlags {
   std::string steps;  // JSON, or the path of a file that holds it.
   std::string pipeline;
@@ -30,7 +35,7 @@ struct WorkFlags {
 // A request without its files.
 struct Work {
   // AddInputs(), where files without a name take a pipeline's remaining inputs in order.
-  absl::StatusOr<int> AddFiles(std::vector<NamedFile> files, v1::RunRequest& to) const;
+  absl::StatusOr<ImagePaths> AddFiles(std::vector<NamedFile> files, v1::RunRequest& to) const;
 
   v1::RunRequest request;
   v1::PipelineInfo pipeline;  // If the request names one.
@@ -40,14 +45,19 @@ struct Work {
 absl::StatusOr<Work> LoadWork(const WorkFlags& flags, const client::TensorClient& client);
 
 // Inputs without a name are called in0, in1, ... by their position. A first step that names no
-// inputs gets all of them, in order. Returns the number of Decode steps put in front.
-absl::StatusOr<int> AddInputs(const std::vector<NamedFile>& files, v1::RunRequest& request);
+// inputs gets all of them, in order. The Decode steps go in front.
+absl::StatusOr<ImagePaths> AddInputs(const std::vector<NamedFile>& files, v1::RunRequest& request);
 
 // Asks for one output per file, in order. One without a name is the last step's.
 // Not for a pipeline, to which no step can be added.
-absl::Status AddOutputs(const std::vector<NamedFile>& files, v1::RunRequest& request);
+absl::StatusOr<ImagePaths> AddOutputs(const std::vector<NamedFile>& files, v1::RunRequest& request);
 
-// Makes sense of an error's step number for a user who did not write the first `added_steps`.
-absl::Status ExplainAddedSteps(const absl::Status& status, int added_steps);
+// The daemon counts the added steps too. This names the file in place of such a step, and gives the
+// others the user's numbers, or none unless `numbered`.
+absl::Status Explain(const absl::Status& status, const v1::RunRequest& request,
+                     const ImagePaths& images, bool numbered = true);
+
+// Gives the placements the user's step numbers.
+void Renumber(const v1::RunRequest& request, const ImagePaths& images, v1::RunResponse& response);
 
 }  // namespace pixmill::cli

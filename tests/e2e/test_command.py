@@ -86,14 +86,13 @@ def test_npy_as_numpy_writes_it(daemon, dtype, shape, order, version):
         (TRANSPOSE, "-i absent.png -o a.png", "cannot read absent.png"),
         (TRANSPOSE, "-i . -o a.png", "Is a directory"),
         (TRANSPOSE, "-i cut.npy -o a.png", "cut.npy: "),
-        (TRANSPOSE, "-i cut.png -o a.png", "decode"),
+        (TRANSPOSE, "-i cut.png -o a.png", "cut.png: "),
         (TRANSPOSE, "-i x=in.png -i x=in.npy -o a.png", "used twice"),
         (TRANSPOSE, "-i in.png -o a.gif", "must end in"),
         (TRANSPOSE, "-i in.png -o nameless=a.png", "nameless"),
         (TRANSPOSE, "-i in.png", "--output"),
         (TRANSPOSE, "-i in.png -o a.png --timeout nan", "--timeout"),
         ('[{"encode": {}}]', "-i in.png -o a.jpg", "writes PNG"),
-        ('[{"transpose": {"perm": [0, 0, 1]}}]', "-i in.png -o a.png", "1 decode step added"),
     ],
 )
 def test_a_mistake_is_named_and_writes_nothing(daemon, steps, arguments, cause):
@@ -135,6 +134,31 @@ def test_a_mistake_is_named_and_writes_nothing(daemon, steps, arguments, cause):
 def test_wrong_json_is_told_what_would_be_right(daemon, steps, message):
     done = pixmill("run", daemon.address, "-s", steps, "-i", "in.png", "-o", "a.png")
     assert (done.returncode, done.stderr) == (2, f"pixmill: --steps: {message}\n")
+
+
+@pytest.mark.parametrize(
+    "steps,files,start",
+    [
+        ('[{"subtract": {}}]', "in.png bad.png", "bad.png: the file is not an image"),
+        ('[{"subtract": {}}]', "bad.png in.png", "bad.png: the file is not an image"),
+        ('[{"decode": {}}]', "bad.png", "bad.png: step 0 (decode): the file is not an image"),
+        ('[{"add": {}}, {"crop": {}}]', "in.png in.png", "step 1 (crop): "),
+        ('[{"add": {}}, {"crop": {}}]', "in.npy in.npy", "step 1 (crop): "),
+        ('[{"flip": {}}, {}]', "in.png", "step 1: the step has no operator"),
+        ('[{"normalize": {}}]', "in.png", "a.png: PNG takes UINT8"),
+    ],
+)
+def test_an_error_names_the_users_step_or_the_file(daemon, steps, files, start):
+    Path("bad.png").write_text("no image")
+    done = pixmill("run", daemon.address, "-s", steps, "-o", "a.png", "-i", *files.split())
+    assert done.returncode == 2
+    assert done.stderr.startswith(f"pixmill: {start}")
+
+
+def test_placements_have_the_users_step_numbers(daemon):
+    steps = '[{"flip": {}}, {"crop": {"width": 2, "height": 2}}]'
+    report = json.loads(run(daemon, steps, "-i", "in.png", "-o", "a.png", "--json"))
+    assert [placement["step"] for placement in report["placements"]] == [1]
 
 
 def test_a_pipeline_file_given_as_steps_is_recognised(daemon):
@@ -222,7 +246,7 @@ def test_bench_names_a_file_that_can_never_succeed(daemon):
     Path("bad.png").write_text("no image")
     done = pixmill("bench", daemon.address, "-s", TRANSPOSE, "in.png", "bad.png")
     assert (done.returncode, done.stdout) == (2, "")
-    assert done.stderr.startswith("pixmill: bad.png: ")
+    assert done.stderr.startswith("pixmill: bad.png: the file is not an image")
 
 
 @pytest.mark.parametrize("photo", [[], ["in.png"]])

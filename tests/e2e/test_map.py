@@ -72,7 +72,7 @@ def test_bad_files_are_listed_and_the_rest_are_done(daemon):
     done = pixmill("map", daemon.address, *arguments, "--progress")
     assert done.returncode == 1
     assert f"[{'#' * 30}] 6/6, 2 failed" in done.stderr
-    assert '\nphotos/odd "?.png: ' in done.stderr
+    assert '\nphotos/odd "?.png: the file is not an image' in done.stderr
     assert done.stderr.endswith("pixmill: 2 of 6 files failed\n")
     assert len(written()) == 4
 
@@ -110,6 +110,7 @@ def test_run_gives_files_to_a_pipeline_in_order(daemon, pixels):
         ("-p par -i in.png -o a.png", "it has pair"),
         ("-p pair -i in.png -o a.png", "needs --input less=FILE"),
         ("-p pair -i in.png -i ten.npy -o file=a.jpg", "is a PNG file"),
+        ("-p pair -i photos/notes.txt -i ten.npy -o a.png", "notes.txt: the file is not an image"),
         ("-i in.png -o a.png", "--steps or --pipeline"),
     ],
 )

@@ -136,7 +136,9 @@ def test_quality_colour_and_json(daemon):
         ("warp in.png out.png --corners 0,0,1", "8 numbers"),
         ("resize in.png out.png --width 1.5", "--width: expected INT"),
         ("resize in.png out.png --width 9 --filter best", "nearest|linear|"),
-        ("crop in.png out.png --width 99 --height 1", "crop"),
+        ("crop in.png out.png --width 99 --height 1", "pixmill: crop: "),
+        ("normalize in.png out.png", "pixmill: out.png: PNG takes"),
+        ("decode cut.png out.npy", "pixmill: cut.png: "),
     ],
 )
 def test_a_mistake_is_named_and_changes_no_file(daemon, line, cause):
@@ -145,4 +147,5 @@ def test_a_mistake_is_named_and_changes_no_file(daemon, line, cause):
     done = call(daemon, line)
     assert done.returncode == 2
     assert cause in done.stderr
+    assert "step" not in done.stderr
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
