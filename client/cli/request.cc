@@ -1,6 +1,7 @@
 #include "client/cli/request.h"
 
 #include <algorithm>
+#include <cstring>
 #include <filesystem>
 #include <utility>
 
@@ -44,6 +45,34 @@ bool IsDecoded(const v1::RunRequest& request, const std::string& input) {
   return std::any_of(request.steps().begin(), request.steps().end(), [&](const v1::Step& step) {
     return step.has_decode() && step.inputs_size() > 0 && step.inputs(0) == input;
   });
+}
+
+// NumPy makes FLOAT64 unless told otherwise, and the daemon cannot convert from it.
+void NarrowToFloat32(v1::Tensor& tensor) {
+  if (tensor.dtype() != v1::Tensor::FLOAT64) return;
+  const size_t count = tensor.data().size() / sizeof(double);
+  std::string bytes(count * sizeof(float), '\0');
+  for (size_t i = 0; i < count; ++i) {
+    double wide = 0;
+    std::memcpy(&wide, &tensor.data()[i * sizeof(double)], sizeof(double));
+    const auto narrow = static_cast<float>(wide);
+    std::memcpy(&bytes[i * sizeof(float)], &narrow, sizeof(float));
+  }
+  tensor.set_dtype(v1::Tensor::FLOAT32);
+  tensor.set_data(std::move(bytes));
+}
+
+// Whether it is only ever a map, weights or a bias, none of which may be FLOAT64.
+bool IsParameter(const v1::RunRequest& request, const std::string& input) {
+  bool read = false;
+  for (const v1::Step& step : request.steps()) {
+    for (int i = 0; i < step.inputs_size(); ++i) {
+      if (step.inputs(i) != input) continue;
+      if (i == 0 || !(step.has_remap() || step.has_conv2d())) return false;
+      read = true;
+    }
+  }
+  return read;
 }
 
 // The new first step takes over the input's name, so the user's steps read pixels by it.
@@ -156,7 +185,14 @@ absl::StatusOr<ImagePaths> Work::AddFiles(std::vector<NamedFile> files, v1::RunR
     }
     named("")->name = input.name();
   }
-  return AddInputs(files, to);
+  auto images = AddInputs(files, to);
+  if (!images.ok()) return images;
+  for (const v1::TensorInfo& input : pipeline.inputs()) {
+    if (input.dtype() == v1::Tensor::FLOAT32 && named(input.name()) != files.end()) {
+      NarrowToFloat32(to.mutable_inputs()->at(input.name()));
+    }
+  }
+  return images;
 }
 
 absl::StatusOr<ImagePaths> AddInputs(const std::vector<NamedFile>& files, v1::RunRequest& request) {
@@ -181,6 +217,7 @@ absl::StatusOr<ImagePaths> AddInputs(const std::vector<NamedFile>& files, v1::Ru
       paths[name] = path;
     }
     if (feeds_first_step) request.mutable_steps(0)->add_inputs(name);
+    if (IsParameter(request, name)) NarrowToFloat32(request.mutable_inputs()->at(name));
   }
   if (!request.pipeline().empty()) return paths;  // It has its own steps.
 

@@ -35,6 +35,15 @@ def daemon(tmp_path_factory):
         yield running
 
 
+@pytest.fixture(scope="module")
+def shipped(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shipped")
+    for name in ("face-align", "letterbox", "thumbnail"):
+        shutil.copy(Path(__file__).parents[2] / f"pipelines/{name}.json", folder)
+    with Daemon(pipelines=folder) as running:
+        yield running
+
+
 @pytest.fixture(autouse=True)
 def folder(pixels):
     os.makedirs("photos/more")
@@ -102,6 +111,14 @@ def test_run_gives_files_to_a_pipeline_in_order(daemon, pixels):
     assert pixmill("run", daemon.address, *files.split()).stderr == ""
     for got in (Image.open("a.png"), Image.open("b.png"), np.load("c.npy")):
         assert_array_equal(got, pixels.clip(10) - 10)
+
+
+def test_a_pipeline_takes_float64_for_float32(shipped):
+    for dtype in ("f4", "f8"):
+        np.save("m.npy", np.array([[[2.1, 0.3, 1], [-0.3, 2.1, 7]]] * 2, dtype))
+        files = f"-p face-align -i in.png -i m.npy -o {dtype}.npy"
+        assert pixmill("run", shipped.address, *files.split()).stderr == ""
+    assert_array_equal(np.load("f8.npy"), np.load("f4.npy"))
 
 
 @pytest.mark.parametrize(

@@ -112,6 +112,15 @@ def test_conv2d_takes_a_picture_or_a_tensor(daemon, pixels):
     assert_allclose(got, expected[None], atol=1e-2)
 
 
+def test_maps_and_weights_may_be_float64(daemon, pixels):
+    np.save("map.npy", np.stack(np.meshgrid(np.arange(44.0)[::-1], np.arange(30.0)), axis=-1))
+    assert_array_equal(result(daemon, "remap in.png map.npy out.png"), pixels[:, ::-1])
+    np.save("w.npy", np.eye(3)[..., None, None] / 2)
+    np.save("b.npy", np.ones(3))
+    got = result(daemon, "conv2d in.png w.npy out.npy --bias b.npy")
+    assert_allclose(got, pixels / 2 + 1, atol=1e-3)
+
+
 def test_quality_colour_and_json(daemon):
     report = json.loads(call(daemon, "flip in.png a.jpg --quality 20 --json").stdout)
     call(daemon, "flip in.png b.jpg")
