@@ -125,7 +125,7 @@ std::vector<OperatorCommand> Descriptions() {
        "IN OUT",
        1,
        "in.jpg out.png --target gray",
-       {{"source", "", "By default, what an image file is decoded to"}}},
+       {{"source", "", "The input's, and what an image file is decoded to; rgb by default"}}},
       {"decode", "An image file to an array", "IN OUT", 1, "in.jpg out.npy --color gray", {dtype}},
       {"encode",
        "An array or an image to an image file",
@@ -226,8 +226,11 @@ std::vector<OperatorCommand> OperatorCommands() {
       command.flags.push_back({leaf.flag, ValueText(leaf.field), help[leaf.flag]});
     }
     if (command.name != "decode") {
-      command.flags.push_back({"color", "rgb|rgba|gray", "What image files are decoded to"});
+      command.flags.push_back(
+          {"color", "rgb|rgba|gray|bgr|bgra", "What image files are decoded to; rgb by default"});
     }
+    command.flags.push_back(
+        {"depth", "8|16", "The bits that image files are decoded to; 8 by default"});
     if (command.name != "encode") {
       command.flags.push_back({"quality", "INT", "Of a JPEG or WebP output: 1 to 100, or 90"});
     }

@@ -17,6 +17,7 @@
 namespace pixmill::cli {
 namespace {
 
+using Color = v1::ConvertColor;
 using Point = std::complex<double>;
 
 constexpr char kFirstInput[] = "in0";
@@ -29,15 +30,46 @@ absl::Status Invalid(const Parts&... parts) {
 
 // The flags that are no field of the operator.
 struct Extras {
-  v1::ConvertColor::Color color = v1::ConvertColor::RGB;
+  Color::Color color = Color::RGB;
+  v1::Tensor::DataType depth = v1::Tensor::UINT8;
   int quality = 0;
 };
 
-absl::StatusOr<Extras> ExtrasOf(const FlagValues& values) {
-  Extras extras;
-  if (values.contains("color") &&
-      !v1::ConvertColor::Color_Parse(absl::AsciiStrToUpper(values.at("color")), &extras.color)) {
-    return Invalid("--color: expected rgb, rgba or gray");
+bool IsYuv(Color::Color color) { return color == Color::NV12 || color == Color::I420; }
+
+// What image files are decoded to.
+absl::StatusOr<Color::Color> ColorOf(const FlagValues& values, const v1::Step& step,
+                                     const std::string& output) {
+  Color::Color color = Color::RGB;
+  const bool given = values.contains("color");
+  if (given && (!Color::Color_Parse(absl::AsciiStrToUpper(values.at("color")), &color) ||
+                color == Color::COLOR_UNSPECIFIED || IsYuv(color))) {
+    return Invalid("--color: expected rgb, rgba, gray, bgr or bgra");
+  }
+  if (step.has_convert_color()) {
+    const Color::Color source = step.convert_color().source();
+    if (source == Color::COLOR_UNSPECIFIED) return color;
+    const Color::Color decoded = IsYuv(source) ? Color::GRAY : source;  // YUV is one tall plane.
+    if (given && color != decoded)
+      return Invalid("--color and --source differ; give only --source");
+    return decoded;
+  }
+  const bool encodes = step.has_encode() || ExtensionOf(output) != ".npy";
+  if (encodes && (color == Color::BGR || color == Color::BGRA)) {
+    return Invalid("--color ", values.at("color"),
+                   " is for .npy arrays; an image file would have red and blue swapped");
+  }
+  return color;
+}
+
+absl::StatusOr<Extras> ExtrasOf(const FlagValues& values, const v1::Step& step,
+                                const std::string& output) {
+  const auto color = ColorOf(values, step, output);
+  if (!color.ok()) return color.status();
+  Extras extras{.color = *color};
+  if (values.contains("depth") && values.at("depth") != "8") {
+    if (values.at("depth") != "16") return Invalid("--depth: expected 8 or 16");
+    extras.depth = v1::Tensor::UINT16;
   }
   if (values.contains("quality") && !absl::SimpleAtoi(values.at("quality"), &extras.quality)) {
     return Invalid("--quality: expected 1 to 100");
@@ -74,6 +106,8 @@ void SetDefaults(const FlagValues& values, const Extras& extras, const std::stri
     step.mutable_filter2d()->set_kernel_width(side * side == count ? side : 0);
   } else if (step.has_convert_color() && lacks("source")) {
     step.mutable_convert_color()->set_source(extras.color);
+  } else if (step.has_decode() && lacks("dtype")) {
+    step.mutable_decode()->set_dtype(extras.depth);
   } else if (step.has_encode() && lacks("format")) {
     step.mutable_encode()->set_format(
         FormatOfExtension(ExtensionOf(output)).value_or(v1::Encode::PNG));
@@ -179,8 +213,8 @@ absl::StatusOr<client::OwnedHandle> AimWarp(const client::TensorClient& client,
   return held;
 }
 
-// A picture becomes a batch of one in the weights' type, and 8-bit again for an image file.
-void ConvolvePicture(bool to_image, v1::RunRequest& request) {
+// A picture becomes a batch of one in the weights' type, and `depth` again for an image file.
+void ConvolvePicture(bool to_image, v1::Tensor::DataType depth, v1::RunRequest& request) {
   v1::Step convolution = LastStep(request);
   request.mutable_steps()->RemoveLast();
   const auto weights = request.inputs().find(convolution.inputs(1));
@@ -194,7 +228,7 @@ void ConvolvePicture(bool to_image, v1::RunRequest& request) {
   convolution.set_inputs(0, "batch");
   convolution.mutable_conv2d()->set_layout(v1::Conv2d::NHWC);
   *request.add_steps() = convolution;
-  if (to_image) request.add_steps()->mutable_convert()->set_dtype(v1::Tensor::UINT8);
+  if (to_image) request.add_steps()->mutable_convert()->set_dtype(depth);
 }
 
 }  // namespace
@@ -211,10 +245,10 @@ absl::Status RunOperator(const CommonFlags& common, const OperatorCommand& comma
   for (const char* flag : {"matrices", "bias"}) {
     if (values.contains(flag)) inputs.push_back({"", values.at(flag)});
   }
-  const auto extras = ExtrasOf(values);
-  if (!extras.ok()) return extras.status();
   auto step = StepOf(command, values);
   if (!step.ok()) return step.status();
+  const auto extras = ExtrasOf(values, *step, output);
+  if (!extras.ok()) return extras.status();
   SetDefaults(values, *extras, output, *step);
 
   v1::RunRequest request;
@@ -222,7 +256,9 @@ absl::Status RunOperator(const CommonFlags& common, const OperatorCommand& comma
   auto images = AddInputs(inputs, request);
   if (!images.ok()) return images.status();
   for (int i = 0; i < request.steps_size() - 1; ++i) {
-    request.mutable_steps(i)->mutable_decode()->set_color(extras->color);
+    v1::Decode& decode = *request.mutable_steps(i)->mutable_decode();
+    decode.set_color(extras->color);
+    decode.set_dtype(extras->depth);
   }
   const auto client = Connect(common);
   if (!client.ok()) return client.status();
@@ -230,7 +266,7 @@ absl::Status RunOperator(const CommonFlags& common, const OperatorCommand& comma
   if (!held.ok()) return Explain(held.status(), request, *images, /*numbered=*/false);
   const bool picture = step->has_conv2d() && !request.inputs().contains(kFirstInput);
   if (picture) {
-    ConvolvePicture(ExtensionOf(output) != ".npy", request);
+    ConvolvePicture(ExtensionOf(output) != ".npy", extras->depth, request);
   } else {
     auto encoded = AddOutputs({{"", output}}, request);
     if (!encoded.ok()) return encoded.status();

@@ -73,6 +73,7 @@ def test_a_wrong_subcommand_gets_the_choices(line, cause):
         ("decode in.png out.npy --color bgr", lambda x: x[..., ::-1]),
         ("convert_color in.png out.npy --target bgr", lambda x: x[..., ::-1]),
         ("abs_diff in.png ten.npy out.png", lambda x: abs(x.astype(int) - 10)),
+        ("flip in.png out.npy --color bgr", lambda x: x[:, ::-1, ::-1]),
         ("encode in.npy out.png", lambda x: x),
         (
             "resize in.png out.png --width 22",
@@ -121,6 +122,40 @@ def test_maps_and_weights_may_be_float64(daemon, pixels):
     assert_allclose(got, pixels / 2 + 1, atol=1e-3)
 
 
+@pytest.mark.parametrize(
+    "line,expected",
+    [
+        ("flip deep.png out.png", lambda x: x[:, ::-1]),
+        ("decode deep.png out.png", lambda x: x),
+        ("warp deep.png out.png --rotate 0", lambda x: x),
+        ("concat deep.png deep.png out.png", lambda x: np.vstack([x, x])),
+        ("conv2d deep.png one.npy out.png", lambda x: x),
+    ],
+)
+def test_16_bits_are_kept_when_asked_for(daemon, line, expected):
+    deep = np.random.default_rng(2).integers(0, 65536, (6, 9), np.uint16)
+    cv2.imwrite("deep.png", deep)
+    np.save("one.npy", np.ones((1, 1, 1, 1), np.float32))
+    assert_array_equal(result(daemon, f"{line} --color gray --depth 16"), expected(deep))
+    assert result(daemon, f"{line} --color gray").dtype == np.uint8
+
+
+@pytest.mark.parametrize("source", ["rgb", "rgba", "bgr", "bgra"])
+def test_convert_color_decodes_to_its_source(daemon, pixels, source):
+    rgba = np.dstack([pixels, pixels[::-1, :, 0]])
+    Image.fromarray(rgba).save("alpha.png")
+    got = result(daemon, f"convert-color alpha.png out.png --source {source} --target rgba")
+    assert_array_equal(got[..., :3], pixels)
+    assert_array_equal(got[..., 3], rgba[..., 3] if source.endswith("a") else 255)
+
+
+@pytest.mark.parametrize("source,rows", [("gray", 30), ("nv12", 20)])
+def test_convert_color_decodes_one_plane_to_grey(daemon, pixels, source, rows):
+    Image.fromarray(pixels[..., 0]).save("plane.png")
+    got = result(daemon, f"convert-color plane.png out.png --source {source} --target gray")
+    assert_array_equal(got, pixels[:rows, :, 0])
+
+
 def test_quality_colour_and_json(daemon):
     report = json.loads(call(daemon, "flip in.png a.jpg --quality 20 --json").stdout)
     call(daemon, "flip in.png b.jpg")
@@ -135,6 +170,12 @@ def test_quality_colour_and_json(daemon):
         ("subtract in.png in.npy", "usage: pixmill subtract A B OUT"),
         ("concat in.png in.npy", "usage: pixmill concat"),
         ("flip", "usage: pixmill flip"),
+        ("flip in.png out.png --color bgr", "red and blue swapped"),
+        ("decode in.png out.png --color bgra", "red and blue swapped"),
+        ("flip in.png out.npy --color nv12", "--color: expected"),
+        ("flip in.png out.png --depth 12", "--depth: expected"),
+        ("flip in.png out.jpg --depth 16", "out.jpg: JPEG takes UINT8"),
+        ("convert-color in.png out.png --color gray --source rgb --target gray", "differ"),
         ("flip in.png out.gif", "must end in"),
         ("subtract in.png cut.png out.png", "cut.png: "),
         ("warp cut.png out.png --rotate 1", "cut.png: "),
