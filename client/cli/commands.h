@@ -20,7 +20,8 @@ struct MapFlags {
   WorkFlags work;
   std::string input_folder;
   std::string output_folder;
-  std::string format;  // An extension without its dot. Empty follows the result.
+  std::vector<std::string> outputs;  // Names of steps. None means the usual outputs.
+  std::string format;                // An extension without its dot. Empty follows the result.
   int concurrency = 16;
   bool progress = false;
 };

@@ -122,6 +122,10 @@ void AddMapFlags(CLI::App& command, MapFlags& flags) {
   command.add_option("out", flags.output_folder, "The folder for the results")->required();
   AddWorkFlags(command, flags.work, "One more input for each file; repeatable");
   OneValueEach(command.get_option("--input"));
+  OneValueEach(
+      command
+          .add_option("-o,--output", flags.outputs, "The step whose result to write; repeatable")
+          ->type_name("STEP"));
   command.add_option("--format", flags.format, "By default npy, or what the steps encode")
       ->check(CLI::IsMember({"npy", "png", "jpg", "webp"}));
   command.add_option("--concurrency", flags.concurrency, "Files in flight")

@@ -1,4 +1,6 @@
 // `pixmill map`: a folder of files through a pipeline or steps.
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -6,9 +8,11 @@
 #include <filesystem>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <thread>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -70,10 +74,102 @@ std::vector<fs::path> StemsOf(const std::vector<fs::path>& files) {
   return stems;
 }
 
+// One of the files that each input gives.
+struct Result {
+  std::string step;                     // Empty for the last.
+  std::string suffix;                   // Between the stem and the extension.
+  std::vector<std::string> extensions;  // Several where only the daemon's answer can tell.
+};
+
+std::vector<std::string> OutputNames(const MapFlags& flags, const Work& work) {
+  std::vector<std::string> names = flags.outputs;
+  for (const v1::Output& output : work.request.outputs()) names.push_back(output.name());
+  if (!names.empty()) return names;
+  for (const v1::TensorInfo& output : work.pipeline.outputs()) names.push_back(output.name());
+  if (names.empty()) names.emplace_back();
+  return names;
+}
+
+absl::StatusOr<std::vector<std::string>> ExtensionsOf(const std::string& name, const Work& work,
+                                                      const std::string& format) {
+  using Extensions = std::vector<std::string>;
+  for (const v1::TensorInfo& output : work.pipeline.outputs()) {
+    if (output.name() != name || output.image_file()) continue;
+    if (format.empty() || format == "npy") return Extensions{".npy"};
+    if (output.dtype() == v1::Tensor::UINT8 || output.dtype() == v1::Tensor::UINT16) break;
+    return absl::InvalidArgumentError(
+        absl::StrCat("--format ", format, ": the output \"", name, "\" of pipeline ",
+                     work.pipeline.name(), " is ", v1::Tensor::DataType_Name(output.dtype()),
+                     "; pick a step that gives pixels with --output STEP"));
+  }
+  if (!format.empty()) return Extensions{"." + format};
+  const auto& steps = work.request.steps();
+  const auto step = std::find_if(steps.rbegin(), steps.rend(), [&](const v1::Step& each) {
+    return name.empty() || each.name() == name;
+  });
+  if (step != steps.rend() && !step->has_encode()) return Extensions{".npy"};
+  return Extensions{".npy", ".png", ".jpg", ".webp"};
+}
+
+absl::StatusOr<std::vector<Result>> ResultsOf(const MapFlags& flags, const Work& work) {
+  if (!flags.outputs.empty() && !work.request.outputs().empty()) {
+    return absl::InvalidArgumentError("name the outputs in --steps or with --output, not both");
+  }
+  const std::vector<std::string> names = OutputNames(flags, work);
+  const auto& steps = work.request.steps();
+  std::vector<Result> results;
+  for (const std::string& name : names) {
+    auto extensions = ExtensionsOf(name, work, flags.format);
+    if (!extensions.ok()) return extensions.status();
+    const std::string& label = name.empty() && !steps.empty() ? steps.rbegin()->name() : name;
+    results.push_back({name, names.size() > 1 ? "." + absl::StrReplaceAll(label, {{"/", "_"}}) : "",
+                       *std::move(extensions)});
+  }
+  return results;
+}
+
+// The same for every path that leads to a file, through links or otherwise.
+using FileId = std::pair<dev_t, ino_t>;
+
+std::optional<FileId> IdOf(const fs::path& path) {
+  struct stat file {};
+  if (stat(path.c_str(), &file) != 0) return std::nullopt;
+  return FileId(file.st_dev, file.st_ino);
+}
+
+absl::Status CheckInputsAreSpared(const MapFlags& flags, const std::vector<fs::path>& files,
+                                  const std::vector<fs::path>& stems,
+                                  const std::vector<Result>& results) {
+  std::map<FileId, std::string> inputs;
+  const auto add = [&inputs](const fs::path& path) {
+    if (const auto id = IdOf(path)) inputs.emplace(*id, path);
+  };
+  for (const fs::path& file : files) add(flags.input_folder / file);
+  for (const NamedFile& file : ParseNamedFiles(flags.work.inputs)) add(file.path);
+  // A path such as new/../photos leads nowhere until its folders are made.
+  std::error_code error;
+  fs::path folder = fs::weakly_canonical(flags.output_folder, error);
+  if (error) folder = flags.output_folder;
+  for (size_t i = 0; i < files.size(); ++i) {
+    for (const Result& result : results) {
+      for (const std::string& extension : result.extensions) {
+        const auto id = IdOf((folder / stems[i]).string() + result.suffix + extension);
+        if (!id || !inputs.contains(*id)) continue;
+        return absl::InvalidArgumentError(
+            absl::StrCat("the result of ", (flags.input_folder / files[i]).string(),
+                         result.extensions.size() > 1 ? " could" : " would", " replace the input ",
+                         inputs.at(*id), "; give another folder"));
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
 // Whether every other file would fail in the same way.
 bool StopsAll(const absl::Status& status) {
   return absl::IsUnavailable(status) || absl::IsUnauthenticated(status) ||
-         absl::IsUnimplemented(status) || absl::IsNotFound(status);
+         absl::IsUnimplemented(status) || absl::IsNotFound(status) ||
+         absl::StartsWith(status.message(), "outputs: ");
 }
 
 class ProgressBar {
@@ -104,8 +200,11 @@ class ProgressBar {
 
 class Mapper {
  public:
-  Mapper(const MapFlags& flags, client::TensorClient client, Work work)
-      : flags_(flags), client_(std::move(client)), work_(std::move(work)) {}
+  Mapper(const MapFlags& flags, client::TensorClient client, Work work, std::vector<Result> results)
+      : flags_(flags),
+        client_(std::move(client)),
+        work_(std::move(work)),
+        results_(std::move(results)) {}
 
   absl::Status MapFile(const fs::path& file, const fs::path& stem) const {
     std::vector<NamedFile> inputs = ParseNamedFiles(flags_.work.inputs);
@@ -113,33 +212,53 @@ class Mapper {
     v1::RunRequest request = work_.request;
     auto images = work_.AddFiles(inputs, request);
     if (!images.ok()) return images.status();
-    const std::string extension = flags_.format.empty() ? "" : "." + flags_.format;
-    if (!extension.empty() && request.pipeline().empty() && request.outputs().empty()) {
-      auto encoded =
-          AddOutputs({{"", (flags_.output_folder / stem).string() + extension}}, request);
-      if (!encoded.ok()) return encoded.status();
-      images->merge(*encoded);
-    }
+    const fs::path start = flags_.output_folder / stem;
+    auto encoded = AskForResults(start, request);
+    if (!encoded.ok()) return encoded.status();
+    images->merge(*encoded);
     const auto response = client_.Run(request);
     if (!response.ok()) return Explain(response.status(), request, *images);
+    if (response->outputs_size() != std::ssize(results_)) {
+      return absl::DataLossError("the response does not have the outputs asked for");
+    }
 
-    const fs::path start = flags_.output_folder / stem;
     std::error_code ignored;  // Writing says why.
     fs::create_directories(start.parent_path(), ignored);
-    for (const v1::Tensor& output : response->outputs()) {
-      const std::string name = "." + absl::StrReplaceAll(output.name(), {{"/", "_"}});
+    for (int i = 0; i < response->outputs_size(); ++i) {
+      const v1::Tensor& output = response->outputs(i);
+      const std::vector<std::string>& extensions = results_[i].extensions;
       const std::string path =
-          absl::StrCat(start.string(), response->outputs_size() > 1 ? name : "",
-                       extension.empty() ? ExtensionFor(output) : extension);
+          absl::StrCat(start.string(), results_[i].suffix,
+                       extensions.size() == 1 ? extensions[0] : ExtensionFor(output));
       if (absl::Status status = WriteTensor(client_, path, output); !status.ok()) return status;
     }
     return absl::OkStatus();
   }
 
+  // Finds, once, a fault in the outputs that every file would meet.
+  absl::Status CheckResults() const {
+    v1::RunRequest request = work_.request;
+    return AskForResults(fs::path(flags_.output_folder) / "*", request).status();
+  }
+
  private:
+  absl::StatusOr<ImagePaths> AskForResults(const std::string& start,
+                                           v1::RunRequest& request) const {
+    if (!request.pipeline().empty() || !request.outputs().empty()) {
+      for (const std::string& name : flags_.outputs) request.add_outputs()->set_name(name);
+      return ImagePaths();
+    }
+    std::vector<NamedFile> files;
+    for (const Result& result : results_) {
+      files.push_back({result.step, start + result.suffix + result.extensions[0]});
+    }
+    return AddOutputs(files, request);
+  }
+
   const MapFlags& flags_;
   const client::TensorClient client_;
   const Work work_;
+  const std::vector<Result> results_;
 };
 
 void PrintReport(const Listing& listing, size_t done, double seconds, bool json) {
@@ -188,7 +307,12 @@ absl::Status Map(const CommonFlags& common, const MapFlags& flags) {
   if (!client.ok()) return client.status();
   auto work = LoadWork(flags.work, *client);
   if (!work.ok()) return work.status();
-  const Mapper mapper(flags, *client, *std::move(work));
+  const auto results = ResultsOf(flags, *work);
+  if (!results.ok()) return results.status();
+  const Mapper mapper(flags, *client, *std::move(work), *results);
+  absl::Status refusal = mapper.CheckResults();
+  refusal.Update(CheckInputsAreSpared(flags, listing.files, stems, *results));
+  if (!refusal.ok()) return refusal;
 
   std::optional<ProgressBar> bar(std::in_place, stems.size(), flags.progress);
   std::atomic<size_t> next = 0;

@@ -74,6 +74,93 @@ def test_results_inside_the_folder_are_not_taken_for_inputs(daemon, pixels):
     assert pixmill("map", daemon.address, "-s", TRANSPOSE, "photos", "./photos/").returncode == 2
 
 
+def contents():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+def refusal(daemon, *arguments):
+    before = contents()
+    done = pixmill("map", daemon.address, *arguments)
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+    assert contents() == before
+    return done.stderr
+
+
+@pytest.mark.parametrize(
+    "work,name",
+    [
+        (["-p", "thumbnail"], "x.jpg"),
+        (["-p", "letterbox"], "x.npy"),
+        (["-p", "letterbox", "-o", "tensor", "-o", "pixels"], "x.pixels.npy"),
+        (["-s", TRANSPOSE, "--format", "png"], "x.png"),
+        (["-s", '[{"encode": {"format": "WEBP"}}]'], "x.webp"),
+    ],
+)
+def test_a_result_never_replaces_an_input(shipped, work, name):
+    os.makedirs("n/b/b")
+    for path in ("n/b/a.png", "n/b/b/x.png", f"n/b/{name}"):
+        shutil.copy("in.png", path)
+    assert f"replace the input n/b/{name};" in refusal(shipped, *work, "n/b", "n")
+
+
+def test_an_input_is_known_by_any_path(daemon):
+    work = ["-s", TRANSPOSE, "--format", "png"]
+    assert "input photos/b.png;" in refusal(daemon, *work, "photos", "new/../photos")
+    os.mkdir("out")
+    Path("out/more").symlink_to("../photos")
+    shutil.copy("in.png", "photos/c.png")
+    assert "input photos/c.png;" in refusal(daemon, *work, "photos", "out")
+    Path("photos/link.png").symlink_to("../in.png")
+    shutil.copy("in.png", "photos/in.png")
+    assert "input photos/link.png;" in refusal(daemon, *work, "photos", ".")
+    shutil.copy("ten.npy", "c.npy")
+    work = ["-s", '[{"add": {}}]', "-i", "c.npy"]
+    assert "input c.npy;" in refusal(daemon, *work, "photos/more", ".")
+
+
+def test_results_may_go_beside_inputs_that_they_spare(daemon):
+    os.makedirs("photos/more/more")
+    shutil.copy("in.png", "photos/more/more/c.png")
+    assert pixmill("map", daemon.address, "-s", TRANSPOSE, "photos/more", "photos").returncode == 0
+    assert written("photos/more") == ["c.PNG", "c.npy", "more/c.png"]
+
+
+def test_a_pipelines_step_can_be_picked(shipped):
+    flags = "-p letterbox -o pixels photos/more out --format png"
+    assert pixmill("map", shipped.address, *flags.split()).stderr == ""
+    flags = "-p letterbox -o pixels -o tensor photos/more out"
+    assert pixmill("map", shipped.address, *flags.split()).stderr == ""
+    assert written() == ["c.pixels.npy", "c.png", "c.tensor.npy"]
+    assert_array_equal(Image.open("out/c.png"), np.load("out/c.pixels.npy"))
+    assert np.load("out/c.tensor.npy").shape == (3, 640, 640)
+
+
+@pytest.mark.parametrize("in_json", [False, True])
+def test_named_steps_can_be_picked(daemon, pixels, in_json):
+    steps = [{"name": "t", "transpose": {}}, {"name": "f", "flip": {"vertical": True}}]
+    work = [json.dumps(steps), "-o", "t", "-o", "f"]
+    if in_json:
+        work = [json.dumps({"steps": steps, "outputs": [{"name": "t"}, {}]})]
+    pixmill("map", daemon.address, "-s", *work, "--format=png", "photos/more", "out")
+    assert written() == ["c.f.png", "c.t.png"]
+    assert_array_equal(Image.open("out/c.t.png"), pixels.swapaxes(0, 1))
+    assert_array_equal(Image.open("out/c.f.png"), pixels.swapaxes(0, 1)[::-1])
+
+
+@pytest.mark.parametrize(
+    "work,cause",
+    [
+        (["-p", "letterbox", "--format", "png"], "is FLOAT32; pick a step that gives pixels"),
+        (["-p", "letterbox", "-o", "pixel"], 'no step is named "pixel"'),
+        (["-s", TRANSPOSE, "-o", "pixel"], 'no step is named "pixel"'),
+        (["-s", '{"outputs": [{}]}', "-o", "pixels"], "not both"),
+    ],
+)
+def test_a_wrong_output_is_said_once(shipped, work, cause):
+    os.remove("photos/a.npy")
+    assert cause in refusal(shipped, *work, "photos", "out")
+
+
 def test_bad_files_are_listed_and_the_rest_are_done(daemon):
     Path("photos/gone.jpg").symlink_to("nowhere")
     Path('photos/odd "\x1b.png').write_text("no image")
