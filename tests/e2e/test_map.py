@@ -214,11 +214,12 @@ def test_a_pipeline_takes_float64_for_float32(shipped):
         ("-p par -i in.png -o a.png", "it has pair"),
         ("-p pair -i in.png -o a.png", "needs --input less=FILE"),
         ("-p pair -i in.png -i ten.npy -o file=a.jpg", "is a PNG file"),
-        ("-p pair -i photos/notes.txt -i ten.npy -o a.png", "notes.txt: the file is not an image"),
+        ("-p pair -i bad.png -i ten.npy -o a.png", "pixmill: bad.png: the file is not an image"),
         ("-i in.png -o a.png", "--steps or --pipeline"),
     ],
 )
 def test_a_mistake_with_a_pipeline_is_named(daemon, arguments, cause):
+    Path("bad.png").write_text("no image")
     done = pixmill("run", daemon.address, *arguments.split())
     assert done.returncode == 2
     assert cause in done.stderr
