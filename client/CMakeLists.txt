@@ -19,7 +19,8 @@ add_library(pixmill_client cpp/pixmill/client/client.cc cpp/pixmill/client/geome
 target_link_libraries(pixmill_client PUBLIC pixmill_tensor_client pixmill_opencv_imgproc)
 add_library(pixmill::client ALIAS pixmill_client)
 
-set(sources bench commands connect files load map operator_flags operators output request)
+set(sources bench commands connect files load map map_results operator_flags operators output
+            request)
 list(TRANSFORM sources REPLACE ".+" "cli/\\0.cc")
 add_library(pixmill_cli ${sources})
 target_include_directories(pixmill_cli PUBLIC ${PROJECT_SOURCE_DIR})

@@ -1,0 +1,30 @@
+// The files that `pixmill map` writes for each input.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "client/cli/commands.h"
+
+namespace pixmill::cli {
+
+// One of the files that each input gives.
+struct Result {
+  std::string step;                     // Empty for the last.
+  std::string suffix;                   // Between the stem and the extension.
+  std::vector<std::string> extensions;  // Several where only the daemon's answer can tell.
+};
+
+absl::StatusOr<std::vector<Result>> ResultsOf(const MapFlags& flags, const Work& work);
+
+// Each file's path without its extension, unless two would then be the same, as for a.jpg and
+// a.png.
+std::vector<std::filesystem::path> StemsOf(const std::vector<std::filesystem::path>& files);
+
+absl::Status CheckInputsAreSpared(const MapFlags& flags,
+                                  const std::vector<std::filesystem::path>& files,
+                                  const std::vector<std::filesystem::path>& stems,
+                                  const std::vector<Result>& results);
+
+}  // namespace pixmill::cli
