@@ -227,7 +227,7 @@ def test_a_connection_that_says_nothing_gives_its_place_up():
         with socket.create_connection((host, int(port)), timeout=30) as silent:
             while silent.recv(999):
                 pass
-        assert daemon.metric("pixmill_connections") == 0
+        eventually(lambda: daemon.metric("pixmill_connections") == 0)
 
 
 def test_a_health_watch_does_not_hold_up_the_exit():
