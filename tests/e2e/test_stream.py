@@ -79,7 +79,7 @@ def test_a_cancelled_streams_requests_do_not_run():
         outgoing.put(None)
         eventually(lambda: daemon.metric("pixmill_requests_total", "CANCELLED") == 5)
         assert daemon.metric("pixmill_batch_size_count") == 0
-        assert daemon.metric("pixmill_queued_bytes") == 0
+        eventually(lambda: daemon.metric("pixmill_queued_bytes") == 0)
 
 
 @pytest.mark.parametrize("waiting", [0, 3])
