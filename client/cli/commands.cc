@@ -67,13 +67,10 @@ absl::Status Run(const CommonFlags& common, const RunFlags& flags) {
   auto images = work->AddFiles(ParseNamedFiles(flags.work.inputs), request);
   if (!images.ok()) return images.status();
   const std::vector<NamedFile> outputs = ParseNamedFiles(flags.outputs);
-  if (request.pipeline().empty()) {
-    auto encoded = AddOutputs(outputs, request);
-    if (!encoded.ok()) return encoded.status();
-    images->merge(*encoded);
-  } else if (auto status = AddPipelineOutputs(outputs, work->pipeline, request); !status.ok()) {
-    return status;
-  }
+  absl::Status status = request.pipeline().empty()
+                            ? AddOutputs(outputs, request, *images)
+                            : AddPipelineOutputs(outputs, work->pipeline, request);
+  if (!status.ok()) return status;
 
   auto response = client->Run(request);
   if (!response.ok()) return Explain(response.status(), request, *images);
@@ -83,7 +80,7 @@ absl::Status Run(const CommonFlags& common, const RunFlags& flags) {
   }
   for (int i = 0; i < response->outputs_size(); ++i) {
     v1::Tensor& tensor = *response->mutable_outputs(i);
-    if (auto status = WriteTensor(*client, outputs[i].path, tensor); !status.ok()) return status;
+    if (status = WriteTensor(*client, outputs[i].path, tensor); !status.ok()) return status;
     tensor.clear_data();
   }
   return common.json ? PrintJson(*response) : absl::OkStatus();

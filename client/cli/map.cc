@@ -107,9 +107,7 @@ class Mapper {
     auto images = work_.AddFiles(inputs, request);
     if (!images.ok()) return images.status();
     const fs::path start = flags_.output_folder / stem;
-    auto encoded = AskForResults(start, request);
-    if (!encoded.ok()) return encoded.status();
-    images->merge(*encoded);
+    if (absl::Status status = AskForResults(start, request, *images); !status.ok()) return status;
     const auto response = client_.Run(request);
     if (!response.ok()) return Explain(response.status(), request, *images);
     if (response->outputs_size() != std::ssize(results_)) {
@@ -132,21 +130,22 @@ class Mapper {
   // Finds, once, a fault in the outputs that every file would meet.
   absl::Status CheckResults() const {
     v1::RunRequest request = work_.request;
-    return AskForResults(fs::path(flags_.output_folder) / "*", request).status();
+    ImagePaths images;
+    return AskForResults(fs::path(flags_.output_folder) / "*", request, images);
   }
 
  private:
-  absl::StatusOr<ImagePaths> AskForResults(const std::string& start,
-                                           v1::RunRequest& request) const {
+  absl::Status AskForResults(const std::string& start, v1::RunRequest& request,
+                             ImagePaths& images) const {
     if (!request.pipeline().empty() || !request.outputs().empty()) {
       for (const std::string& name : flags_.outputs) request.add_outputs()->set_name(name);
-      return ImagePaths();
+      return absl::OkStatus();
     }
     std::vector<NamedFile> files;
     for (const Result& result : results_) {
       files.push_back({result.step, start + result.suffix + result.extensions[0]});
     }
-    return AddOutputs(files, request);
+    return AddOutputs(files, request, images);
   }
 
   const MapFlags& flags_;

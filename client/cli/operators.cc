@@ -267,10 +267,8 @@ absl::Status RunOperator(const CommonFlags& common, const OperatorCommand& comma
   const bool picture = step->has_conv2d() && !request.inputs().contains(kFirstInput);
   if (picture) {
     ConvolvePicture(ExtensionOf(output) != ".npy", extras->depth, request);
-  } else {
-    auto encoded = AddOutputs({{"", output}}, request);
-    if (!encoded.ok()) return encoded.status();
-    images->merge(*encoded);
+  } else if (absl::Status status = AddOutputs({{"", output}}, request, *images); !status.ok()) {
+    return status;
   }
   if (LastStep(request).has_encode()) {
     LastStep(request).mutable_encode()->set_quality(extras->quality);

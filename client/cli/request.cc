@@ -227,22 +227,21 @@ absl::StatusOr<ImagePaths> AddInputs(const std::vector<NamedFile>& files, v1::Ru
   return paths;
 }
 
-absl::StatusOr<ImagePaths> AddOutputs(const std::vector<NamedFile>& files,
-                                      v1::RunRequest& request) {
+absl::Status AddOutputs(const std::vector<NamedFile>& files, v1::RunRequest& request,
+                        ImagePaths& images) {
   if (request.steps().empty()) return Invalid("--steps: there are no steps");
   if (!request.outputs().empty()) return Invalid("--steps: name the outputs with --output instead");
   v1::Step& last = *request.mutable_steps()->rbegin();
   if (last.name().empty()) last.set_name(UnusedName(request, "out"));
   const std::string last_name = last.name();
-  ImagePaths paths;
   for (const NamedFile& file : files) {
     const std::string& source = file.name.empty() ? last_name : file.name;
     const auto name = StepForFile(source, file.path, request);
     if (!name.ok()) return name.status();
-    if (*name != source) paths[*name] = file.path;
+    if (*name != source) images.emplace(*name, file.path);
     request.add_outputs()->set_name(*name);
   }
-  return paths;
+  return absl::OkStatus();
 }
 
 absl::Status Explain(const absl::Status& status, const v1::RunRequest& request,

@@ -50,7 +50,8 @@ absl::StatusOr<ImagePaths> AddInputs(const std::vector<NamedFile>& files, v1::Ru
 
 // Asks for one output per file, in order. One without a name is the last step's.
 // Not for a pipeline, to which no step can be added.
-absl::StatusOr<ImagePaths> AddOutputs(const std::vector<NamedFile>& files, v1::RunRequest& request);
+absl::Status AddOutputs(const std::vector<NamedFile>& files, v1::RunRequest& request,
+                        ImagePaths& images);
 
 // The daemon counts the added steps too. This names the file in place of such a step, and gives the
 // others the user's numbers, or none unless `numbered`.

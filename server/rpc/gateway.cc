@@ -59,10 +59,7 @@ void Gateway::EndWhatWasWithdrawn() {
     if (is_new) verdict->second = !tokens_->Admits(owner);
     return verdict->second;
   };
-  std::unique_lock lock(mutex_);
-  const std::set<std::shared_ptr<OrderedStream>> streams = streams_;
-  lock.unlock();
-  for (const auto& stream : streams) stream->EndIfWithdrawn();
+  for (const auto& stream : OpenStreams()) stream->EndIfWithdrawn();
   engine_.handles().EndIfOwner(withdrawn);
   engine_.regions().EndIfOwner(withdrawn);
 }
@@ -111,6 +108,11 @@ void Gateway::RemoveStream(const std::shared_ptr<OrderedStream>& stream) {
   streams_.erase(stream);
 }
 
+std::set<std::shared_ptr<OrderedStream>> Gateway::OpenStreams() {
+  const std::lock_guard lock(mutex_);
+  return streams_;
+}
+
 void Gateway::CancelStalled(Time time) {
   blocking_calls_.CancelWaitingSince(time);
   if (engine_.queued_bytes() < engine_.limits().max_queued_bytes / 3) return;
@@ -126,11 +128,11 @@ bool Gateway::idle() {
 }
 
 void Gateway::EndStreams() {
-  std::unique_lock lock(mutex_);
-  ending_ = true;
-  const std::set<std::shared_ptr<OrderedStream>> streams = streams_;
-  lock.unlock();
-  for (const auto& stream : streams) stream->End(OrderedStream::Stopping());
+  {
+    const std::lock_guard lock(mutex_);
+    ending_ = true;
+  }
+  for (const auto& stream : OpenStreams()) stream->End(OrderedStream::Stopping());
 }
 
 }  // namespace pixmill

@@ -59,6 +59,8 @@ class Gateway {
   // False once streams are being ended.
   bool AddStream(std::shared_ptr<OrderedStream> stream);
   void RemoveStream(const std::shared_ptr<OrderedStream>& stream);
+  // A copy, since ending a stream removes it.
+  std::set<std::shared_ptr<OrderedStream>> OpenStreams();
 
   Engine& engine_;
   const Tokens* const tokens_;

@@ -192,7 +192,9 @@ TEST(RequestTest, ANameEndsAtTheFirstEqualsSignBeforeAnySlash) {
 
 TEST(RequestTest, AddedStepsAvoidTheUsersNames) {
   v1::RunRequest request = ParseRequest(R"([{"name": "out", "flip": {}}, {"flip": {}}])").value();
-  ASSERT_TRUE(cli::AddOutputs({{"", "a.png"}, {"", "b.PNG"}, {"out", "c.npy"}}, request).ok());
+  cli::ImagePaths written;
+  ASSERT_TRUE(
+      cli::AddOutputs({{"", "a.png"}, {"", "b.PNG"}, {"out", "c.npy"}}, request, written).ok());
   std::vector<std::string> outputs;
   for (const v1::Output& output : request.outputs()) outputs.push_back(output.name());
   EXPECT_THAT(outputs, ElementsAre("out_.png", "out_.png_", "out"));
