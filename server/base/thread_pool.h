@@ -18,6 +18,7 @@ class ThreadPool {
   ThreadPool& operator=(const ThreadPool&) = delete;
 
   void Post(std::function<void()> task);
+  int size() const { return static_cast<int>(threads_.size()); }
 
  private:
   void Work();

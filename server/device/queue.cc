@@ -1,6 +1,7 @@
 #include "server/device/queue.h"
 
 #include <algorithm>
+#include <array>
 
 #include "kernels/lib/params.h"
 
@@ -97,6 +98,26 @@ Status Queue::EnqueueWritesInOrder(const Commands& commands, const cl::Buffer& w
   return Check(queue_.flush(), "flushing a queue");
 }
 
+Status Queue::EnqueueReads(const Commands& commands, const cl::Buffer& workspace, Phase& download) {
+  for (const auto& [slab, offset, host] : commands.downloads) {
+    RETURN_IF_ERROR(
+        Check(queue_.enqueueReadBuffer(slab != nullptr ? slab->buffer : workspace, CL_FALSE, offset,
+                                       host.size(), host.data(), nullptr, download.NextEvent()),
+              "downloading"));
+  }
+  for (const StridedDownload& each : commands.strided_downloads) {
+    using Place = std::array<size_t, 3>;
+    const Place origin = {0, static_cast<size_t>(each.offset / each.device_stride), 0};
+    const Place extent = {each.first_row.span().size(), static_cast<size_t>(each.rows), 1};
+    RETURN_IF_ERROR(
+        Check(queue_.enqueueReadBufferRect(workspace, CL_FALSE, origin, Place{}, extent,
+                                           each.device_stride, 0, each.host_stride, 0,
+                                           each.first_row.data(), nullptr, download.NextEvent()),
+              "downloading"));
+  }
+  return OkStatus();
+}
+
 StatusOr<PhaseTimes> Queue::Run(const Commands& commands) {
   cl::Buffer workspace;
   if (commands.workspace_bytes > 0) {
@@ -104,15 +125,9 @@ StatusOr<PhaseTimes> Queue::Run(const Commands& commands) {
   }
   Phase upload(commands.uploads.size());
   Phase kernels(commands.dispatches.size());
-  Phase download(commands.downloads.size());
+  Phase download(commands.downloads.size() + commands.strided_downloads.size());
   Status status = EnqueueWritesInOrder(commands, workspace, upload, kernels);
-  for (const auto& [slab, offset, host] : commands.downloads) {
-    if (!status.ok()) break;
-    status =
-        Check(queue_.enqueueReadBuffer(slab != nullptr ? slab->buffer : workspace, CL_FALSE, offset,
-                                       host.size(), host.data(), nullptr, download.NextEvent()),
-              "downloading");
-  }
+  if (status.ok()) status = EnqueueReads(commands, workspace, download);
   status.Update(Check(queue_.finish(), "running a batch"));
   if (commands.workspace_bytes > 0) memory_->ReleaseWorkspace(index_);
   RETURN_IF_ERROR(status);

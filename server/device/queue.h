@@ -18,6 +18,16 @@ struct Transfer {
   HostBytes host;
 };
 
+// Rows of one size from the workspace, in one transfer.
+struct StridedDownload {
+  // A multiple of `device_stride`.
+  int64_t offset = 0;
+  int64_t device_stride = 0;
+  HostBytes first_row;
+  int64_t host_stride = 0;
+  int64_t rows = 0;
+};
+
 // One kernel launch, with the arguments of kernels/lib/batch.h.
 struct Dispatch {
   Program* program = nullptr;
@@ -35,6 +45,7 @@ struct Commands {
   std::vector<Transfer> uploads;
   std::vector<Dispatch> dispatches;
   std::vector<Transfer> downloads;
+  std::vector<StridedDownload> strided_downloads;
   // The slabs that the uploads and kernels write to.
   std::vector<Slab*> written;
 };
@@ -64,6 +75,7 @@ class Queue {
                        Phase& kernels);
   Status EnqueueWritesInOrder(const Commands& commands, const cl::Buffer& workspace, Phase& upload,
                               Phase& kernels);
+  Status EnqueueReads(const Commands& commands, const cl::Buffer& workspace, Phase& download);
 
   cl::CommandQueue queue_;
   int index_;

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <unordered_map>
 
 #include "kernels/lib/params.h"
 #include "server/base/checked.h"
+#include "server/engine/result_runs.h"
 #include "server/plan/memory.h"
 
 namespace pixmill {
@@ -20,8 +22,8 @@ void AddOnce(std::vector<Slab*>& slabs, Slab* slab) {
   if (slab != nullptr && std::ranges::count(slabs, slab) == 0) slabs.push_back(slab);
 }
 
-// Lays a batch out in a workspace: each plan's own part, the small results, the packed buffers,
-// and the tables.
+// Lays a batch out in a workspace: each plan's own part, the runs of results, the small results,
+// the packed buffers, and the tables.
 class Layout {
  public:
   Layout(std::span<Plan* const> plans, int64_t max_groups);
@@ -39,12 +41,14 @@ class Layout {
     std::string rows;
   };
 
+  void AddRun(const ResultRun& run);
   bool TryAddRow(const Row& row, const std::vector<Address>& addresses, Table& table);
   void AddTable(const Table& table, Program* program);
 
   std::span<Plan* const> plans_;
   int64_t max_groups_;
   std::vector<std::vector<Address>> addresses_;  // By plan and buffer.
+  std::unordered_map<const Buffer*, int64_t> offsets_in_runs_;
   int64_t results_start_ = 0;
   int64_t packed_start_ = 0;
   int64_t tables_start_ = 0;
@@ -55,6 +59,7 @@ class Layout {
 Layout::Layout(std::span<Plan* const> plans, int64_t max_groups)
     : plans_(plans), max_groups_(max_groups) {
   for (const Plan* plan : plans) results_start_ += plan->workspace_bytes;
+  for (const ResultRun& run : FindResultRuns(plans)) AddRun(run);
   packed_start_ = results_start_;
   for (const Plan* plan : plans) {
     for (const Buffer& buffer : plan->buffers) {
@@ -75,11 +80,25 @@ Layout::Layout(std::span<Plan* const> plans, int64_t max_groups)
       } else if (buffer.place == Buffer::Place::kResult) {
         addresses.push_back({nullptr, next_result});
         next_result += PaddedSize(buffer.bytes);
+      } else if (offsets_in_runs_.contains(&buffer)) {
+        addresses.push_back({nullptr, offsets_in_runs_.at(&buffer)});
       } else {
         addresses.push_back({nullptr, plan_start + buffer.offset});
       }
     }
     plan_start += plan->workspace_bytes;
+  }
+}
+
+void Layout::AddRun(const ResultRun& run) {
+  const HostBytes& first = run.buffers.front()->destination;
+  const int64_t stride = PaddedSize(first.size());
+  results_start_ = RoundUp(results_start_, stride);
+  commands_.strided_downloads.push_back(
+      {results_start_, stride, first, run.stride, std::ssize(run.buffers)});
+  for (const Buffer* buffer : run.buffers) {
+    offsets_in_runs_[buffer] = results_start_;
+    results_start_ += stride;
   }
 }
 
@@ -162,7 +181,8 @@ StatusOr<Commands> Layout::Finish(const HostAllocator& allocate,
         if (result.size() == 0) {
           ASSIGN_OR_RETURN(result, allocate(buffer.bytes));
         }
-        commands_.downloads.push_back({slab, offset, result});
+        if (!offsets_in_runs_.contains(&buffer))
+          commands_.downloads.push_back({slab, offset, result});
         results.emplace_back(&buffer, result);
       }
     }

@@ -52,7 +52,8 @@ Scheduler::Scheduler(Device& device, const BatchPolicy& policy, Duration poll, M
       metrics_(metrics),
       poll_(poll),
       on_loss_(std::move(on_loss)),
-      batcher_(FittedTo(device, policy)) {
+      batcher_(FittedTo(device, policy)),
+      couriers_(std::clamp(UsableCores() / 2, 2, 8)) {
   for (Queue& queue : device.queues()) threads_.emplace_back([this, &queue] { Serve(queue); });
 }
 
@@ -220,12 +221,7 @@ void Scheduler::Run(std::span<Work> held, size_t size, Queue& queue, bool may_re
     metrics_.BatchRan(static_cast<int>(size), report.launches);
     metrics_.BytesMoved(Metrics::Flow::kUploaded, report.uploaded_bytes);
     metrics_.BytesMoved(Metrics::Flow::kDownloaded, report.downloaded_bytes);
-    for (Work& work : batch) {
-      Answer(work, {.batch = report,
-                    .batch_size = static_cast<int>(size),
-                    .waited = start - work.submitted});
-    }
-    return;
+    return Deliver(batch, report, start);
   }
 
   // A driver whose context is lost may also say that it has no memory.
@@ -241,6 +237,25 @@ void Scheduler::Run(std::span<Work> held, size_t size, Queue& queue, bool may_re
   } else {
     answer_all({absl::InternalError(
         StrCat("the request failed twice on a device that works: ", status.message()))});
+  }
+}
+
+// Writing answers to their sockets takes longer than their batch did, and the queue would be idle.
+void Scheduler::Deliver(std::span<Work> batch, const BatchReport& report, Time start) {
+  const auto answer = [report, start, size = static_cast<int>(batch.size())](std::span<Work> part) {
+    for (Work& work : part) {
+      Answer(work, {.batch = report, .batch_size = size, .waited = start - work.submitted});
+    }
+  };
+  if (batch.size() == 1 && (running_ == 1 || batch[0].flow.priority == Priority::kHigh)) {
+    return answer(batch);
+  }
+  const size_t each = CeilDiv(std::ssize(batch), couriers_.size());
+  for (size_t first = 0; first < batch.size(); first += each) {
+    const std::span<Work> works = batch.subspan(first, std::min(each, batch.size() - first));
+    const auto part = std::make_shared<std::vector<Work>>(std::make_move_iterator(works.begin()),
+                                                          std::make_move_iterator(works.end()));
+    couriers_.Post([answer, part] { answer(*part); });
   }
 }
 

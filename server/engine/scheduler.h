@@ -9,6 +9,7 @@
 #include <thread>
 #include <vector>
 
+#include "server/base/thread_pool.h"
 #include "server/batch/batcher.h"
 #include "server/engine/batch_runner.h"
 #include "server/engine/request.h"
@@ -102,6 +103,7 @@ class Scheduler {
 
   // Runs the first `size` of the works that this thread holds; a hang would hold up all of them.
   void Run(std::span<Work> held, size_t size, Queue& queue, bool may_repeat = true);
+  void Deliver(std::span<Work> batch, const BatchReport& report, Time start);
   Status Fly(std::span<Work> works, const std::function<Status()>& call);
   void TestDevice(std::span<Work> works);
   void Lose(const Status& cause);
@@ -121,11 +123,12 @@ class Scheduler {
   Time next_sweep_;
   bool suspected_ = false;
   bool stopping_ = false;
-  int running_ = 0;
+  std::atomic<int> running_ = 0;
   int running_low_ = 0;
   bool running_alone_ = false;
   Time busy_since_;
   Duration busy_time_{};
+  ThreadPool couriers_;
   std::vector<std::thread> threads_;
 };
 

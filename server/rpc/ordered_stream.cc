@@ -13,6 +13,10 @@ constexpr int64_t kLargestWindowBytes = 256 << 20;
 // So that a few stalled streams cannot fill the daemon.
 constexpr int64_t kWindowsInLimit = 16;
 constexpr int64_t kSlotBytes = 2 << 10;
+// With more than a backlog in flight, several requests are planned at once, or one core would bound
+// the stream.
+constexpr size_t kBacklog = 16;
+constexpr int kMostStarting = 3;
 
 }  // namespace
 
@@ -62,6 +66,7 @@ void OrderedStream::CancelIfWritingSince(Time time) {
 }
 
 bool OrderedStream::HasRoom() {
+  if (starting_ >= (slots_.size() > kBacklog ? kMostStarting : 1)) return false;
   const Engine& engine = gateway_.engine();
   return slots_.empty() || (slots_.size() < kWindowRequests && bytes_ < window_bytes_ &&
                             engine.queued_bytes() < engine.limits().max_queued_bytes / 10 * 9);
@@ -100,10 +105,17 @@ void OrderedStream::OnReadDone(bool ok) {
 
 void OrderedStream::Accept() {
   const auto slot = std::make_shared<Slot>();
+  grpc::ByteBuffer message;
   {
     const std::lock_guard lock(mutex_);
     if (end_) return;
+    message.Swap(&message_);
+    reading_ = false;
+    // Until its handler has said what it holds, it counts like the one before.
+    bytes_ += slot->bytes = last_bytes_;
     slots_.push_back(slot);
+    ++starting_;
+    if (slots_.size() > kBacklog) Advance();
   }
   const std::shared_ptr<OrderedStream> self = shared_from_this();
   const Patience patience{deadline_, [self] { return self->broken_.load(); }};
@@ -114,12 +126,13 @@ void OrderedStream::Accept() {
     self->bytes_ += bytes - std::exchange(slot->bytes, bytes);
     self->Advance();
   };
-  const int64_t bytes = handler_(message_, caller_, patience, respond);
-  message_.Clear();
+  const int64_t bytes = handler_(message, caller_, patience, respond);
+  message.Clear();
 
   const std::lock_guard lock(mutex_);
-  if (!slot->answer) bytes_ += slot->bytes = bytes;
-  reading_ = false;
+  if (!slot->answer) bytes_ += bytes - std::exchange(slot->bytes, bytes);
+  last_bytes_ = bytes;
+  --starting_;
   Advance();
 }
 

@@ -23,7 +23,7 @@ class OrderedStream final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grp
   using Respond = std::function<void(grpc::ByteBuffer)>;
   // Starts on one message, without blocking, and gives the bytes that it holds until it is
   // answered. The message is valid only during the call. The patience may be used even after the
-  // stream ends.
+  // stream ends. Calls may overlap.
   using Handler = std::function<int64_t(grpc::ByteBuffer& message, const Caller& caller,
                                         const Patience& patience, Respond respond)>;
 
@@ -69,6 +69,9 @@ class OrderedStream final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grp
   // The first is being written, or is next to be.
   std::deque<std::shared_ptr<Slot>> slots_;
   int64_t bytes_ = 0;
+  int64_t last_bytes_ = 0;
+  // The calls of the handler that have not returned.
+  int starting_ = 0;
   // For the slots themselves, since errors are counted nowhere else.
   std::shared_ptr<Admission::Ticket> ticket_;
   bool reading_ = false;

@@ -41,7 +41,7 @@ CASES = {
     "max-device-bytes": request([enlarge(15_000), enlarge(15_001)], DOT, **KEEP),
     "max-held-bytes": request([enlarge(15_000)], DOT, **KEEP),
     "max-queued-bytes": request(corner_of(*DECODE), png_claiming(12_000)),
-    "max-work": request([enlarge(4000), WIDE_FILTER], DOT),
+    "max-work": request([enlarge(8000), WIDE_FILTER], DOT),
 }
 
 
@@ -50,7 +50,7 @@ def limited():
     mib = {"request": 1, "response": 128, "queued": 256, "held": 512, "device": 1024}
     sizes = {f"max_{name}_bytes": size << 20 for name, size in mib.items()}
     with (
-        Daemon(max_work=10**12, **sizes) as daemon,
+        Daemon(max_work=10**13, **sizes) as daemon,
         Connection(daemon.address) as client,
     ):
 

@@ -62,6 +62,26 @@ def test_only_the_output_is_written_at_any_offset(client, memory, shape):
     np.testing.assert_array_equal(memory.bytes, expected)
 
 
+def test_a_batch_fills_evenly_spaced_spans_and_nothing_between_them(memory):
+    size = 301 * 299
+    places = [3, 3 + size, 3 + 2 * size, MIB, MIB + 100_001, MIB + 200_002, MIB + 300_003, 2 * MIB]
+    settings = {"max_batch_size": len(places), "batch_delay_us": 60_000_000}
+    with (
+        Daemon(allow_shared_memory="true", **settings) as daemon,
+        Connection(daemon.address) as client,
+    ):
+        region = client.register(memory)
+        memory.bytes[:] = 7
+        expected, requests = memory.bytes.copy(), []
+        for at in reversed(places):
+            x = noise(301, 299, seed=at)
+            expected[at:][:size] = x.T.ravel()
+            requests.append(request(TRANSPOSE, x, outputs=[{"shared": span(region, at, size)}]))
+        answers = client.RunStream(iter(requests), timeout=120)
+        assert [answer.stats.batch_size for answer in answers] == [len(places)] * len(places)
+        np.testing.assert_array_equal(memory.bytes, expected)
+
+
 def test_one_step_can_go_to_two_spans_inline_and_a_handle(client, memory):
     x, region = noise(400, 300), client.register(memory)
     spans = [{"shared": span(region, at, x.nbytes)} for at in (0, MIB)]

@@ -123,6 +123,16 @@ cl_int clEnqueueReadBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocki
                                    event);
 }
 
+cl_int clEnqueueReadBufferRect(cl_command_queue queue, cl_mem buffer, cl_bool blocking,
+                               const size_t* origin, const size_t* host_origin,
+                               const size_t* extent, size_t row, size_t slice, size_t host_row,
+                               size_t host_slice, void* host, cl_uint waits,
+                               const cl_event* wait_list, cl_event* event) {
+  if (const cl_int fault = Fault(__func__, ContextOf(queue))) return fault;
+  return REAL(clEnqueueReadBufferRect)(queue, buffer, blocking, origin, host_origin, extent, row,
+                                       slice, host_row, host_slice, host, waits, wait_list, event);
+}
+
 cl_int clFinish(cl_command_queue queue) {
   const cl_int error = REAL(clFinish)(queue);
   return error != CL_SUCCESS ? error : Fault(__func__, ContextOf(queue));
