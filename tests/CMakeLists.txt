@@ -32,7 +32,7 @@ endforeach()
 
 pixmill_test(core_test SOURCES unit/admission_test.cc unit/base_test.cc unit/batcher_test.cc unit/wire_test.cc
              LIBRARIES pixmill_rpc)
-pixmill_test(engine_test SOURCES unit/device_test.cc unit/engine_test.cc
+pixmill_test(engine_test SOURCES unit/device_test.cc unit/engine_test.cc unit/transfer_runs_test.cc
              LIBRARIES pixmill_op_tester pixmill_tune)
 pixmill_test(engine_load_test SOURCES unit/engine_load_test.cc LIBRARIES pixmill_engine pixmill_ops)
 add_test(NAME layers_test COMMAND ${PIXMILL_PYTHON} -B -m pytest -q -p no:cacheprovider

@@ -15,7 +15,8 @@ namespace pixmill {
 class HostBytes {
  public:
   HostBytes() = default;
-  HostBytes(std::shared_ptr<uint8_t> data, int64_t size) : data_(std::move(data)), size_(size) {}
+  HostBytes(std::shared_ptr<uint8_t> data, int64_t size, const void* pinned_range = nullptr)
+      : data_(std::move(data)), size_(size), pinned_range_(pinned_range) {}
 
   // Uninitialised. RESOURCE_EXHAUSTED when the heap has no room.
   static StatusOr<HostBytes> OnHeap(int64_t size);
@@ -29,14 +30,17 @@ class HostBytes {
 
   uint8_t* data() const { return data_.get(); }
   int64_t size() const { return size_; }
+  // The same for all bytes that were pinned together, which one transfer may span; else null.
+  const void* pinned_range() const { return pinned_range_; }
   std::span<uint8_t> span() const { return {data(), static_cast<size_t>(size_)}; }
   HostBytes Slice(int64_t offset, int64_t size) const {
-    return {std::shared_ptr<uint8_t>(data_, data() + offset), size};
+    return {std::shared_ptr<uint8_t>(data_, data() + offset), size, pinned_range_};
   }
 
  private:
   std::shared_ptr<uint8_t> data_;
   int64_t size_ = 0;
+  const void* pinned_range_ = nullptr;
 };
 
 using HostAllocator = std::function<StatusOr<HostBytes>(int64_t size)>;

@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "server/base/checked.h"
+#include "server/base/device_traits.h"
 
 namespace pixmill {
 namespace {
 
-constexpr int64_t kGranule = 256;
 constexpr int64_t kChunkBytes = 32 << 20;
 
 }  // namespace
@@ -39,7 +39,7 @@ bool PinnedPool::Grow(int64_t bytes, std::unique_lock<std::mutex>& lock) {
 }
 
 StatusOr<HostBytes> PinnedPool::Allocate(int64_t bytes) {
-  const int64_t size = RoundUp(std::max<int64_t>(bytes, 1), kGranule);
+  const int64_t size = RoundUp(std::max<int64_t>(bytes, 1), kTensorAlignment);
   std::unique_lock lock(mutex_);
   for (size_t i = 0; i < chunks_.size() || Grow(size, lock); ++i) {
     Chunk* chunk = chunks_[i].get();
@@ -50,7 +50,7 @@ StatusOr<HostBytes> PinnedPool::Allocate(int64_t bytes) {
       const std::lock_guard guard(pool->mutex_);
       chunk->ranges.Free(data - chunk->data, size);
     };
-    return HostBytes(std::shared_ptr<uint8_t>(chunk->data + *offset, give_back), bytes);
+    return HostBytes(std::shared_ptr<uint8_t>(chunk->data + *offset, give_back), bytes, chunk);
   }
   lock.unlock();
   return HostBytes::OnHeap(bytes);

@@ -7,7 +7,7 @@
 
 #include "kernels/lib/params.h"
 #include "server/base/checked.h"
-#include "server/engine/result_runs.h"
+#include "server/engine/transfer_runs.h"
 #include "server/plan/memory.h"
 
 namespace pixmill {
@@ -22,7 +22,7 @@ void AddOnce(std::vector<Slab*>& slabs, Slab* slab) {
   if (slab != nullptr && std::ranges::count(slabs, slab) == 0) slabs.push_back(slab);
 }
 
-// Lays a batch out in a workspace: each plan's own part, the runs of results, the small results,
+// Lays a batch out in a workspace: each plan's own part, the runs, the small results,
 // the packed buffers, and the tables.
 class Layout {
  public:
@@ -41,7 +41,8 @@ class Layout {
     std::string rows;
   };
 
-  void AddRun(const ResultRun& run);
+  void AddUploadRun(const TransferRun& run);
+  void AddDownloadRun(const TransferRun& run);
   bool TryAddRow(const Row& row, const std::vector<Address>& addresses, Table& table);
   void AddTable(const Table& table, Program* program);
 
@@ -59,7 +60,8 @@ class Layout {
 Layout::Layout(std::span<Plan* const> plans, int64_t max_groups)
     : plans_(plans), max_groups_(max_groups) {
   for (const Plan* plan : plans) results_start_ += plan->workspace_bytes;
-  for (const ResultRun& run : FindResultRuns(plans)) AddRun(run);
+  for (const TransferRun& run : FindUploadRuns(plans)) AddUploadRun(run);
+  for (const TransferRun& run : FindDownloadRuns(plans)) AddDownloadRun(run);
   packed_start_ = results_start_;
   for (const Plan* plan : plans) {
     for (const Buffer& buffer : plan->buffers) {
@@ -74,14 +76,14 @@ Layout::Layout(std::span<Plan* const> plans, int64_t max_groups)
     for (const Buffer& buffer : plan->buffers) {
       if (buffer.place == Buffer::Place::kHeld) {
         addresses.push_back({buffer.held->slab(), buffer.held->offset()});
+      } else if (offsets_in_runs_.contains(&buffer)) {
+        addresses.push_back({nullptr, offsets_in_runs_.at(&buffer)});
       } else if (buffer.place == Buffer::Place::kPacked) {
         addresses.push_back({nullptr, tables_start_});
         tables_start_ += PaddedSize(buffer.bytes);
       } else if (buffer.place == Buffer::Place::kResult) {
         addresses.push_back({nullptr, next_result});
         next_result += PaddedSize(buffer.bytes);
-      } else if (offsets_in_runs_.contains(&buffer)) {
-        addresses.push_back({nullptr, offsets_in_runs_.at(&buffer)});
       } else {
         addresses.push_back({nullptr, plan_start + buffer.offset});
       }
@@ -90,13 +92,24 @@ Layout::Layout(std::span<Plan* const> plans, int64_t max_groups)
   }
 }
 
-void Layout::AddRun(const ResultRun& run) {
-  const HostBytes& first = run.buffers.front()->destination;
+void Layout::AddUploadRun(const TransferRun& run) {
+  const HostBytes& first = run.front()->host;
+  for (const Buffer* buffer : run) {
+    offsets_in_runs_[buffer] = results_start_ + (buffer->host.data() - first.data());
+  }
+  const int64_t bytes = run.back()->host.data() + run.back()->bytes - first.data();
+  // The plans keep the rest alive.
+  commands_.uploads.push_back({nullptr, results_start_, first.Slice(0, bytes)});
+  results_start_ += PaddedSize(bytes);
+}
+
+void Layout::AddDownloadRun(const TransferRun& run) {
+  const HostBytes& first = run.front()->destination;
   const int64_t stride = PaddedSize(first.size());
   results_start_ = RoundUp(results_start_, stride);
   commands_.strided_downloads.push_back(
-      {results_start_, stride, first, run.stride, std::ssize(run.buffers)});
-  for (const Buffer* buffer : run.buffers) {
+      {results_start_, stride, first, run[1]->destination.data() - first.data(), std::ssize(run)});
+  for (const Buffer* buffer : run) {
     offsets_in_runs_[buffer] = results_start_;
     results_start_ += stride;
   }
@@ -168,6 +181,10 @@ StatusOr<Commands> Layout::Finish(const HostAllocator& allocate,
       Buffer& buffer = plans_[i]->buffers[id];
       const auto [slab, offset] = addresses_[i][id];
       if (buffer.bytes == 0) continue;
+      if (offsets_in_runs_.contains(&buffer)) {
+        if (buffer.download) results.emplace_back(&buffer, buffer.destination);
+        continue;
+      }
       if (buffer.place == Buffer::Place::kPacked) {
         std::memcpy(packed.data() + (offset - packed_start_), buffer.host.data(), buffer.bytes);
       } else if (buffer.upload) {
@@ -181,8 +198,7 @@ StatusOr<Commands> Layout::Finish(const HostAllocator& allocate,
         if (result.size() == 0) {
           ASSIGN_OR_RETURN(result, allocate(buffer.bytes));
         }
-        if (!offsets_in_runs_.contains(&buffer))
-          commands_.downloads.push_back({slab, offset, result});
+        commands_.downloads.push_back({slab, offset, result});
         results.emplace_back(&buffer, result);
       }
     }

@@ -186,7 +186,6 @@ Status Bindings::AimOutputs(const Planner& planner, Plan& plan, const Station& s
     if (buffer.download && buffer.place != Buffer::Place::kResult &&
         buffer.bytes == planner.tensor(outputs[i]).desc.bytes()) {
       buffer.destination = outputs_[i]->bytes.Slice(0, buffer.bytes);
-      buffer.destination_range = outputs_[i]->region.get();
     }
   }
   return OkStatus();

@@ -66,6 +66,14 @@ int64_t Engine::Run(Request request, Done done) {
   return std::make_shared<Job>(*this, std::move(request), std::move(done))->Start();
 }
 
+void Engine::OnWarmThread(std::function<void()> start) {
+  for (int i = 0; i < fleet_->size(); ++i) {
+    const std::shared_ptr<Station> station = fleet_->station(i);
+    if (station != nullptr && station->scheduler->Entrust(start)) return;
+  }
+  start();
+}
+
 StatusOr<Reply> Engine::RunAndWait(Request request) {
   const auto reply = std::make_shared<std::promise<StatusOr<Reply>>>();
   auto answered = reply->get_future();

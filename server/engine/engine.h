@@ -40,6 +40,9 @@ class Engine {
   // `done` exactly once, on any thread, and `done` must not block. Gives the bytes that the request
   // counts against max-queued-bytes, as far as they are known.
   int64_t Run(Request request, Done done);
+  // Calls `start`, which may call Run(), on a thread that watches an idle device, or else at once.
+  // A thread that has slept plans a small request five times slower.
+  void OnWarmThread(std::function<void()> start);
   // Run(), and wait.
   StatusOr<Reply> RunAndWait(Request request);
   // Runs it on each device in turn, so that its kernels are compiled and its constants in place.

@@ -151,7 +151,8 @@ StatusOr<Span> RegionTable::Lend(const Caller& caller, const v1::SharedSpan& spa
     return BadRequest("offset ", span.offset(), " and size ", span.size(),
                       " reach outside the region's ", mapping.size(), " bytes");
   }
-  return Span{lent, {std::shared_ptr<uint8_t>(lent, mapping.data() + span.offset()), span.size()}};
+  const std::shared_ptr<uint8_t> data(lent, mapping.data() + span.offset());
+  return Span{lent, {data, span.size(), &mapping}};
 }
 
 void RegionTable::EndIf(const std::function<bool(const Entry&)>& matches) {

@@ -81,7 +81,28 @@ void Scheduler::Submit(Work work) {
   } else {
     batcher_.Add(std::move(kind), bytes, std::move(work), now, flow);
   }
-  WakeOne();
+  // A thread on an errand looks for work next.
+  if (on_errand_ != std::this_thread::get_id()) WakeOne();
+}
+
+bool Scheduler::Entrust(std::function<void()>& errand) {
+  const std::lock_guard lock(mutex_);
+  Waiter* const poller = poller_;
+  if (poller == nullptr || poller->woken || running_ > 0) return false;
+  std::erase(idle_, poller);
+  poller->errand = std::move(errand);
+  poller->woken = true;
+  return true;
+}
+
+void Scheduler::RunErrand(Waiter& waiter, std::unique_lock<std::mutex>& lock) {
+  // This thread may be the one that would have ended a batch's delay.
+  if (batcher_.size() > 0) WakeOne();
+  on_errand_ = std::this_thread::get_id();
+  lock.unlock();
+  std::exchange(waiter.errand, nullptr)();
+  lock.lock();
+  on_errand_ = {};
 }
 
 void Scheduler::WakeOne() {
@@ -153,11 +174,12 @@ Scheduler::Task Scheduler::NextTask(Time now) {
 }
 
 // Waking a sleeping core and refilling its caches takes longer than a small batch does.
-void Scheduler::Poll(const Waiter& waiter, Time until, std::unique_lock<std::mutex>& lock) {
+void Scheduler::Poll(Waiter& waiter, Time until, std::unique_lock<std::mutex>& lock) {
   poller_ = &waiter;
   lock.unlock();
   while (!waiter.woken && poller_ == &waiter && Clock::now() < until) std::this_thread::yield();
   lock.lock();
+  if (poller_ == &waiter) poller_ = nullptr;
 }
 
 Scheduler::Task Scheduler::AwaitTask(Waiter& waiter, bool may_poll) {
@@ -185,6 +207,8 @@ Scheduler::Task Scheduler::AwaitTask(Waiter& waiter, bool may_poll) {
       waiter.wake.wait(lock, woken);
     }
     std::erase(idle_, &waiter);
+    may_poll = waiter.errand != nullptr;
+    if (may_poll) RunErrand(waiter, lock);
   }
 }
 

@@ -59,6 +59,8 @@ class Scheduler {
   Scheduler& operator=(const Scheduler&) = delete;
 
   void Submit(Work work);
+  // Gives the errand to the thread that watches an idle device, if one does. Else leaves it.
+  bool Entrust(std::function<void()>& errand);
   void StopDelaying();
 
   // Makes a blocking call to the driver outside any batch, with the same watch for hangs.
@@ -77,6 +79,7 @@ class Scheduler {
   struct Waiter {
     std::condition_variable wake;
     std::atomic<bool> woken = false;
+    std::function<void()> errand;
   };
   // A stay in the driver. Until it ends, the works' `done` are guarded by the mutex.
   struct Flight {
@@ -97,7 +100,8 @@ class Scheduler {
   Task AwaitTask(Waiter& waiter, bool may_poll);
   Task NextTask(Time now);
   Priority LowestAllowed() const;
-  void Poll(const Waiter& waiter, Time until, std::unique_lock<std::mutex>& lock);
+  void Poll(Waiter& waiter, Time until, std::unique_lock<std::mutex>& lock);
+  void RunErrand(Waiter& waiter, std::unique_lock<std::mutex>& lock);
   void WakeOne();
   void CountRunning(bool low, bool alone, int change);
 
@@ -116,7 +120,8 @@ class Scheduler {
   mutable std::mutex mutex_;
   // The threads that wait. The last to arrive is woken first: its caches and its queue are warm.
   std::vector<Waiter*> idle_;
-  std::atomic<const Waiter*> poller_ = nullptr;
+  std::atomic<Waiter*> poller_ = nullptr;
+  std::thread::id on_errand_;
   Batcher<Work> batcher_;
   std::deque<Work> waiting_alone_;
   std::list<Flight> flights_;

@@ -53,8 +53,6 @@ struct Buffer {
   HostBytes host;
   // Where a download puts the bytes, if that is not to be new memory. `host` becomes this.
   HostBytes destination;
-  // The same for destinations that lie in one pinned range, which one transfer may fill.
-  const void* destination_range = nullptr;
   std::shared_ptr<DeviceBlock> held;
   std::shared_ptr<DerivedTensors> derived;
 

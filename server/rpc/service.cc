@@ -10,6 +10,9 @@ namespace {
 
 using Call = RawService::Call;
 
+// Larger ones are better copied by the core that has just read them.
+constexpr size_t kLargestSmallRequest = 64 << 10;
+
 StatusOr<grpc::ByteBuffer> Serialize(StatusOr<Reply> reply, Metrics& metrics) try {
   RETURN_IF_ERROR(reply.status());
   grpc::ByteBuffer buffer = SerializeReply(*std::move(reply));
@@ -97,11 +100,18 @@ void AddRunMethods(RawService& service, Gateway& gateway) {
       "Run", [&gateway](grpc::CallbackServerContext& context, grpc::ByteBuffer& request,
                         grpc::ByteBuffer& response) {
         UnaryCall* call = UnaryCall::Start(gateway.unread_answers(), context);
-        Start(gateway, request, gateway.Identify(context), Gateway::PatienceOf(context),
-              [&response, call](const std::string&, StatusOr<grpc::ByteBuffer> answer) {
-                if (answer.ok()) response.Swap(&*answer);
-                call->End(answer.status());
-              });
+        const auto start = [&gateway, &context, &request, &response, call] {
+          Start(gateway, request, gateway.Identify(context), Gateway::PatienceOf(context),
+                [&response, call](const std::string&, StatusOr<grpc::ByteBuffer> answer) {
+                  if (answer.ok()) response.Swap(&*answer);
+                  call->End(answer.status());
+                });
+        };
+        if (request.Length() <= kLargestSmallRequest) {
+          gateway.engine().OnWarmThread(start);
+        } else {
+          start();
+        }
         return call;
       });
 

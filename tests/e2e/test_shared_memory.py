@@ -62,7 +62,7 @@ def test_only_the_output_is_written_at_any_offset(client, memory, shape):
     np.testing.assert_array_equal(memory.bytes, expected)
 
 
-def test_a_batch_fills_evenly_spaced_spans_and_nothing_between_them(memory):
+def test_a_batch_joins_its_transfers_and_writes_nothing_between_spans(memory):
     size = 301 * 299
     places = [3, 3 + size, 3 + 2 * size, MIB, MIB + 100_001, MIB + 200_002, MIB + 300_003, 2 * MIB]
     settings = {"max_batch_size": len(places), "batch_delay_us": 60_000_000}

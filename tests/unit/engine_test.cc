@@ -7,7 +7,7 @@
 #include <numeric>
 
 #include "absl/strings/str_join.h"
-#include "server/engine/result_runs.h"
+#include "server/engine/scheduler.h"
 #include "server/ops/operators.h"
 #include "server/plan/work.h"
 #include "tests/support/op_tester.h"
@@ -117,25 +117,22 @@ TEST_F(EngineTest, SmallResultsOfABatchComeBackInOneTransfer) {
   EXPECT_EQ(std::abs(second.data[0].data() - pending.get()->data[0].data()), kTensorAlignment);
 }
 
-TEST(ResultRunsTest, JoinOnlyEqualResultsEvenlySpacedInOneRegion) {
-  const HostBytes memory = HostBytes::OnHeap(2000).value();
-  const int other_region = 0;
-  std::vector<Plan> plans(2);
-  const auto aim = [&](int64_t offset, int64_t bytes, const void* region = nullptr) {
-    plans[offset / 10 % 2].buffers.push_back({.bytes = bytes,
-                                              .destination = memory.Slice(offset, bytes),
-                                              .destination_range = region,
-                                              .place = Buffer::Place::kWorkspace});
+TEST_F(EngineTest, AThreadThatWatchesAnIdleDeviceTakesAnErrand) {
+  Start({});
+  const Patience patience;
+  std::promise<std::pair<std::thread::id, std::thread::id>> threads;
+  auto answered = threads.get_future();
+  Scheduler scheduler(device(0), {}, std::chrono::hours(1), metrics_, nullptr);
+  std::function<void()> errand = [&] {
+    const auto done = [&threads, planner = std::this_thread::get_id()](const auto&) {
+      threads.set_value({planner, std::this_thread::get_id()});
+    };
+    scheduler.Submit({.plan = std::make_shared<Plan>(), .patience = &patience, .done = done});
   };
-  for (const int64_t offset : {220, 0, 110, 400, 500, 700, 750}) aim(offset, 100);
-  aim(900, 99);
-  aim(1000, 99, &other_region);
-  std::vector<std::vector<int64_t>> found;
-  for (const ResultRun& run : FindResultRuns(std::vector{&plans.front(), &plans.back()})) {
-    found.push_back(
-        {run.buffers[0]->destination.data() - memory.data(), run.stride, std::ssize(run.buffers)});
-  }
-  EXPECT_THAT(found, ElementsAre(ElementsAre(0, 110, 3), ElementsAre(400, 100, 2)));
+  while (!scheduler.Entrust(errand)) std::this_thread::yield();
+  const auto [planner, runner] = answered.get();
+  EXPECT_NE(planner, std::this_thread::get_id());
+  EXPECT_EQ(planner, runner);
 }
 
 TEST_F(EngineTest, ASecondOfArithmeticFillsABatchHoweverFewItsBytes) {

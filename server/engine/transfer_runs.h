@@ -1,0 +1,20 @@
+// A transfer costs a call under the driver's one lock, so neighbours in pinned memory share one.
+// Runs take workspace of their own. A lone request is sure to fit only without, so it has none.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "server/plan/plan.h"
+
+namespace pixmill {
+
+// Two or more buffers, in the order of their host bytes, which lie in one pinned range.
+using TransferRun = std::vector<const Buffer*>;
+
+// Inputs with only their alignment between them, as a pool hands them out.
+std::vector<TransferRun> FindUploadRuns(std::span<Plan* const> plans);
+// Results of one size whose destinations are evenly spaced, as a ring's are.
+std::vector<TransferRun> FindDownloadRuns(std::span<Plan* const> plans);
+
+}  // namespace pixmill
