@@ -18,7 +18,9 @@ pixmill_test(client_test SOURCES unit/client_test.cc LIBRARIES pixmill_client pi
 find_package(JPEG REQUIRED)
 find_package(TIFF REQUIRED)
 find_package(ZLIB REQUIRED)
-pixmill_test(codec_test SOURCES unit/codec_test.cc support/sample_images.cc
+pixmill_test(codec_test
+             SOURCES unit/codec_test.cc unit/jpeg_huffman_test.cc support/jpeg_mutations.cc
+                     support/sample_images.cc
              LIBRARIES pixmill_codec JPEG::JPEG TIFF::TIFF ZLIB::ZLIB PkgConfig::WebP)
 
 # Debian's Python, even where another is first on the PATH: it has the python3-* packages.

@@ -7,19 +7,23 @@
 #include <optional>
 #include <vector>
 
-// jpeglib.h needs <cstdio> before it, and jerror.h needs jpeglib.h.
+// jpeglib.h needs <cstdio> before it, and the other two need jpeglib.h.
 // clang-format off
 #include <jpeglib.h>
 #include <jerror.h>
+#include <jpegint.h>
 // clang-format on
 
 #include "server/codec/baseline_jpeg.h"
 #include "server/codec/formats.h"
+#include "server/codec/jpeg_huffman.h"
 
 namespace pixmill::codec {
 namespace {
 
 constexpr int64_t kRowsPerCall = 32;
+// A shorter scan does not repay the making of JpegHuffmanDecoder's tables.
+constexpr size_t kLongScanBytes = 4096;
 constexpr std::array<JOCTET, 2> kEndMarker = {0xff, JPEG_EOI};
 
 // Turns libjpeg's errors, and its warnings of lost pixels, into a jump to `landing`.
@@ -173,6 +177,13 @@ class Reader {
                      orientation_.value_or(1)};
   }
 
+  Status ReadHeaderFor(const Canvas& canvas) {
+    ASSIGN_OR_RETURN(const ImageInfo info, ReadHeader());
+    return CheckSize(canvas, info.width, info.height);
+  }
+
+  size_t bytes_left() const { return source_.bytes_in_buffer; }
+
   // After ReadHeader().
   std::optional<BaselineJpeg> AsBaseline() const {
     if (ran_out_ || HasSeveralScans() || jpeg_.arith_code != 0 || jpeg_.num_components > 3) {
@@ -198,7 +209,8 @@ class Reader {
     return baseline;
   }
 
-  Status ReadPixels(const Canvas& canvas) {
+  // `huffman`, if given, stands in for libjpeg's own decoder; an error then tells nothing.
+  Status ReadPixels(const Canvas& canvas, JpegHuffmanDecoder* huffman = nullptr) {
     const bool cmyk = jpeg_.out_color_space == JCS_CMYK;
     // libjpeg's grey is the Y channel, which is not the luma of the clipped RGB.
     const bool direct = canvas.dtype == DataType::kUint8 && !cmyk &&
@@ -207,6 +219,8 @@ class Reader {
     // This reads the whole of a file that has several scans.
     RETURN_IF_ERROR(Call([&] { jpeg_start_decompress(&jpeg_); }));
     if (!HasEveryScan()) return BadImage("the JPEG file is cut short: scans are missing");
+    huffman_ = huffman;
+    if (huffman != nullptr) jpeg_.entropy->decode_mcu = DecodeMcu;
 
     const int64_t row_bytes = canvas.width * jpeg_.output_components;
     std::vector<uint8_t> band(direct ? 0 : row_bytes * kRowsPerCall);
@@ -253,6 +267,11 @@ class Reader {
       Of(jpeg).orientation_ = ExifOrientation(rest.subspan(2, length - 2));
     }
     Skip(jpeg, static_cast<long>(length));
+    return TRUE;
+  }
+
+  static boolean DecodeMcu(j_decompress_ptr jpeg, JBLOCKROW* blocks) {
+    if (!Of(jpeg).huffman_->DecodeMcu(blocks)) std::longjmp(Of(jpeg).errors_.landing, 1);
     return TRUE;
   }
 
@@ -304,6 +323,7 @@ class Reader {
   jpeg_source_mgr source_{};
   jpeg_progress_mgr progress_{};
   jpeg_decompress_struct jpeg_{};
+  JpegHuffmanDecoder* huffman_ = nullptr;
   bool ran_out_ = false;
   std::optional<int> orientation_;
 };
@@ -378,9 +398,17 @@ std::optional<BaselineJpeg> ReadBaselineJpeg(Bytes file) {
 
 Status DecodeJpeg(Bytes file, const Canvas& canvas) {
   Reader reader(file);
-  ASSIGN_OR_RETURN(const ImageInfo info, reader.ReadHeader());
-  RETURN_IF_ERROR(CheckSize(canvas, info.width, info.height));
-  return reader.ReadPixels(canvas);
+  RETURN_IF_ERROR(reader.ReadHeaderFor(canvas));
+  const std::optional<BaselineJpeg> baseline =
+      reader.bytes_left() >= kLongScanBytes ? reader.AsBaseline() : std::nullopt;
+  if (!baseline) return reader.ReadPixels(canvas);
+  JpegHuffmanDecoder huffman(*baseline, file);
+  if (reader.ReadPixels(canvas, &huffman).ok()) return OkStatus();
+
+  // libjpeg alone judges what is unusual.
+  Reader again(file);
+  RETURN_IF_ERROR(again.ReadHeaderFor(canvas));
+  return again.ReadPixels(canvas);
 }
 
 StatusOr<std::vector<uint8_t>> EncodeJpeg(const Picture& picture, int quality) {

@@ -2,7 +2,8 @@ add_library(pixmill_op_tester ../support/array.cc ../support/op_request.cc ../su
                               ../support/reference.cc ../support/reference_image.cc)
 target_link_libraries(pixmill_op_tester PUBLIC pixmill_engine pixmill_ops GTest::gtest)
 
-add_library(pixmill_sample_files ../support/jpeg_cases.cc ../support/sample_images.cc)
+add_library(pixmill_sample_files ../support/jpeg_cases.cc ../support/jpeg_mutations.cc
+                                 ../support/sample_images.cc)
 target_link_libraries(pixmill_sample_files PUBLIC pixmill_op_tester
                       PRIVATE JPEG::JPEG TIFF::TIFF ZLIB::ZLIB PkgConfig::WebP)
 

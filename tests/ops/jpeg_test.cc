@@ -6,6 +6,7 @@
 #include "server/codec/baseline_jpeg.h"
 #include "server/plan/decoder_policy.h"
 #include "tests/support/jpeg_cases.h"
+#include "tests/support/jpeg_mutations.h"
 #include "tests/support/op_request.h"
 
 namespace pixmill::test {

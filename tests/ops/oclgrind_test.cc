@@ -8,6 +8,7 @@
 #include "server/base/files.h"
 #include "server/device/discovery.h"
 #include "tests/support/jpeg_cases.h"
+#include "tests/support/jpeg_mutations.h"
 #include "tests/support/op_tester.h"
 
 namespace pixmill::test {

@@ -1,8 +1,6 @@
 // Cases that hold the device's JPEG decoder to the host's.
 #pragma once
 
-#include <random>
-
 #include "server/codec/codec.h"
 #include "tests/support/op_tester.h"
 #include "tests/support/sample_images.h"
@@ -16,9 +14,6 @@ Array Upright(const Array& stored, int orientation);
 // One Decode, which must give the host decoder's pixels, or its error.
 Case DecodeCase(const samples::File& file, codec::Color color = codec::Color::kRgb,
                 DataType dtype = kU8);
-
-// A baseline JPEG with a few bytes changed, added or lost; mostly in its scan, never in its size.
-samples::File Mutated(samples::File file, std::mt19937& random);
 
 // Values for the knobs of the Huffman decoder.
 Tuning JpegForm(int subsequence_bytes, int group, int link_group);

@@ -11,6 +11,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <numeric>
 #include <random>
 
 // After <cstdio>, which it needs.
@@ -198,6 +199,13 @@ File Jpeg(const Image& image, const JpegOptions& options) {
   }
   jpeg_set_quality(&jpeg, options.quality, FALSE);
   jpeg.optimize_coding = options.optimize ? TRUE : FALSE;
+  if (options.long_codes) {
+    for (JHUFF_TBL* table : {jpeg.dc_huff_tbl_ptrs[0], jpeg.dc_huff_tbl_ptrs[1],
+                             jpeg.ac_huff_tbl_ptrs[0], jpeg.ac_huff_tbl_ptrs[1]}) {
+      std::reverse(table->huffval,
+                   table->huffval + std::accumulate(table->bits + 1, std::end(table->bits), 0));
+    }
+  }
   jpeg.comp_info[0].h_samp_factor = options.subsample_x;
   jpeg.comp_info[0].v_samp_factor = options.subsample_y;
   for (int c = 0; c < image.channels; ++c) jpeg.comp_info[c].v_samp_factor *= options.mcu_rows;

@@ -43,6 +43,8 @@ struct JpegOptions {
   bool optimize = false;
   // Multiplies every component's vertical sampling factor.
   int mcu_rows = 1;
+  // Gives the commonest symbols the longest codes.
+  bool long_codes = false;
 };
 File Jpeg(const Image& image, const JpegOptions& options = {});
 // By libjpeg with its defaults.
