@@ -18,8 +18,8 @@ KERNEL(jpeg_coefficients) {
     JpegTally tally;
     COPY_TALLY(tally, own->tally);
     uint turns = 0;
-    const uint status = DecodeSubsequence(params, OPERAND(1), codes, index, own->entry, &tally,
-                                          &turns, true, (global short*)OPERAND(3));
+    const uint status = DecodeSubsequence(params, OPERAND(1), codes, false, 0, index, own->entry,
+                                          &tally, &turns, true, (global short*)OPERAND(3));
     if (status != 0) atomic_or((global uint*)OPERAND(4), status);
   }
 }

@@ -16,7 +16,7 @@ INLINE uint Repair(global const JpegScan* scan, global const uchar* bytes,
   uint turns = 0;
   for (uint index = first; index < end && turns <= most;) {
     if (subsequences[index].entry != state) {
-      state = Survey(scan, bytes, codes, index, state, subsequences);
+      state = Survey(scan, bytes, codes, false, 0, index, state, subsequences + index);
       turns += subsequences[index++].turns + kTurnsToStart;
     } else {
       // The rest of the span follows from this one.

@@ -36,7 +36,7 @@ typedef struct {
   uint bytes;
   uint subsequence_bytes;
   uint subsequences;
-  // The subsequences that one work-group of jpeg_sync takes.
+  // The subsequences that one work-group of jpeg_sync records. Its other work-items lead in.
   uint span;
   // How many turns of the decoding loop, one after another, jpeg_link may take.
   uint patience;
@@ -155,6 +155,26 @@ INLINE uint FindSymbol(local const JpegHuffman* table, uint next_bits) {
   return table->ordered[(code + table->offsets[longer]) & 255];
 }
 
+// A leap is several AC symbols in the form of one without a value: all whose codes lie in the next
+// kJpegQuickBits bits, up to the end of the block. There is a table for each AC table.
+enum { kJpegLeaps = 2 << kJpegQuickBits };
+
+// Barriers must come before and after.
+INLINE void FindLeaps(local const JpegCodes* codes, local ushort* leaps) {
+  for (int i = ITEM; i < kJpegLeaps; i += GROUP) {
+    local const ushort* const quick = codes->huffman[2 + (i >> kJpegQuickBits)].quick;
+    uint length = 0;
+    uint advance = 0;
+    while (length < kJpegQuickBits && advance < 48) {
+      const uint symbol = quick[i << length & ((1 << kJpegQuickBits) - 1)];
+      if (symbol == 0 || length + (symbol & 31) > kJpegQuickBits) break;
+      length += (symbol & 31) + (symbol >> kJpegSizeShift & 15);
+      advance += symbol >> kJpegAdvanceShift;
+    }
+    leaps[i] = (ushort)(length | advance << kJpegAdvanceShift);
+  }
+}
+
 // The number in the first `size` bits. Those that start with 0 are negative.
 INLINE uint SignedValue(uint bits, uint size) {
   const uint magnitude = bits >> 1 >> (31 - size);
@@ -165,11 +185,11 @@ INLINE uint SignedValue(uint bits, uint size) {
 //
 // Unless `writing`, `state` may be a guess, so nothing counts as damage; it returns the state at
 // the end. When `writing`, `state` and `tally` are the true ones; it stores the coefficients that
-// are not zero, and returns a status.
+// are not zero, and returns a status. `leaps` is read only `with_leaps`, which is not for writing.
 INLINE uint DecodeSubsequence(global const JpegScan* scan, global const uchar* bytes,
-                              local const JpegCodes* codes, uint index, uint state,
-                              JpegTally* tally, uint* turns, bool writing,
-                              global short* coefficients) {
+                              local const JpegCodes* codes, bool with_leaps,
+                              local const ushort* leaps, uint index, uint state, JpegTally* tally,
+                              uint* turns, bool writing, global short* coefficients) {
   const uint blocks = scan->blocks;
   const uint blocks_per_restart = scan->blocks_per_restart;
   const uint blocks_per_mcu = scan->blocks_per_mcu;
@@ -200,7 +220,13 @@ INLINE uint DecodeSubsequence(global const JpegScan* scan, global const uchar* b
     Refill(&reader);
     const uint next_bits = (uint)(reader.bits >> 32);
     const uint table = (zigzag == 0 ? dc_tables : ac_tables) >> 2 * mcu_block & 3;
-    const uint found = FindSymbol(&codes->huffman[table], next_bits);
+    const uint leap =
+        with_leaps && zigzag != 0
+            ? leaps[(table & 1) << kJpegQuickBits | next_bits >> (32 - kJpegQuickBits)]
+            : 0;
+    const bool leaping = leap != 0 && zigzag + (leap >> kJpegAdvanceShift & 63) < 64 &&
+                         (int)(leap & 31) <= reader.count - reader.beyond;
+    const uint found = leaping ? leap : FindSymbol(&codes->huffman[table], next_bits);
     const uint symbol = found != 0 ? found : 16 | 64 << kJpegAdvanceShift;
     const uint length = symbol & 31;
     const uint size = symbol >> kJpegSizeShift & 15;
@@ -252,17 +278,21 @@ INLINE uint DecodeSubsequence(global const JpegScan* scan, global const uchar* b
   return (uint)(reader.beyond - reader.count) | zigzag << 8 | mcu_block << 16;
 }
 
-// Records what a subsequence holds if it starts in the state `entry`. Returns its exit.
+// Gives the exit of a subsequence that starts in the state `entry`, and records what it holds
+// unless `record` is null.
 INLINE uint Survey(global const JpegScan* scan, global const uchar* bytes,
-                   local const JpegCodes* codes, uint index, uint entry,
-                   global JpegSubsequence* subsequences) {
+                   local const JpegCodes* codes, bool with_leaps, local const ushort* leaps,
+                   uint index, uint entry, global JpegSubsequence* record) {
   JpegTally tally = {0};
   uint turns = 0;
-  const uint exit = DecodeSubsequence(scan, bytes, codes, index, entry, &tally, &turns, false, 0);
-  COPY_TALLY(subsequences[index].tally, tally);
-  subsequences[index].entry = entry;
-  subsequences[index].exit = exit;
-  subsequences[index].turns = turns;
+  const uint exit = DecodeSubsequence(scan, bytes, codes, with_leaps, leaps, index, entry, &tally,
+                                      &turns, false, 0);
+  if (record != 0) {
+    COPY_TALLY(record->tally, tally);
+    record->entry = entry;
+    record->exit = exit;
+    record->turns = turns;
+  }
   return exit;
 }
 

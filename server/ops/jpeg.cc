@@ -19,6 +19,8 @@ constexpr int64_t kMostBlocks = int64_t{1} << 24;
 constexpr int64_t kMostScanBytes = (int64_t{1} << 28) - 1;
 // Where guesses do not fall into step, one work-item decodes alone while its whole batch waits.
 constexpr int64_t kMostSerialSymbols = 1 << 17;
+// In a photo, nearly every guess has fallen into step within this many bytes.
+constexpr int kLeadInBytes = 1024;
 
 struct Grid {
   explicit Grid(const BaselineJpeg& jpeg)
@@ -151,8 +153,9 @@ View RecordCoefficients(PlanBuilder& builder, const BaselineJpeg& jpeg, const Gr
                         const View& file, const View& status) {
   const DeviceTraits& traits = builder.traits();
   const int group = traits.Tuned("jpeg_huffman.group");
-  const JpegScan scan = ScanOf(jpeg, grid, traits.Tuned("jpeg_huffman.subsequence_bytes"), group);
-  const int64_t spans = CeilDiv(scan.subsequences, group);
+  const int subsequence_bytes = traits.Tuned("jpeg_huffman.subsequence_bytes");
+  const int leading = std::min(kLeadInBytes / subsequence_bytes, group / 4);
+  const JpegScan scan = ScanOf(jpeg, grid, subsequence_bytes, group - leading);
   const View subsequences =
       builder.NewTensor(DataType::kUint8, {scan.subsequences, sizeof(JpegSubsequence)});
   View coefficients = builder.NewTensor(DataType::kInt16, {grid.blocks(), 64});
@@ -161,12 +164,14 @@ View RecordCoefficients(PlanBuilder& builder, const BaselineJpeg& jpeg, const Gr
   const Operand codes = builder.Constant(CodesOf(jpeg));
 
   builder.AddLaunch(Kernel("jpeg_sync", group),
-                    MakeRow(spans, {Write(subsequences), bytes, codes, Write(coefficients)}, scan));
+                    MakeRow(CeilDiv(scan.subsequences, scan.span),
+                            {Write(subsequences), bytes, codes, Write(coefficients)}, scan));
   builder.AddLaunch(Kernel("jpeg_link", traits.Tuned("jpeg_huffman.link_group")),
                     MakeRow(1, {Write(subsequences), bytes, codes, Write(status)}, scan));
   builder.AddLaunch(
       Kernel("jpeg_coefficients", group),
-      MakeRow(spans, {Read(subsequences), bytes, codes, Write(coefficients), Write(status)}, scan));
+      MakeRow(CeilDiv(scan.subsequences, group),
+              {Read(subsequences), bytes, codes, Write(coefficients), Write(status)}, scan));
   return coefficients;
 }
 
