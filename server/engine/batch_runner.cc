@@ -26,7 +26,7 @@ void AddOnce(std::vector<Slab*>& slabs, Slab* slab) {
 // the packed buffers, and the tables.
 class Layout {
  public:
-  Layout(std::span<Plan* const> plans, int64_t max_groups);
+  Layout(std::span<Plan* const> plans, int64_t max_groups, bool with_runs);
 
   void AddLaunch(size_t launch, Program* program);
   // Adds the transfers. `results` receives each downloaded buffer and where its bytes will be.
@@ -57,11 +57,13 @@ class Layout {
   Commands commands_;
 };
 
-Layout::Layout(std::span<Plan* const> plans, int64_t max_groups)
+Layout::Layout(std::span<Plan* const> plans, int64_t max_groups, bool with_runs)
     : plans_(plans), max_groups_(max_groups) {
   for (const Plan* plan : plans) results_start_ += plan->workspace_bytes;
-  for (const TransferRun& run : FindUploadRuns(plans)) AddUploadRun(run);
-  for (const TransferRun& run : FindDownloadRuns(plans)) AddDownloadRun(run);
+  if (with_runs) {
+    for (const TransferRun& run : FindUploadRuns(plans)) AddUploadRun(run);
+    for (const TransferRun& run : FindDownloadRuns(plans)) AddDownloadRun(run);
+  }
   packed_start_ = results_start_;
   for (const Plan* plan : plans) {
     for (const Buffer& buffer : plan->buffers) {
@@ -250,8 +252,8 @@ Status AllocateHeld(Plan& plan, Device& device) {
 
 StatusOr<BatchReport> RunBatch(std::span<Plan* const> plans,
                                std::span<const std::shared_ptr<Program>> programs, Device& device,
-                               Queue& queue) try {
-  Layout layout(plans, device.traits().max_groups);
+                               Queue& queue, bool frugal) try {
+  Layout layout(plans, device.traits().max_groups, !frugal && plans.size() > 1);
   for (size_t i = 0; i < programs.size(); ++i) layout.AddLaunch(i, programs[i].get());
   std::vector<std::pair<Buffer*, HostBytes>> results;
   ASSIGN_OR_RETURN(const Commands commands, layout.Finish(device.host_allocator(), results));

@@ -31,8 +31,9 @@ Status AllocateHeld(Plan& plan, Device& device);
 // The plans are of one kind, have their held buffers and have run their first host stages;
 // `programs` are for KernelsOf() them. Blocks. On success each buffer to be downloaded has its
 // bytes in `host`; on failure the plans are unchanged, and can run again.
+// A `frugal` batch, like a lone request, spends no workspace on joining its transfers.
 StatusOr<BatchReport> RunBatch(std::span<Plan* const> plans,
                                std::span<const std::shared_ptr<Program>> programs, Device& device,
-                               Queue& queue);
+                               Queue& queue, bool frugal = false);
 
 }  // namespace pixmill

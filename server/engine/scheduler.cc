@@ -226,7 +226,7 @@ void Scheduler::Serve(Queue& queue) {
   }
 }
 
-void Scheduler::Run(std::span<Work> held, size_t size, Queue& queue, bool may_repeat) {
+void Scheduler::Run(std::span<Work> held, size_t size, Queue& queue, Attempt attempt) {
   const std::span<Work> batch = held.first(size);
   const auto answer_all = [&](const Outcome& outcome) {
     for (Work& work : batch) Answer(work, outcome);
@@ -238,7 +238,8 @@ void Scheduler::Run(std::span<Work> held, size_t size, Queue& queue, bool may_re
   const Time start = Clock::now();
   BatchReport report;
   const Status status = Fly(held, [&]() -> Status {
-    ASSIGN_OR_RETURN(report, RunBatch(plans, batch.front().programs, device_, queue));
+    ASSIGN_OR_RETURN(report, RunBatch(plans, batch.front().programs, device_, queue,
+                                      /*frugal=*/attempt != Attempt::kFirst));
     return OkStatus();
   });
   if (status.ok()) {
@@ -252,12 +253,12 @@ void Scheduler::Run(std::span<Work> held, size_t size, Queue& queue, bool may_re
   if (absl::IsUnavailable(status) || size == 1) TestDevice(held);
   if (device_.memory().lost()) return answer_all(Lost(Loss::kWhileRunning));
   if (size > 1) {  // Halving finds a size that fits, or the one request at fault.
-    Run(held, size / 2, queue);
-    Run(held.subspan(size / 2), size - size / 2, queue);
+    Run(held, size / 2, queue, Attempt::kHalf);
+    Run(held.subspan(size / 2), size - size / 2, queue, Attempt::kHalf);
   } else if (!absl::IsUnavailable(status)) {
     answer_all({status});
-  } else if (may_repeat) {
-    Run(held, 1, queue, false);
+  } else if (attempt != Attempt::kRepeat) {
+    Run(held, 1, queue, Attempt::kRepeat);
   } else {
     answer_all({absl::InternalError(
         StrCat("the request failed twice on a device that works: ", status.message()))});

@@ -76,6 +76,7 @@ class Scheduler {
   Duration busy_time() const;
 
  private:
+  enum class Attempt { kFirst, kHalf, kRepeat };
   struct Waiter {
     std::condition_variable wake;
     std::atomic<bool> woken = false;
@@ -106,7 +107,7 @@ class Scheduler {
   void CountRunning(bool low, bool alone, int change);
 
   // Runs the first `size` of the works that this thread holds; a hang would hold up all of them.
-  void Run(std::span<Work> held, size_t size, Queue& queue, bool may_repeat = true);
+  void Run(std::span<Work> held, size_t size, Queue& queue, Attempt attempt = Attempt::kFirst);
   void Deliver(std::span<Work> batch, const BatchReport& report, Time start);
   Status Fly(std::span<Work> works, const std::function<Status()>& call);
   void TestDevice(std::span<Work> works);

@@ -15,7 +15,6 @@ constexpr int64_t kLongestStride = 1 << 30;
 template <typename Wanted, typename Continues>
 std::vector<TransferRun> FindRuns(std::span<Plan* const> plans, HostBytes Buffer::*bytes,
                                   const Wanted& wanted, const Continues& continues) {
-  if (plans.size() == 1) return {};
   TransferRun all;
   for (const Plan* plan : plans) {
     for (const Buffer& buffer : plan->buffers) {

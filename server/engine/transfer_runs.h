@@ -1,5 +1,4 @@
 // A transfer costs a call under the driver's one lock, so neighbours in pinned memory share one.
-// Runs take workspace of their own. A lone request is sure to fit only without, so it has none.
 #pragma once
 
 #include <span>
