@@ -46,6 +46,14 @@ Shape DenseStrides(const Shape& shape);
 // "[2,3]"
 std::string ToString(const Shape& shape);
 
+// In pixels.
+struct Rectangle {
+  int64_t left = 0;
+  int64_t top = 0;
+  int64_t width = 0;
+  int64_t height = 0;
+};
+
 struct TensorDesc {
   DataType dtype = DataType::kUint8;
   Shape shape;

@@ -71,6 +71,20 @@ Status Decode(Bytes file, Color color, DataType dtype, std::span<uint8_t> pixels
   return OutOfMemory();
 }
 
+Status DecodeJpegWindow(Bytes file, const Rectangle& window, Color color, DataType dtype,
+                        std::span<uint8_t> pixels) try {
+  const auto [left, top, width, height] = window;
+  ASSIGN_OR_RETURN(const ImageInfo info, ReadJpegInfo(file));
+  if (left < 0 || top < 0 || width < 1 || height < 1 || width > info.width - left ||
+      height > info.height - top) {
+    return BadRequest("the window is not within the image");
+  }
+  RETURN_IF_ERROR(CheckBuffer({dtype, {height, width, ChannelsOf(color)}}, pixels.size()));
+  return DecodeJpegPart(file, info, left, top, {pixels.data(), width, height, color, dtype});
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
+}
+
 Status CheckEncodable(Format format, const TensorDesc& image) {
   const FormatTraits& traits = TraitsOf(format);
   if (format == Format::kTiff) return BadRequest("format must be PNG, JPEG or WebP, not TIFF");

@@ -36,6 +36,10 @@ StatusOr<int64_t> DecodeNanoseconds(std::span<const uint8_t> file, const ImageIn
 Status Decode(std::span<const uint8_t> file, Color color, DataType dtype,
               std::span<uint8_t> pixels);
 
+// As Decode() and then a crop, with the same errors, but faster.
+Status DecodeJpegWindow(std::span<const uint8_t> file, const Rectangle& window, Color color,
+                        DataType dtype, std::span<uint8_t> pixels);
+
 // Whether Encode can take an [H,W,C] image like this; BadRequest() if not.
 Status CheckEncodable(Format format, const TensorDesc& image);
 

@@ -49,6 +49,9 @@ StatusOr<int64_t> TiffNanoseconds(Bytes file, int64_t pixels);
 // Each checks its own reading of the header against the canvas, because a file in shared memory
 // can change between two readings.
 Status DecodeJpeg(Bytes file, const Canvas& canvas);
+// The canvas must lie within the image, at (left, top).
+Status DecodeJpegPart(Bytes file, const ImageInfo& info, int64_t left, int64_t top,
+                      const Canvas& canvas);
 Status DecodePng(Bytes file, const Canvas& canvas);
 Status DecodeWebp(Bytes file, const Canvas& canvas);
 Status DecodeTiff(Bytes file, const Canvas& canvas);

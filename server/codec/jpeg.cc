@@ -1,22 +1,15 @@
-// JPEG, through libjpeg-turbo.
+// Reads JPEG, through libjpeg-turbo.
 #include <algorithm>
 #include <array>
 #include <csetjmp>
-#include <cstdio>
 #include <numeric>
 #include <optional>
 #include <vector>
 
-// jpeglib.h needs <cstdio> before it, and the other two need jpeglib.h.
-// clang-format off
-#include <jpeglib.h>
-#include <jerror.h>
-#include <jpegint.h>
-// clang-format on
-
 #include "server/codec/baseline_jpeg.h"
 #include "server/codec/formats.h"
 #include "server/codec/jpeg_huffman.h"
+#include "server/codec/libjpeg.h"
 
 namespace pixmill::codec {
 namespace {
@@ -25,31 +18,6 @@ constexpr int64_t kRowsPerCall = 32;
 // A shorter scan does not repay the making of JpegHuffmanDecoder's tables.
 constexpr size_t kLongScanBytes = 4096;
 constexpr std::array<JOCTET, 2> kEndMarker = {0xff, JPEG_EOI};
-
-// Turns libjpeg's errors, and its warnings of lost pixels, into a jump to `landing`.
-struct Errors : jpeg_error_mgr {
-  Errors() : jpeg_error_mgr() {
-    jpeg_std_error(this);
-    error_exit = OnError;
-    emit_message = OnMessage;
-  }
-
-  [[noreturn]] static void OnError(j_common_ptr codec) {
-    auto* self = static_cast<Errors*>(codec->err);
-    self->format_message(codec, self->message.data());
-    std::longjmp(self->landing, 1);
-  }
-
-  static void OnMessage(j_common_ptr codec, int level) {
-    const int code = codec->err->msg_code;
-    const bool harmless = code == JWRN_EXTRANEOUS_DATA || code == JWRN_JFIF_MAJOR ||
-                          code == JWRN_ADOBE_XFORM || code == JWRN_NOT_SEQUENTIAL;
-    if (level < 0 && !harmless) OnError(codec);
-  }
-
-  std::jmp_buf landing{};
-  std::array<char, JMSG_LENGTH_MAX> message{};
-};
 
 J_COLOR_SPACE SpaceOf(Color color) {
   switch (color) {
@@ -87,7 +55,7 @@ BaselineJpeg::Huffman HuffmanOf(const JHUFF_TBL& table) {
 
 // Motion JPEG leaves out the standard's example tables: DC 0 and 1, then AC 0 and 1.
 std::array<BaselineJpeg::Huffman, 4> ExampleTables() {
-  Errors errors;
+  JpegErrors errors;
   jpeg_compress_struct jpeg{.err = &errors};
   std::array<BaselineJpeg::Huffman, 4> tables;
   CatchJump(errors.landing, [&] {
@@ -177,9 +145,9 @@ class Reader {
                      orientation_.value_or(1)};
   }
 
-  Status ReadHeaderFor(const Canvas& canvas) {
+  Status ReadHeaderOfSize(int64_t width, int64_t height) {
     ASSIGN_OR_RETURN(const ImageInfo info, ReadHeader());
-    return CheckSize(canvas, info.width, info.height);
+    return CheckSize({.width = width, .height = height}, info.width, info.height);
   }
 
   size_t bytes_left() const { return source_.bytes_in_buffer; }
@@ -209,33 +177,30 @@ class Reader {
     return baseline;
   }
 
-  // `huffman`, if given, stands in for libjpeg's own decoder; an error then tells nothing.
-  Status ReadPixels(const Canvas& canvas, JpegHuffmanDecoder* huffman = nullptr) {
-    const bool cmyk = jpeg_.out_color_space == JCS_CMYK;
+  // Fills the canvas with the pixels from (left, top) on. `huffman`, if given, stands in for
+  // libjpeg's own decoder; an error then tells nothing.
+  Status ReadPixels(const Canvas& canvas, int64_t left, int64_t top,
+                    JpegHuffmanDecoder* huffman = nullptr) {
     // libjpeg's grey is the Y channel, which is not the luma of the clipped RGB.
-    const bool direct = canvas.dtype == DataType::kUint8 && !cmyk &&
-                        (canvas.color != Color::kGray || jpeg_.num_components == 1);
-    if (direct) jpeg_.out_color_space = SpaceOf(canvas.color);
+    converted_ = canvas.dtype == DataType::kUint8 && jpeg_.out_color_space != JCS_CMYK &&
+                 (canvas.color != Color::kGray || jpeg_.num_components == 1);
+    if (converted_) jpeg_.out_color_space = SpaceOf(canvas.color);
     // This reads the whole of a file that has several scans.
     RETURN_IF_ERROR(Call([&] { jpeg_start_decompress(&jpeg_); }));
     if (!HasEveryScan()) return BadImage("the JPEG file is cut short: scans are missing");
     huffman_ = huffman;
     if (huffman != nullptr) jpeg_.entropy->decode_mcu = DecodeMcu;
 
-    const int64_t row_bytes = canvas.width * jpeg_.output_components;
-    std::vector<uint8_t> band(direct ? 0 : row_bytes * kRowsPerCall);
-    RETURN_IF_ERROR(Call([&] {
-      while (jpeg_.output_scanline < jpeg_.output_height) {
-        const int64_t y = jpeg_.output_scanline;
-        const int64_t wanted = std::min(kRowsPerCall, canvas.height - y);
-        uint8_t* first = direct ? canvas.At(0, y) : band.data();
-        std::array<JSAMPROW, kRowsPerCall> rows{};
-        for (int64_t i = 0; i < wanted; ++i) rows[i] = first + i * row_bytes;
-        const int64_t count = canvas.width * jpeg_read_scanlines(&jpeg_, rows.data(), wanted);
-        if (cmyk) CmykToRgb(first, count, jpeg_.saw_Adobe_marker != 0);
-        if (!direct) canvas.Put(0, y, first, cmyk ? 3 : jpeg_.output_components, count);
-      }
-    }));
+    if (converted_ && canvas.width == jpeg_.image_width && canvas.height == jpeg_.image_height) {
+      RETURN_IF_ERROR(Call([&] {
+        while (jpeg_.output_scanline < jpeg_.output_height) {
+          ReadRows(canvas.At(0, jpeg_.output_scanline));
+        }
+      }));
+    } else {
+      std::vector<uint8_t> band(RowBytes() * kRowsPerCall);
+      RETURN_IF_ERROR(Call([&] { ReadThrough(band.data(), canvas, left, top); }));
+    }
     // An arithmetic decoder makes up missing bits without a warning.
     if ((ran_out_ && jpeg_.arith_code != 0) || DecodedZeroFill()) return CutShort();
     return OkStatus();
@@ -244,6 +209,56 @@ class Reader {
  private:
   static Reader& Of(j_decompress_ptr jpeg) { return *static_cast<Reader*>(jpeg->client_data); }
   static Status CutShort() { return BadImage("the JPEG file is cut short"); }
+
+  int64_t RowBytes() const { return int64_t{jpeg_.output_width} * jpeg_.output_components; }
+
+  // Gives how many it read.
+  int64_t ReadRows(uint8_t* first) {
+    const int64_t wanted =
+        std::min<int64_t>(kRowsPerCall, jpeg_.output_height - jpeg_.output_scanline);
+    std::array<JSAMPROW, kRowsPerCall> rows{};
+    for (int64_t i = 0; i < wanted; ++i) rows[i] = first + i * RowBytes();
+    return jpeg_read_scanlines(&jpeg_, rows.data(), wanted);
+  }
+
+  // Gives the first column that libjpeg will make.
+  int64_t KeepColumns(int64_t left, int64_t width) {
+    // It upsamples the columns at a cut as if the image ended there.
+    constexpr int64_t kMargin = 8;
+    JDIMENSION first = std::max<int64_t>(left - kMargin, 0);
+    JDIMENSION count = std::min<int64_t>(left + width + kMargin, jpeg_.output_width) - first;
+    jpeg_crop_scanline(&jpeg_, &first, &count);
+    return first;
+  }
+
+  void ReadThrough(uint8_t* band, const Canvas& canvas, int64_t left, int64_t top) {
+    // libjpeg can spare the rest only the work after the Huffman codes. It is trusted to on
+    // baseline files alone.
+    const bool sparing = huffman_ != nullptr;
+    if (sparing) left -= KeepColumns(left, canvas.width);
+    if (sparing) jpeg_skip_scanlines(&jpeg_, top);
+    while (jpeg_.output_scanline < jpeg_.output_height) {
+      // Skipping the last row too would leave a cut file unnoticed.
+      if (sparing && jpeg_.output_scanline >= top + canvas.height) {
+        jpeg_skip_scanlines(&jpeg_, jpeg_.output_height - 1 - jpeg_.output_scanline);
+      }
+      const int64_t first = jpeg_.output_scanline - top;
+      const int64_t end = std::min(first + ReadRows(band), canvas.height);
+      for (int64_t y = std::max<int64_t>(first, 0); y < end; ++y) {
+        PutRow(band + (y - first) * RowBytes() + left * jpeg_.output_components, canvas, y);
+      }
+    }
+  }
+
+  void PutRow(uint8_t* row, const Canvas& canvas, int64_t y) const {
+    if (converted_) {
+      std::copy_n(row, canvas.row_bytes(), canvas.At(0, y));
+      return;
+    }
+    const bool cmyk = jpeg_.out_color_space == JCS_CMYK;
+    if (cmyk) CmykToRgb(row, canvas.width, jpeg_.saw_Adobe_marker != 0);
+    canvas.Put(0, y, row, cmyk ? 3 : jpeg_.output_components, canvas.width);
+  }
 
   // Supplies the end marker. If pixels are missing too, libjpeg then warns that it came early.
   static boolean OnEndOfFile(j_decompress_ptr jpeg) {
@@ -271,6 +286,12 @@ class Reader {
   }
 
   static boolean DecodeMcu(j_decompress_ptr jpeg, JBLOCKROW* blocks) {
+    // For rows that it skips, libjpeg gives no blocks.
+    std::array<JBLOCKROW, D_MAX_BLOCKS_IN_MCU> unwanted;
+    if (blocks == nullptr) {
+      unwanted.fill(&Of(jpeg).unwanted_block_);
+      blocks = unwanted.data();
+    }
     if (!Of(jpeg).huffman_->DecodeMcu(blocks)) std::longjmp(Of(jpeg).errors_.landing, 1);
     return TRUE;
   }
@@ -319,72 +340,16 @@ class Reader {
   }
 
   Bytes file_;
-  Errors errors_;
+  JpegErrors errors_;
   jpeg_source_mgr source_{};
   jpeg_progress_mgr progress_{};
   jpeg_decompress_struct jpeg_{};
   JpegHuffmanDecoder* huffman_ = nullptr;
+  JBLOCK unwanted_block_{};
+  // Whether libjpeg makes the canvas's kind of pixel.
+  bool converted_ = false;
   bool ran_out_ = false;
   std::optional<int> orientation_;
-};
-
-class Writer {
- public:
-  Writer() {
-    jpeg_.err = &errors_;
-    jpeg_.client_data = this;
-    destination_.init_destination = [](j_compress_ptr jpeg) { Flush(jpeg, 0); };
-    destination_.empty_output_buffer = [](j_compress_ptr jpeg) -> boolean {
-      Flush(jpeg, kBufferBytes);
-      return TRUE;
-    };
-    destination_.term_destination = [](j_compress_ptr jpeg) {
-      Flush(jpeg, kBufferBytes - jpeg->dest->free_in_buffer);
-    };
-  }
-  ~Writer() { jpeg_destroy_compress(&jpeg_); }
-  Writer(const Writer&) = delete;
-  Writer& operator=(const Writer&) = delete;
-
-  StatusOr<std::vector<uint8_t>> Write(const Picture& picture, int quality) {
-    const bool written = CatchJump(errors_.landing, [&] {
-      jpeg_create_compress(&jpeg_);
-      jpeg_.dest = &destination_;
-      jpeg_.image_width = picture.width;
-      jpeg_.image_height = picture.height;
-      jpeg_.input_components = picture.channels;
-      jpeg_.in_color_space = picture.channels == 1   ? JCS_GRAYSCALE
-                             : picture.channels == 3 ? JCS_RGB
-                                                     : JCS_EXT_RGBX;
-      jpeg_set_defaults(&jpeg_);
-      jpeg_set_quality(&jpeg_, quality, TRUE);
-      jpeg_start_compress(&jpeg_, TRUE);
-      for (int64_t y = 0; y < picture.height; ++y) {
-        auto* row = const_cast<uint8_t*>(picture.pixels + y * picture.row_bytes());
-        jpeg_write_scanlines(&jpeg_, &row, 1);
-      }
-      jpeg_finish_compress(&jpeg_);
-    });
-    if (written) return std::move(file_);
-    if (errors_.msg_code == JERR_OUT_OF_MEMORY) return OutOfMemory();
-    return absl::InternalError(StrCat("cannot encode a JPEG file: ", errors_.message.data()));
-  }
-
- private:
-  static constexpr size_t kBufferBytes = 16384;
-
-  static void Flush(j_compress_ptr jpeg, size_t size) {
-    Writer& self = *static_cast<Writer*>(jpeg->client_data);
-    if (!TryAppend(self.file_, {self.buffer_.data(), size})) ERREXIT1(jpeg, JERR_OUT_OF_MEMORY, 0);
-    jpeg->dest->next_output_byte = self.buffer_.data();
-    jpeg->dest->free_in_buffer = kBufferBytes;
-  }
-
-  Errors errors_;
-  jpeg_destination_mgr destination_{};
-  jpeg_compress_struct jpeg_{};
-  std::array<uint8_t, kBufferBytes> buffer_{};
-  std::vector<uint8_t> file_;
 };
 
 }  // namespace
@@ -397,22 +362,23 @@ std::optional<BaselineJpeg> ReadBaselineJpeg(Bytes file) {
 }
 
 Status DecodeJpeg(Bytes file, const Canvas& canvas) {
+  return DecodeJpegPart(file, {Format::kJpeg, canvas.width, canvas.height}, 0, 0, canvas);
+}
+
+Status DecodeJpegPart(Bytes file, const ImageInfo& info, int64_t left, int64_t top,
+                      const Canvas& canvas) {
   Reader reader(file);
-  RETURN_IF_ERROR(reader.ReadHeaderFor(canvas));
+  RETURN_IF_ERROR(reader.ReadHeaderOfSize(info.width, info.height));
   const std::optional<BaselineJpeg> baseline =
       reader.bytes_left() >= kLongScanBytes ? reader.AsBaseline() : std::nullopt;
-  if (!baseline) return reader.ReadPixels(canvas);
+  if (!baseline) return reader.ReadPixels(canvas, left, top);
   JpegHuffmanDecoder huffman(*baseline, file);
-  if (reader.ReadPixels(canvas, &huffman).ok()) return OkStatus();
+  if (reader.ReadPixels(canvas, left, top, &huffman).ok()) return OkStatus();
 
   // libjpeg alone judges what is unusual.
   Reader again(file);
-  RETURN_IF_ERROR(again.ReadHeaderFor(canvas));
-  return again.ReadPixels(canvas);
-}
-
-StatusOr<std::vector<uint8_t>> EncodeJpeg(const Picture& picture, int quality) {
-  return Writer().Write(picture, quality);
+  RETURN_IF_ERROR(again.ReadHeaderOfSize(info.width, info.height));
+  return again.ReadPixels(canvas, left, top);
 }
 
 }  // namespace pixmill::codec

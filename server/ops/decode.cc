@@ -51,6 +51,18 @@ StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> input
   return output;
 }
 
+HostStage::Function HostDecoder(codec::Color color, TensorDesc image,
+                                const std::optional<Rectangle>& window) {
+  if (window) image.shape = {window->height, window->width, image.shape[2]};
+  return [=](const HostBytes& file, const HostAllocator& allocate) -> StatusOr<HostBytes> {
+    ASSIGN_OR_RETURN(HostBytes pixels, allocate(image.bytes()));
+    RETURN_IF_ERROR(
+        window ? codec::DecodeJpegWindow(file.span(), *window, color, image.dtype, pixels.span())
+               : codec::Decode(file.span(), color, image.dtype, pixels.span()));
+    return pixels;
+  };
+}
+
 StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
                       PlanBuilder& builder) {
   ASSIGN_OR_RETURN(const codec::Color color, ColorOf(step.decode()));
@@ -62,22 +74,20 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
   const Turn turn(info.orientation);
   const View file = inputs[0].Whole(builder);
   int64_t effort = 0;
-  if (info.format == codec::Format::kJpeg && builder.decoder_choice()) {
-    const auto jpeg = codec::ReadBaselineJpeg(inputs[0].sent()->host->span());
-    if (jpeg && SuitsDevice(*jpeg)) effort = EffortOf(*jpeg);
-    if (effort > 0 && builder.decoder_choice()(effort) == Decoder::kDevice) {
-      return Value(output, RecordJpeg(builder, *jpeg, file, color, turn, output));
-    }
+  const auto jpeg = info.format == codec::Format::kJpeg
+                        ? codec::ReadBaselineJpeg(inputs[0].sent()->host->span())
+                        : std::nullopt;
+  if (jpeg && builder.decoder_choice() && SuitsDevice(*jpeg)) effort = EffortOf(*jpeg);
+  if (effort > 0 && builder.decoder_choice()(effort) == Decoder::kDevice) {
+    return Value(output, RecordJpeg(builder, *jpeg, file, color, turn, output));
   }
 
   const TensorDesc stored{output.dtype, {info.height, info.width, output.shape[2]}};
-  const auto decode = [color, stored](const HostBytes& file,
-                                      const HostAllocator& allocate) -> StatusOr<HostBytes> {
-    ASSIGN_OR_RETURN(HostBytes pixels, allocate(stored.bytes()));
-    RETURN_IF_ERROR(codec::Decode(file.span(), color, stored.dtype, pixels.span()));
-    return pixels;
-  };
-  Value image(stored, builder.AddHostDecode(file, stored, effort, decode));
+  View pixels =
+      builder.AddHostDecode(file, stored, effort, HostDecoder(color, stored, std::nullopt));
+  // Other kinds of JPEG take memory for the whole image anyway, which must stay counted.
+  if (jpeg) builder.OfferWindows(pixels, std::bind_front(HostDecoder, color, stored));
+  Value image(stored, std::move(pixels));
 
   // Turning it upright is a change of index, which the next kernel's loads take care of.
   if (turn.mirror_x) image.Flip(1);

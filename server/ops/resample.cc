@@ -60,6 +60,14 @@ View RecordAcrossInWords(PlanBuilder& builder, const TapTable& columns, const Vi
   return across;
 }
 
+// Cuts one axis of the source down to the indices that the table reads.
+void KeepSourceRange(TapTable& table, View& source, int axis) {
+  const auto [first, count] = table.SourceRange();
+  source.offset += first * source.strides[axis];
+  source.shape[axis] = count;
+  table.Rebase(first);
+}
+
 // Across and then down, as Pillow does it; for UINT8 with its rounding in between.
 void RecordTwoPasses(PlanBuilder& builder, const Resampling& resampling, const TapTable& columns,
                      TapTable rows, View source, const Store& store) {
@@ -68,10 +76,8 @@ void RecordTwoPasses(PlanBuilder& builder, const Resampling& resampling, const T
   const DataType own = source.dtype;
   const bool fixed_point = own == DataType::kUint8 && resampling.filter != Filter::AREA;
   const int weights = fixed_point ? WEIGHTS_FIXED : WEIGHTS_FLOAT;
-  const auto [first_row, row_count] = rows.SourceRange();
-  source.offset += first_row * source.strides[image.row_axis];
-  source.shape[image.row_axis] = row_count;
-  rows.Rebase(first_row);
+  KeepSourceRange(rows, source, image.row_axis);
+  const int64_t row_count = source.shape[image.row_axis];
 
   const bool in_words = fixed_point && image.channels <= 4 && HasPackedRows(source);
   View across;
@@ -108,8 +114,14 @@ void RecordResampling(PlanBuilder& builder, const Resampling& resampling, View s
   const auto& [filter, across, down, fill] = resampling;
   const ImageShape window(store.to.shape);
   const bool enlarging = across.scaled > across.source || down.scaled > down.source;
-  const TapTable columns(filter, across, store.start[window.column_axis], window.width, enlarging);
+  TapTable columns(filter, across, store.start[window.column_axis], window.width, enlarging);
   TapTable rows(filter, down, store.start[window.row_axis], window.height, enlarging);
+  if (builder.MayShrinkTo(source) && columns.SourceRange().second > 0 &&
+      rows.SourceRange().second > 0) {
+    KeepSourceRange(columns, source, window.column_axis);
+    KeepSourceRange(rows, source, window.row_axis);
+    builder.ShrinkTo(source);
+  }
 
   int taps = 0;
   if (filter == Filter::NEAREST || rows.SourceRange().second == 0) {

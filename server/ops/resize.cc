@@ -107,9 +107,9 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
   Resampling resampling{resize.filter(), geometry.columns, geometry.rows};
   RETURN_IF_ERROR(ReserveTables(builder, resampling, geometry.width, geometry.height));
   ASSIGN_OR_RETURN(resampling.fill, StoredPixel(builder, resize.fill(), output));
-  return ImageValue(output, [resampling, source = inputs[0].Strided(builder)](PlanBuilder& builder,
-                                                                              const Store& store) {
-    RecordResampling(builder, resampling, source, store);
+  return ImageValue(output, [resampling, source = inputs[0].Strided(builder)](
+                                PlanBuilder& builder, const Store& store) mutable {
+    RecordResampling(builder, resampling, std::move(source), store);
   });
 }
 

@@ -3,6 +3,7 @@
 #include "server/base/checked.h"
 
 #include "server/base/status.h"
+#include "server/plan/cut_out.h"
 #include "server/plan/derived.h"
 #include "server/plan/work.h"
 
@@ -68,6 +69,9 @@ Status PlanBuilder::ReserveConstants(int64_t bytes) {
 void PlanBuilder::AddLaunch(KernelSpec kernel, std::vector<Row> rows) {
   std::erase_if(rows, [](const Row& row) { return row.groups == 0; });
   if (rows.empty()) return;
+  for (const Row& row : rows) {
+    for (const Operand& operand : row.operands) shrinkable_.erase(operand.buffer);
+  }
   plan_.launches.push_back({std::move(kernel), std::move(rows)});
   work_ = SaturatingAdd(work_, WorkOfLaunch(plan_.launches.back(), *traits_));
 }
@@ -97,6 +101,26 @@ View PlanBuilder::AddHostDecode(const View& file, const TensorDesc& output, int6
   plan_.before.push_back({step_, op_name_, *file.buffer, *result.buffer, std::move(run), effort});
   plan_.images.push_back({Decoder::kHost, effort, *result.buffer});
   return result;
+}
+
+void PlanBuilder::OfferWindows(const View& image, WindowDecoder decoder) {
+  shrinkable_[*image.buffer] = {plan_.before.size() - 1, image.shape, std::move(decoder)};
+}
+
+bool PlanBuilder::MayShrinkTo(const View& view) const {
+  const Buffer& buffer = plan_.buffers[*view.buffer];
+  return shrinkable_.contains(*view.buffer) && view.buffer.use_count() == 1 &&
+         !buffer.wanted_on_host && !buffer.wanted_held;
+}
+
+void PlanBuilder::ShrinkTo(View& view) {
+  if (!MayShrinkTo(view)) return;
+  const Shrinkable image = std::move(shrinkable_.extract(*view.buffer).mapped());
+  const std::optional<Rectangle> window = CutOut(image.shape, view);
+  if (!window) return;
+  BufferOf(view).bytes =
+      TensorDesc{view.dtype, {window->height, window->width, image.shape[2]}}.bytes();
+  plan_.before[image.stage].run = image.decoder(*window);
 }
 
 View PlanBuilder::AddDeviceDecode(const View& pixels, int64_t effort) {

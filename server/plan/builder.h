@@ -2,6 +2,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <map>
 #include <memory>
 #include <type_traits>
 #include <utility>
@@ -107,6 +108,13 @@ class PlanBuilder {
   // Runs before the launches, on bytes that are on the host already, and gives a dense tensor.
   View AddHostDecode(const View& file, const TensorDesc& output, int64_t effort,
                      HostStage::Function run);
+  // For the [H,W,C] image that AddHostDecode() has just given: how to decode only a window of it.
+  using WindowDecoder = std::function<HostStage::Function(const Rectangle&)>;
+  void OfferWindows(const View& image, WindowDecoder decoder);
+  // Whether the view is all that will ever be read of such an image.
+  bool MayShrinkTo(const View& view) const;
+  // If so, has the host decode no more than the view shows, and points the view at that.
+  void ShrinkTo(View& view);
   // Gives the word of DecodedImage::status, for the decoder's launches to set.
   View AddDeviceDecode(const View& pixels, int64_t effort);
   // Runs after the launches, on a whole buffer, and gives bytes of a length not known yet.
@@ -126,6 +134,12 @@ class PlanBuilder {
   const std::vector<Placement>& placements() const { return placements_; }
 
  private:
+  struct Shrinkable {
+    size_t stage = 0;
+    Shape shape;
+    WindowDecoder decoder;
+  };
+
   BufferId AddBuffer(Buffer buffer);
   View DenseView(Buffer buffer, DataType dtype, const Shape& shape);
 
@@ -135,6 +149,7 @@ class PlanBuilder {
   DecoderChoice decoder_choice_;
   int64_t work_ = 0;
   Plan plan_;
+  std::map<BufferId, Shrinkable> shrinkable_;
   std::vector<Placement> placements_;
   int step_ = -1;
   std::string op_name_;

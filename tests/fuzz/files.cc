@@ -38,6 +38,14 @@ bool RunDecode(std::string_view bytes) {
   if (!codec::Decode(SpanOf(bytes), color, dtype, first).ok()) return false;
   Require(codec::Decode(SpanOf(bytes), color, dtype, second).ok() && first == second,
           "every pixel comes from the file, and none from what was in memory");
+  if (info->format != codec::Format::kJpeg) return true;
+  const Rectangle row{info->width / 3, info->height / 2, (info->width + 1) / 2, 1};
+  const int64_t pixel = std::ssize(first) / info->width / info->height;
+  second.resize(row.width * pixel);
+  Require(codec::DecodeJpegWindow(SpanOf(bytes), row, color, dtype, second).ok() &&
+              std::equal(second.begin(), second.end(),
+                         first.begin() + (row.top * info->width + row.left) * pixel),
+          "a window has the whole image's pixels");
   return true;
 }
 

@@ -3,6 +3,7 @@
 
 #include "tests/support/jpeg_cases.h"
 #include "tests/support/op_tester.h"
+#include "tests/support/reference.h"
 #include "tests/support/sample_images.h"
 
 namespace pixmill::test {
@@ -33,6 +34,50 @@ TEST_F(DecodeTest, TurnsEachOrientationUpright) {
     const samples::Image image{40, 40, 3, 8, {square.values.begin(), square.values.end()}};
     Add({"decode {}"}, {FileOf(samples::Tiff({image}, {.orientation = orientation}))},
         Upright(square, orientation));
+  }
+  Check();
+}
+
+TEST_F(DecodeTest, MakesOnlyThePixelsThatAResizeReads) {
+  const std::string smooth = "resize { filter: LINEAR_ANTIALIAS shorter_side: 32 }";
+  const std::string corner = "crop { x: 3 y: 5 width: 9 height: 8 }";
+  const std::vector<std::vector<std::string>> shrinking = {
+      {smooth, corner},
+      {corner, smooth},
+      {"flip { vertical: true }", "resize { filter: LINEAR width: 50 height: 40 }", corner},
+      {"crop { x: 7 y: 9 width: 1 height: 20 }", "resize { filter: AREA width: 3 height: 7 }"},
+      {"crop { x: 7 y: 9 width: 20 height: 1 }", "resize { filter: NEAREST width: 9 height: 2 }"}};
+  for (int orientation = 1; orientation <= 8; ++orientation) {
+    const samples::File jpeg = samples::Jpeg(
+        samples::Scene(120, 90, 3, 255, Seed()),
+        {.subsample_x = 2, .subsample_y = 2, .exif = samples::Exif(orientation, false)});
+    const Array upright = Upright(PixelsOf(samples::ReadJpeg(jpeg)), orientation);
+    for (std::vector<std::string> steps : shrinking) {
+      const Array expected = Reference({steps, {upright}}).value();
+      steps.insert(steps.begin(), "decode {}");
+      Add(steps, {FileOf(jpeg)}, expected);
+    }
+    for (const Outcome& outcome : Check().outcomes) {
+      EXPECT_LT(outcome.device_bytes, upright.desc.bytes());
+    }
+  }
+}
+
+TEST_F(DecodeTest, MakesTheWholeImageIfAnythingElseReadsIt) {
+  const samples::File jpeg = samples::Jpeg(samples::Scene(60, 50, 3, 255, Seed()));
+  const std::string small = "crop { x: 3 y: 5 width: 9 height: 8 }";
+  const std::string enlarge = "resize { filter: NEAREST width: 60 height: 50 }";
+  const std::string named = "name: 'whole' flip { vertical: true }";
+  const std::vector<std::vector<std::string>> sharing = {
+      {named, small, "name: 'part' " + enlarge, "inputs: ['whole', 'part'] concat {}"},
+      {named, "name: 'twice' inputs: ['whole', 'whole'] concat {}", "inputs: 'whole' " + small,
+       "name: 'part' " + enlarge, "inputs: ['twice', 'part'] concat {}"},
+      {"reshape { shape: [1, 3000, 3] }", "crop { x: 7 width: 600 height: 1 }",
+       "reshape { shape: [10, 60, 3] }", enlarge}};
+  for (std::vector<std::string> steps : sharing) {
+    const Array expected = Reference({steps, {PixelsOf(samples::ReadJpeg(jpeg))}}).value();
+    steps.insert(steps.begin(), "decode {}");
+    Add(steps, {FileOf(jpeg)}, expected);
   }
   Check();
 }

@@ -7,6 +7,7 @@
 #include <array>
 #include <csetjmp>
 #include <cstdio>
+#include <cstring>
 #include <random>
 #include <string>
 #include <vector>
@@ -181,6 +182,49 @@ TEST(JpegHuffman, GivesLibjpegsPixelsOrErrorForMutatedFiles) {
   }
   const File file = Jpeg(Scene(80, 80, 3, 255, 1));
   for (int i = 0; i < 300; ++i) ASSERT_TRUE(AgreesWithLibjpeg(test::Mutated(file, random))) << i;
+}
+
+testing::AssertionResult WindowsAgreeWithTheWhole(const File& file, std::mt19937& random) {
+  const StatusOr<codec::ImageInfo> info = codec::ReadJpegInfo(file);
+  if (!info.ok() || info->width * info->height > 100'000) return testing::AssertionSuccess();
+  const auto below = [&](int64_t limit) { return static_cast<int64_t>(random() % limit); };
+  const auto color = static_cast<codec::Color>(below(5));
+  const DataType dtype = below(4) == 0 ? DataType::kUint16 : DataType::kUint8;
+  const int64_t pixel = int64_t{codec::ChannelsOf(color)} * SizeOf(dtype);
+  File whole(info->width * info->height * pixel);
+  const Status wanted = codec::Decode(file, color, dtype, whole);
+  for (int i = 0; i < (wanted.ok() ? 10 : 2); ++i) {
+    Rectangle window{below(info->width), below(info->height)};
+    window.width = 1 + below(info->width - window.left);
+    window.height = 1 + below(info->height - window.top);
+    File part(window.width * window.height * pixel);
+    const Status got = codec::DecodeJpegWindow(file, window, color, dtype, part);
+    if (got != wanted) return testing::AssertionFailure() << got << ", not " << wanted;
+    for (int64_t y = 0; got.ok() && y < window.height; ++y) {
+      if (std::memcmp(&part[y * window.width * pixel],
+                      &whole[((window.top + y) * info->width + window.left) * pixel],
+                      window.width * pixel) != 0) {
+        return testing::AssertionFailure()
+               << "row " << y << " of " << window.width << "x" << window.height << " at "
+               << window.left << "," << window.top << " in " << info->width << "x" << info->height;
+      }
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
+TEST(JpegWindow, HasThePixelsOrTheErrorOfTheWholeImage) {
+  std::mt19937 random(3);
+  for (int i = 0; i < 400; ++i) {
+    const File file = RandomJpeg(random, i % 4 == 0 ? 20 : 100, 1 + i % 100);
+    for (const File& form :
+         {file, Padded(file), Padded(Without(file, 3 + i % 9) + File{0xff, JPEG_EOI}),
+          Padded(test::Mutated(file, random))}) {
+      ASSERT_TRUE(WindowsAgreeWithTheWhole(form, random)) << i;
+    }
+  }
+  EXPECT_TRUE(WindowsAgreeWithTheWhole(Jpeg(Noise(4)), random));
+  EXPECT_TRUE(WindowsAgreeWithTheWhole(Jpeg(Noise(3), {.scans = JpegScans::kProgressive}), random));
 }
 
 }  // namespace

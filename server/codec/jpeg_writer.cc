@@ -1,0 +1,76 @@
+// Writes JPEG, through libjpeg-turbo.
+#include <array>
+#include <vector>
+
+#include "server/codec/formats.h"
+#include "server/codec/libjpeg.h"
+
+namespace pixmill::codec {
+namespace {
+
+class Writer {
+ public:
+  Writer() {
+    jpeg_.err = &errors_;
+    jpeg_.client_data = this;
+    destination_.init_destination = [](j_compress_ptr jpeg) { Flush(jpeg, 0); };
+    destination_.empty_output_buffer = [](j_compress_ptr jpeg) -> boolean {
+      Flush(jpeg, kBufferBytes);
+      return TRUE;
+    };
+    destination_.term_destination = [](j_compress_ptr jpeg) {
+      Flush(jpeg, kBufferBytes - jpeg->dest->free_in_buffer);
+    };
+  }
+  ~Writer() { jpeg_destroy_compress(&jpeg_); }
+  Writer(const Writer&) = delete;
+  Writer& operator=(const Writer&) = delete;
+
+  StatusOr<std::vector<uint8_t>> Write(const Picture& picture, int quality) {
+    const bool written = CatchJump(errors_.landing, [&] {
+      jpeg_create_compress(&jpeg_);
+      jpeg_.dest = &destination_;
+      jpeg_.image_width = picture.width;
+      jpeg_.image_height = picture.height;
+      jpeg_.input_components = picture.channels;
+      jpeg_.in_color_space = picture.channels == 1   ? JCS_GRAYSCALE
+                             : picture.channels == 3 ? JCS_RGB
+                                                     : JCS_EXT_RGBX;
+      jpeg_set_defaults(&jpeg_);
+      jpeg_set_quality(&jpeg_, quality, TRUE);
+      jpeg_start_compress(&jpeg_, TRUE);
+      for (int64_t y = 0; y < picture.height; ++y) {
+        auto* row = const_cast<uint8_t*>(picture.pixels + y * picture.row_bytes());
+        jpeg_write_scanlines(&jpeg_, &row, 1);
+      }
+      jpeg_finish_compress(&jpeg_);
+    });
+    if (written) return std::move(file_);
+    if (errors_.msg_code == JERR_OUT_OF_MEMORY) return OutOfMemory();
+    return absl::InternalError(StrCat("cannot encode a JPEG file: ", errors_.message.data()));
+  }
+
+ private:
+  static constexpr size_t kBufferBytes = 16384;
+
+  static void Flush(j_compress_ptr jpeg, size_t size) {
+    Writer& self = *static_cast<Writer*>(jpeg->client_data);
+    if (!TryAppend(self.file_, {self.buffer_.data(), size})) ERREXIT1(jpeg, JERR_OUT_OF_MEMORY, 0);
+    jpeg->dest->next_output_byte = self.buffer_.data();
+    jpeg->dest->free_in_buffer = kBufferBytes;
+  }
+
+  JpegErrors errors_;
+  jpeg_destination_mgr destination_{};
+  jpeg_compress_struct jpeg_{};
+  std::array<uint8_t, kBufferBytes> buffer_{};
+  std::vector<uint8_t> file_;
+};
+
+}  // namespace
+
+StatusOr<std::vector<uint8_t>> EncodeJpeg(const Picture& picture, int quality) {
+  return Writer().Write(picture, quality);
+}
+
+}  // namespace pixmill::codec

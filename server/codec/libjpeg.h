@@ -1,0 +1,41 @@
+#pragma once
+
+#include <array>
+#include <csetjmp>
+#include <cstdio>
+
+// jpeglib.h needs <cstdio> before it, and the other two need jpeglib.h.
+// clang-format off
+#include <jpeglib.h>
+#include <jerror.h>
+#include <jpegint.h>
+// clang-format on
+
+namespace pixmill::codec {
+
+// Turns libjpeg's errors, and its warnings of lost pixels, into a jump to `landing`.
+struct JpegErrors : jpeg_error_mgr {
+  JpegErrors() : jpeg_error_mgr() {
+    jpeg_std_error(this);
+    error_exit = OnError;
+    emit_message = OnMessage;
+  }
+
+  [[noreturn]] static void OnError(j_common_ptr codec) {
+    auto* self = static_cast<JpegErrors*>(codec->err);
+    self->format_message(codec, self->message.data());
+    std::longjmp(self->landing, 1);
+  }
+
+  static void OnMessage(j_common_ptr codec, int level) {
+    const int code = codec->err->msg_code;
+    const bool harmless = code == JWRN_EXTRANEOUS_DATA || code == JWRN_JFIF_MAJOR ||
+                          code == JWRN_ADOBE_XFORM || code == JWRN_NOT_SEQUENTIAL;
+    if (level < 0 && !harmless) OnError(codec);
+  }
+
+  std::jmp_buf landing{};
+  std::array<char, JMSG_LENGTH_MAX> message{};
+};
+
+}  // namespace pixmill::codec
