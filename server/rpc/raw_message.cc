@@ -101,7 +101,8 @@ void BufferWriter::Flush() {
 
 void BufferWriter::Append(HostBytes bytes) {
   if (bytes.size() <= kLargestCopiedOutput) {
-    pending_.append(bytes.data(), bytes.data() + bytes.size());
+    // As chars, or it is copied byte by byte.
+    pending_.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
     return;
   }
   Flush();
