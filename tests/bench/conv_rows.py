@@ -1,6 +1,7 @@
 """Rows C1 to C3 and P2: 3x3 convolutions."""
 
 import functools
+import math
 import statistics
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -52,12 +53,10 @@ MODES = {
 
 
 @functools.cache
-def _weights(channels: int, dtype: str) -> Source:
-    shape = (channels, channels, 3, 3)
-
+def random_weights(shape: tuple[int, int, int, int], dtype: str) -> Source:
     def make() -> Array:
         values = np.random.default_rng(2).standard_normal(shape, dtype=np.float32)
-        return np.asarray(values / (9 * channels) ** 0.5, dtype)
+        return np.asarray(values / math.prod(shape[1:]) ** 0.5, dtype)
 
     return Source(shape, dtype, make)
 
@@ -66,12 +65,13 @@ def _workload(options: Options, mode: Mode, shape: Shape, layout: str) -> Worklo
     count, channels, side = min(shape[0], options.frames), shape[1], shape[2]
     planar = layout == "NCHW"
     x_shape = (count, channels, side, side) if planar else (count, side, side, channels)
-    x, weights = noise(x_shape, mode.dtype, 1), _weights(channels, mode.dtype)
+    x = noise(x_shape, mode.dtype, 1)
+    weights = random_weights((channels, channels, 3, 3), mode.dtype)
     rows = reference.spread_rows(side, CHECKED_ROWS)
 
     def convolve(span: range) -> Array:
         images = x.take(span).transpose(0, 2, 3, 1) if planar else x.take(span)
-        result = reference.convolve_3x3(images, weights.distinct, rows)
+        result = reference.convolve(images, weights.distinct, rows)
         return result.transpose(0, 3, 1, 2) if planar else result
 
     conv = {"layout": layout, "pads": [1, 1, 1, 1], "precision": mode.precision}

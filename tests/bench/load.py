@@ -137,6 +137,7 @@ def measure_load(bench: Bench, daemon: Daemon, load: Load) -> Report:
         **report,
         "concurrency": load.concurrency,
         "connections": load.connections,
+        "daemon_resident_bytes": daemon.resident_bytes(),
         "daemon_cpu_ms_per_image": (daemon.cpu_seconds() - before[0]) * 1000 / served,
         "client_cpu_ms_per_image": (_children_cpu_seconds() - before[1]) * 1000 / served,
     }

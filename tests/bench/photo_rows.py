@@ -98,13 +98,17 @@ def _mosaics(photos: Sequence[bytes], size: tuple[int, int]) -> list[bytes]:
 def _check_and_measure(bench: Bench, daemon: Daemon, files: Sequence[bytes], load: Load) -> Report:
     for index, file in enumerate(files):
         require_close(load.answer(daemon, index), pillow_tensor(file), 1e-5, f"photo {index}")
-    return measure_load(bench, daemon, load.sized_by(bench))
+    report = measure_load(bench, daemon, load.sized_by(bench))
+    on_host = daemon.metric("pixmill_images_decoded_total", 'decoder="host"')
+    on_device = daemon.metric("pixmill_images_decoded_total", 'decoder="device"')
+    return {**report, "decoded_on_device": on_device / max(on_host + on_device, 1)}
 
 
 def _photo_text(report: Report) -> str:
     return (
         f"{load_text(report)}, host CPU per image {report['daemon_cpu_ms_per_image']:.2f} ms"
-        f" in the daemon and {report['client_cpu_ms_per_image']:.2f} ms in the client"
+        f" in the daemon and {report['client_cpu_ms_per_image']:.2f} ms in the client,"
+        f" {report['decoded_on_device']:.1%} decoded on the device"
     )
 
 
@@ -149,14 +153,9 @@ def _measure_on_device(case: str, bench: Bench) -> Line:
     load = Load(PHOTO_STEPS, files, at_once, min(at_once, 4), ["--stream", "--shared=both"])
     with bench.own_daemon("--allow-shared-memory", "--jpeg-decoder=device") as daemon:
         report = _check_and_measure(bench, daemon, files, load)
-        on_host = daemon.metric("pixmill_images_decoded_total", 'decoder="host"')
-        on_device = daemon.metric("pixmill_images_decoded_total", 'decoder="device"')
-    report["decoded_on_device"] = on_device / max(on_host + on_device, 1)
     report["mean_file_bytes"] = sum(map(len, files)) / len(files)
     line = Line(E3_WORK.format(what), _photo_text(report), details=report)
     all_on_device = report["decoded_on_device"] == 1
-    if not all_on_device:
-        line.pixmill += f"; ONLY {report['decoded_on_device']:.1%} were decoded on the device"
 
     name = f"{decoder}'s decode alone, through torchvision,"
     planes = np.asarray(Image.open(io.BytesIO(files[0])).convert("RGB")).transpose(2, 0, 1)

@@ -81,16 +81,22 @@ def normalize_planes(planes: Array) -> Array:
     return result
 
 
-def convolve_3x3(images: Array, weights: Array, rows: Array) -> Array:
-    """The given rows of a convolution with padding 1, in FLOAT64. Weights are [K,C,3,3]."""
+def convolve(images: Array, weights: Array, rows: Array, stride: int = 1) -> Array:
+    """The given rows of a convolution, in FLOAT64, padded by half the weights' odd side.
+
+    Weights are [K,C,R,R], or [C,1,R,R] for a depthwise one.
+    """
     count, height, width, channels = images.shape
-    total = np.zeros((count * len(rows) * width, len(weights)))
-    for r in range(3):
-        source_rows = rows + r - 1
+    side = weights.shape[2]
+    pad, columns = side // 2, (width - 1) // stride + 1
+    total = np.zeros((count * len(rows) * columns, len(weights)))
+    for r in range(side):
+        source_rows = rows * stride + r - pad
         inside = (source_rows >= 0) & (source_rows < height)
-        padded = np.zeros((count, len(rows), width + 2, channels))
-        padded[:, inside, 1:-1] = images[:, source_rows[inside]]
-        for s in range(3):
-            tap = weights[:, :, r, s].astype(np.float64)
-            total += padded[:, :, s : s + width].reshape(-1, channels) @ tap.T
-    return total.reshape(count, len(rows), width, len(weights))
+        padded = np.zeros((count, len(rows), width + 2 * pad, channels))
+        padded[:, inside, pad : pad + width] = images[:, source_rows[inside]]
+        for s in range(side):
+            pixels = padded[:, :, s : s + width : stride].reshape(-1, channels)
+            tap = weights[:, :, r, s].astype(np.float64).T
+            total += pixels @ tap if len(tap) == channels else pixels * tap
+    return total.reshape(count, len(rows), columns, len(weights))

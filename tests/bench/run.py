@@ -2,8 +2,8 @@
 """Runs pixmill's benchmarks beside their peers and prints a Markdown table.
 
 A ROW is a group (K), a row (K4), a case (K4.width) or a pattern ('C?.32x64x56', 'N.*.odd').
-With none, a GPU runs K, C, E, F, N and O, and a CPU runs P. The exit status is 1 after a wrong
-result or an error; a missed target only shows in the table.
+With none, a GPU runs K, C, E, F, N and O, and a CPU runs P; L runs only by name. The exit status
+is 1 after a wrong result or an error; a missed target only shows in the table.
 """
 
 import argparse
@@ -30,6 +30,7 @@ from bench import FULL_FRAMES, Bench, Case, Options, Row
 from conv_rows import cudnn_rows, onednn_row
 from daemon import Installation, is_unimplemented
 from kernel_rows import kernel_rows, neighbour_row, opencv_row, other_operators_row
+from layer_rows import layer_rows
 from mixed_batch_row import mixed_batch_row
 from peer import PeerAbsent, core_count, host_copy_rate
 from photo_rows import photo_rows
@@ -47,6 +48,7 @@ def all_rows(options: Options) -> list[Row]:
         *kernel_rows(options),
         mixed_batch_row(options),
         *cudnn_rows(options),
+        *layer_rows(options),
         *photo_rows(),
         *transport_rows(),
         *scheduler_rows(),

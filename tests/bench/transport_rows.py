@@ -140,7 +140,7 @@ def _time_chain(bench: Bench, *daemon_flags: str) -> Report:
         for index, x in enumerate(inputs):
             y = x.transpose(0, 2, 3, 1)
             for layer in weights:
-                y = reference.convolve_3x3(y, layer, np.arange(E7_SHAPE[2])).clip(0)
+                y = reference.convolve(y, layer, np.arange(E7_SHAPE[2])).clip(0)
             expected = y.transpose(0, 3, 1, 2)
             require_close(load.answer(daemon, index), expected, 1e-4, f"input {index}", True)
         return measure_load(bench, daemon, load.sized_by(bench))
