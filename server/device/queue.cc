@@ -26,14 +26,25 @@ class Queue::Phase {
     return std::min(CL_SUCCESS, last().getInfo<CL_EVENT_COMMAND_EXECUTION_STATUS>());
   }
 
-  Duration Elapsed() const {
+  // No more than `most`, whatever the driver says.
+  Duration Elapsed(Duration most) const {
     if (first_() == nullptr) return {};
-    const cl_ulong start = first_.getProfilingInfo<CL_PROFILING_COMMAND_START>();
-    const cl_ulong end = last().getProfilingInfo<CL_PROFILING_COMMAND_END>();
-    return std::chrono::nanoseconds(end > start ? end - start : 0);
+    const cl_ulong start = Stamp(first_, CL_PROFILING_COMMAND_START);
+    const cl_ulong end = Stamp(last(), CL_PROFILING_COMMAND_END);
+    const cl_ulong limit = std::chrono::nanoseconds(most).count();
+    return std::chrono::nanoseconds(end > start ? std::min(end - start, limit) : 0);
   }
 
  private:
+  // Under load, NVIDIA's driver can finish a queue before it has stamped the events.
+  static cl_ulong Stamp(const cl::Event& event, cl_profiling_info which) {
+    cl_ulong time = 0;
+    if (event.getProfilingInfo(which, &time) != CL_SUCCESS && event.wait() == CL_SUCCESS) {
+      event.getProfilingInfo(which, &time);
+    }
+    return time;
+  }
+
   size_t left_;
   cl::Event first_;
   cl::Event last_;
@@ -123,6 +134,7 @@ StatusOr<PhaseTimes> Queue::Run(const Commands& commands) {
   if (commands.workspace_bytes > 0) {
     ASSIGN_OR_RETURN(workspace, memory_->AcquireWorkspace(index_, commands.workspace_bytes));
   }
+  const Time start = Clock::now();
   Phase upload(commands.uploads.size());
   Phase kernels(commands.dispatches.size());
   Phase download(commands.downloads.size() + commands.strided_downloads.size());
@@ -133,7 +145,8 @@ StatusOr<PhaseTimes> Queue::Run(const Commands& commands) {
   RETURN_IF_ERROR(status);
   RETURN_IF_ERROR(
       Check(std::min({upload.Error(), kernels.Error(), download.Error()}), "running a batch"));
-  return PhaseTimes{upload.Elapsed(), kernels.Elapsed(), download.Elapsed()};
+  const Duration all = Clock::now() - start;
+  return PhaseTimes{upload.Elapsed(all), kernels.Elapsed(all), download.Elapsed(all)};
 }
 
 }  // namespace pixmill

@@ -1,6 +1,7 @@
 """A driver that fails, through tests/faults/shim.cc, and a program cache that does."""
 
 import contextlib
+import time
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ from raw import (
 )
 
 BUILD_FAILURE, NO_HOST_MEMORY, NO_RESOURCES, NO_DEVICE_MEMORY = -11, -6, -5, -4
+NO_STAMP = -7
 ALWAYS = 1_000_000
 LAUNCH = "clEnqueueNDRangeKernel"
 X = noise(6, 8, 3)
@@ -74,6 +76,16 @@ def test_a_passing_fault_costs_nothing_and_a_lasting_one_only_its_request(faults
             client.upload(X)
         np.testing.assert_array_equal(client.run(TRANSPOSE, handle), X.swapaxes(0, 1))
         assert losses(daemon) == 0
+
+
+@pytest.mark.parametrize("times", [1, 2])
+def test_a_missing_time_stamp_does_not_count_as_the_time_since_boot(faults, times):
+    with faulty(faults) as (daemon, client):
+        faults.inject("clGetEventProfilingInfo", "fail", NO_STAMP, times)
+        start = time.monotonic()
+        client.run(TRANSPOSE, X)
+        uploading = daemon.metric("pixmill_stage_duration_seconds_sum", 'stage="upload"')
+        assert 0 < uploading < time.monotonic() - start
 
 
 @pytest.mark.parametrize(

@@ -133,6 +133,12 @@ cl_int clEnqueueReadBufferRect(cl_command_queue queue, cl_mem buffer, cl_bool bl
                                        slice, host_row, host_slice, host, waits, wait_list, event);
 }
 
+cl_int clGetEventProfilingInfo(cl_event event, cl_profiling_info which, size_t size, void* value,
+                               size_t* real_size) {
+  if (const cl_int fault = Fault(__func__, nullptr)) return fault;
+  return REAL(clGetEventProfilingInfo)(event, which, size, value, real_size);
+}
+
 cl_int clFinish(cl_command_queue queue) {
   const cl_int error = REAL(clFinish)(queue);
   return error != CL_SUCCESS ? error : Fault(__func__, ContextOf(queue));
