@@ -209,7 +209,8 @@ Status Engine::Job::GatherInputs() {
 Status Engine::Job::MakePlanner() {
   ASSIGN_OR_RETURN(std::vector<Tensor> inputs, bindings_.Inputs(*station_, *engine_.fleet_));
   planner_ = std::make_unique<Planner>(graph_, std::move(inputs), engine_.limits_);
-  planner_->set_decoder_choice(station_->decoders->ChoiceAt(station_->requests));
+  requests_in_flight_ = station_->requests;
+  planner_->set_decoder_choice(station_->decoders->ChoiceAt(requests_in_flight_));
   return PlanNext();
 }
 
@@ -335,7 +336,8 @@ void Engine::Job::Record(const Scheduler::Outcome& outcome) {
   metrics.StageEnded(Metrics::Stage::kUpload, times.upload);
   metrics.StageEnded(Metrics::Stage::kKernels, times.kernels);
   metrics.StageEnded(Metrics::Stage::kDownload, times.download);
-  station_->decoders->BatchRan(*plan_, outcome.batch_size, times.upload + times.kernels);
+  station_->decoders->BatchRan(*plan_, requests_in_flight_,
+                               outcome.waited + times.upload + times.kernels);
   stats_.set_batch_size(std::max(stats_.batch_size(), outcome.batch_size));
   stats_.set_launches(stats_.launches() + outcome.batch.launches);
   stats_.set_queue_micros(stats_.queue_micros() + Micros(outcome.waited));

@@ -68,6 +68,8 @@ class Engine::Job : public std::enable_shared_from_this<Job> {
   // These start afresh after a loss.
   std::shared_ptr<Station> station_;
   int64_t load_ = 0;
+  // On the station, when the decoder was chosen.
+  int requests_in_flight_ = 0;
   std::unique_ptr<Planner> planner_;
   // Shared, since a hung driver keeps it.
   std::shared_ptr<Plan> plan_;

@@ -11,6 +11,8 @@ void Blend(double& average, double sample) {
   average = average == 0 ? sample : average + (std::min(sample, 2 * average) - average) / 8;
 }
 
+int BitsOf(int64_t count) { return static_cast<int>(std::bit_width(static_cast<uint64_t>(count))); }
+
 }  // namespace
 
 DecoderPolicy::DecoderPolicy(DecoderSetting setting, const DeviceTraits& traits, int host_threads)
@@ -27,18 +29,21 @@ DecoderChoice DecoderPolicy::ChoiceAt(int load) {
 }
 
 DecoderPolicy::Record& DecoderPolicy::RecordFor(int64_t effort) {
-  return records_[static_cast<int>(std::bit_width(static_cast<uint64_t>(effort))) / 2];
+  return records_[BitsOf(effort) / 2];
 }
 
-// Compares how long each would take for all the requests in flight, were they like this one.
+// Compares the time that the device takes at this load with the host's for all the requests in
+// flight, were they like this one.
 Decoder DecoderPolicy::Choose(int64_t effort, int load) {
   const std::lock_guard lock(mutex_);
   Record& record = RecordFor(effort);
   if (record.host == 0) return Decoder::kHost;
   const double host = record.host * std::max(1.0, static_cast<double>(load) / host_threads_);
-  const double device = record.device_first + record.device_further * std::max(load - 1, 0);
-  const bool trial = ++record.choices % kTrialPeriod == 0;
-  return (device < host) != trial ? Decoder::kDevice : Decoder::kHost;
+  AtLoad& at_load = record.loads[BitsOf(load)];
+  // The first is a trial, so only one request waits for the kernels to be compiled.
+  const bool trial = at_load.choices++ % kTrialPeriod == 0;
+  const bool device_is_faster = at_load.device > 0 && at_load.device < host;
+  return device_is_faster != trial ? Decoder::kDevice : Decoder::kHost;
 }
 
 void DecoderPolicy::StageRan(const HostStage& stage, Duration time) {
@@ -47,7 +52,7 @@ void DecoderPolicy::StageRan(const HostStage& stage, Duration time) {
   Blend(RecordFor(stage.effort).host, Seconds(time));
 }
 
-void DecoderPolicy::BatchRan(const Plan& plan, int batch_size, Duration time) {
+void DecoderPolicy::BatchRan(const Plan& plan, int load, Duration time) {
   const auto on_device = std::ranges::count(plan.images, Decoder::kDevice, &DecodedImage::decoder);
   if (on_device == 0 || setting_ != DecoderSetting::kAuto) return;
   const DecodedImage& image =
@@ -55,19 +60,10 @@ void DecoderPolicy::BatchRan(const Plan& plan, int batch_size, Duration time) {
   const double seconds = Seconds(time) / static_cast<double>(on_device);
 
   const std::lock_guard lock(mutex_);
-  Record& record = RecordFor(image.effort);
-  if (batch_size == 1) {
-    // Trials are rare, so a first batch that was slow from cold must not take many to forget.
-    if (seconds < record.device_first / 2) record.device_first = 0;
-    Blend(record.device_first, seconds);
-    // A trial runs alone, and cannot show that batches have become cheaper.
-    record.device_further *= 0.9;
-  } else {
-    if (record.device_first == 0 || seconds < record.device_first) record.device_first = seconds;
-    // Every request of a batch reports it, so each has a share of one batch's weight.
-    const double further = (seconds - record.device_first) / (batch_size - 1);
-    record.device_further += (further - record.device_further) / (4.0 * batch_size);
-  }
+  double& average = RecordFor(image.effort).loads[BitsOf(load)].device;
+  // Trials are rare, so a first batch that was slow from cold must not take many to forget.
+  if (load == 1 && seconds < average / 2) average = 0;
+  Blend(average, seconds);
 }
 
 }  // namespace pixmill

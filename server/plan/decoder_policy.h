@@ -24,18 +24,22 @@ class DecoderPolicy {
   // included. The result points to this policy.
   DecoderChoice ChoiceAt(int load);
 
-  // Each ignores what has no bearing on the choice. `time` leaves out waiting.
+  // Both ignore what has no bearing on the choice. This `time` leaves out waiting.
   void StageRan(const HostStage& stage, Duration time);
-  void BatchRan(const Plan& plan, int batch_size, Duration time);
+  // This one includes the wait for a queue. `load` is as it was for ChoiceAt().
+  void BatchRan(const Plan& plan, int load, Duration time);
 
  private:
-  // For files whose efforts are within a factor of four. Times are in seconds; 0 is not measured.
+  // Times are in seconds; 0 is not measured.
+  struct AtLoad {
+    double device = 0;
+    int64_t choices = 0;
+  };
+  // For files whose efforts are within a factor of four.
   struct Record {
     double host = 0;
-    // A batch takes the first for one file, and the second for each further file.
-    double device_first = 0;
-    double device_further = 0;
-    int64_t choices = 0;
+    // By the bits of the load, since a batch's time is far from in proportion to its size.
+    std::map<int, AtLoad> loads;
   };
 
   Decoder Choose(int64_t effort, int load);

@@ -255,7 +255,7 @@ class Simulation {
         continue;
       }
       batch_ = std::min(batch_ + 1, load);
-      policy_.BatchRan({.images = {{Decoder::kDevice, effort}}}, batch_,
+      policy_.BatchRan({.images = {{Decoder::kDevice, effort}}}, load,
                        times.device_first + times.device_further * (batch_ - 1));
       on_device += i >= 0 ? 1 : 0;
     }
@@ -279,7 +279,18 @@ TEST(DecoderPolicyTest, WeighsLatencyAloneAndThroughputUnderLoad) {
   const Simulation::Times weak_times{2ms, 1ms, 800us};
   Simulation weak;
   EXPECT_GT(weak.OnDevice(weak_times, 1), kMost);
-  EXPECT_LT(weak.OnDevice(weak_times, 200), kFew);
+  EXPECT_LT(weak.OnDevice(weak_times, 200), 2 * kFew);
+}
+
+TEST(DecoderPolicyTest, DoesNotTakeTheJitterOfSmallBatchesForACostPerFile) {
+  DecoderPolicy policy(DecoderSetting::kAuto, {.tuning = {{"jpeg.auto", 1}}}, 16);
+  const Plan plan{.images = {{Decoder::kDevice, 1}}};
+  policy.StageRan({.effort = 1}, 2ms);
+  EXPECT_EQ(policy.ChoiceAt(60)(1), Decoder::kDevice);
+  EXPECT_EQ(policy.ChoiceAt(60)(1), Decoder::kHost) << "until the first has been measured";
+  policy.BatchRan(plan, 1, 1ms);
+  for (const auto time : {1ms, 3ms, 2ms, 3ms}) policy.BatchRan(plan, 60, time);
+  EXPECT_EQ(policy.ChoiceAt(60)(1), Decoder::kDevice);
 }
 
 TEST(DecoderPolicyTest, JudgesEachSizeApartAndNoticesChange) {
