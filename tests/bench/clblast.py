@@ -52,8 +52,8 @@ class _Queue:
         return made
 
     def upload(self, array: Array) -> c_void_p:
-        data = c_size_t(array.nbytes), c_void_p(array.ctypes.data)
-        return self._create("Buffer", "MemObject", self._context, c_uint64(COPY_HOST_POINTER), *data)
+        data = c_uint64(COPY_HOST_POINTER), c_size_t(array.nbytes), c_void_p(array.ctypes.data)
+        return self._create("Buffer", "MemObject", self._context, *data)
 
     def download(self, buffer: c_void_p, array: Array) -> None:
         data = c_size_t(0), c_size_t(array.nbytes), c_void_p(array.ctypes.data)
