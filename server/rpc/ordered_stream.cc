@@ -17,6 +17,8 @@ constexpr int64_t kSlotBytes = 2 << 10;
 // the stream.
 constexpr size_t kBacklog = 16;
 constexpr int kMostStarting = 3;
+// What such a request will need is not known yet, and it must not be refused for being read early.
+constexpr int64_t kRoomForUnplanned = 1 << 30;
 
 }  // namespace
 
@@ -66,10 +68,11 @@ void OrderedStream::CancelIfWritingSince(Time time) {
 }
 
 bool OrderedStream::HasRoom() {
-  if (starting_ >= (slots_.size() > kBacklog ? kMostStarting : 1)) return false;
   const Engine& engine = gateway_.engine();
-  return slots_.empty() || (slots_.size() < kWindowRequests && bytes_ < window_bytes_ &&
-                            engine.queued_bytes() < engine.limits().max_queued_bytes / 10 * 9);
+  const int64_t free = engine.limits().max_queued_bytes / 10 * 9 - engine.queued_bytes();
+  const bool may_overlap = slots_.size() > kBacklog && free > kMostStarting * kRoomForUnplanned;
+  if (starting_ >= (may_overlap ? kMostStarting : 1)) return false;
+  return slots_.empty() || (slots_.size() < kWindowRequests && bytes_ < window_bytes_ && free > 0);
 }
 
 void OrderedStream::Advance() {
@@ -111,8 +114,8 @@ void OrderedStream::Accept() {
     if (end_) return;
     message.Swap(&message_);
     reading_ = false;
-    // Until its handler has said what it holds, it counts like the one before.
-    bytes_ += slot->bytes = last_bytes_;
+    // Until its handler has said what it holds, it counts at least as the one before.
+    bytes_ += slot->bytes = std::max(last_bytes_, static_cast<int64_t>(message.Length()));
     slots_.push_back(slot);
     ++starting_;
     if (slots_.size() > kBacklog) Advance();

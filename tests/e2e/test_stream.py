@@ -26,6 +26,21 @@ def test_answers_come_in_order_with_an_error_for_each_bad_request(daemon):
         np.testing.assert_array_equal(array_of(answers[i].outputs[0]), images[i].swapaxes(0, 1))
 
 
+@pytest.mark.parametrize("limit", ["24MiB", "8GiB"])
+def test_large_requests_after_a_backlog_of_small_ones_wait_for_room(limit):
+    enlarge = {"resize": {"filter": "NEAREST", "width": 3600, "height": 3600}}
+    images = [noise(6, 8, seed=i) for i in range(40)]
+    requests = [request(TRANSPOSE, x) for x in images] + [request([enlarge], noise(1, 1))] * 4
+    with (
+        Daemon(max_queued_bytes=limit, batch_delay_us=200_000) as daemon,
+        Connection(daemon.address) as client,
+    ):
+        answers = list(client.RunStream(iter(requests), timeout=120))
+    assert [answer.error.message for answer in answers] == [""] * len(requests)
+    for x, answer in zip(images, answers, strict=False):
+        np.testing.assert_array_equal(array_of(answer.outputs[0]), x.T)
+
+
 def test_small_answers_that_wait_behind_a_slow_one_all_arrive(daemon):
     enlarge = {"resize": {"filter": "NEAREST", "width": 3000, "height": 3000}}
     slow = request(
