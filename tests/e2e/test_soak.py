@@ -172,7 +172,7 @@ def test_every_request_is_answered_once_and_rightly_and_memory_stays_flat():
     ):
         answered, killed, memory, programs = [], 0, [], None
         for stretch in range(12):
-            until = time.monotonic() + (SECONDS / 2 if memory else 2)
+            until = time.monotonic() + (SECONDS / 2 if memory else max(SECONDS / 10, 2))
             killing = pool.submit(kill_clients, daemon.address, until)
             numbers = range(stretch * CLIENTS, (stretch + 1) * CLIENTS)
             for client in [pool.submit(behave, daemon.address, n, until) for n in numbers]:
