@@ -26,25 +26,21 @@ class Queue::Phase {
     return std::min(CL_SUCCESS, last().getInfo<CL_EVENT_COMMAND_EXECUTION_STATUS>());
   }
 
-  // No more than `most`, whatever the driver says.
-  Duration Elapsed(Duration most) const {
-    if (first_() == nullptr) return {};
-    const cl_ulong start = Stamp(first_, CL_PROFILING_COMMAND_START);
-    const cl_ulong end = Stamp(last(), CL_PROFILING_COMMAND_END);
-    const cl_ulong limit = std::chrono::nanoseconds(most).count();
-    return std::chrono::nanoseconds(end > start ? std::min(end - start, limit) : 0);
+  // NVIDIA's driver may stamp an event only once other queues' earlier commands have ended too, and
+  // waiting for that would tie a short batch to a long one. More than `most` cannot be true.
+  std::optional<Duration> Elapsed(Duration most) const {
+    if (first_() == nullptr) return Duration{};
+    cl_ulong start = 0;
+    cl_ulong end = 0;
+    if (first_.getProfilingInfo(CL_PROFILING_COMMAND_START, &start) != CL_SUCCESS ||
+        last().getProfilingInfo(CL_PROFILING_COMMAND_END, &end) != CL_SUCCESS ||
+        end - start > static_cast<cl_ulong>(std::chrono::nanoseconds(most).count())) {
+      return std::nullopt;
+    }
+    return std::chrono::nanoseconds(end - start);
   }
 
  private:
-  // Under load, NVIDIA's driver can finish a queue before it has stamped the events.
-  static cl_ulong Stamp(const cl::Event& event, cl_profiling_info which) {
-    cl_ulong time = 0;
-    if (event.getProfilingInfo(which, &time) != CL_SUCCESS && event.wait() == CL_SUCCESS) {
-      event.getProfilingInfo(which, &time);
-    }
-    return time;
-  }
-
   size_t left_;
   cl::Event first_;
   cl::Event last_;
@@ -146,7 +142,7 @@ StatusOr<PhaseTimes> Queue::Run(const Commands& commands) {
   RETURN_IF_ERROR(
       Check(std::min({upload.Error(), kernels.Error(), download.Error()}), "running a batch"));
   const Duration all = Clock::now() - start;
-  return PhaseTimes{upload.Elapsed(all), kernels.Elapsed(all), download.Elapsed(all)};
+  return PhaseTimes{upload.Elapsed(all), kernels.Elapsed(all).value_or(all), download.Elapsed(all)};
 }
 
 }  // namespace pixmill

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "server/base/clock.h"
@@ -50,11 +51,12 @@ struct Commands {
   std::vector<Slab*> written;
 };
 
-// By the device's clock, each from its first command's start to its last one's end.
+// By the device's clock, each from its first command's start to its last one's end. Where the
+// driver does not say, a transfer has no time, and the kernels have the whole batch's.
 struct PhaseTimes {
-  Duration upload{};
+  std::optional<Duration> upload;
   Duration kernels{};
-  Duration download{};
+  std::optional<Duration> download;
 };
 
 // Not thread-safe, except for commands without dispatches or workspace.

@@ -333,11 +333,11 @@ void Engine::Job::Record(const Scheduler::Outcome& outcome) {
   const PhaseTimes& times = outcome.batch.times;
   Metrics& metrics = engine_.metrics_;
   metrics.StageEnded(Metrics::Stage::kQueue, outcome.waited);
-  metrics.StageEnded(Metrics::Stage::kUpload, times.upload);
+  if (times.upload) metrics.StageEnded(Metrics::Stage::kUpload, *times.upload);
   metrics.StageEnded(Metrics::Stage::kKernels, times.kernels);
-  metrics.StageEnded(Metrics::Stage::kDownload, times.download);
+  if (times.download) metrics.StageEnded(Metrics::Stage::kDownload, *times.download);
   station_->decoders->BatchRan(*plan_, requests_in_flight_,
-                               outcome.waited + times.upload + times.kernels);
+                               outcome.waited + times.upload.value_or(Duration{}) + times.kernels);
   stats_.set_batch_size(std::max(stats_.batch_size(), outcome.batch_size));
   stats_.set_launches(stats_.launches() + outcome.batch.launches);
   stats_.set_queue_micros(stats_.queue_micros() + Micros(outcome.waited));

@@ -78,14 +78,14 @@ def test_a_passing_fault_costs_nothing_and_a_lasting_one_only_its_request(faults
         assert losses(daemon) == 0
 
 
-@pytest.mark.parametrize("times", [1, 2])
-def test_a_missing_time_stamp_does_not_count_as_the_time_since_boot(faults, times):
+@pytest.mark.parametrize("times", [1, ALWAYS])
+def test_a_missing_time_stamp_is_left_out_or_bounded_by_the_hosts_clock(faults, times):
     with faulty(faults) as (daemon, client):
         faults.inject("clGetEventProfilingInfo", "fail", NO_STAMP, times)
         start = time.monotonic()
-        client.run(TRANSPOSE, X)
-        uploading = daemon.metric("pixmill_stage_duration_seconds_sum", 'stage="upload"')
-        assert 0 < uploading < time.monotonic() - start
+        micros = client.Run(request(TRANSPOSE, X)).stats.kernel_micros
+        assert 0 < micros / 1e6 < time.monotonic() - start
+        assert daemon.metric("pixmill_stage_duration_seconds_count", 'stage="upload"') == 0
 
 
 @pytest.mark.parametrize(
