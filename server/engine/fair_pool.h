@@ -16,6 +16,7 @@ class FairPool {
   explicit FairPool(int threads) : threads_(threads) {}
 
   void Post(const Flow& flow, int64_t bytes, std::function<void()> task);
+  int size() const { return threads_.size(); }
 
  private:
   struct Task {

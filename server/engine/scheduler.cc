@@ -88,7 +88,7 @@ void Scheduler::Submit(Work work) {
 bool Scheduler::Entrust(std::function<void()>& errand) {
   const std::lock_guard lock(mutex_);
   Waiter* const poller = poller_;
-  if (poller == nullptr || poller->woken || running_ > 0) return false;
+  if (poller == nullptr || poller->woken || running_ > 0 || idle_.size() < 2) return false;
   std::erase(idle_, poller);
   poller->errand = std::move(errand);
   poller->woken = true;
@@ -280,7 +280,9 @@ void Scheduler::Deliver(std::span<Work> batch, const BatchReport& report, Time s
     const std::span<Work> works = batch.subspan(first, std::min(each, batch.size() - first));
     const auto part = std::make_shared<std::vector<Work>>(std::make_move_iterator(works.begin()),
                                                           std::make_move_iterator(works.end()));
-    couriers_.Post([answer, part] { answer(*part); });
+    couriers_.Post(part->front().flow,
+                   report.downloaded_bytes / std::ssize(batch) * std::ssize(works),
+                   [answer, part] { answer(*part); });
   }
 }
 

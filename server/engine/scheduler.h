@@ -9,9 +9,9 @@
 #include <thread>
 #include <vector>
 
-#include "server/base/thread_pool.h"
 #include "server/batch/batcher.h"
 #include "server/engine/batch_runner.h"
+#include "server/engine/fair_pool.h"
 #include "server/engine/request.h"
 #include "server/metrics/metrics.h"
 
@@ -59,7 +59,8 @@ class Scheduler {
   Scheduler& operator=(const Scheduler&) = delete;
 
   void Submit(Work work);
-  // Gives the errand to the thread that watches an idle device, if one does. Else leaves it.
+  // Gives the errand to the thread that watches an idle device, if one does and another is free for
+  // batches. Else leaves it.
   bool Entrust(std::function<void()>& errand);
   void StopDelaying();
 
@@ -134,7 +135,7 @@ class Scheduler {
   bool running_alone_ = false;
   Time busy_since_;
   Duration busy_time_{};
-  ThreadPool couriers_;
+  FairPool couriers_;
   std::vector<std::thread> threads_;
 };
 

@@ -5,6 +5,7 @@
 
 #include <future>
 #include <numeric>
+#include <semaphore>
 
 #include "absl/strings/str_join.h"
 #include "server/engine/scheduler.h"
@@ -133,6 +134,46 @@ TEST_F(EngineTest, AThreadThatWatchesAnIdleDeviceTakesAnErrand) {
   const auto [planner, runner] = answered.get();
   EXPECT_NE(planner, std::this_thread::get_id());
   EXPECT_EQ(planner, runner);
+}
+
+TEST_F(EngineTest, AnErrandNeverTakesTheLastFreeThread) {
+  Start({.device = {.queues = 1}});
+  Scheduler scheduler(device(0), {}, std::chrono::hours(1), metrics_, nullptr);
+  std::function<void()> errand = [] {};
+  for (int i = 0; i < 100; ++i) {
+    ASSERT_FALSE(scheduler.Entrust(errand));
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
+TEST_F(EngineTest, UrgentAnswersOvertakeABacklogOfOthers) {
+  constexpr int kBacklog = 64;
+  Start({});
+  const Patience patience;
+  std::counting_semaphore<> may_answer(0);
+  std::counting_semaphore<> urgent_answered(0);
+  Scheduler scheduler(device(0), {.max_batch_size = 2, .delay = std::chrono::hours(1)}, {},
+                      metrics_, nullptr);
+  const auto run = [&](int count, Priority priority, const auto& done) {
+    for (int i = 0; i < count; ++i) {
+      scheduler.Submit({.plan = std::make_shared<Plan>(),
+                        .flow = {1, priority},
+                        .patience = &patience,
+                        .done = done});
+    }
+    // The busy time stands still once the queues have handed their answers on.
+    for (Duration before = Duration::min();
+         scheduler.waiting() > 0 || before != scheduler.busy_time();) {
+      before = scheduler.busy_time();
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+  };
+  run(kBacklog, Priority::kLow, [&](const auto&) { may_answer.acquire(); });
+  run(2, Priority::kHigh, [&](const auto&) { urgent_answered.release(); });
+  may_answer.release(4);
+  for (int i = 0; i < 2; ++i)
+    EXPECT_TRUE(urgent_answered.try_acquire_for(std::chrono::seconds(10)));
+  may_answer.release(kBacklog);
 }
 
 TEST_F(EngineTest, ASecondOfArithmeticFillsABatchHoweverFewItsBytes) {
