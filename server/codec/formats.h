@@ -46,8 +46,7 @@ StatusOr<ImageInfo> ReadTiffInfo(Bytes file);
 StatusOr<int64_t> JpegNanoseconds(Bytes file, int64_t pixels);
 StatusOr<int64_t> TiffNanoseconds(Bytes file, int64_t pixels);
 
-// Each checks its own reading of the header against the canvas, because a file in shared memory
-// can change between two readings.
+// Each checks its own reading of the header against the canvas, rather than trust an earlier one.
 Status DecodeJpeg(Bytes file, const Canvas& canvas);
 // The canvas must lie within the image, at (left, top).
 Status DecodeJpegPart(Bytes file, const ImageInfo& info, int64_t left, int64_t top,

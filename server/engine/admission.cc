@@ -61,4 +61,8 @@ int64_t Admission::used() const {
   return used_;
 }
 
+int64_t Admission::sure_room() const {
+  return static_cast<int64_t>(static_cast<double>(limit_) * kFillable[0] * kFillableByOne) - used();
+}
+
 }  // namespace pixmill

@@ -49,6 +49,8 @@ class Admission : public std::enable_shared_from_this<Admission> {
   }
 
   int64_t used() const;
+  // What any one client could add just now, at any priority, without being refused.
+  int64_t sure_room() const;
 
  private:
   const int64_t limit_;

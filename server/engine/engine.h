@@ -65,6 +65,7 @@ class Engine {
 
   // As counted against max-queued-bytes.
   int64_t queued_bytes() const { return admission_->used(); }
+  int64_t sure_room() const { return admission_->sure_room(); }
   Fleet& fleet() { return *fleet_; }
   HandleTable& handles() { return handles_; }
   RegionTable& regions() { return regions_; }

@@ -69,10 +69,11 @@ void OrderedStream::CancelIfWritingSince(Time time) {
 
 bool OrderedStream::HasRoom() {
   const Engine& engine = gateway_.engine();
-  const int64_t free = engine.limits().max_queued_bytes / 10 * 9 - engine.queued_bytes();
-  const bool may_overlap = slots_.size() > kBacklog && free > kMostStarting * kRoomForUnplanned;
+  const bool may_overlap =
+      slots_.size() > kBacklog && engine.sure_room() > kMostStarting * kRoomForUnplanned;
   if (starting_ >= (may_overlap ? kMostStarting : 1)) return false;
-  return slots_.empty() || (slots_.size() < kWindowRequests && bytes_ < window_bytes_ && free > 0);
+  return slots_.empty() || (slots_.size() < kWindowRequests && bytes_ < window_bytes_ &&
+                            engine.queued_bytes() < engine.limits().max_queued_bytes / 10 * 9);
 }
 
 void OrderedStream::Advance() {

@@ -26,7 +26,8 @@ def test_answers_come_in_order_with_an_error_for_each_bad_request(daemon):
         np.testing.assert_array_equal(array_of(answers[i].outputs[0]), images[i].swapaxes(0, 1))
 
 
-@pytest.mark.parametrize("limit", ["24MiB", "8GiB"])
+# Two large answers must fit, since gRPC may free one a moment after it reports it written.
+@pytest.mark.parametrize("limit", ["40MiB", "8GiB"])
 def test_large_requests_after_a_backlog_of_small_ones_wait_for_room(limit):
     enlarge = {"resize": {"filter": "NEAREST", "width": 3600, "height": 3600}}
     images = [noise(6, 8, seed=i) for i in range(40)]

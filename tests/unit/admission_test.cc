@@ -37,6 +37,14 @@ TEST(AdmissionTest, AFloodLeavesRoomForOtherClientsAndHigherPriorities) {
   EXPECT_EQ(admission->used(), 0);
 }
 
+TEST(AdmissionTest, TheSureRoomIsWhatOneLowClientCanStillTake) {
+  const auto admission = std::make_shared<Admission>(1000);
+  Tickets held{admission->Issue({1, Priority::kLow})};
+  ASSERT_TRUE(held[0]->Resize(100).ok());
+  const int64_t room = admission->sure_room();
+  EXPECT_EQ(room, 10 * Fill(*admission, {1, Priority::kLow}, held));
+}
+
 TEST(AdmissionTest, ALoneRequestMayFillItAndALargerOneCanNeverRun) {
   const auto admission = std::make_shared<Admission>(1000);
   const auto ticket = admission->Issue({1, Priority::kLow});
