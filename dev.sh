@@ -29,7 +29,9 @@ readonly TEST_PACKAGES=(
 readonly TEST_WHEELS=('tritonclient[grpc]==2.75.0' grpcio==1.86.1 protobuf==6.33.6)
 readonly SANITIZER_PACKAGES=(clang libclang-rt-dev llvm)
 readonly PACKAGING_PACKAGES=(patchelf)
-readonly LINT_PACKAGES=(clang-format clang-tidy shellcheck)
+# Debian's default clang-tidy also walks the system's headers, and takes twice as long.
+readonly CLANG_TIDY=clang-tidy-22
+readonly LINT_PACKAGES=(clang-format "$CLANG_TIDY" shellcheck)
 readonly LINT_WHEELS=(ruff==0.17.8 mypy==2.5.0) # Debian 12 has no ruff, and an old mypy.
 
 readonly PYTHON=/usr/bin/python3 # The one that sees Debian's python3-* packages.
@@ -117,11 +119,7 @@ on_files() {
   ((${#files[@]} == 0)) || "$@" "${files[@]}"
 }
 
-tidy() {
-  # The extra argument silences the count of warnings in system headers.
-  printf '%s\0' "$@" |
-    xargs -0 -n 1 -P "$JOBS" clang-tidy -p build --quiet --extra-arg=-fno-caret-diagnostics
-}
+tidy() { printf '%s\0' "$@" | xargs -0 -n 1 -P "$JOBS" "$CLANG_TIDY" -p build --quiet; }
 
 # Prints two addresses that nothing listens on. Every Debian has this much of Perl.
 free_addresses() {
