@@ -119,7 +119,7 @@ on_files() {
   ((${#files[@]} == 0)) || "$@" "${files[@]}"
 }
 
-tidy() { printf '%s\0' "$@" | xargs -0 -n 1 -P "$JOBS" "$CLANG_TIDY" -p build --quiet; }
+tidy() { "$PYTHON" tests/tidy.py --program "$CLANG_TIDY" --build build --jobs "$JOBS" "$@"; }
 
 # Prints two addresses that nothing listens on. Every Debian has this much of Perl.
 free_addresses() {
