@@ -16,6 +16,8 @@ pixmill_test(ops_test
                      crop_test.cc decode_test.cc filter2d_test.cc launch_test.cc resize_test.cc
                      transpose_test.cc warp_test.cc work_test.cc
              LIBRARIES pixmill_sample_files)
+# The longest by far, so it starts first and the others run beside it.
+set_tests_properties(ops_test PROPERTIES COST 1000)
 
 pixmill_test(jpeg_test SOURCES jpeg_test.cc LIBRARIES pixmill_sample_files)
 
