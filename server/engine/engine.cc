@@ -86,6 +86,7 @@ StatusOr<Reply> Engine::WarmUp(const Request& request) {
   for (int i = 0; i < fleet_->size() && reply.ok(); ++i) {
     Request copy = request;
     copy.device = i;
+    copy.warm_up = true;
     reply = RunAndWait(std::move(copy));
   }
   return reply;

@@ -249,12 +249,12 @@ void Engine::Job::RunHostStages(const std::vector<HostStage>& stages, Metrics::S
     engine_.host_threads_.Post(
         flow_, bytes, [this, self = shared_from_this(), stage, metric, next, posted] {
           const Time start = Clock::now();
-          engine_.metrics_.StageEnded(Metrics::Stage::kHostQueue, start - posted);
+          StageEnded(Metrics::Stage::kHostQueue, start - posted);
           Status status = request_.patience.Check(start);
           if (status.ok()) {
             status = AtStep(stage->step, stage->op_name, RunHostStage(*stage));
             const Duration time = Clock::now() - start;
-            engine_.metrics_.StageEnded(metric, time);
+            StageEnded(metric, time);
             if (status.ok()) station_->decoders->StageRan(*stage, time);
           }
           {
@@ -279,7 +279,7 @@ Status Engine::Job::AwaitPrograms() {
   station->device->programs().Get(
       KernelsOf(*plan_),
       [this, self = shared_from_this(), start = Clock::now()](ProgramCache::Result programs) {
-        engine_.metrics_.StageEnded(Metrics::Stage::kCompile, Clock::now() - start);
+        StageEnded(Metrics::Stage::kCompile, Clock::now() - start);
         if (programs.ok()) return Submit(*std::move(programs));
         const auto loss =
             device().memory().lost() ? Scheduler::Loss::kBeforeRunning : Scheduler::Loss::kNone;
@@ -297,6 +297,7 @@ void Engine::Job::Submit(std::vector<std::shared_ptr<Program>> programs) {
       .flow = flow_,
       .patience = &request_.patience,
       .alone = suspect_,
+      .warm_up = request_.warm_up,
       .done = [self = shared_from_this()](const auto& outcome) { self->OnOutcome(outcome); },
   });
 }
@@ -329,13 +330,16 @@ Status Engine::Job::SurviveLoss(Scheduler::Loss loss) {
   return OkStatus();
 }
 
+void Engine::Job::StageEnded(Metrics::Stage stage, Duration duration) {
+  if (!request_.warm_up) engine_.metrics_.StageEnded(stage, duration);
+}
+
 void Engine::Job::Record(const Scheduler::Outcome& outcome) {
   const PhaseTimes& times = outcome.batch.times;
-  Metrics& metrics = engine_.metrics_;
-  metrics.StageEnded(Metrics::Stage::kQueue, outcome.waited);
-  if (times.upload) metrics.StageEnded(Metrics::Stage::kUpload, *times.upload);
-  metrics.StageEnded(Metrics::Stage::kKernels, times.kernels);
-  if (times.download) metrics.StageEnded(Metrics::Stage::kDownload, *times.download);
+  StageEnded(Metrics::Stage::kQueue, outcome.waited);
+  if (times.upload) StageEnded(Metrics::Stage::kUpload, *times.upload);
+  StageEnded(Metrics::Stage::kKernels, times.kernels);
+  if (times.download) StageEnded(Metrics::Stage::kDownload, *times.download);
   station_->decoders->BatchRan(*plan_, requests_in_flight_,
                                outcome.waited + times.upload.value_or(Duration{}) + times.kernels);
   stats_.set_batch_size(std::max(stats_.batch_size(), outcome.batch_size));
@@ -353,8 +357,10 @@ Status Engine::Job::AfterDevice() {
 Status Engine::Job::Collect() {
   RETURN_IF_ERROR(planner_->Collect(*plan_));
   if (planner_->done()) {
-    engine_.metrics_.ImagesDecoded(planner_->images_decoded(Decoder::kHost),
-                                   planner_->images_decoded(Decoder::kDevice));
+    if (!request_.warm_up) {
+      engine_.metrics_.ImagesDecoded(planner_->images_decoded(Decoder::kHost),
+                                     planner_->images_decoded(Decoder::kDevice));
+    }
     Finish(MakeReply());
   } else {
     ContinueOnHostThread(&Job::PlanNext);

@@ -45,6 +45,7 @@ class Engine::Job : public std::enable_shared_from_this<Job> {
   void Submit(std::vector<std::shared_ptr<Program>> programs);
   void OnOutcome(const Scheduler::Outcome& outcome);
   Status SurviveLoss(Scheduler::Loss loss);
+  void StageEnded(Metrics::Stage stage, Duration duration);
   void Record(const Scheduler::Outcome& outcome);
   StatusOr<Reply> MakeReply();
   void LeaveStation();

@@ -56,6 +56,8 @@ struct Request {
   Patience patience;
   // Unset leaves the choice to the engine.
   std::optional<int> device;
+  // The daemon's own, so it stays out of the metrics of clients' requests.
+  bool warm_up = false;
 };
 
 // An unread slice of a small result would keep its whole batch's results in memory.

@@ -243,9 +243,7 @@ void Scheduler::Run(std::span<Work> held, size_t size, Queue& queue, Attempt att
     return OkStatus();
   });
   if (status.ok()) {
-    metrics_.BatchRan(static_cast<int>(size), report.launches);
-    metrics_.BytesMoved(Metrics::Flow::kUploaded, report.uploaded_bytes);
-    metrics_.BytesMoved(Metrics::Flow::kDownloaded, report.downloaded_bytes);
+    Count(batch, report);
     return Deliver(batch, report, start);
   }
 
@@ -263,6 +261,14 @@ void Scheduler::Run(std::span<Work> held, size_t size, Queue& queue, Attempt att
     answer_all({absl::InternalError(
         StrCat("the request failed twice on a device that works: ", status.message()))});
   }
+}
+
+void Scheduler::Count(std::span<const Work> batch, const BatchReport& report) {
+  const auto from_clients = static_cast<int>(std::ranges::count(batch, false, &Work::warm_up));
+  if (from_clients == 0) return;
+  metrics_.BatchRan(from_clients, report.launches);
+  metrics_.BytesMoved(Metrics::Flow::kUploaded, report.uploaded_bytes);
+  metrics_.BytesMoved(Metrics::Flow::kDownloaded, report.downloaded_bytes);
 }
 
 // Writing answers to their sockets takes longer than their batch did, and the queue would be idle.

@@ -44,6 +44,7 @@ class Scheduler {
     const Patience* patience = nullptr;
     // With nothing else on the device, so that a fault can only be its own.
     bool alone = false;
+    bool warm_up = false;
     // Called once, on any thread, and must not block.
     std::function<void(const Outcome&)> done;
     Time submitted;
@@ -109,6 +110,7 @@ class Scheduler {
 
   // Runs the first `size` of the works that this thread holds; a hang would hold up all of them.
   void Run(std::span<Work> held, size_t size, Queue& queue, Attempt attempt = Attempt::kFirst);
+  void Count(std::span<const Work> batch, const BatchReport& report);
   void Deliver(std::span<Work> batch, const BatchReport& report, Time start);
   Status Fly(std::span<Work> works, const std::function<Status()>& call);
   void TestDevice(std::span<Work> works);

@@ -28,6 +28,14 @@ from raw import TRANSPOSE, Connection, array_of, eventually, message, noise, req
 
 TYPES = [None, "uint8", "int8", "uint16", "int16", "int32", "float16", "float32", "float64"]
 X = np.arange(6, dtype=np.float32).reshape(3, 2)
+OF_CLIENTS_ONLY = [
+    "requests_total",
+    "stage_duration_seconds_count",
+    "batch_size_count",
+    "kernel_launches_total",
+    "bytes_total",
+    "images_decoded_total",
+]
 
 
 def describe(daemon):
@@ -80,7 +88,8 @@ def on_its_side():
 def shipped():
     with Daemon(pipelines=SHIPPED) as running:
         assert counts(running) == (5, 0), running.log()
-        assert running.metric("pixmill_requests_total") == 0
+        for series in OF_CLIENTS_ONLY:
+            assert running.metric(f"pixmill_{series}") == 0, f"trial runs count in {series}"
         yield running
 
 
