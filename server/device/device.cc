@@ -30,6 +30,27 @@ int NvidiaGeneration(const cl::Device& device) {
   return error == CL_SUCCESS ? static_cast<int>(major) : 0;
 }
 
+struct PinnedPages {
+  cl::CommandQueue queue;
+  cl::Buffer buffer;
+  void* data = nullptr;
+};
+
+StatusOr<PinnedPages> PinPages(const cl::Context& context, const cl::Device& device,
+                               std::span<uint8_t> pages) {
+  cl_int error = CL_SUCCESS;
+  const cl::CommandQueue queue(context, device, 0, &error);
+  RETURN_IF_ERROR(Check(error, "creating a queue"));
+  const cl::Buffer buffer(context, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, pages.size(),
+                          pages.data(), &error);
+  RETURN_IF_ERROR(Check(error, "wrapping shared memory"));
+  // Drivers pin the pages when they are mapped. For reading only, so that unmapping copies nothing.
+  void* data = queue.enqueueMapBuffer(buffer, CL_TRUE, CL_MAP_READ, 0, pages.size(), nullptr,
+                                      nullptr, &error);
+  RETURN_IF_ERROR(Check(error, "pinning shared memory"));
+  return PinnedPages{queue, buffer, data};
+}
+
 }  // namespace
 
 void PrepareDrivers() {
@@ -79,7 +100,7 @@ StatusOr<std::unique_ptr<Device>> Device::Open(const DeviceInfo& info, const Tun
   for (int i = 0; i < count; ++i) device->queues_.emplace_back(queues[i], i, device->memory_);
   device->transfers_ = std::make_unique<Queue>(queues[count], -1, device->memory_);
   device->pinned_ = std::make_shared<PinnedPool>(
-      context, device->upkeep_,
+      context, device->upkeep_, device->memory_->watch(),
       std::min({kMaxPinnedBytes, info.memory_bytes / 8, UsableMemory() / 8}));
   device->programs_ = std::make_unique<ProgramCache>(context, info, count, options.programs);
   return device;
@@ -101,27 +122,26 @@ Status Device::Write(const DeviceBlock& block, int64_t offset, const HostBytes& 
       .status();
 }
 
-StatusOr<std::shared_ptr<void>> Device::Pin(std::span<uint8_t> pages) {
-  cl_int error = CL_SUCCESS;
-  const cl::CommandQueue queue(context_, info_.handle, 0, &error);
-  RETURN_IF_ERROR(Check(error, "creating a queue"));
-  const cl::Buffer buffer(context_, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, pages.size(),
-                          pages.data(), &error);
-  RETURN_IF_ERROR(Check(error, "wrapping shared memory"));
-  // Drivers pin the pages when they are mapped. For reading only, so that unmapping copies nothing.
-  void* mapped = queue.enqueueMapBuffer(buffer, CL_TRUE, CL_MAP_READ, 0, pages.size(), nullptr,
-                                        nullptr, &error);
-  RETURN_IF_ERROR(Check(error, "pinning shared memory"));
-  return std::shared_ptr<void>(mapped, [queue, buffer, weak = std::weak_ptr(memory_)](void* data) {
-    if (const auto memory = weak.lock(); memory == nullptr || memory->lost()) return;
-    queue.enqueueUnmapMemObject(buffer, data);
-    queue.finish();
-  });
+StatusOr<std::shared_ptr<void>> Device::Pin(std::span<uint8_t> pages, std::shared_ptr<void> owner) {
+  const std::shared_ptr<DriverWatch>& watch = memory_->watch();
+  ASSIGN_OR_RETURN(auto pinned, watch->Await([context = context_, device = info_.handle, pages,
+                                              owner] { return PinPages(context, device, pages); }));
+  // The weak pointer keeps the memory's address, by which regions know their pins, from reuse.
+  const auto unpin = [pinned, owner = std::move(owner), weak = std::weak_ptr(memory_)](void* data) {
+    const auto memory = weak.lock();
+    if (memory == nullptr || memory->lost()) return;
+    const auto unmap = [pinned, owner, data] {
+      pinned.queue.enqueueUnmapMemObject(pinned.buffer, data);
+      return Check(pinned.queue.finish(), "unpinning shared memory");
+    };
+    memory->watch()->Await(unmap).IgnoreError();
+  };
+  return std::shared_ptr<void>(pinned.data, unpin);
 }
 
 bool Device::HasHung(Time now, Duration allowed) const {
   constexpr int kCompilerSlowness = 10;
-  return std::min(memory_->watch().oldest(), pinned_->watch().oldest()) < now - allowed ||
+  return memory_->watch()->oldest() < now - allowed ||
          programs_->watch().oldest() < now - kCompilerSlowness * allowed;
 }
 

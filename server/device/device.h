@@ -44,11 +44,12 @@ class Device {
   Status Read(const DeviceBlock& block, int64_t offset, const HostBytes& bytes);
 
   // Lets the device transfer these bytes directly, for as long as the result lives. Blocks.
-  StatusOr<std::shared_ptr<void>> Pin(std::span<uint8_t> pages);
+  // `owner` keeps them mapped, also for a driver that hangs.
+  StatusOr<std::shared_ptr<void>> Pin(std::span<uint8_t> pages, std::shared_ptr<void> owner);
   // Whether the device still does simple work. It needs no new memory, so a full one passes.
   // Blocks.
   Status Test();
-  // Whether making memory or a program has taken so long that the driver must have hung.
+  // Whether a call outside a batch has taken so long that the driver must have hung.
   bool HasHung(Time now, Duration allowed) const;
 
  private:

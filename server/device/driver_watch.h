@@ -1,11 +1,17 @@
 #pragma once
 
+#include <atomic>
+#include <future>
 #include <list>
 #include <mutex>
+#include <thread>
 
 #include "server/base/clock.h"
+#include "server/base/status.h"
 
 namespace pixmill {
+
+inline Status DeviceLost() { return absl::UnavailableError("the device was lost"); }
 
 // Who is inside one context's driver, and since when, so that a hang shows. Thread-safe.
 class DriverWatch {
@@ -29,15 +35,44 @@ class DriverWatch {
     std::list<Time>::iterator start_;
   };
 
+  // Gives what `call` returns, a Status or a StatusOr, or UNAVAILABLE once the device is lost. The
+  // call has a thread of its own, which is then left behind, so it must own all that it uses.
+  template <typename Call>
+  auto Await(Call call) -> decltype(call()) {
+    const Visit visit(*this);
+    const auto task = std::make_shared<std::packaged_task<decltype(call())()>>(std::move(call));
+    auto result = task->get_future();
+    std::thread thread;
+    try {
+      thread = std::thread([task] { (*task)(); });
+    } catch (const std::system_error&) {  // The host has no thread to spare.
+      (*task)();
+      return result.get();
+    }
+    while (result.wait_for(kLossCheckPeriod) != std::future_status::ready) {
+      if (!lost()) continue;
+      thread.detach();
+      return DeviceLost();
+    }
+    thread.join();
+    return result.get();
+  }
+
   // Time::max() if nobody is inside.
   Time oldest() const {
     const std::lock_guard lock(mutex_);
     return starts_.empty() ? Time::max() : starts_.front();
   }
 
+  void MarkLost() { lost_ = true; }
+  bool lost() const { return lost_; }
+
  private:
+  static constexpr std::chrono::milliseconds kLossCheckPeriod{100};
+
   mutable std::mutex mutex_;
   std::list<Time> starts_;
+  std::atomic<bool> lost_ = false;
 };
 
 }  // namespace pixmill

@@ -12,6 +12,21 @@ constexpr int64_t kSmallestSlab = 32 << 20;
 constexpr int64_t kSmallestWorkspace = 4 << 20;
 constexpr int kRetryMilliseconds = 100;
 
+StatusOr<cl::Buffer> CreateBuffer(const cl::Context& context, const cl::CommandQueue& queue,
+                                  int64_t bytes) {
+  cl_int error = CL_SUCCESS;
+  cl::Buffer buffer(context, CL_MEM_READ_WRITE, bytes, nullptr, &error);
+  // Some drivers look for the memory only at its first use.
+  cl::Event used;
+  if (error == CL_SUCCESS)
+    error = queue.enqueueFillBuffer(buffer, 0, 0, sizeof(int), nullptr, &used);
+  if (error == CL_SUCCESS && used.wait() != CL_SUCCESS) {
+    error = std::min(-1, used.getInfo<CL_EVENT_COMMAND_EXECUTION_STATUS>());
+  }
+  RETURN_IF_ERROR(Check(error, "creating a buffer"));
+  return buffer;
+}
+
 }  // namespace
 
 DeviceBlock::~DeviceBlock() {
@@ -33,12 +48,14 @@ void DeviceMemory::DropUnused(bool workspaces_too, std::unique_lock<std::mutex>&
     if (workspace.in_use || !workspaces_too) continue;
     usage_.workspace_bytes -= workspaces.emplace_back(std::exchange(workspace, {})).bytes;
   }
+  if (slabs.empty() && workspaces.empty()) return;
   lock.unlock();
-  {
-    const DriverWatch::Visit visit(watch_);
+  auto drop = [slabs = std::move(slabs), workspaces = std::move(workspaces)]() mutable {
     slabs.clear();
     workspaces.clear();
-  }
+    return OkStatus();
+  };
+  watch_->Await(std::move(drop)).IgnoreError();
   lock.lock();
 }
 
@@ -51,21 +68,11 @@ StatusOr<cl::Buffer> DeviceMemory::AskDriver(int64_t bytes, int64_t& account,
   }
   account += bytes;
   lock.unlock();
-  cl_int error = CL_SUCCESS;
-  const DriverWatch::Visit visit(watch_);
-  cl::Buffer buffer(context_, CL_MEM_READ_WRITE, bytes, nullptr, &error);
-  // Some drivers look for the memory only at its first use.
-  cl::Event used;
-  if (error == CL_SUCCESS)
-    error = upkeep_.enqueueFillBuffer(buffer, 0, 0, sizeof(int), nullptr, &used);
-  if (error == CL_SUCCESS && used.wait() != CL_SUCCESS) {
-    error = std::min(-1, used.getInfo<CL_EVENT_COMMAND_EXECUTION_STATUS>());
-  }
-  if (error != CL_SUCCESS) buffer = cl::Buffer();
+  StatusOr<cl::Buffer> buffer = watch_->Await(
+      [context = context_, queue = upkeep_, bytes] { return CreateBuffer(context, queue, bytes); });
   lock.lock();
-  if (error == CL_SUCCESS) return buffer;
-  account -= bytes;
-  return Check(error, "creating a buffer");
+  if (!buffer.ok()) account -= bytes;
+  return buffer;
 }
 
 StatusOr<cl::Buffer> DeviceMemory::NewBuffer(int64_t least, int64_t& bytes, int64_t& account,
@@ -126,7 +133,7 @@ StatusOr<std::shared_ptr<DeviceBlock>> DeviceMemory::Allocate(int64_t bytes) {
     slab_added_.notify_all();
     RETURN_IF_ERROR(status);
   }
-  return absl::UnavailableError("the device was lost");
+  return DeviceLost();
 }
 
 StatusOr<cl::Buffer> DeviceMemory::AcquireWorkspace(int queue, int64_t bytes) {

@@ -1,7 +1,6 @@
 // A device's memory: slabs for held tensors and a workspace per queue, under one cap.
 #pragma once
 
-#include <atomic>
 #include <condition_variable>
 #include <memory>
 #include <mutex>
@@ -71,14 +70,15 @@ class DeviceMemory : public std::enable_shared_from_this<DeviceMemory> {
   void ReleaseWorkspace(int queue);
 
   // Nothing in it can be trusted, or is worth waiting for.
-  void MarkLost() { lost_ = true; }
-  bool lost() const { return lost_; }
+  void MarkLost() { watch_->MarkLost(); }
+  bool lost() const { return watch_->lost(); }
   // Gives everything back to the driver once no queue is left, although blocks may live on.
   void Close();
 
   const Caps& caps() const { return caps_; }
   Usage usage() const;
-  const DriverWatch& watch() const { return watch_; }
+  // For every call that makes, frees or copies memory outside a batch.
+  const std::shared_ptr<DriverWatch>& watch() const { return watch_; }
   std::mutex& write_order() { return write_order_; }
 
  private:
@@ -110,9 +110,8 @@ class DeviceMemory : public std::enable_shared_from_this<DeviceMemory> {
   Usage usage_;
   bool adding_slab_ = false;
   std::condition_variable slab_added_;
-  DriverWatch watch_;
+  const std::shared_ptr<DriverWatch> watch_ = std::make_shared<DriverWatch>();
   std::mutex write_order_;
-  std::atomic<bool> lost_ = false;
 };
 
 }  // namespace pixmill

@@ -19,21 +19,22 @@ PinnedPool::~PinnedPool() {
 
 bool PinnedPool::Grow(int64_t bytes, std::unique_lock<std::mutex>& lock) {
   const int64_t size = RoundUp(bytes, kChunkBytes);
-  if (growing_ || size > max_bytes_ - reserved_bytes_) return false;
+  if (growing_ || watch_->lost() || size > max_bytes_ - reserved_bytes_) return false;
   growing_ = true;
   lock.unlock();
-  const DriverWatch::Visit visit(watch_);
-  cl_int error = CL_SUCCESS;
-  cl::Buffer buffer(context_, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, size, nullptr, &error);
-  void* data = nullptr;
-  if (error == CL_SUCCESS) {
-    data = queue_.enqueueMapBuffer(buffer, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, size);
-  }
+  auto chunk = watch_->Await([context = context_, queue = queue_, size]() -> StatusOr<Chunk> {
+    cl_int error = CL_SUCCESS;
+    cl::Buffer buffer(context, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, size, nullptr, &error);
+    RETURN_IF_ERROR(Check(error, "creating a buffer"));
+    void* data = queue.enqueueMapBuffer(buffer, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, size,
+                                        nullptr, nullptr, &error);
+    RETURN_IF_ERROR(Check(error, "pinning a buffer"));
+    return Chunk{std::move(buffer), static_cast<uint8_t*>(data), RangeAllocator(size)};
+  });
   lock.lock();
   growing_ = false;
-  if (data == nullptr) return false;
-  chunks_.push_back(std::make_unique<Chunk>(
-      Chunk{std::move(buffer), static_cast<uint8_t*>(data), RangeAllocator(size)}));
+  if (!chunk.ok()) return false;
+  chunks_.push_back(std::make_unique<Chunk>(*std::move(chunk)));
   reserved_bytes_ += size;
   return true;
 }

@@ -16,8 +16,12 @@ namespace pixmill {
 // out keeps it alive.
 class PinnedPool : public std::enable_shared_from_this<PinnedPool> {
  public:
-  PinnedPool(cl::Context context, cl::CommandQueue queue, int64_t max_bytes)
-      : context_(std::move(context)), queue_(std::move(queue)), max_bytes_(max_bytes) {}
+  PinnedPool(cl::Context context, cl::CommandQueue queue, std::shared_ptr<DriverWatch> watch,
+             int64_t max_bytes)
+      : context_(std::move(context)),
+        queue_(std::move(queue)),
+        watch_(std::move(watch)),
+        max_bytes_(max_bytes) {}
   ~PinnedPool();
   PinnedPool(const PinnedPool&) = delete;
   PinnedPool& operator=(const PinnedPool&) = delete;
@@ -26,7 +30,6 @@ class PinnedPool : public std::enable_shared_from_this<PinnedPool> {
   StatusOr<HostBytes> Allocate(int64_t bytes);
 
   int64_t reserved_bytes() const;
-  const DriverWatch& watch() const { return watch_; }
 
  private:
   struct Chunk {
@@ -40,12 +43,12 @@ class PinnedPool : public std::enable_shared_from_this<PinnedPool> {
 
   const cl::Context context_;
   const cl::CommandQueue queue_;
+  const std::shared_ptr<DriverWatch> watch_;
   const int64_t max_bytes_;
   mutable std::mutex mutex_;
   std::vector<std::unique_ptr<Chunk>> chunks_;
   int64_t reserved_bytes_ = 0;
   bool growing_ = false;
-  DriverWatch watch_;
 };
 
 }  // namespace pixmill

@@ -16,8 +16,6 @@ std::string BuildOptions(const cl::Device& device, const KernelSpec& spec) {
                 " -DGROUP=", spec.group_size, spec.options);
 }
 
-Status Lost() { return absl::UnavailableError("the device was lost"); }
-
 }  // namespace
 
 struct ProgramCache::Request {
@@ -46,7 +44,7 @@ void ProgramCache::Get(const std::vector<KernelSpec>& specs, std::function<void(
   request->wanted = std::move(wanted);
   {
     const std::lock_guard lock(mutex_);
-    if (abandoned_) request->status = Lost();
+    if (abandoned_) request->status = DeviceLost();
     for (size_t i = 0; i < specs.size() && !abandoned_; ++i) {
       const auto [found, is_new] = entries_.try_emplace(specs[i].Key());
       Entry& entry = found->second;
@@ -79,7 +77,7 @@ void ProgramCache::Abandon() {
   {
     const std::lock_guard lock(mutex_);
     abandoned_ = true;
-    for (auto& [key, entry] : entries_) Settle(entry, Lost(), finished);
+    for (auto& [key, entry] : entries_) Settle(entry, DeviceLost(), finished);
   }
   for (const auto& request : finished) request->Finish();
 }

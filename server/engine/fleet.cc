@@ -27,14 +27,25 @@ bool IsReady(const std::future<T>& future) {
   return future.wait_for(seconds(0)) == std::future_status::ready;
 }
 
-}  // namespace
-
-Status Station::Write(const DeviceBlock& block, int64_t offset, const HostBytes& bytes) const {
-  return scheduler->Watch([&] { return device->Write(block, offset, bytes); });
+Status AwaitCopy(const Station& station, std::function<Status(Device&)> copy) {
+  const DeviceMemory& memory = station.device->memory();
+  if (memory.lost()) return DeviceLost();
+  Status status = memory.watch()->Await(
+      [kept = station.shared_from_this(), copy = std::move(copy)] { return copy(*kept->device); });
+  station.scheduler->Suspect(status);
+  return status;
 }
 
-Status Station::Read(const DeviceBlock& block, int64_t offset, const HostBytes& bytes) const {
-  return scheduler->Watch([&] { return device->Read(block, offset, bytes); });
+}  // namespace
+
+Status Station::Write(const std::shared_ptr<DeviceBlock>& block, int64_t offset,
+                      const HostBytes& bytes) const {
+  return AwaitCopy(*this, [=](Device& owner) { return owner.Write(*block, offset, bytes); });
+}
+
+Status Station::Read(const std::shared_ptr<DeviceBlock>& block, int64_t offset,
+                     const HostBytes& bytes) const {
+  return AwaitCopy(*this, [=](Device& owner) { return owner.Read(*block, offset, bytes); });
 }
 
 StatusOr<std::shared_ptr<DeviceBlock>> Station::Allocate(int64_t bytes) const {

@@ -26,7 +26,7 @@ struct EngineOptions {
 };
 
 // One context on one device, with what feeds it.
-struct Station {
+struct Station : std::enable_shared_from_this<Station> {
   int index = 0;
   std::unique_ptr<Device> device;
   std::unique_ptr<Scheduler> scheduler;
@@ -35,9 +35,11 @@ struct Station {
   std::atomic<int> requests = 0;
   std::atomic<int64_t> load = 0;
 
-  // Device's calls of the same names, under the scheduler's watch.
-  Status Write(const DeviceBlock& block, int64_t offset, const HostBytes& bytes) const;
-  Status Read(const DeviceBlock& block, int64_t offset, const HostBytes& bytes) const;
+  // Device's calls of the same names, which give UNAVAILABLE if it hangs.
+  Status Write(const std::shared_ptr<DeviceBlock>& block, int64_t offset,
+               const HostBytes& bytes) const;
+  Status Read(const std::shared_ptr<DeviceBlock>& block, int64_t offset,
+              const HostBytes& bytes) const;
   StatusOr<std::shared_ptr<DeviceBlock>> Allocate(int64_t bytes) const;
 };
 

@@ -50,7 +50,7 @@ StatusOr<Tensor> HeldTensor::BringTo(const Station& station, const Fleet& fleet)
                        "the handle's tensor was on a device that is lost");
     }
     ASSIGN_OR_RETURN(on_host.host, station.device->pinned().Allocate(desc().bytes()));
-    RETURN_IF_ERROR(holder->Read(*source->held, 0, *on_host.host));
+    RETURN_IF_ERROR(holder->Read(source->held, 0, *on_host.host));
   }
 
   // Copies must not crowd out what clients ask to hold, and one thread making it is enough.
@@ -60,7 +60,7 @@ StatusOr<Tensor> HeldTensor::BringTo(const Station& station, const Fleet& fleet)
   if (!On(memory)) {
     StatusOr<std::shared_ptr<DeviceBlock>> block = station.Allocate(bytes);
     if (!block.ok()) return on_host;
-    RETURN_IF_ERROR(station.Write(**block, 0, *on_host.host));
+    RETURN_IF_ERROR(station.Write(*block, 0, *on_host.host));
     AddCopy(*std::move(block));
   }
   return On(memory).value_or(on_host);

@@ -321,7 +321,7 @@ Status Engine::Job::SurviveLoss(Scheduler::Loss loss) {
   if (loss != Scheduler::Loss::kBeforeRunning && std::exchange(suspect_, true)) {
     return absl::InternalError("this request made a device fail twice; do not send it again");
   }
-  if (++losses_ > kMostLosses) return absl::UnavailableError("the device was lost");
+  if (++losses_ > kMostLosses) return DeviceLost();
   LeaveStation();
   stats_.Clear();
   ticket_->Settle(admitted_bytes_);

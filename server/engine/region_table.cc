@@ -16,12 +16,9 @@ Region::Region(std::unique_ptr<SharedMapping> mapping, const Fleet& fleet)
     : mapping_(std::move(mapping)) {
   for (const std::shared_ptr<Station>& station : fleet.Healthy()) {
     // Without the pin its bytes go through the device's own pinned memory, which is only slower.
-    const auto pin = [&]() -> Status {
-      ASSIGN_OR_RETURN(auto pinned, station->device->Pin(mapping_->pages()));
-      pins_[&station->device->memory()] = std::move(pinned);
-      return OkStatus();
-    };
-    station->scheduler->Watch(pin).IgnoreError();
+    auto pinned = station->device->Pin(mapping_->pages(), mapping_);
+    station->scheduler->Suspect(pinned.status());
+    if (pinned.ok()) pins_[&station->device->memory()] = *std::move(pinned);
   }
 }
 

@@ -32,7 +32,7 @@ class Region {
  private:
   friend class RegionTable;
 
-  const std::unique_ptr<SharedMapping> mapping_;
+  const std::shared_ptr<SharedMapping> mapping_;
   // After the mapping, so that they end first.
   std::map<const DeviceMemory*, std::shared_ptr<void>> pins_;
 

@@ -23,9 +23,7 @@ void Answer(Scheduler::Work& work, const Scheduler::Outcome& outcome) {
   if (work.done) std::exchange(work.done, nullptr)(outcome);
 }
 
-Scheduler::Outcome Lost(Scheduler::Loss loss) {
-  return {.status = absl::UnavailableError("the device was lost"), .loss = loss};
-}
+Scheduler::Outcome Lost(Scheduler::Loss loss) { return {.status = DeviceLost(), .loss = loss}; }
 
 }  // namespace
 
@@ -301,13 +299,6 @@ Status Scheduler::Fly(std::span<Work> works, const std::function<Status()>& call
   const bool abandoned = flight->abandoned;
   flights_.erase(flight);
   return abandoned ? Lost(Loss::kHung).status : status;
-}
-
-Status Scheduler::Watch(const std::function<Status()>& call) {
-  if (device_.memory().lost()) return Lost(Loss::kBeforeRunning).status;
-  Status status = Fly({}, call);
-  Suspect(status);
-  return status;
 }
 
 void Scheduler::Suspect(const Status& error) {

@@ -65,8 +65,6 @@ class Scheduler {
   bool Entrust(std::function<void()>& errand);
   void StopDelaying();
 
-  // Makes a blocking call to the driver outside any batch, with the same watch for hangs.
-  Status Watch(const std::function<Status()>& call);
   // Has the device tested soon, if this error from it could mean that it is lost.
   void Suspect(const Status& error);
   // Gives the device up if something has been inside its driver for longer than `allowed`.

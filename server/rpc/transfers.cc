@@ -91,7 +91,7 @@ StatusOr<std::string> Receive(Engine& engine, const RawService::Call& call) {
       return BadRequest("tensor: data has more than the ", desc->bytes(), " bytes of ",
                         ToString(*desc));
     }
-    RETURN_IF_ERROR(station->Write(*block, received, pieces.data()));
+    RETURN_IF_ERROR(station->Write(block, received, pieces.data()));
     received += size;
     engine.metrics().BytesMoved(Metrics::Flow::kUploaded, size);
     ASSIGN_OR_RETURN(more, pieces.Next());
@@ -153,14 +153,14 @@ Status ServeDownload(Engine& engine, const RawService::Call& call) {
   ASSIGN_OR_RETURN(const auto held, engine.handles().Find(call.caller.owner, request.handle()));
   const Tensor tensor = held->Anywhere().value_or(Tensor{});
   const auto station = tensor.held != nullptr ? engine.fleet().StationOf(*tensor.held) : nullptr;
-  if (station == nullptr) return absl::UnavailableError("the device was lost");
+  if (station == nullptr) return DeviceLost();
   const int64_t bytes = tensor.desc.bytes();
   for (int64_t sent = 0; sent == 0 || sent < bytes; sent += kDownloadPiece) {
     v1::Tensor description;
     if (sent == 0) Describe(tensor.desc, description);
     ASSIGN_OR_RETURN(const HostBytes piece,
                      station->device->pinned().Allocate(std::min(kDownloadPiece, bytes - sent)));
-    RETURN_IF_ERROR(station->Read(*tensor.held, sent, piece));
+    RETURN_IF_ERROR(station->Read(tensor.held, sent, piece));
     engine.metrics().BytesMoved(Metrics::Flow::kDownloaded, piece.size());
     engine.metrics().BytesMoved(Metrics::Flow::kSent, piece.size());
     if (!call.Write(DownloadMessage(description, piece))) {

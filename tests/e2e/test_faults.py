@@ -246,6 +246,58 @@ def test_a_hang_while_making_memory_is_found_with_handles_about(faults):
         assert (losses(daemon), daemon.metric("pixmill_handles")) == (1, 0)
 
 
+@contextlib.contextmanager
+def hanging_in(faults, daemon, client, function):
+    """The body must meet the hang, and the daemon must then recover with nothing left in hand."""
+    before = losses(daemon)
+    faults.inject(function, "hang")
+    yield
+    eventually(lambda: daemon.metric("pixmill_device_healthy") == 1)
+    client.check()
+    assert losses(daemon) == before + 1
+    eventually(lambda: daemon.metric("pixmill_queued_bytes") == 0)
+
+
+def test_calls_on_handles_that_meet_a_hang_are_answered(faults):
+    keeping = request(TRANSPOSE, X, outputs=[{"keep": True}])
+    with faulty(faults, hang_seconds=2) as (daemon, client):
+        client.check()
+        for function, call in [
+            ("clCreateBuffer", lambda: client.Run(keeping, timeout=60)),
+            ("clEnqueueFillBuffer", lambda: client.upload(X, timeout=60)),
+            ("clEnqueueWriteBuffer", lambda: client.upload(X, timeout=60)),
+        ]:
+            with hanging_in(faults, daemon, client, function), refused("UNAVAILABLE", "lost"):
+                call()
+        wanted = message("DownloadRequest", handle=client.upload(X))
+        with (
+            hanging_in(faults, daemon, client, "clEnqueueReadBuffer"),
+            refused("UNAVAILABLE", "lost"),
+        ):
+            list(client.Download(wanted, timeout=60))
+
+
+def test_calls_that_meet_a_hang_while_pinning_succeed(faults):
+    beyond_the_pool = noise(6000, 6000)
+    with (
+        faulty(faults, allow_shared_memory="true", hang_seconds=2) as (daemon, client),
+        SharedMemory(4096) as memory,
+    ):
+        client.check()
+        with hanging_in(faults, daemon, client, "clCreateBuffer"):
+            np.testing.assert_array_equal(client.run(TRANSPOSE, beyond_the_pool), beyond_the_pool.T)
+        with hanging_in(faults, daemon, client, "clCreateBuffer"):
+            unpinned = client.register(memory, timeout=60)
+        memory.bytes[: X.nbytes] = X.ravel()
+        source = tensor(X, shared=span(unpinned, 0, X.nbytes))
+        np.testing.assert_array_equal(client.run(TRANSPOSE, source), X.swapaxes(0, 1))
+        client.unregister(unpinned)
+
+        pinned = client.register(memory)
+        with hanging_in(faults, daemon, client, "clEnqueueUnmapMemObject"):
+            client.unregister(pinned, timeout=60)
+
+
 def test_a_hung_compiler_is_found_too(faults):
     with Daemon() as daemon, Connection(daemon.address) as client:
         client.check()  # So that the second build, from the cache, is quick.

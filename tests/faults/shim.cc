@@ -133,6 +133,12 @@ cl_int clEnqueueReadBufferRect(cl_command_queue queue, cl_mem buffer, cl_bool bl
                                        slice, host_row, host_slice, host, waits, wait_list, event);
 }
 
+cl_int clEnqueueUnmapMemObject(cl_command_queue queue, cl_mem buffer, void* host, cl_uint waits,
+                               const cl_event* wait_list, cl_event* event) {
+  if (const cl_int fault = Fault(__func__, ContextOf(queue))) return fault;
+  return REAL(clEnqueueUnmapMemObject)(queue, buffer, host, waits, wait_list, event);
+}
+
 cl_int clGetEventProfilingInfo(cl_event event, cl_profiling_info which, size_t size, void* value,
                                size_t* real_size) {
   if (const cl_int fault = Fault(__func__, nullptr)) return fault;

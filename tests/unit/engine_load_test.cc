@@ -117,7 +117,7 @@ TEST(EngineLoadTest, ManyClientsOnTwoDevicesAllGetTheirOwnAnswers) {
                           .value();
   const auto station = engine->fleet().station(0);
   const auto one = station->Allocate(kTensorAlignment).value();
-  ASSERT_TRUE(station->Write(*one, 0, HostBytes::Adopt(std::vector<uint8_t>{1})).ok());
+  ASSERT_TRUE(station->Write(one, 0, HostBytes::Adopt(std::vector<uint8_t>{1})).ok());
   const std::string common = engine->handles().Add("", {DataType::kUint8, {1}}, one).value();
 
   const Ticker scraper(std::chrono::milliseconds(5), [&] {
