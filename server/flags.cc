@@ -91,7 +91,8 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   constexpr int kYear = 365 * 24 * 3600;
   add("idle-seconds", limits.idle_seconds, "A handle or region unused for this long ends")
       ->check(CLI::Range(1, 50 * kYear));
-  add("hang-seconds", flags.hang_seconds, "A device that takes this long over a batch is rebuilt")
+  add("hang-seconds", flags.hang_seconds,
+      "A device that takes this long over a batch, copy or allocation is rebuilt")
       ->check(CLI::Range(1, kYear));
   add("stall-seconds", flags.stall_seconds, "A client silent this long in mid-transfer is cut off")
       ->check(CLI::Range(1, 1'000'000));

@@ -31,13 +31,14 @@ int NvidiaGeneration(const cl::Device& device) {
 }
 
 struct PinnedPages {
+  std::shared_ptr<void> owner;  // First, so that the pages outlive the buffer.
   cl::CommandQueue queue;
   cl::Buffer buffer;
   void* data = nullptr;
 };
 
 StatusOr<PinnedPages> PinPages(const cl::Context& context, const cl::Device& device,
-                               std::span<uint8_t> pages) {
+                               std::span<uint8_t> pages, const std::shared_ptr<void>& owner) {
   cl_int error = CL_SUCCESS;
   const cl::CommandQueue queue(context, device, 0, &error);
   RETURN_IF_ERROR(Check(error, "creating a queue"));
@@ -48,7 +49,7 @@ StatusOr<PinnedPages> PinPages(const cl::Context& context, const cl::Device& dev
   void* data = queue.enqueueMapBuffer(buffer, CL_TRUE, CL_MAP_READ, 0, pages.size(), nullptr,
                                       nullptr, &error);
   RETURN_IF_ERROR(Check(error, "pinning shared memory"));
-  return PinnedPages{queue, buffer, data};
+  return PinnedPages{owner, queue, buffer, data};
 }
 
 }  // namespace
@@ -124,19 +125,23 @@ Status Device::Write(const DeviceBlock& block, int64_t offset, const HostBytes& 
 
 StatusOr<std::shared_ptr<void>> Device::Pin(std::span<uint8_t> pages, std::shared_ptr<void> owner) {
   const std::shared_ptr<DriverWatch>& watch = memory_->watch();
-  ASSIGN_OR_RETURN(auto pinned, watch->Await([context = context_, device = info_.handle, pages,
-                                              owner] { return PinPages(context, device, pages); }));
-  // The weak pointer keeps the memory's address, by which regions know their pins, from reuse.
-  const auto unpin = [pinned, owner = std::move(owner), weak = std::weak_ptr(memory_)](void* data) {
-    const auto memory = weak.lock();
-    if (memory == nullptr || memory->lost()) return;
-    const auto unmap = [pinned, owner, data] {
-      pinned.queue.enqueueUnmapMemObject(pinned.buffer, data);
-      return Check(pinned.queue.finish(), "unpinning shared memory");
-    };
-    memory->watch()->Await(unmap).IgnoreError();
+  const auto pin = [context = context_, device = info_.handle, pages, owner = std::move(owner)] {
+    return PinPages(context, device, pages, owner);
   };
-  return std::shared_ptr<void>(pinned.data, unpin);
+  ASSIGN_OR_RETURN(PinnedPages pinned, watch->Await(pin));
+  // The weak pointer also keeps the memory's address, by which regions know their pins, from reuse.
+  auto unpin = [pinned = std::move(pinned), watch, weak = std::weak_ptr(memory_)](void*) mutable {
+    const auto memory = weak.lock();
+    const bool works = memory != nullptr && !memory->lost();
+    auto release = [pinned = std::move(pinned), works]() mutable {
+      const PinnedPages last = std::move(pinned);
+      if (!works) return OkStatus();
+      last.queue.enqueueUnmapMemObject(last.buffer, last.data);
+      return Check(last.queue.finish(), "unpinning shared memory");
+    };
+    watch->Await(std::move(release)).IgnoreError();
+  };
+  return std::shared_ptr<void>(pages.data(), std::move(unpin));
 }
 
 bool Device::HasHung(Time now, Duration allowed) const {

@@ -160,7 +160,7 @@ void DeviceMemory::ReleaseWorkspace(int queue) {
 }
 
 void DeviceMemory::Close() {
-  MarkLost();
+  closed_ = true;
   // Without the lock, since the driver may hang. The blocks that are left touch none of this.
   for (const std::unique_ptr<Slab>& slab : slabs_) {
     slab->buffer = cl::Buffer();

@@ -1,6 +1,7 @@
 // A device's memory: slabs for held tensors and a workspace per queue, under one cap.
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <memory>
 #include <mutex>
@@ -71,7 +72,7 @@ class DeviceMemory : public std::enable_shared_from_this<DeviceMemory> {
 
   // Nothing in it can be trusted, or is worth waiting for.
   void MarkLost() { watch_->MarkLost(); }
-  bool lost() const { return watch_->lost(); }
+  bool lost() const { return watch_->lost() || closed_; }
   // Gives everything back to the driver once no queue is left, although blocks may live on.
   void Close();
 
@@ -112,6 +113,8 @@ class DeviceMemory : public std::enable_shared_from_this<DeviceMemory> {
   std::condition_variable slab_added_;
   const std::shared_ptr<DriverWatch> watch_ = std::make_shared<DriverWatch>();
   std::mutex write_order_;
+  // Apart from a loss, so that a clean exit leaves no thread behind in the driver.
+  std::atomic<bool> closed_ = false;
 };
 
 }  // namespace pixmill

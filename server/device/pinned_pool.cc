@@ -1,6 +1,7 @@
 #include "server/device/pinned_pool.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "server/base/checked.h"
 #include "server/base/device_traits.h"
@@ -12,9 +13,15 @@ constexpr int64_t kChunkBytes = 32 << 20;
 
 }  // namespace
 
+// The last user may be a request on another context, and this one may have hung.
 PinnedPool::~PinnedPool() {
-  for (const auto& chunk : chunks_) queue_.enqueueUnmapMemObject(chunk->buffer, chunk->data);
-  queue_.flush();  // Not finish(): the last user may be any thread, and the device may have hung.
+  auto release =
+      [all = std::tuple(std::move(context_), std::move(queue_), std::move(chunks_))]() mutable {
+        const auto [context, queue, chunks] = std::move(all);
+        for (const auto& chunk : chunks) queue.enqueueUnmapMemObject(chunk->buffer, chunk->data);
+        return Check(queue.flush(), "unpinning a buffer");
+      };
+  watch_->Await(std::move(release)).IgnoreError();
 }
 
 bool PinnedPool::Grow(int64_t bytes, std::unique_lock<std::mutex>& lock) {

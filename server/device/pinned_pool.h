@@ -41,8 +41,8 @@ class PinnedPool : public std::enable_shared_from_this<PinnedPool> {
   // Adds a chunk with room for `bytes`, if it can. Pinning is slow, so it lets go of the lock.
   bool Grow(int64_t bytes, std::unique_lock<std::mutex>& lock);
 
-  const cl::Context context_;
-  const cl::CommandQueue queue_;
+  cl::Context context_;
+  cl::CommandQueue queue_;
   const std::shared_ptr<DriverWatch> watch_;
   const int64_t max_bytes_;
   mutable std::mutex mutex_;

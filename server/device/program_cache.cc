@@ -128,23 +128,30 @@ void ProgramCache::BuildAndNotify(const KernelSpec& spec) {
   if (options_.observer) options_.observer(program.ok() ? outcome : "failed", Clock::now() - start);
   const auto entry = entries_.find(spec.Key());
   Settle(entry->second, program, finished);
+  std::vector<std::shared_ptr<Program>> evicted;
   if (program.ok()) {
     entry->second.program = *program;
-    Evict();
+    evicted = Evict();
   } else {
     entries_.erase(entry);
   }
   finish(lock);
+  // Freeing a program calls the driver, which may hang.
+  visit.emplace(watch_);
+  evicted.clear();
 }
 
-void ProgramCache::Evict() {
+std::vector<std::shared_ptr<Program>> ProgramCache::Evict() {
+  std::vector<std::shared_ptr<Program>> evicted;
   while (std::ssize(entries_) > options_.max_programs) {
     const auto oldest = std::ranges::min_element(entries_, {}, [](const auto& entry) {
       return entry.second.program == nullptr ? UINT64_MAX : entry.second.last_use;
     });
-    if (oldest->second.program == nullptr) return;
+    if (oldest->second.program == nullptr) break;
+    evicted.push_back(std::move(oldest->second.program));
     entries_.erase(oldest);
   }
+  return evicted;
 }
 
 StatusOr<std::shared_ptr<Program>> ProgramCache::Build(const KernelSpec& spec,

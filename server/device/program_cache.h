@@ -68,7 +68,7 @@ class ProgramCache {
   static void Settle(Entry& entry, const StatusOr<std::shared_ptr<Program>>& program,
                      Requests& finished);
   StatusOr<std::shared_ptr<Program>> Build(const KernelSpec& spec, const char*& outcome) const;
-  void Evict();
+  std::vector<std::shared_ptr<Program>> Evict();
 
   const cl::Context context_;
   const DeviceInfo device_;

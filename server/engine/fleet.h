@@ -19,7 +19,7 @@ struct EngineOptions {
   BatchPolicy batching;
   // How long a GPU's scheduler watches for the next batch before it sleeps.
   Duration poll{};
-  // A device that takes longer over one batch, or over making a context, counts as hung.
+  // A device that takes longer over one batch, copy, allocation or new context counts as hung.
   Duration hang = std::chrono::minutes(2);
   bool allow_shared_memory = false;
   DecoderSetting jpeg_decoder = DecoderSetting::kAuto;

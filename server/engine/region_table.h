@@ -33,7 +33,6 @@ class Region {
   friend class RegionTable;
 
   const std::shared_ptr<SharedMapping> mapping_;
-  // After the mapping, so that they end first.
   std::map<const DeviceMemory*, std::shared_ptr<void>> pins_;
 
   std::mutex mutex_;

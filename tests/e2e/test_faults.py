@@ -293,9 +293,23 @@ def test_calls_that_meet_a_hang_while_pinning_succeed(faults):
         np.testing.assert_array_equal(client.run(TRANSPOSE, source), X.swapaxes(0, 1))
         client.unregister(unpinned)
 
-        pinned = client.register(memory)
-        with hanging_in(faults, daemon, client, "clEnqueueUnmapMemObject"):
+        pinned, outliving = client.register(memory), client.register(memory)
+        with hanging_in(faults, daemon, client, "clFinish"):
             client.unregister(pinned, timeout=60)
+        faults.inject("clReleaseMemObject", "hang")
+        client.unregister(outliving, timeout=60)
+        eventually(lambda: not faults.pending("clReleaseMemObject"))
+
+
+def test_a_retried_request_does_not_wait_for_the_old_contexts_pinned_memory(faults):
+    x = noise(2000, 2000)
+    with faulty(faults, hang_seconds=2) as (daemon, client):
+        client.check()
+        faults.inject("clEnqueueUnmapMemObject", "hang")
+        faults.inject(LAUNCH, "lose")
+        np.testing.assert_array_equal(client.run(TRANSPOSE, x), x.T)
+        eventually(lambda: not faults.pending("clEnqueueUnmapMemObject"))
+        assert losses(daemon) == 1
 
 
 def test_a_hung_compiler_is_found_too(faults):

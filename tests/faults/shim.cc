@@ -133,9 +133,17 @@ cl_int clEnqueueReadBufferRect(cl_command_queue queue, cl_mem buffer, cl_bool bl
                                        slice, host_row, host_slice, host, waits, wait_list, event);
 }
 
+cl_int clReleaseMemObject(cl_mem buffer) {
+  cl_mem_flags flags = 0;
+  clGetMemObjectInfo(buffer, CL_MEM_FLAGS, sizeof(flags), &flags, nullptr);
+  // Only a region's buffer is sure to be released by a client's call.
+  if ((flags & CL_MEM_USE_HOST_PTR) != 0) Fault(__func__, nullptr);
+  return REAL(clReleaseMemObject)(buffer);
+}
+
 cl_int clEnqueueUnmapMemObject(cl_command_queue queue, cl_mem buffer, void* host, cl_uint waits,
                                const cl_event* wait_list, cl_event* event) {
-  if (const cl_int fault = Fault(__func__, ContextOf(queue))) return fault;
+  if (const cl_int fault = Fault(__func__, nullptr)) return fault;
   return REAL(clEnqueueUnmapMemObject)(queue, buffer, host, waits, wait_list, event);
 }
 
