@@ -13,9 +13,10 @@ readonly USAGE="usage: ./dev.sh COMMAND
                 run libFuzzer on each parser, for ten minutes unless told
   lint          run clang-format, ruff, shellcheck, mypy and clang-tidy
   conformance   run the contract's checks in ../shared/conformance; arguments go to pytest
+  bench         run the benchmarks beside their peers; arguments go to tests/bench/run.py
   package       make the relocatable build/pixmill-VERSION.tar.gz
   package-tests the same with the tests' programs, for tests/on_device.sh on another machine
-  deps          install what all of the above need; package-deps, only what package needs"
+  deps          install what building, testing and linting need; package-deps, what package needs"
 
 readonly BUILD_PACKAGES=(
   g++ cmake ninja-build pkg-config libgrpc++-dev libprotobuf-dev protobuf-compiler
@@ -28,6 +29,8 @@ readonly TEST_PACKAGES=(
   python3-pip python3-venv git openssl)
 readonly TEST_WHEELS=('tritonclient[grpc]==2.75.0' grpcio==1.86.1 protobuf==6.33.6)
 readonly SANITIZER_PACKAGES=(clang libclang-rt-dev llvm)
+readonly BENCH_PACKAGES=(libclblast1)
+readonly BENCH_WHEELS=(torch==2.16.0 torchvision==0.29.2 opencv-python-headless==5.1.0.95)
 readonly PACKAGING_PACKAGES=(patchelf)
 # Debian's default clang-tidy also walks the system's headers, and takes twice as long.
 readonly CLANG_TIDY=clang-tidy-22
@@ -223,6 +226,14 @@ command_conformance() {
   PIXMILLD=build/bin/pixmilld run_pytest "$suite" "$@"
 }
 
+command_bench() {
+  install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${BENCH_PACKAGES[@]}"
+  install_wheels build/bench "${BENCH_WHEELS[@]}"
+  configure build -DPIXMILL_TESTS=ON
+  compile build all
+  build/bench/bin/python -B tests/bench/run.py "$@"
+}
+
 command_package() {
   command_package_deps
   command_build
@@ -270,7 +281,7 @@ command_demo() {
 }
 
 case ${1:-} in
-  deps | build | test | test-full | fuzz | lint | conformance | demo | \
+  deps | build | test | test-full | fuzz | lint | conformance | bench | demo | \
     package | package-tests | package-deps) "command_${1/-/_}" "${@:2}" ;;
   help | -h | --help) echo "$USAGE" ;;
   *)
