@@ -17,7 +17,7 @@ struct TypeFacts {
 };
 
 const TypeFacts& FactsOf(DataType dtype) {
-  static constexpr std::array<TypeFacts, 8> kFacts = {{
+  static constexpr std::array<TypeFacts, 11> kFacts = {{
       {"UINT8", 1, 0, UINT8_MAX},
       {"INT8", 1, INT8_MIN, INT8_MAX},
       {"UINT16", 2, 0, UINT16_MAX},
@@ -26,6 +26,9 @@ const TypeFacts& FactsOf(DataType dtype) {
       {"FLOAT16", 2},
       {"FLOAT32", 4},
       {"FLOAT64", 8},
+      {"BFLOAT16", 2},
+      {"INT64", 8, INT64_MIN, INT64_MAX},
+      {"BOOL", 1, 0, 1},
   }};
   return kFacts[static_cast<size_t>(dtype) - 1];
 }
@@ -34,6 +37,7 @@ const TypeFacts& FactsOf(DataType dtype) {
 
 int SizeOf(DataType dtype) { return FactsOf(dtype).size; }
 const char* NameOf(DataType dtype) { return FactsOf(dtype).name; }
+bool IsFloat(DataType dtype) { return FactsOf(dtype).highest == 0; }
 int64_t LowestOf(DataType dtype) { return FactsOf(dtype).lowest; }
 int64_t HighestOf(DataType dtype) { return FactsOf(dtype).highest; }
 

@@ -19,12 +19,15 @@ enum class DataType {
   kFloat16 = 6,
   kFloat32 = 7,
   kFloat64 = 8,
+  kBfloat16 = 9,
+  kInt64 = 10,
+  kBool = 11,
 };
 
 int SizeOf(DataType dtype);
 // As the contract spells it.
 const char* NameOf(DataType dtype);
-inline bool IsFloat(DataType dtype) { return dtype >= DataType::kFloat16; }
+bool IsFloat(DataType dtype);
 // The range of an integer type.
 int64_t LowestOf(DataType dtype);
 int64_t HighestOf(DataType dtype);
