@@ -10,9 +10,13 @@ typedef enum { kJpegGrey, kJpegYCbCr, kJpegRgb } JpegSpace;
 typedef struct {
   // The work-items along one stored row.
   Divisor lanes;
-  // Of the upright image.
+  // The window of the upright image.
   int width;
   int height;
+  int left;
+  int top;
+  int stored_width;
+  int stored_height;
   // From there to the stored one: swap x and y, then mirror either.
   int sideways;
   int mirror_x;
@@ -49,12 +53,9 @@ INLINE int Upsample(global const uchar* plane, uint stride, int2 columns, int2 r
 }
 
 INLINE int3 RgbAt(global const JpegPixelsParams* params, global const uchar* planes, int2 upright) {
-  int2 size = (int2)(params->width, params->height);
-  int2 at = upright;
-  if (params->sideways) {
-    size = size.yx;
-    at = at.yx;
-  }
+  const int2 size = (int2)(params->stored_width, params->stored_height);
+  int2 at = upright + (int2)(params->left, params->top);
+  if (params->sideways) at = at.yx;
   if (params->mirror_x) at.x = size.x - 1 - at.x;
   if (params->mirror_y) at.y = size.y - 1 - at.y;
   const int luma = planes[at.y * params->luma_stride + at.x];

@@ -45,8 +45,9 @@ int ChannelsOf(Color color) {
   return color == Color::kRgb || color == Color::kBgr ? 3 : 4;
 }
 
-StatusOr<ImageInfo> ReadInfo(Bytes file) try {
+StatusOr<ImageInfo> ReadInfo(Bytes file, std::optional<BaselineJpeg>* baseline) try {
   ASSIGN_OR_RETURN(const Format format, DetectFormat(file));
+  if (format == Format::kJpeg && baseline != nullptr) return ReadJpegHeader(file, *baseline);
   return TraitsOf(format).read_info(file);
 } catch (const std::bad_alloc&) {
   return OutOfMemory();

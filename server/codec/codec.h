@@ -8,6 +8,7 @@
 
 #include "server/base/status.h"
 #include "server/base/tensor.h"
+#include "server/codec/baseline_jpeg.h"
 
 namespace pixmill::codec {
 
@@ -26,7 +27,9 @@ struct ImageInfo {
 };
 
 // Reads the header alone, and allocates nothing in proportion to the size it states.
-StatusOr<ImageInfo> ReadInfo(std::span<const uint8_t> file);
+// `baseline`, if given, gets what ReadBaselineJpeg() would give, without a second reading.
+StatusOr<ImageInfo> ReadInfo(std::span<const uint8_t> file,
+                             std::optional<BaselineJpeg>* baseline = nullptr);
 
 // Roughly how long Decode() can hold a core, judged without decoding. `info` is ReadInfo()'s.
 StatusOr<int64_t> DecodeNanoseconds(std::span<const uint8_t> file, const ImageInfo& info);

@@ -38,6 +38,7 @@ StatusOr<Format> DetectFormat(Bytes file);
 int ExifOrientation(Bytes exif);
 
 StatusOr<ImageInfo> ReadJpegInfo(Bytes file);
+StatusOr<ImageInfo> ReadJpegHeader(Bytes file, std::optional<BaselineJpeg>& baseline);
 StatusOr<ImageInfo> ReadPngInfo(Bytes file);
 StatusOr<ImageInfo> ReadWebpInfo(Bytes file);
 StatusOr<ImageInfo> ReadTiffInfo(Bytes file);

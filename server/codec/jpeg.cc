@@ -356,9 +356,17 @@ class Reader {
 
 StatusOr<ImageInfo> ReadJpegInfo(Bytes file) { return Reader(file).ReadHeader(); }
 
-std::optional<BaselineJpeg> ReadBaselineJpeg(Bytes file) {
+StatusOr<ImageInfo> ReadJpegHeader(Bytes file, std::optional<BaselineJpeg>& baseline) {
   Reader reader(file);
-  return reader.ReadHeader().ok() ? reader.AsBaseline() : std::nullopt;
+  ASSIGN_OR_RETURN(const ImageInfo info, reader.ReadHeader());
+  baseline = reader.AsBaseline();
+  return info;
+}
+
+std::optional<BaselineJpeg> ReadBaselineJpeg(Bytes file) {
+  std::optional<BaselineJpeg> baseline;
+  ReadJpegHeader(file, baseline).IgnoreError();
+  return baseline;
 }
 
 Status DecodeJpeg(Bytes file, const Canvas& canvas) {

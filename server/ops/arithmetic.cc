@@ -12,8 +12,6 @@ namespace {
 
 using Operation = Elementwise::Operation;
 
-// Up to this many values that came with the request become part of a pointwise step.
-constexpr int64_t kMostConstants = 64;
 // An axis shorter than this is taken to be channels, not the one that work-items run along.
 constexpr int64_t kShortestRun = 16;
 
@@ -84,8 +82,7 @@ std::optional<Pointwise> AsPointwise(const Elementwise& work, const TensorDesc& 
   const bool exact_in_float = IsReal(value) || IsReal(given) ||
                               (!work.wrap && !IsFloat(output.dtype) && !is_int32(value) &&
                                !is_int32(given) && !is_int32(output));
-  if (count == 0 || count > kMostConstants || (count > 1 && axis == shape.end()) ||
-      !exact_in_float) {
+  if (count == 0 || (count > 1 && axis == shape.end()) || !exact_in_float) {
     return std::nullopt;
   }
 
@@ -185,7 +182,11 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
 
 // Add, Subtract, Multiply and AbsDiff.
 Operator ArithmeticOperator() {
-  return {.min_inputs = 2, .max_inputs = 2, .infer = Infer, .lower = Lower};
+  return {.min_inputs = 2,
+          .max_inputs = 2,
+          .reads = Operator::Reads::kNumbers,
+          .infer = Infer,
+          .lower = Lower};
 }
 
 }  // namespace pixmill

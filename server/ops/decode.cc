@@ -25,71 +25,76 @@ StatusOr<codec::Color> ColorOf(const v1::Decode& decode) {
   }
 }
 
-StatusOr<codec::ImageInfo> InfoOf(const v1::Decode& decode, const Tensor& file) {
-  if (file.desc.dtype != DataType::kUint8 || file.desc.rank() != 1 || !file.host) {
-    return BadRequest("inputs: an image file is a rank-1 UINT8 tensor, not ", ToString(file.desc));
-  }
-  ASSIGN_OR_RETURN(codec::ImageInfo info, codec::ReadInfo(file.host->span()));
-  if (decode.ignore_orientation()) info.orientation = 1;
-  return info;
-}
-
-StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> inputs,
-                           const Limits& limits) {
-  ASSIGN_OR_RETURN(const codec::Color color, ColorOf(step.decode()));
-  ASSIGN_OR_RETURN(const DataType dtype, ResultType(step.decode().dtype(), DataType::kUint8));
-  if (dtype != DataType::kUint8 && dtype != DataType::kUint16) {
-    return BadRequest("dtype must be UINT8 or UINT16, not ", NameOf(dtype));
-  }
-  ASSIGN_OR_RETURN(const codec::ImageInfo info, InfoOf(step.decode(), *inputs[0].tensor));
-  if (SaturatingMultiply(info.width, info.height) > limits.max_image_pixels) {
-    return OverLimit("the image is ", info.width, "x", info.height, ", over max-image-pixels (",
-                     limits.max_image_pixels, ")");
-  }
-  TensorDesc output{dtype, {info.height, info.width, codec::ChannelsOf(color)}};
-  if (Turn(info.orientation).sideways) std::swap(output.shape[0], output.shape[1]);
-  return output;
-}
-
-HostStage::Function HostDecoder(codec::Color color, TensorDesc image,
-                                const std::optional<Rectangle>& window) {
-  if (window) image.shape = {window->height, window->width, image.shape[2]};
-  return [=](const HostBytes& file, const HostAllocator& allocate) -> StatusOr<HostBytes> {
+HostStage::Function HostDecoder(const codec::ImageInfo& info, codec::Color color,
+                                const DecodeTarget& target) {
+  const bool whole = target.window.width == info.width && target.window.height == info.height;
+  return [whole, color, window = target.window,
+          image = TensorDesc{target.pixels.dtype, target.pixels.shape}](
+             const HostBytes& file, const HostAllocator& allocate) -> StatusOr<HostBytes> {
     ASSIGN_OR_RETURN(HostBytes pixels, allocate(image.bytes()));
     RETURN_IF_ERROR(
-        window ? codec::DecodeJpegWindow(file.span(), *window, color, image.dtype, pixels.span())
-               : codec::Decode(file.span(), color, image.dtype, pixels.span()));
+        whole ? codec::Decode(file.span(), color, image.dtype, pixels.span())
+              : codec::DecodeJpegWindow(file.span(), window, color, image.dtype, pixels.span()));
     return pixels;
   };
 }
 
-StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
-                      PlanBuilder& builder) {
-  ASSIGN_OR_RETURN(const codec::Color color, ColorOf(step.decode()));
-  ASSIGN_OR_RETURN(const codec::ImageInfo info, InfoOf(step.decode(), *inputs[0].sent()));
-  // Whoever decodes, since the device may hand the file back.
-  ASSIGN_OR_RETURN(const int64_t nanoseconds,
-                   codec::DecodeNanoseconds(inputs[0].sent()->host->span(), info));
-  builder.AddCodecTime(nanoseconds);
-  const Turn turn(info.orientation);
-  const View file = inputs[0].Whole(builder);
-  int64_t effort = 0;
-  const auto jpeg = info.format == codec::Format::kJpeg
-                        ? codec::ReadBaselineJpeg(inputs[0].sent()->host->span())
-                        : std::nullopt;
-  if (jpeg && builder.decoder_choice() && SuitsDevice(*jpeg)) effort = EffortOf(*jpeg);
-  if (effort > 0 && builder.decoder_choice()(effort) == Decoder::kDevice) {
-    return Value(output, RecordJpeg(builder, *jpeg, file, color, turn, output));
+StatusOr<std::optional<ImageFile>> Open(const v1::Step& step, const Tensor& input,
+                                        const Limits& limits) {
+  const v1::Decode& decode = step.decode();
+  ASSIGN_OR_RETURN(const codec::Color color, ColorOf(decode));
+  ASSIGN_OR_RETURN(const DataType dtype, ResultType(decode.dtype(), DataType::kUint8));
+  if (dtype != DataType::kUint8 && dtype != DataType::kUint16) {
+    return BadRequest("dtype must be UINT8 or UINT16, not ", NameOf(dtype));
   }
+  if (input.desc.dtype != DataType::kUint8 || input.desc.rank() != 1) {
+    if (decode.pass_arrays()) return std::optional<ImageFile>();
+    return BadRequest("inputs: an image file is a rank-1 UINT8 tensor, not ", ToString(input.desc));
+  }
+  std::optional<codec::BaselineJpeg> jpeg;
+  ASSIGN_OR_RETURN(const codec::ImageInfo info, codec::ReadInfo(input.host->span(), &jpeg));
+  if (SaturatingMultiply(info.width, info.height) > limits.max_image_pixels) {
+    return OverLimit("the image is ", info.width, "x", info.height, ", over max-image-pixels (",
+                     limits.max_image_pixels, ")");
+  }
+  ASSIGN_OR_RETURN(const int64_t nanoseconds, codec::DecodeNanoseconds(input.host->span(), info));
 
-  const TensorDesc stored{output.dtype, {info.height, info.width, output.shape[2]}};
-  View pixels =
-      builder.AddHostDecode(file, stored, effort, HostDecoder(color, stored, std::nullopt));
-  // Other kinds of JPEG take memory for the whole image anyway, which must stay counted.
-  if (jpeg) builder.OfferWindows(pixels, std::bind_front(HostDecoder, color, stored));
-  Value image(stored, std::move(pixels));
+  ImageFile opened{
+      .image = {dtype, {info.height, info.width, codec::ChannelsOf(color)}},
+      .orientation = decode.ignore_orientation() ? 1 : info.orientation,
+      // Other kinds of JPEG take memory for the whole image anyway, which must stay counted.
+      .has_windows = jpeg.has_value(),
+      .effort = jpeg && SuitsDevice(*jpeg) ? EffortOf(*jpeg) : 0,
+  };
+  if (Turn(opened.orientation).sideways) std::swap(opened.image.shape[0], opened.image.shape[1]);
+  opened.record = [info, jpeg, color, nanoseconds](PlanBuilder& builder, const ImageFile& file,
+                                                   const DecodeTarget& target) {
+    // Whoever decodes, since the device may hand the file back.
+    builder.AddCodecTime(nanoseconds);
+    if (file.decoder == Decoder::kDevice) {
+      RecordJpeg(builder, *jpeg, color, Turn(file.orientation), target);
+    } else {
+      builder.AddHostDecode(target, file.effort, HostDecoder(info, color, target));
+    }
+  };
+  return std::optional(std::move(opened));
+}
 
-  // Turning it upright is a change of index, which the next kernel's loads take care of.
+StatusOr<TensorDesc> Infer(const v1::Step& /*step*/, std::span<const Argument> inputs,
+                           const Limits& /*limits*/) {
+  return inputs[0].file != nullptr ? inputs[0].file->image : inputs[0].desc;
+}
+
+StatusOr<Value> Lower(const v1::Step& /*step*/, std::span<Value> inputs, const TensorDesc& output,
+                      PlanBuilder& builder) {
+  const ImageFile* file = inputs[0].file();
+  if (file == nullptr) return std::move(inputs[0]);
+  // The device's decoder turns the image upright as it stores it. The host's leaves that to the
+  // next kernel's loads, as a change of index.
+  const Turn turn(file->decoder == Decoder::kDevice ? 1 : file->orientation);
+  TensorDesc stored = output;
+  if (turn.sideways) std::swap(stored.shape[0], stored.shape[1]);
+  Value image(stored, builder.AddDecode(inputs[0].Whole(builder), stored, file->has_windows));
   if (turn.mirror_x) image.Flip(1);
   if (turn.mirror_y) image.Flip(0);
   if (turn.sideways) image.Permute({1, 0, 2});
@@ -99,7 +104,7 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
 }  // namespace
 
 Operator DecodeOperator() {
-  return {.reads = Operator::Reads::kFile, .infer = Infer, .lower = Lower};
+  return {.reads = Operator::Reads::kFile, .open = Open, .infer = Infer, .lower = Lower};
 }
 
 }  // namespace pixmill

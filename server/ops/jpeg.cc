@@ -203,7 +203,9 @@ JpegSpace SpaceOf(const BaselineJpeg& jpeg) {
 }
 
 void RecordPixels(PlanBuilder& builder, const BaselineJpeg& jpeg, const Grid& grid,
-                  const View& planes, codec::Color color, const Turn& turn, const View& image) {
+                  const View& planes, codec::Color color, const Turn& turn,
+                  const DecodeTarget& target) {
+  const View& image = target.pixels;
   const int64_t height = image.shape[0];
   const int64_t fours = CeilDiv(image.shape[1], 4);
   const bool halved_x = jpeg.components[0].across > jpeg.components[1].across;
@@ -214,6 +216,10 @@ void RecordPixels(PlanBuilder& builder, const BaselineJpeg& jpeg, const Grid& gr
       .lanes = DivisorOf(turn.sideways ? height : fours),
       .width = static_cast<int>(image.shape[1]),
       .height = static_cast<int>(height),
+      .left = static_cast<int>(target.window.left),
+      .top = static_cast<int>(target.window.top),
+      .stored_width = static_cast<int>(jpeg.width),
+      .stored_height = static_cast<int>(jpeg.height),
       .sideways = turn.sideways,
       .mirror_x = turn.mirror_x,
       .mirror_y = turn.mirror_y,
@@ -258,15 +264,13 @@ int64_t EffortOf(const BaselineJpeg& jpeg) {
   return jpeg.width * jpeg.height + 4 * jpeg.scan_bytes;
 }
 
-View RecordJpeg(PlanBuilder& builder, const BaselineJpeg& jpeg, const View& file,
-                codec::Color color, const Turn& turn, const TensorDesc& output) {
+void RecordJpeg(PlanBuilder& builder, const BaselineJpeg& jpeg, codec::Color color,
+                const Turn& turn, const DecodeTarget& target) {
   const Grid grid(jpeg);
-  View image = builder.NewTensor(output.dtype, output.shape);
-  const View status = builder.AddDeviceDecode(image, EffortOf(jpeg));
-  const View coefficients = RecordCoefficients(builder, jpeg, grid, file, status);
+  const View status = builder.AddDeviceDecode(target.pixels, EffortOf(jpeg));
+  const View coefficients = RecordCoefficients(builder, jpeg, grid, target.file, status);
   const View planes = RecordPlanes(builder, jpeg, grid, coefficients, status);
-  RecordPixels(builder, jpeg, grid, planes, color, turn, image);
-  return image;
+  RecordPixels(builder, jpeg, grid, planes, color, turn, target);
 }
 
 }  // namespace pixmill

@@ -24,8 +24,9 @@ bool SuitsDevice(const codec::BaselineJpeg& jpeg);
 // DecodedImage::effort.
 int64_t EffortOf(const codec::BaselineJpeg& jpeg);
 
-// Gives `output`, upright and dense. The launches are the same for every file that suits.
-View RecordJpeg(PlanBuilder& builder, const codec::BaselineJpeg& jpeg, const View& file,
-                codec::Color color, const Turn& turn, const TensorDesc& output);
+// Fills the target with its window of the upright image. The launches are the same for every file
+// that suits.
+void RecordJpeg(PlanBuilder& builder, const codec::BaselineJpeg& jpeg, codec::Color color,
+                const Turn& turn, const DecodeTarget& target);
 
 }  // namespace pixmill

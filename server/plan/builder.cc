@@ -1,7 +1,8 @@
 #include "server/plan/builder.h"
 
-#include "server/base/checked.h"
+#include <algorithm>
 
+#include "server/base/checked.h"
 #include "server/base/status.h"
 #include "server/plan/cut_out.h"
 #include "server/plan/derived.h"
@@ -30,8 +31,8 @@ KernelSpec Kernel(std::string name, int group_size, const std::vector<Option>& o
 
 BufferId PlanBuilder::AddBuffer(Buffer buffer) {
   buffer.step = step_;
-  plan_.buffers.push_back(std::move(buffer));
-  return static_cast<BufferId>(plan_.buffers.size()) - 1;
+  recording_.plan.buffers.push_back(std::move(buffer));
+  return static_cast<BufferId>(recording_.plan.buffers.size()) - 1;
 }
 
 View PlanBuilder::DenseView(Buffer buffer, DataType dtype, const Shape& shape) {
@@ -44,36 +45,42 @@ View PlanBuilder::NewTensor(DataType dtype, const Shape& shape) {
   return DenseView({}, dtype, shape);
 }
 
+void SetContents(Buffer& buffer, const Tensor& tensor) {
+  const bool strided = !tensor.strides.empty() && tensor.host;
+  buffer.bytes = strided ? tensor.host->size() : tensor.desc.bytes();
+  buffer.from_host = tensor.host.has_value();
+  buffer.host = tensor.host.value_or(HostBytes());
+  buffer.held = tensor.held;
+  buffer.derived = tensor.held != nullptr ? tensor.derived : nullptr;
+}
+
 View PlanBuilder::Import(const Tensor& tensor) {
-  View view = DenseView({.from_host = tensor.host.has_value(),
-                         .host = tensor.host.value_or(HostBytes()),
-                         .held = tensor.held,
-                         .derived = tensor.held != nullptr ? tensor.derived : nullptr},
-                        tensor.desc.dtype, tensor.desc.shape);
+  View view = NewTensor(tensor.desc.dtype, tensor.desc.shape);
   BufferOf(view).step = -1;
-  if (!tensor.strides.empty() && tensor.host) {
-    view.strides = tensor.strides;
-    BufferOf(view).bytes = tensor.host->size();
-  }
+  SetContents(BufferOf(view), tensor);
+  if (!tensor.strides.empty() && tensor.host) view.strides = tensor.strides;
   return view;
 }
 
 Status PlanBuilder::ReserveConstants(int64_t bytes) {
   constexpr int64_t kMostBytes = 64 << 20;
-  reserved_bytes_ = SaturatingAdd(reserved_bytes_, bytes);
-  if (reserved_bytes_ <= kMostBytes) return OkStatus();
+  recording_.reserved_bytes = SaturatingAdd(recording_.reserved_bytes, bytes);
+  if (recording_.reserved_bytes <= kMostBytes) return OkStatus();
   return OverLimit("this width, height or channel count brings the request's weights and fills to ",
-                   reserved_bytes_, " bytes, over the fixed limit of ", kMostBytes);
+                   recording_.reserved_bytes, " bytes, over the fixed limit of ", kMostBytes);
 }
 
 void PlanBuilder::AddLaunch(KernelSpec kernel, std::vector<Row> rows) {
   std::erase_if(rows, [](const Row& row) { return row.groups == 0; });
   if (rows.empty()) return;
   for (const Row& row : rows) {
-    for (const Operand& operand : row.operands) shrinkable_.erase(operand.buffer);
+    for (Recording::PendingDecode& decode : recording_.decodes) {
+      decode.may_shrink &= std::ranges::count(row.operands, decode.pixels, &Operand::buffer) == 0;
+    }
   }
-  plan_.launches.push_back({std::move(kernel), std::move(rows)});
-  work_ = SaturatingAdd(work_, WorkOfLaunch(plan_.launches.back(), *traits_));
+  recording_.plan.launches.push_back({std::move(kernel), std::move(rows)});
+  recording_.work =
+      SaturatingAdd(recording_.work, WorkOfLaunch(recording_.plan.launches.back(), *traits_));
 }
 
 void PlanBuilder::AddLaunch(KernelSpec kernel, Row row) {
@@ -89,60 +96,87 @@ View PlanBuilder::Derive(const View& source, const TensorDesc& result, KernelSpe
   View view = DenseView({.held = known}, result.dtype, result.shape);
   if (known != nullptr || row.groups == 0) return view;
   if (derived != nullptr)
-    plan_.derivations.push_back({*source.buffer, *view.buffer, std::move(key)});
+    recording_.plan.derivations.push_back({*source.buffer, *view.buffer, std::move(key)});
   row.operands = {Write(view), Read(source)};
   AddLaunch(std::move(kernel), std::move(row));
   return view;
 }
 
-View PlanBuilder::AddHostDecode(const View& file, const TensorDesc& output, int64_t effort,
-                                HostStage::Function run) {
-  View result = DenseView({.from_host = true}, output.dtype, output.shape);
-  plan_.before.push_back({step_, op_name_, *file.buffer, *result.buffer, std::move(run), effort});
-  plan_.images.push_back({Decoder::kHost, effort, *result.buffer});
-  return result;
-}
-
-void PlanBuilder::OfferWindows(const View& image, WindowDecoder decoder) {
-  shrinkable_[*image.buffer] = {plan_.before.size() - 1, image.shape, std::move(decoder)};
+View PlanBuilder::AddDecode(const View& file, const TensorDesc& image, bool has_windows) {
+  View pixels = NewTensor(image.dtype, image.shape);
+  recording_.decodes.push_back({.step = step_,
+                                .launch = recording_.plan.launches.size(),
+                                .file = *file.buffer,
+                                .pixels = *pixels.buffer,
+                                .image = image,
+                                .window = {0, 0, image.shape[1], image.shape[0]},
+                                .may_shrink = has_windows});
+  return pixels;
 }
 
 bool PlanBuilder::MayShrinkTo(const View& view) const {
-  const Buffer& buffer = plan_.buffers[*view.buffer];
-  return shrinkable_.contains(*view.buffer) && view.buffer.use_count() == 1 &&
+  const Buffer& buffer = recording_.plan.buffers[*view.buffer];
+  const auto decode =
+      std::ranges::find(recording_.decodes, *view.buffer, &Recording::PendingDecode::pixels);
+  return decode != recording_.decodes.end() && decode->may_shrink && view.buffer.use_count() == 1 &&
          !buffer.wanted_on_host && !buffer.wanted_held;
 }
 
 void PlanBuilder::ShrinkTo(View& view) {
   if (!MayShrinkTo(view)) return;
-  const Shrinkable image = std::move(shrinkable_.extract(*view.buffer).mapped());
-  const std::optional<Rectangle> window = CutOut(image.shape, view);
+  Recording::PendingDecode& decode =
+      *std::ranges::find(recording_.decodes, *view.buffer, &Recording::PendingDecode::pixels);
+  decode.may_shrink = false;
+  const std::optional<Rectangle> window = CutOut(decode.image.shape, view);
   if (!window) return;
-  BufferOf(view).bytes =
-      TensorDesc{view.dtype, {window->height, window->width, image.shape[2]}}.bytes();
-  plan_.before[image.stage].run = image.decoder(*window);
+  decode.window = *window;
+  decode.image.shape = {window->height, window->width, decode.image.shape[2]};
+  BufferOf(view).bytes = decode.image.bytes();
+}
+
+void PlanBuilder::RecordLastDecode(const std::function<void(const DecodeTarget&)>& record) {
+  const Recording::PendingDecode decode = std::move(recording_.decodes.back());
+  recording_.decodes.pop_back();
+  const auto whole = [](BufferId id, DataType dtype, const Shape& shape) {
+    return View{std::make_shared<BufferId>(id), dtype, shape, DenseStrides(shape)};
+  };
+  std::vector<Launch>& launches = recording_.plan.launches;
+  const auto earlier = std::ssize(launches);
+  record({whole(decode.file, DataType::kUint8, {recording_.plan.buffers[decode.file].bytes}),
+          decode.window, whole(decode.pixels, decode.image.dtype, decode.image.shape)});
+  std::rotate(launches.begin() + static_cast<ptrdiff_t>(decode.launch), launches.begin() + earlier,
+              launches.end());
+}
+
+void PlanBuilder::AddHostDecode(const DecodeTarget& target, int64_t effort,
+                                HostStage::Function run) {
+  BufferOf(target.pixels).from_host = true;
+  const BufferId pixels = *target.pixels.buffer;
+  recording_.plan.before.push_back(
+      {step_, op_name_, *target.file.buffer, pixels, std::move(run), effort});
+  recording_.plan.images.push_back({Decoder::kHost, effort, pixels});
 }
 
 View PlanBuilder::AddDeviceDecode(const View& pixels, int64_t effort) {
   View status = DenseView({.wanted_on_host = true}, DataType::kInt32, {1});
-  plan_.images.push_back({Decoder::kDevice, effort, *pixels.buffer, *status.buffer});
+  recording_.plan.images.push_back({Decoder::kDevice, effort, *pixels.buffer, *status.buffer});
   return status;
 }
 
 View PlanBuilder::AddStageAfter(const View& input, HostStage::Function run) {
   BufferOf(input).wanted_on_host = true;
   View result = DenseView({.from_host = true}, DataType::kUint8, {0});
-  plan_.after.push_back({step_, op_name_, *input.buffer, *result.buffer, std::move(run)});
+  recording_.plan.after.push_back({step_, op_name_, *input.buffer, *result.buffer, std::move(run)});
   return result;
 }
 
 void PlanBuilder::AddCodecTime(int64_t nanoseconds) {
-  work_ = SaturatingAdd(work_, WorkOfCodec(nanoseconds, *traits_));
+  recording_.work = SaturatingAdd(recording_.work, WorkOfCodec(nanoseconds, *traits_));
 }
 
 void PlanBuilder::AddPlacement(Placement placement) {
   placement.step = step_;
-  placements_.push_back(placement);
+  recording_.placements.push_back(placement);
 }
 
 void PlanBuilder::BeginStep(int step, std::string op_name) {

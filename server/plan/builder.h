@@ -2,7 +2,6 @@
 #pragma once
 
 #include <initializer_list>
-#include <map>
 #include <memory>
 #include <type_traits>
 #include <utility>
@@ -63,21 +62,49 @@ struct Placement {
   double offset_y = 0;
 };
 
+// Where a decoder reads, and what it must fill.
+struct DecodeTarget {
+  View file;
+  // The part of the image that is read later, or all of it.
+  Rectangle window;
+  // Dense, and of the window's size.
+  View pixels;
+};
+
+// All that a PlanBuilder has been told. Plain data.
+struct Recording {
+  // A Decode, whose stages are recorded last, when it is known what is read of its image.
+  struct PendingDecode {
+    int step = 0;
+    // How many launches came before it.
+    size_t launch = 0;
+    BufferId file = -1;
+    BufferId pixels = -1;
+    TensorDesc image;
+    Rectangle window;
+    bool may_shrink = false;
+  };
+
+  Plan plan;
+  std::vector<PendingDecode> decodes;
+  std::vector<Placement> placements;
+  // Includes the request's earlier plans.
+  int64_t reserved_bytes = 0;
+  int64_t work = 0;
+};
+
+// Makes the buffer stand for a tensor that exists already.
+void SetContents(Buffer& buffer, const Tensor& tensor);
+
 // Sizes are not checked here: the planner checks every buffer and launch of the finished plan.
 class PlanBuilder {
  public:
-  // Both must outlive the builder. `reserved_bytes` is from the request's earlier plans.
-  PlanBuilder(const DeviceTraits& traits, const Limits& limits, int64_t reserved_bytes = 0,
-              DecoderChoice decoder_choice = nullptr)
-      : traits_(&traits),
-        limits_(&limits),
-        reserved_bytes_(reserved_bytes),
-        decoder_choice_(std::move(decoder_choice)) {}
+  // `traits` and `limits` must outlive the builder.
+  PlanBuilder(const DeviceTraits& traits, const Limits& limits, Recording so_far = {})
+      : traits_(&traits), limits_(&limits), recording_(std::move(so_far)) {}
 
   const DeviceTraits& traits() const { return *traits_; }
   const Limits& limits() const { return *limits_; }
-  // Null if the host decodes every file.
-  const DecoderChoice& decoder_choice() const { return decoder_choice_; }
 
   // A dense tensor on the device that some launch must fill.
   View NewTensor(DataType dtype, const Shape& shape);
@@ -105,17 +132,15 @@ class PlanBuilder {
   // requests skip the launch. The row's parameters must have no padding.
   View Derive(const View& source, const TensorDesc& result, KernelSpec kernel, Row row);
 
-  // Runs before the launches, on bytes that are on the host already, and gives a dense tensor.
-  View AddHostDecode(const View& file, const TensorDesc& output, int64_t effort,
-                     HostStage::Function run);
-  // For the [H,W,C] image that AddHostDecode() has just given: how to decode only a window of it.
-  using WindowDecoder = std::function<HostStage::Function(const Rectangle&)>;
-  void OfferWindows(const View& image, WindowDecoder decoder);
-  // Whether the view is all that will ever be read of such an image.
+  // A dense [H,W,C] image that ImageFile::record will fill.
+  View AddDecode(const View& file, const TensorDesc& image, bool has_windows);
+  // Whether the view is all that will ever be read of such an image, and the rest can be left out.
   bool MayShrinkTo(const View& view) const;
-  // If so, has the host decode no more than the view shows, and points the view at that.
+  // If so, has no more decoded than the view shows, and points the view at that.
   void ShrinkTo(View& view);
-  // Gives the word of DecodedImage::status, for the decoder's launches to set.
+  // For ImageFile::record. `run` comes before the launches, and gives the target's pixels.
+  void AddHostDecode(const DecodeTarget& target, int64_t effort, HostStage::Function run);
+  // Or this. Gives the word of DecodedImage::status, for the decoder's launches to set.
   View AddDeviceDecode(const View& pixels, int64_t effort);
   // Runs after the launches, on a whole buffer, and gives bytes of a length not known yet.
   View AddStageAfter(const View& input, HostStage::Function run);
@@ -124,33 +149,22 @@ class PlanBuilder {
 
   void AddPlacement(Placement placement);
 
-  Buffer& BufferOf(const View& view) { return plan_.buffers[*view.buffer]; }
+  Buffer& BufferOf(const View& view) { return recording_.plan.buffers[*view.buffer]; }
 
   // For the planner.
   void BeginStep(int step, std::string op_name);
-  Plan& plan() { return plan_; }
-  int64_t reserved_bytes() const { return reserved_bytes_; }
-  int64_t work() const { return work_; }
-  const std::vector<Placement>& placements() const { return placements_; }
+  // Calls `record` for the last Decode that is pending, and puts its launches in that step's place.
+  void RecordLastDecode(const std::function<void(const DecodeTarget&)>& record);
+  Recording& recording() { return recording_; }
+  int64_t work() const { return recording_.work; }
 
  private:
-  struct Shrinkable {
-    size_t stage = 0;
-    Shape shape;
-    WindowDecoder decoder;
-  };
-
   BufferId AddBuffer(Buffer buffer);
   View DenseView(Buffer buffer, DataType dtype, const Shape& shape);
 
   const DeviceTraits* traits_;
   const Limits* limits_;
-  int64_t reserved_bytes_;
-  DecoderChoice decoder_choice_;
-  int64_t work_ = 0;
-  Plan plan_;
-  std::map<BufferId, Shrinkable> shrinkable_;
-  std::vector<Placement> placements_;
+  Recording recording_;
   int step_ = -1;
   std::string op_name_;
 };

@@ -13,16 +13,22 @@ namespace pixmill {
 // One input of a step, as Infer sees it.
 struct Argument {
   TensorDesc desc;
-  // Its bytes, for the input that Operator::reads names; otherwise null.
+  // Its bytes, for the input of sizes; otherwise null.
   const Tensor* tensor = nullptr;
+  // What Operator::open has made of it, if anything.
+  const ImageFile* file = nullptr;
 };
 
+// An operator sees the contents of no larger input while it is planned.
+inline constexpr int64_t kMostSentElements = 64;
+
 struct Operator {
-  // The input whose contents Infer needs. The planner has it on the host, and dense, first.
+  // The inputs whose contents planning needs. Plans are reused for all inputs that agree in these.
   enum class Reads {
     kNothing,
-    kFile,   // Input 0, wherever it came from.
-    kSizes,  // Input 1 if there is one, which must come with the request.
+    kFile,     // Input 0, wherever it came from. The planner has it on the host, and dense, first.
+    kSizes,    // Likewise input 1 if there is one, which must come with the request.
+    kNumbers,  // Any that happens to be on the host.
   };
 
   int min_inputs = 1;
@@ -31,6 +37,9 @@ struct Operator {
   // The output's length is known only after it has run.
   bool open_ended = false;
 
+  // With kFile, this comes first. It gives nothing for an input that is not to be taken as a file.
+  StatusOr<std::optional<ImageFile>> (*open)(const v1::Step& step, const Tensor& input,
+                                             const Limits& limits) = nullptr;
   // Checks the step and describes its output. The planner adds the step's number to an error.
   StatusOr<TensorDesc> (*infer)(const v1::Step& step, std::span<const Argument> inputs,
                                 const Limits& limits) = nullptr;

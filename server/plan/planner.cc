@@ -5,6 +5,7 @@
 #include "server/base/checked.h"
 #include "server/plan/derived.h"
 #include "server/plan/memory.h"
+#include "server/plan/plan_cache.h"
 #include "server/plan/wire_tensor.h"
 
 namespace pixmill {
@@ -21,31 +22,34 @@ bool DeviceFoundFault(const Plan& plan) {
 
 }  // namespace
 
-Planner::Planner(Graph graph, std::vector<Tensor> inputs, const Limits& limits)
-    : graph_(std::move(graph)), limits_(limits), slots_(inputs.size() + graph_.nodes.size()) {
+Planner::Planner(std::shared_ptr<const Graph> graph, std::vector<Tensor> inputs,
+                 const Limits& limits)
+    : graph_(std::move(graph)), limits_(limits), slots_(inputs.size() + graph_->nodes.size()) {
   for (size_t i = 0; i < inputs.size(); ++i) slots_[i].tensor = std::move(inputs[i]);
-  for (const Graph::Node& node : graph_.nodes) {
+  for (const Graph::Node& node : graph_->nodes) {
     for (const int input : node.inputs) ++slots_[input].uses_left;
     if (Slot* read = SlotReadBy(node)) ++read->host_uses_left;
   }
-  for (const Graph::Output& output : graph_.outputs) {
+  for (const Graph::Output& output : graph_->outputs) {
     (output.keep ? slots_[output.tensor].kept : slots_[output.tensor].returned) = true;
   }
 }
 
 bool Planner::done() const {
-  return next_node_ == graph_.nodes.size() && std::ranges::none_of(slots_, [](const Slot& slot) {
+  return next_node_ == graph_->nodes.size() && std::ranges::none_of(slots_, [](const Slot& slot) {
            return slot.kept && slot.tensor.held == nullptr;
          });
 }
 
 bool Planner::sizes_known() const {
-  return next_node_ == graph_.nodes.size() && std::ranges::none_of(slots_, &Slot::open_ended);
+  return next_node_ == graph_->nodes.size() && std::ranges::none_of(slots_, &Slot::open_ended);
 }
 
 Value& Planner::ValueOf(Slot& slot, PlanBuilder& builder) {
   if (slot.value) return *slot.value;
-  return slot.value.emplace(slot.tensor.desc, builder.Import(slot.tensor));
+  View view = builder.Import(slot.tensor);
+  slot.imported = *view.buffer;
+  return slot.value.emplace(slot.tensor.desc, std::move(view));
 }
 
 Planner::Slot* Planner::SlotReadBy(const Graph::Node& node) {
@@ -56,19 +60,35 @@ Planner::Slot* Planner::SlotReadBy(const Graph::Node& node) {
   return nullptr;
 }
 
+const Tensor* Planner::SentTo(const Graph::Node& node, const Slot& input) {
+  const bool reads =
+      node.op->reads == Operator::Reads::kSizes || node.op->reads == Operator::Reads::kNumbers;
+  return reads && IsDenseOnHost(input.tensor) && input.tensor.desc.elements() <= kMostSentElements
+             ? &input.tensor
+             : nullptr;
+}
+
 bool Planner::CanPlan(const Graph::Node& node) {
   const Slot* read = SlotReadBy(node);
   return (read == nullptr || IsDenseOnHost(read->tensor)) &&
          std::ranges::none_of(node.inputs, [&](int input) { return slots_[input].open_ended; });
 }
 
-Status Planner::PlanStep(const Graph::Node& node, Slot& output, PlanBuilder& builder) {
+Status Planner::PlanStep(size_t step, PlanBuilder& builder) {
+  const Graph::Node& node = graph_->nodes[step];
+  Slot& output = slots_[graph_->input_count + step];
   Slot* read = SlotReadBy(node);
   if (read != nullptr) --read->host_uses_left;
+  const ImageFile* file = nullptr;
+  if (const auto opened = files_.find(step); opened != files_.end()) {
+    RETURN_IF_ERROR(opened->second.status());
+    if (*opened->second) file = &**opened->second;
+  }
   std::vector<Argument> arguments;
   for (const int input : node.inputs) {
     const Slot& slot = slots_[input];
-    arguments.push_back({slot.tensor.desc, &slot == read ? &slot.tensor : nullptr});
+    const bool sizes = &slot == read && node.op->reads == Operator::Reads::kSizes;
+    arguments.push_back({slot.tensor.desc, sizes ? &slot.tensor : nullptr, file});
   }
   ASSIGN_OR_RETURN(output.tensor.desc, node.op->infer(*node.step, arguments, limits_));
   RETURN_IF_ERROR(Within("output", CheckSize(output.tensor.desc, limits_)));
@@ -77,7 +97,8 @@ Status Planner::PlanStep(const Graph::Node& node, Slot& output, PlanBuilder& bui
   for (const int input : node.inputs) {
     Slot& slot = slots_[input];
     inputs.push_back(ValueOf(slot, builder));
-    inputs.back().set_sent(IsDenseOnHost(slot.tensor) ? &slot.tensor : nullptr);
+    inputs.back().set_sent(SentTo(node, slot));
+    inputs.back().set_file(file);
     // Letting go of a view shows that nothing else will read its buffer.
     if (--slot.uses_left == 0 && !slot.returned && !slot.kept) slot.value.reset();
   }
@@ -101,25 +122,37 @@ void Planner::Export(Slot& slot, bool on_host, bool held, PlanBuilder& builder) 
   builder.BufferOf(view).wanted_held |= held;
 }
 
-StatusOr<Plan> Planner::Next(const DeviceTraits& traits) {
-  const auto decodes = [](const Graph::Node& node) {
-    return node.op->reads == Operator::Reads::kFile;
-  };
-  if (!decoder_choice_ || std::ranges::none_of(graph_.nodes, decodes)) {
-    return Build(traits, nullptr);
-  }
-  checkpoint_ = {slots_, next_node_, totals_, placements_.size()};
+bool Planner::OpenFiles() {
   bool on_device = false;
-  StatusOr<Plan> plan = Build(traits, [&](int64_t effort) {
-    const Decoder decoder = decoder_choice_(effort);
-    on_device |= decoder == Decoder::kDevice;
-    return decoder;
-  });
-  if (!on_device) checkpoint_.reset();
-  if (!on_device || (plan.ok() && HasRoomToSpare(*plan))) return plan;
+  for (size_t step = next_node_; step < graph_->nodes.size(); ++step) {
+    const Graph::Node& node = graph_->nodes[step];
+    if (node.op->reads != Operator::Reads::kFile) continue;
+    const Tensor& input = slots_[node.inputs[0]].tensor;
+    if (!IsDenseOnHost(input)) continue;
+    const auto [opened, is_new] = files_.try_emplace(step);
+    if (is_new) opened->second = node.op->open(*node.step, input, limits_);
+    if (!opened->second.ok() || !*opened->second) continue;
+    ImageFile& file = **opened->second;
+    if (!decoder_choice_) file.effort = 0;
+    if (file.effort == 0) {
+      file.decoder = Decoder::kHost;
+    } else if (is_new) {
+      file.decoder = decoder_choice_(file.effort);
+    }
+    on_device |= file.decoder == Decoder::kDevice;
+  }
+  return on_device;
+}
+
+StatusOr<Plan> Planner::Next(const DeviceTraits& traits) {
+  if (!OpenFiles()) return Build(traits);
+  checkpoint_ = {slots_, next_node_, totals_, placements_.size()};
+  StatusOr<Plan> plan = Build(traits);
+  if (plan.ok() && HasRoomToSpare(*plan)) return plan;
   // The device's decoder needs more memory, and must not be why a request is refused.
   RewindToDecodeOnHost();
-  return Build(traits, nullptr);
+  OpenFiles();
+  return Build(traits);
 }
 
 bool Planner::HasRoomToSpare(const Plan& plan) const {
@@ -136,20 +169,20 @@ void Planner::RewindToDecodeOnHost() {
   decoder_choice_ = nullptr;
 }
 
-StatusOr<Plan> Planner::Build(const DeviceTraits& traits, DecoderChoice decoder_choice) {
-  PlanBuilder builder(traits, limits_, totals_.constant_bytes, std::move(decoder_choice));
-  for (; next_node_ < graph_.nodes.size() && CanPlan(graph_.nodes[next_node_]); ++next_node_) {
-    const Graph::Node& node = graph_.nodes[next_node_];
+StatusOr<Recording> Planner::RecordSteps(const DeviceTraits& traits) {
+  std::optional<std::string> key = DraftKey();
+  if (const auto draft = key ? cache_->Find(*key) : nullptr) return Adopt(*draft);
+
+  PlanBuilder builder(traits, limits_, {.reserved_bytes = totals_.constant_bytes});
+  for (; next_node_ < graph_->nodes.size() && CanPlan(graph_->nodes[next_node_]); ++next_node_) {
+    const std::string& op_name = graph_->nodes[next_node_].op_name;
     const int step = static_cast<int>(next_node_);
-    builder.BeginStep(step, node.op_name);
-    const Status status = PlanStep(node, slots_[graph_.input_count + step], builder);
-    if (!status.ok()) return AtStep(step, node.op_name, status);
+    builder.BeginStep(step, op_name);
+    RETURN_IF_ERROR(AtStep(step, op_name, PlanStep(next_node_, builder)));
   }
   RETURN_IF_ERROR(CheckResponseSize());
 
-  totals_.constant_bytes = builder.reserved_bytes();
-
-  for (size_t i = 0; i < graph_.input_count + next_node_; ++i) {
+  for (size_t i = 0; i < graph_->input_count + next_node_; ++i) {
     Slot& slot = slots_[i];
     const bool is_new = !slot.tensor.host && slot.tensor.held == nullptr;
     const bool on_host = (slot.returned || slot.host_uses_left > 0) && !IsDenseOnHost(slot.tensor);
@@ -158,12 +191,33 @@ StatusOr<Plan> Planner::Build(const DeviceTraits& traits, DecoderChoice decoder_
     if (on_host || held) Export(slot, on_host, held, builder);
     slot.value.reset();
   }
-
   RETURN_IF_ERROR(CheckWork(builder));
-  totals_.work = SaturatingAdd(totals_.work, builder.work());
+  if (key) SaveDraft(*std::move(key), builder.recording());
+  return std::move(builder.recording());
+}
 
-  placements_.insert(placements_.end(), builder.placements().begin(), builder.placements().end());
-  Plan plan = std::move(builder.plan());
+Status Planner::RecordDecodes(PlanBuilder& builder) {
+  while (!builder.recording().decodes.empty()) {
+    const int step = builder.recording().decodes.back().step;
+    const std::string& op_name = graph_->nodes[step].op_name;
+    const ImageFile& file = **files_.at(step);
+    builder.BeginStep(step, op_name);
+    builder.RecordLastDecode(
+        [&](const DecodeTarget& target) { file.record(builder, file, target); });
+    RETURN_IF_ERROR(AtStep(step, op_name, CheckWork(builder)));
+  }
+  return OkStatus();
+}
+
+StatusOr<Plan> Planner::Build(const DeviceTraits& traits) {
+  ASSIGN_OR_RETURN(Recording steps, RecordSteps(traits));
+  PlanBuilder builder(traits, limits_, std::move(steps));
+  RETURN_IF_ERROR(RecordDecodes(builder));
+  Recording& recording = builder.recording();
+  totals_.constant_bytes = recording.reserved_bytes;
+  totals_.work = SaturatingAdd(totals_.work, recording.work);
+  placements_.insert(placements_.end(), recording.placements.begin(), recording.placements.end());
+  Plan plan = std::move(recording.plan);
   RETURN_IF_ERROR(CheckPlan(plan));
   PlaceBuffers(plan);
   return plan;
@@ -175,6 +229,7 @@ Status Planner::Collect(const Plan& plan) {
     return OkStatus();
   }
   checkpoint_.reset();
+  started_ = true;
   for (const DecodedImage& image : plan.images) ++images_decoded_[static_cast<int>(image.decoder)];
   for (const auto& [source, result, key] : plan.derivations) {
     if (const auto& held = plan.buffers[result].held) plan.buffers[source].derived->Add(key, held);
@@ -206,7 +261,7 @@ Status Planner::CheckWork(const PlanBuilder& builder) const {
 Status Planner::CountCodecBytes(const Buffer& image, int step) {
   totals_.codec_bytes = SaturatingAdd(totals_.codec_bytes, image.bytes);
   if (totals_.codec_bytes <= limits_.max_tensor_bytes) return OkStatus();
-  return AtStep(step, graph_.nodes[step].op_name,
+  return AtStep(step, graph_->nodes[step].op_name,
                 OverLimit("the images that the request decodes and encodes are together over "
                           "max-tensor-bytes (",
                           limits_.max_tensor_bytes, ")"));
@@ -215,7 +270,7 @@ Status Planner::CountCodecBytes(const Buffer& image, int step) {
 Status Planner::CheckPlan(const Plan& plan) {
   for (const Buffer& buffer : plan.buffers) {
     if (buffer.step < 0 || buffer.bytes <= limits_.max_tensor_bytes) continue;
-    return AtStep(buffer.step, graph_.nodes[buffer.step].op_name,
+    return AtStep(buffer.step, graph_->nodes[buffer.step].op_name,
                   OverLimit("an intermediate of ", buffer.bytes,
                             " bytes is over max-tensor-bytes (", limits_.max_tensor_bytes, ")"));
   }
@@ -235,7 +290,7 @@ Status Planner::CheckPlan(const Plan& plan) {
 
 Status Planner::CheckResponseSize() const {
   int64_t bytes = 0;
-  for (const Graph::Output& output : graph_.outputs) {
+  for (const Graph::Output& output : graph_->outputs) {
     bytes = SaturatingAdd(bytes, std::ssize(output.name));
     if (!output.keep && !output.shared) bytes = SaturatingAdd(bytes, tensor(output).desc.bytes());
   }

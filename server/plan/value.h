@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "server/plan/builder.h"
+#include "server/plan/image_file.h"
 #include "server/plan/pointwise.h"
 
 namespace pixmill {
@@ -41,9 +41,12 @@ class Value {
   // Whether getting the elements takes a launch.
   bool pending() const { return producer_.has_value() || !pointwise_.empty(); }
 
-  // The request's own bytes, if this is one of its inputs and they came with it.
+  // Its bytes, if the step's Operator::reads allows that and they are on the host.
   const Tensor* sent() const { return sent_; }
   void set_sent(const Tensor* tensor) { sent_ = tensor; }
+  // As Argument::file.
+  const ImageFile* file() const { return file_; }
+  void set_file(const ImageFile* file) { file_ = file; }
 
   // Index changes. New axis i is old axis perm[i].
   void Permute(const Shape& perm);
@@ -79,6 +82,7 @@ class Value {
   std::vector<Axis> axes_;
   Pointwise pointwise_;
   const Tensor* sent_ = nullptr;
+  const ImageFile* file_ = nullptr;
 };
 
 }  // namespace pixmill

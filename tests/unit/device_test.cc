@@ -191,7 +191,7 @@ StatusOr<Value> LowerBadly(const v1::Step& step, std::span<Value> inputs, const 
                            PlanBuilder& builder) {
   StatusOr<Value> value = ConcatOperator().lower(step, inputs, output, builder);
   if (builder.traits().Tuned("concat.chunks") != kChunks)
-    builder.plan().launches[0].rows.pop_back();
+    builder.recording().plan.launches[0].rows.pop_back();
   return value;
 }
 
