@@ -24,14 +24,18 @@ struct NpyType {
   const char* code;
   v1::Tensor::DataType dtype;
 };
-constexpr std::array<NpyType, 8> kTypes = {{{"u1", v1::Tensor::UINT8},
-                                            {"i1", v1::Tensor::INT8},
-                                            {"u2", v1::Tensor::UINT16},
-                                            {"i2", v1::Tensor::INT16},
-                                            {"i4", v1::Tensor::INT32},
-                                            {"f2", v1::Tensor::FLOAT16},
-                                            {"f4", v1::Tensor::FLOAT32},
-                                            {"f8", v1::Tensor::FLOAT64}}};
+// NumPy has no bfloat16 of its own, and saves that of ml_dtypes as two raw bytes.
+constexpr std::array<NpyType, 11> kTypes = {{{"u1", v1::Tensor::UINT8},
+                                             {"i1", v1::Tensor::INT8},
+                                             {"u2", v1::Tensor::UINT16},
+                                             {"i2", v1::Tensor::INT16},
+                                             {"i4", v1::Tensor::INT32},
+                                             {"f2", v1::Tensor::FLOAT16},
+                                             {"f4", v1::Tensor::FLOAT32},
+                                             {"f8", v1::Tensor::FLOAT64},
+                                             {"V2", v1::Tensor::BFLOAT16},
+                                             {"i8", v1::Tensor::INT64},
+                                             {"b1", v1::Tensor::BOOL}}};
 
 const NpyType* FindType(v1::Tensor::DataType dtype) {
   const auto* type = std::find_if(kTypes.begin(), kTypes.end(),
@@ -170,7 +174,7 @@ absl::StatusOr<v1::Tensor::DataType> TypeOf(const std::string& descr) {
   }
   return absl::InvalidArgumentError(
       absl::StrCat("pixmill has no type '", absl::CHexEscape(descr.substr(0, 16)),
-                   "'; save the array as uint8, int8, uint16, int16, int32 or a float type"));
+                   "'; save the array as bool, uint8, uint16, a signed integer or a float type"));
 }
 
 std::string FromFortranOrder(const v1::Tensor& tensor) {

@@ -12,8 +12,12 @@
 #define INT32 5
 #define FLOAT16 6
 #define FLOAT32 7
+#define BFLOAT16 9
+#define INT64 10  // Too wide for the functions below.
+#define BOOL 11
 
-#define SIZE_OF(type) ((type) <= INT8 ? 1 : (type) == INT32 || (type) == FLOAT32 ? 4 : 2)
+#define SIZE_OF(type) \
+  ((type) <= INT8 || (type) == BOOL ? 1 : (type) == INT32 || (type) == FLOAT32 ? 4 : 2)
 
 // Adding this to a float under 2^22 rounds it, half to even, and leaves the integer in the low
 // bits. GPUs add several times faster than they convert.
@@ -47,6 +51,8 @@ INLINE float FloatOfBits(int type, uint bits) {
     const ushort half_bits = (ushort)bits;
     return vload_half(0, (const half*)&half_bits);
   }
+  if (type == BFLOAT16) return as_float(bits << 16);
+  if (type == BOOL) return bits != 0 ? 1.0f : 0.0f;
   const int integer = type == INT8 ? (char)bits : type == INT16 ? (short)bits : (int)bits;
   return as_float(as_int(ROUNDER) + integer) - ROUNDER;
 }
@@ -60,6 +66,12 @@ INLINE uint BitsOfFloat(int type, float value) {
     vstore_half_rte(value, 0, (half*)&half_bits);
     return half_bits;
   }
+  if (type == BFLOAT16) {
+    // Rounding could carry a NaN's mantissa into its sign, or leave none of it.
+    const uint bits = as_uint(value);
+    return (isnan(value) ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+  }
+  if (type == BOOL) return value != 0;
   return as_uint(value + ROUNDER);
 }
 
@@ -68,7 +80,7 @@ INLINE uint LowBytes(uint bits, int size) {
 }
 
 INLINE float Saturate(int type, float value) {
-  if (type >= FLOAT16) return value;
+  if (type > INT32) return value;  // Floats and BOOL have a value for every float.
   // fmax() takes a NaN to the lowest value, which for unsigned types is 0 already.
   if (LowestOf(type) < 0 && isnan(value)) value = 0;
   return fmin(fmax(value, LowestOf(type)), HighestOf(type));

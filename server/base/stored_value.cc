@@ -1,6 +1,7 @@
 #include "server/base/stored_value.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 
@@ -29,6 +30,13 @@ uint16_t ToHalf(double value) {
   // The mantissa's leading 1, and a carry out of it, add to the exponent field.
   const int mantissa = static_cast<int>(std::nearbyint(std::ldexp(magnitude, 10 - exponent)));
   return sign | (((exponent + 14) << 10) + mantissa);
+}
+
+// By way of FLOAT32, as kernels and PyTorch round.
+uint16_t ToBfloat(float value) {
+  constexpr uint32_t kQuiet = 0x400000;
+  const auto bits = std::bit_cast<uint32_t>(value);
+  return (std::isnan(value) ? bits | kQuiet : bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
 template <typename T>
@@ -61,6 +69,12 @@ double LoadElement(DataType dtype, const uint8_t* at) {
       return FromHalf(Load<uint16_t>(at));
     case DataType::kFloat32:
       return Load<float>(at);
+    case DataType::kBfloat16:
+      return std::bit_cast<float>(uint32_t{Load<uint16_t>(at)} << 16);
+    case DataType::kInt64:
+      return static_cast<double>(Load<int64_t>(at));
+    case DataType::kBool:
+      return *at != 0 ? 1 : 0;
     case DataType::kFloat64:
       break;
   }
@@ -71,6 +85,10 @@ void StoreElement(DataType dtype, double value, uint8_t* at) {
   if (dtype == DataType::kFloat16) return Store(ToHalf(value), at);
   if (dtype == DataType::kFloat32) return Store(static_cast<float>(value), at);
   if (dtype == DataType::kFloat64) return Store(value, at);
+  if (dtype == DataType::kBfloat16) return Store(ToBfloat(static_cast<float>(value)), at);
+  if (dtype == DataType::kBool) return Store(value != 0, at);
+  // No double holds INT64's highest value.
+  if (dtype == DataType::kInt64 && value >= 0x1p63) return Store(INT64_MAX, at);
   const auto integer = static_cast<int64_t>(std::clamp<double>(
       std::isnan(value) ? 0 : std::nearbyint(value), LowestOf(dtype), HighestOf(dtype)));
   std::memcpy(at, &integer, SizeOf(dtype));  // Little-endian, as tensors are.

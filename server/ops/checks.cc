@@ -6,6 +6,10 @@
 namespace pixmill {
 
 Status CheckComputable(DataType dtype) {
+  if (dtype == DataType::kInt64 || dtype == DataType::kBool) {
+    return BadRequest("dtype ", NameOf(dtype),
+                      " is only for Convert, Transpose, Concat, Crop, Flip and Reshape");
+  }
   if (dtype != DataType::kFloat64) return OkStatus();
   return BadRequest("dtype FLOAT64 is only for Transpose, Concat, Crop, Flip and Reshape");
 }

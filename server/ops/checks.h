@@ -20,7 +20,7 @@ Status CheckEnum(const char* field, Enum value) {
   return BadRequest(field, " ", static_cast<int>(value), " is unknown");
 }
 
-// FLOAT64 can be moved, but not computed with.
+// FLOAT64, INT64 and BOOL can be moved, but not computed with.
 Status CheckComputable(DataType dtype);
 // A `dtype` field for a computed result; `fallback` if it is unset.
 StatusOr<DataType> ResultType(int dtype, DataType fallback);

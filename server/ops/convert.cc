@@ -1,3 +1,5 @@
+#include "kernels/convert_int64.cl"
+#include "server/base/checked.h"
 #include "server/ops/checks.h"
 #include "server/ops/operators.h"
 #include "server/plan/wire_tensor.h"
@@ -5,17 +7,45 @@
 namespace pixmill {
 namespace {
 
+Status CheckConvertible(DataType dtype) {
+  if (dtype == DataType::kInt64 || dtype == DataType::kBool) return OkStatus();
+  return CheckComputable(dtype);
+}
+
 StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> inputs,
                            const Limits& /*limits*/) {
   const v1::Convert& convert = step.convert();
-  RETURN_IF_ERROR(CheckComputable(inputs[0].desc.dtype));
+  RETURN_IF_ERROR(CheckConvertible(inputs[0].desc.dtype));
   TensorDesc output{.shape = inputs[0].desc.shape};
   ASSIGN_OR_RETURN(output.dtype, ParseDataType(convert.dtype()));
-  RETURN_IF_ERROR(CheckComputable(output.dtype));
+  RETURN_IF_ERROR(CheckConvertible(output.dtype));
   if (convert.has_quantization()) {
     ASSIGN_OR_RETURN(output.quantization, ParseQuantization(convert.quantization(), output.dtype));
   }
   return output;
+}
+
+void ConvertInFloat(PlanBuilder& builder, Value& value, const TensorDesc& output) {
+  Pointwise steps;
+  AppendDequantize(value.desc(), steps.ops);
+  AppendRounding(output, steps.ops);
+  // A value with no steps is taken to be stored as its own type, so even widening needs one.
+  if (steps.empty()) steps.ops.push_back({kPointMultiply, {1}});
+  value.Apply(builder, steps, output);
+}
+
+// One of the two types is INT64, and neither is quantized.
+Value ConvertInt64(PlanBuilder& builder, Value& value, const TensorDesc& output) {
+  constexpr int kGroup = 256;
+  constexpr int kChunks = 4;
+  const View source = value.Dense(builder);
+  const View result = builder.NewTensor(output.dtype, output.shape);
+  const ConvertInt64Params params{output.elements()};
+  builder.AddLaunch(Kernel("convert_int64", kGroup,
+                           {{"SRC", source.dtype}, {"DST", output.dtype}, {"CHUNKS", kChunks}}),
+                    MakeRow(CeilDiv(params.elements, int64_t{kGroup} * kChunks),
+                            {Write(result), Read(source)}, params));
+  return {output, result};
 }
 
 StatusOr<Value> Lower(const v1::Step& /*step*/, std::span<Value> inputs, const TensorDesc& output,
@@ -23,12 +53,13 @@ StatusOr<Value> Lower(const v1::Step& /*step*/, std::span<Value> inputs, const T
   Value& value = inputs[0];
   // Also keeps INT32 out of FLOAT32, which cannot hold it.
   if (value.desc() == output) return std::move(value);
-  Pointwise steps;
-  AppendDequantize(value.desc(), steps.ops);
-  AppendRounding(output, steps.ops);
-  // A value with no steps is taken to be stored as its own type, so even widening needs one.
-  if (steps.empty()) steps.ops.push_back({kPointMultiply, {1}});
-  value.Apply(builder, steps, output);
+  if (value.desc().dtype == DataType::kInt64 || output.dtype == DataType::kInt64) {
+    const TensorDesc real{DataType::kFloat32, output.shape};
+    if (value.desc().quantization) ConvertInFloat(builder, value, real);
+    if (!output.quantization) return ConvertInt64(builder, value, output);
+    value = ConvertInt64(builder, value, real);
+  }
+  ConvertInFloat(builder, value, output);
   return std::move(value);
 }
 

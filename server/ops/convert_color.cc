@@ -72,6 +72,8 @@ void DescribeYuv(const Color& color, ConvertColorParams& params) {
 // Opaque, as a kernel that reads `dtype` as `read_as` sees it.
 float Opaque(DataType dtype, DataType read_as) {
   constexpr float kHalfOneBits = 0x3c00;
+  constexpr float kBfloatOneBits = 0x3f80;
+  if (dtype == DataType::kBfloat16 && read_as != dtype) return kBfloatOneBits;
   if (dtype == DataType::kFloat16 && read_as != dtype) return kHalfOneBits;
   if (dtype == DataType::kInt32 && read_as != dtype) return std::bit_cast<float>(INT32_MAX);
   return IsFloat(dtype) ? 1 : static_cast<float>(HighestOf(dtype));

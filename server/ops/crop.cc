@@ -69,7 +69,7 @@ AxisScale CutAxis(PlanBuilder& builder, Value& image, int axis, int64_t start, i
   return {count, count, first - start};
 }
 
-// Kernels have no doubles, so a FLOAT64 image is filled as one of words with twice the channels.
+// An image of a 64-bit type is filled as one of words with twice the channels.
 View AsWords(const View& dense) {
   const ImageShape image(dense.shape);
   const Shape shape = {image.images, image.height, image.width, 2 * image.channels};
@@ -91,7 +91,7 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
 
   RETURN_IF_ERROR(ReserveTables(builder, padding, window.width, window.height));
   ASSIGN_OR_RETURN(padding.fill, StoredPixel(builder, step.crop().fill(), output));
-  if (output.dtype == DataType::kFloat64) {
+  if (SizeOf(output.dtype) == 8) {
     const View padded = builder.NewTensor(output.dtype, output.shape);
     RecordResampling(builder, padding, AsWords(value.Dense(builder)), {Shape(4), AsWords(padded)});
     return Value(output, padded);

@@ -116,6 +116,7 @@ bool FitsSourceBox(const View& image) {
 
 DataType BitExactType(DataType dtype) {
   if (dtype == DataType::kInt32) return DataType::kFloat32;
+  if (dtype == DataType::kBool) return DataType::kUint8;
   return SizeOf(dtype) == 2 ? DataType::kUint16 : dtype;
 }
 

@@ -22,7 +22,7 @@ struct ImageShape {
 };
 
 Status CheckImage(const TensorDesc& desc);
-// For an image that a kernel computes with or makes: also not FLOAT64, and no side too long.
+// For an image that a kernel computes with or makes: also computable, and no side too long.
 Status CheckComputedImage(const TensorDesc& desc);
 Status CheckSides(int64_t width, int64_t height);
 TensorDesc WithSize(TensorDesc image, int64_t width, int64_t height);

@@ -25,7 +25,8 @@ StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> input
     return BadRequest("stddev must be finite and not 0");
   }
   ASSIGN_OR_RETURN(const DataType dtype, ResultType(normalize.dtype(), DataType::kFloat32));
-  if (!IsFloat(dtype)) return BadRequest("dtype must be FLOAT32 or FLOAT16, not ", NameOf(dtype));
+  if (!IsFloat(dtype))
+    return BadRequest("dtype must be FLOAT32, FLOAT16 or BFLOAT16, not ", NameOf(dtype));
   return TensorDesc{dtype, input.shape};
 }
 

@@ -20,9 +20,13 @@ void AppendDequantize(const TensorDesc& from, std::vector<PointOp>& ops) {
   ops.push_back({kPointMultiply, {from.quantization->scale}});
 }
 
+bool IsRoundedByStore(DataType dtype) {
+  return dtype == DataType::kBfloat16 || dtype == DataType::kBool;
+}
+
 void AppendRounding(const TensorDesc& to, std::vector<PointOp>& ops) {
   if (to.dtype == DataType::kFloat16) ops.push_back({kPointHalf});
-  if (IsFloat(to.dtype)) return;
+  if (IsFloat(to.dtype) || IsRoundedByStore(to.dtype)) return;
   if (to.quantization) ops.push_back({kPointDivide, {to.quantization->scale}});
   ops.push_back({kPointRound,
                  {static_cast<float>(to.quantization.value_or(Quantization{}).zero_point)},

@@ -29,7 +29,10 @@ struct Pointwise {
 
 // From a stored value to the real one.
 void AppendDequantize(const TensorDesc& from, std::vector<PointOp>& ops);
-// From a real value to what `to` would store, still as a float.
+// No step rounds to these types, since each kind of step slows every kernel that has steps. So such
+// a value is stored before further steps apply to it.
+bool IsRoundedByStore(DataType dtype);
+// From a real value to what `to` would store, still as a float. `to` is not INT64.
 void AppendRounding(const TensorDesc& to, std::vector<PointOp>& ops);
 
 // The table that ApplyPointwise() of kernels/lib/pointwise.h reads.

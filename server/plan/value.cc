@@ -95,6 +95,7 @@ void Value::Reshape(PlanBuilder& builder, const Shape& shape) {
 }
 
 void Value::Apply(PlanBuilder& builder, const Pointwise& steps, const TensorDesc& result) {
+  if (pending() && IsRoundedByStore(desc_.dtype)) Compute(builder);
   if (const int axis = steps.channel_axis; axis >= 0) {
     const bool other_axis = pointwise_.channel_axis >= 0 && pointwise_.channel_axis != axis;
     if (other_axis || (producer_ && !Has(producer_->channel_axes, axes_[axis].source))) {

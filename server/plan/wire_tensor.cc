@@ -14,7 +14,7 @@ StatusOr<DataType> ParseDataType(int dtype) {
 }
 
 StatusOr<Quantization> ParseQuantization(const v1::Quantization& message, DataType dtype) {
-  if (SizeOf(dtype) != 1) {
+  if (dtype != DataType::kUint8 && dtype != DataType::kInt8) {
     return BadRequest("quantization is for UINT8 and INT8, not ", NameOf(dtype));
   }
   if (!std::isfinite(message.scale()) || message.scale() <= 0) {

@@ -33,6 +33,9 @@ const TypeFacts& FactsOf(DataType dtype) {
       {"FP16", Config::TYPE_FP16, 0},
       {"FP32", Config::TYPE_FP32, Contents::kFp32ContentsFieldNumber},
       {"FP64", Config::TYPE_FP64, Contents::kFp64ContentsFieldNumber},
+      {"BF16", Config::TYPE_BF16, 0},
+      {"INT64", Config::TYPE_INT64, Contents::kInt64ContentsFieldNumber},
+      {"BOOL", Config::TYPE_BOOL, Contents::kBoolContentsFieldNumber},
   };
   return kFacts[static_cast<int>(dtype) - 1];
 }
@@ -54,11 +57,19 @@ StatusOr<int> ReadLength(CodedInputStream& in) {
   return length;
 }
 
+// As protobuf reads a varint of the type's field.
+int64_t IntegerOf(uint64_t bits, DataType dtype) {
+  if (dtype == DataType::kInt64) return static_cast<int64_t>(bits);
+  if (dtype == DataType::kBool) return bits != 0 ? 1 : 0;
+  if (LowestOf(dtype) < 0) return static_cast<int32_t>(bits);
+  return static_cast<uint32_t>(bits);
+}
+
 Status ReadElement(CodedInputStream& in, DataType dtype, uint8_t* element) {
   if (IsFloat(dtype)) return in.ReadRaw(element, SizeOf(dtype)) ? OkStatus() : Malformed();
-  uint32_t bits = 0;
-  if (!in.ReadVarint32(&bits)) return Malformed();
-  const int64_t value = LowestOf(dtype) < 0 ? int64_t{static_cast<int32_t>(bits)} : int64_t{bits};
+  uint64_t bits = 0;
+  if (!in.ReadVarint64(&bits)) return Malformed();
+  const int64_t value = IntegerOf(bits, dtype);
   if (value < LowestOf(dtype) || value > HighestOf(dtype)) {
     return BadRequest("contents: ", value, " does not fit ", TypeName(dtype));
   }
@@ -74,7 +85,9 @@ Config::DataType ConfigType(DataType dtype) { return FactsOf(dtype).config; }
 StatusOr<HostBytes> UnpackContents(const HostBytes& contents, const TensorDesc& desc,
                                    const HostAllocator& allocate) {
   const int field = FactsOf(desc.dtype).field;
-  if (field == 0) return BadRequest("contents cannot hold FP16; use raw_input_contents");
+  if (field == 0) {
+    return BadRequest("contents cannot hold ", TypeName(desc.dtype), "; use raw_input_contents");
+  }
   const int size = SizeOf(desc.dtype);
   // So that a short message cannot ask for a long tensor.
   if (desc.elements() > contents.size() / (IsFloat(desc.dtype) ? size : 1)) {

@@ -65,6 +65,8 @@ def test_a_first_step_without_inputs_gets_all_files_in_order(daemon, pixels):
         ("f2", (2, 1, 3, 2), "F", (1, 0)),
         ("f4", (), "C", (1, 0)),
         ("f8", (0, 3), "C", (1, 0)),
+        (">i8", (2, 3), "F", (1, 0)),
+        ("?", (2, 3), "C", (1, 0)),
     ],
 )
 def test_npy_as_numpy_writes_it(daemon, dtype, shape, order, version):
@@ -75,6 +77,23 @@ def test_npy_as_numpy_writes_it(daemon, dtype, shape, order, version):
     got = np.load("y.npy")
     assert (got.dtype, got.shape) == (array.dtype.newbyteorder("<"), shape)
     assert_array_equal(got, array)
+
+
+def test_bfloat16_is_two_raw_bytes_in_npy(daemon):
+    # The last two are NaNs that plain rounding would turn into an infinity and a zero.
+    np.save("x.npy", np.uint32([0x3F808000, 0x3F818000, 0x7F800001, 0x7FFFFFFF]).view("f4"))
+    run(daemon, '[{"convert": {"dtype": "BFLOAT16"}}]', "-i", "x.npy", "-o", "y.npy")
+    assert np.load("y.npy").view("u2")[:2].tolist() == [0x3F80, 0x3F82]
+    run(daemon, '[{"convert": {"dtype": "FLOAT32"}}]', "-i", "y.npy", "-o", "z.npy")
+    assert_array_equal(np.load("z.npy"), [1, 1.015625, np.nan, np.nan])
+
+
+def test_int64_keeps_every_bit(daemon):
+    labels = np.int64([[2**63 - 1, -(2**63), 2**53 + 1]])
+    np.save("x.npy", labels)
+    steps = [{"crop": {"width": 4, "height": 1, "fill": [-100]}}, {"flip": {"horizontal": True}}]
+    run(daemon, json.dumps(steps), "-i", "x.npy", "-o", "y.npy")
+    assert np.load("y.npy").tolist() == [[-100, *labels[0, ::-1].tolist()]]
 
 
 @pytest.mark.parametrize(

@@ -234,7 +234,7 @@ def test_a_broken_file_keeps_its_last_good_version(tmp_path):
     file = folder / "adder.json"
     good = file.read_text()
     np.save(folder / "three.npy", np.ones(3, np.float32))
-    np.save(folder / "long.npy", np.ones(2, np.int64))
+    np.save(folder / "long.npy", np.ones(2, np.uint64))
     np.save(tmp_path / "outside.npy", np.ones(2, np.float32))
     (folder / "link.npy").symlink_to(tmp_path / "outside.npy")
     (folder / "cut.npy").write_bytes((folder / "adder.npy").read_bytes()[:-1])

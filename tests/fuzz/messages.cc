@@ -129,6 +129,9 @@ std::vector<std::string> RequestSeeds() {
                "< inputs: ['x', 'y'] name: 'd' subtract { overflow: WRAP } > "
                "< inputs: ['d', 'x', 'd'] concat { axis: 2 } >",
            image + matrices + "< inputs: ['x', 'y'] warp { width: 112 height: 112 } >",
+           image + "< convert { dtype: INT64 } > < crop { x: -1 width: 9 height: 9 fill: 1e30 } > "
+                   "< convert { dtype: INT16 } >",
+           image + "< normalize { dtype: BFLOAT16 } > < convert { dtype: BOOL } > < transpose {} >",
            image + map + "< inputs: ['x', 'y'] remap {} >",
            image + sizes + "< inputs: ['x', 'y'] resize { filter: CUBIC } >",
            batch + weights +
@@ -191,7 +194,7 @@ bool RunInfer(std::string_view bytes) {
     if (!request->contents.at(i)) continue;
     const HostBytes& contents = *request->contents[i];
     CheckInside(triton::StringsOfContents(contents, count), contents);
-    for (int type = v1::Tensor::UINT8; type <= v1::Tensor::FLOAT64; ++type) {
+    for (int type = v1::Tensor::UINT8; type <= v1::Tensor::DataType_MAX; ++type) {
       const TensorDesc desc{static_cast<DataType>(type), {count}};
       const auto dense = triton::UnpackContents(contents, desc, HostBytes::OnHeap);
       Require(!dense.ok() || dense->size() == desc.bytes(), "contents fill their tensor");
@@ -210,8 +213,12 @@ std::vector<std::string> InferSeeds() {
                                             (contents.empty() ? "" : field(5, contents)));
   };
   return {input("BYTES", "") + field(7, "\x02\0\0\0pq\x03\0\0\0r\0\0"s),
-          input("BYTES", field(8, "pq") + field(8, "r")), input("INT16", field(2, "\x05\x07")),
-          input("UINT8", field(4, "\x05\x07")), input("FP32", field(6, "pqrstuvw"))};
+          input("BYTES", field(8, "pq") + field(8, "r")),
+          input("INT16", field(2, "\x05\x07")),
+          input("UINT8", field(4, "\x05\x07")),
+          input("FP32", field(6, "pqrstuvw")),
+          input("INT64", field(3, "\x05\x07")),
+          input("BOOL", field(1, "\x01\x01"))};
 }
 
 }  // namespace

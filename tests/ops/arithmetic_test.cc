@@ -29,7 +29,7 @@ class ArithmeticTest : public OpTest {
 };
 
 TEST_F(ArithmeticTest, SaturatesOrWrapsInEveryType) {
-  for (const DataType dtype : {kU8, kI8, kU16, kI16, kI32, kF16, kF32}) {
+  for (const DataType dtype : {kU8, kI8, kU16, kI16, kI32, kF16, kBf16, kF32}) {
     Add({"subtract {}"}, Operands(dtype, dtype));
   }
   for (const char* operation : kOperations) {
@@ -52,6 +52,7 @@ TEST_F(ArithmeticTest, MixesTypes) {
   Add({"subtract { dtype: INT16 }"}, Operands(kU8, kU8));
   Add({"multiply { dtype: UINT8 }"}, Operands(kU8, kF32));
   Add({"add { dtype: INT32 }"}, Operands(kF16, kI32));
+  Add({"add { dtype: BFLOAT16 }", "convert { dtype: FLOAT32 }"}, Operands(kU8, kI16));
   Add({"multiply { dtype: FLOAT32 }"}, Operands(kI32, kU16));
   for (const DataType a : Types({})) {
     for (const DataType result : Types({})) {

@@ -10,7 +10,7 @@ std::string Along(int axis, const char* more = "") {
 }
 
 TEST_F(ConcatTest, JoinsAlongEachAxis) {
-  for (const DataType dtype : {kU8, kI8, kU16, kI16, kI32, kF16, kF32, kF64}) {
+  for (const DataType dtype : {kU8, kI8, kU16, kI16, kI32, kF16, kF32, kF64, kBf16, kI64, kBool}) {
     for (int axis = 0; axis < 4; ++axis) {
       std::vector<Array> inputs;
       for (const int64_t size : {1, 19, 6}) {

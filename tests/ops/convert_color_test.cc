@@ -20,7 +20,7 @@ TEST_F(ConvertColorTest, ConvertsBetweenEveryPair) {
       }
     }
   }
-  for (const DataType dtype : {kI32, kF16, kF32, kI16}) {
+  for (const DataType dtype : {kI32, kF16, kBf16, kF32, kI16}) {
     Add({Convert("BGR", "RGBA")}, {Random({dtype, {5, 33, 3}})});
   }
   Add({Convert("BGR", "GRAY")}, {Random({kF32, {5, 33, 3}})});

@@ -22,8 +22,20 @@ TEST_F(ConvertTest, RoundsHalfToEvenAndSaturates) {
   std::vector<std::pair<DataType, DataType>> pairs = {{kF32, kU8}, {kF32, kI32}, {kF32, kF16},
                                                       {kF16, kI8}, {kI32, kI16}, {kU8, kF32},
                                                       {kI8, kU16}, {kI32, kI32}, {kU16, kF16}};
+  pairs.insert(pairs.end(), {{kF32, kBf16},
+                             {kBf16, kF32},
+                             {kBf16, kI16},
+                             {kI32, kBf16},
+                             {kF32, kBool},
+                             {kI32, kBool},
+                             {kBool, kF16},
+                             {kBool, kU8}});
+  for (const DataType other : {kU8, kI8, kU16, kI16, kI32, kF16, kBf16, kF32, kBool}) {
+    pairs.insert(pairs.end(), {{other, kI64}, {kI64, other}});
+  }
   for (const DataType from : Types({})) {
     for (const DataType to : Types({})) pairs.emplace_back(from, to);
+    pairs.insert(pairs.end(), {{from, kBool}, {kBool, from}});
   }
   for (const auto& [from, to] : pairs) {
     Array input = Random({from, {4099}});
@@ -35,6 +47,21 @@ TEST_F(ConvertTest, RoundsHalfToEvenAndSaturates) {
   Check();
 }
 
+TEST_F(ConvertTest, GivesWhatTorchGives) {
+  const auto expect = [&](DataType from, std::vector<double> given, DataType to,
+                          std::vector<double> wanted) {
+    const Shape shape = {std::ssize(given)};
+    Add({Convert(to)}, {Array{{from, shape}, std::move(given)}},
+        Array{{to, shape}, std::move(wanted)});
+  };
+  expect(kF32, {257, 259, 257.01, -0x1.fefp127, 0x1.ffp127, kNan}, kBf16,
+         {256, 260, 258, -0x1.fep127, kInfinity, kNan});
+  expect(kF32, {0, -0.0, 0.25, -3, kNan}, kBool, {0, 0, 1, 1, 1});
+  expect(kI64, {0, 256, 0x1p32, -1}, kBool, {0, 1, 1, 1});
+  expect(kI32, {16777217, INT32_MIN, INT32_MAX}, kI64, {16777217, INT32_MIN, INT32_MAX});
+  Check();
+}
+
 TEST_F(ConvertTest, Quantizes) {
   const Array quantized = Random({kU8, {1000}, Quantization{0.25F, 128}});
   // An odd zero point shows whether it is added before the rounding or after.
@@ -43,16 +70,24 @@ TEST_F(ConvertTest, Quantizes) {
     Add({Convert(kU8, to)}, {quantized});
     Add({Convert(kU8, to)}, {Random({kF32, {5000}})});
     Add({Convert(kU8, to)}, {ArrayOf({kF32, {6}}, {0.25, 0.75, 0.45, 1e30, kInfinity, kNan})});
+    Add({Convert(kU8, to)}, {Random({kI64, {1000}}, -100, 100)});
     Add({Convert(kU8, to), Convert(kF32)}, {Random({kU8, {1000}})});
   }
   Add({Convert(kF32)}, {quantized});
-  Add({Convert(kU8)}, {quantized});
+  for (const DataType dtype : {kU8, kI64, kBool}) Add({Convert(dtype)}, {quantized});
   Check();
 }
 
 TEST_F(ConvertTest, RoundsAfterEachStepOfAChain) {
   const Array floats = Random({kF32, {3000}}, -300, 300);
   Add({Convert(kU8), Convert(kF32)}, {floats});
+  for (const DataType dtype : {kBf16, kBool, kI64}) Add({Convert(dtype), Convert(kF32)}, {floats});
+  const Array mask = Random({kU8, {33, 47, 3}}, 0, 2);
+  for (const DataType dtype : {kBf16, kBool, kI64}) {
+    Add({"transpose {}", Convert(dtype)}, {mask});
+    Add({"resize { filter: NEAREST width: 70 height: 9 }", Convert(dtype), "transpose {}"}, {mask});
+  }
+  Add({"crop { x: -2 width: 70 height: 9 fill: 7 }", Convert(kF32)}, {Random({kBool, {9, 9}})});
   Add({Convert(kF16), Convert(kI8), Convert(kF32)}, {floats});
   Add({Convert(kI32), Convert(kF32)}, {ArrayOf({kF32, {4}}, {3e9, -3e9, 2.5, kNan})});
   Add({Convert(kF32), Convert(kI32)}, {Random({kI32, {300}})});
@@ -74,6 +109,7 @@ TEST_F(ConvertTest, NormalizesByTheLastAxis) {
   Add({"normalize {}"}, {image});
   Add({"normalize { scale: 0 mean: 2 }"}, {image});
   Add({"normalize { mean: 127.5 stddev: [1, 2, 3] dtype: FLOAT16 }"}, {image});
+  Add({"normalize { mean: 127.5 stddev: [1, 2, 3] dtype: BFLOAT16 }"}, {image});
   Add({"normalize { stddev: 4 }"}, {Random({kU8, {}})});
   Add({kImageNet}, {Random({kU8, {33, 47, 3}, Quantization{0.5F, 100}})});
   Add({kImageNet}, {Zeros({kU8, {0, 3}})});
@@ -111,7 +147,31 @@ TEST(ConvertRefusalTest, NamesTheField) {
       {{"normalize { scale: inf }"}, {image}, "scale"},
       {{Convert(kF32), "normalize { dtype: UINT8 }"}, {image}, "dtype", 1},
       {{"normalize {}"}, {{kF64, {4}}}, "FLOAT64"},
+      {{Convert(kBool, "quantization { scale: 1 }")}, {image}, "quantization"},
   });
+}
+
+TEST(ConvertRefusalTest, Int64AndBoolAreNotComputedWith) {
+  for (const DataType dtype : {kI64, kBool}) {
+    const TensorDesc image{dtype, {4, 5, 3}};
+    const char* name = NameOf(dtype);
+    for (const char* step :
+         {"normalize {}", "resize { filter: NEAREST width: 2 }", "encode {}",
+          "warp { matrix: [1, 0, 0, 0, 1, 0] }", "filter2d { kernel: 1 kernel_width: 1 }",
+          "convert_color { source: RGB target: BGR }"}) {
+      ExpectRefused({{{step}, {image}, name}});
+    }
+    const TensorDesc bytes{kU8, {4, 5}};
+    const TensorDesc planes{dtype, {1, 1, 3, 3}};
+    ExpectRefused({
+        {{"add {}"}, {image, image}, name},
+        {{StrCat("add { dtype: ", name, " }")}, {bytes, bytes}, name},
+        {{StrCat("filter2d { kernel: 1 kernel_width: 1 dtype: ", name, " }")}, {bytes}, name},
+        {{"conv2d {}"}, {planes, planes}, name},
+    });
+  }
+  const TensorDesc planes{kBf16, {1, 1, 3, 3}};
+  ExpectRefused({{{"conv2d {}"}, {planes, planes}, "BFLOAT16"}});
 }
 
 }  // namespace

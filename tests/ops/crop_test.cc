@@ -12,7 +12,7 @@ std::string Crop(int64_t x, int64_t y, int64_t width, int64_t height, const char
 }
 
 TEST_F(CropTest, CutsAndMirrorsEveryFormat) {
-  for (const DataType dtype : {kU8, kI8, kU16, kI16, kI32, kF16, kF32, kF64}) {
+  for (const DataType dtype : {kU8, kI8, kU16, kI16, kI32, kF16, kF32, kF64, kBf16, kI64, kBool}) {
     for (const int64_t channels : {1, 2, 3, 4, 5, 19}) {
       const Array image = Random({dtype, {6, 70, channels}});
       Add({Crop(1, 2, 67, 3)}, {image});
@@ -48,7 +48,10 @@ TEST_F(CropTest, FillsWhatLiesOutside) {
     Add({"flip { horizontal: true }", Crop(-1, 0, 32, 20, "fill: 3")}, {image});
   }
   Add({Crop(-1, -1, 9, 9, "fill: [1, 2, 3]")}, {Random({kU8, {5, 5, 3}, Quantization{2, 9}})});
-  Add({Crop(-1, -1, 9, 9, "fill: 0.1")}, {Random({kF64, {5, 5}})});
+  for (const DataType dtype : {kF64, kBf16, kI64, kBool}) {
+    Add({Crop(-1, -1, 9, 9, "fill: 0.1")}, {Random({dtype, {5, 5}})});
+    Add({Crop(-1, -1, 9, 9, "fill: [-100, 1e30]")}, {Random({dtype, {5, 5, 2}})});
+  }
   Check();
 }
 

@@ -19,7 +19,8 @@ class Filter2dTest : public OpTest {
 };
 
 TEST_F(Filter2dTest, CorrelatesWithEachBorder) {
-  for (const PixelFormat& format : Formats({{kU8, 3}, {kI16, 2}, {kF16, 19}, {kF32, 1}})) {
+  for (const PixelFormat& format :
+       Formats({{kU8, 3}, {kI16, 2}, {kF16, 19}, {kBf16, 3}, {kF32, 1}})) {
     for (const char* name : kBorders) {
       const std::string border = StrCat("border: ", name);
       Add({Filter(5, 3, border)}, {Random({format.dtype, {12, 35, format.channels}})});

@@ -60,6 +60,7 @@ void OclgrindTest::AddArithmetic() {
   Add({"add { dtype: FLOAT16 }"}, {Random({kI16, {3, 139}}), Random({kF16, {139}})});
   Add({"multiply { overflow: WRAP }"}, {Random({kI32, {70, 1}}), Random({kI32, {70, 3}})});
   Add({"normalize { stddev: [1, 2, 3] }"}, {Random({kU8, {67, 3}})});
+  Add({"convert { dtype: INT64 }", "convert { dtype: BOOL }"}, {rows});
   Add({"crop { x: 1 width: 137 height: 2 }"}, {rows});
 }
 

@@ -36,7 +36,7 @@ TEST_F(ResizeTest, TakesEachTypeAndChannelCount) {
     }
   };
   add("NEAREST", {{kI32, 2}});
-  add("LINEAR", {{kI8, 4}, {kF16, 19}});
+  add("LINEAR", {{kI8, 4}, {kF16, 19}, {kBf16, 3}});
   add("CUBIC", {{kU16, 1}});
   add("AREA", {});
   add("LINEAR_ANTIALIAS", {{kU8, 1}, {kU8, 5}});

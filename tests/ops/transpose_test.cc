@@ -30,7 +30,7 @@ TEST_F(TransposeTest, SwapsRowsAndColumnsAroundTileEdges) {
       Add({kSwap}, {Random({dtype, {height, width, channels}})});
     }
   }
-  Add({kSwap}, {Random({kF64, {33, 70}})});
+  for (const DataType dtype : {kF64, kI64, kBool}) Add({kSwap}, {Random({dtype, {33, 70}})});
   Add({kSwap}, {Random({kU8, {128, 257}, Quantization{0.5F, 3}})});
   Add({kSwap}, {Random({kU8, {3, 40, 50, 3}})});
   EXPECT_GT(Check().largest_batch, 1);

@@ -54,6 +54,15 @@ TEST(InferWire, TypedContentsBecomeDenseBytes) {
   EXPECT_THAT(Items("dtype: FLOAT64",
                     Wire("inputs { name: 'x' datatype: 'FP64' contents { fp64_contents: 2 } }")),
               ElementsAre("\0\0\0\0\0\0\0\x40"s));
+  EXPECT_THAT(Items("dtype: INT64", Wire("inputs { name: 'x' datatype: 'INT64' "
+                                         "contents { int64_contents: -4294967295 } }")),
+              ElementsAre("\1\0\0\0\xff\xff\xff\xff"s));
+  EXPECT_THAT(Items("dtype: BOOL shape: 2", Wire("inputs { name: 'x' datatype: 'BOOL' shape: 2 "
+                                                 "contents { bool_contents: [true, false] } }")),
+              ElementsAre("\1\0"s));
+  EXPECT_THAT(Items("dtype: BFLOAT16", Wire("inputs { name: 'x' datatype: 'BF16' "
+                                            "contents { fp32_contents: 1 } }")),
+              ElementsAre(HasSubstr("cannot hold BF16")));
   EXPECT_THAT(Items(kFiles, Wire("inputs { name: 'x' datatype: 'BYTES' shape: 2 "
                                  "contents { bytes_contents: ['ab', ''] } }")),
               ElementsAre("ab", ""));

@@ -1,4 +1,4 @@
-// Tensors as doubles, which hold every type's values exactly.
+// Tensors as doubles, which hold every value exactly but INT64's beyond 2^53.
 #pragma once
 
 #include <cstdint>
@@ -21,6 +21,9 @@ inline constexpr DataType kI32 = DataType::kInt32;
 inline constexpr DataType kF16 = DataType::kFloat16;
 inline constexpr DataType kF32 = DataType::kFloat32;
 inline constexpr DataType kF64 = DataType::kFloat64;
+inline constexpr DataType kBf16 = DataType::kBfloat16;
+inline constexpr DataType kI64 = DataType::kInt64;
+inline constexpr DataType kBool = DataType::kBool;
 
 inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();

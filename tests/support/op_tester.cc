@@ -292,6 +292,12 @@ void OpTest::TearDown() { EXPECT_TRUE(cases_.empty()) << "cases were added but n
 
 Array OpTest::Random(const TensorDesc& desc) {
   if (IsFloat(desc.dtype)) return Random(desc, -100, 100);
+  if (desc.dtype == kI64) return Random(desc, -0x1p53, 0x1p53);
+  if (desc.dtype == kBool) {
+    Array bits = Random({kU8, desc.shape}, 0, 1);
+    bits.desc = desc;
+    return bits;
+  }
   return Random(desc, static_cast<double>(LowestOf(desc.dtype)) - 0.5,
                 static_cast<double>(HighestOf(desc.dtype)) + 0.5);
 }
@@ -350,7 +356,7 @@ std::filesystem::path ProgramFolder() {
 
 std::vector<DataType> Types(std::vector<DataType> usual) {
   if (!WideSweep()) return usual;
-  return {kU8, kI8, kU16, kI16, kI32, kF16, kF32};
+  return {kU8, kI8, kU16, kI16, kI32, kF16, kBf16, kF32};
 }
 
 std::vector<PixelFormat> Formats(std::vector<PixelFormat> usual) {

@@ -117,10 +117,10 @@ struct PixelFormat {
   DataType dtype;
   int64_t channels;
 };
-// `usual`, since each variant takes time to compile; in a wide sweep, every type but FLOAT64 with
+// `usual`, since each variant takes time to compile; in a wide sweep, every computable type with
 // 1 to 5 and 19 channels.
 std::vector<PixelFormat> Formats(std::vector<PixelFormat> usual);
-// Likewise, every type but FLOAT64.
+// Likewise, every computable type.
 std::vector<DataType> Types(std::vector<DataType> usual);
 
 // The case's first plan, with each knob at its default.

@@ -103,17 +103,18 @@ std::string GraphMaker::IndexStep(const Shape& shape) {
 
 std::string GraphMaker::ValueStep(const TensorDesc& input, std::vector<std::string>& inputs) {
   const int64_t channels = input.shape.back() <= 19 ? input.shape.back() : 1;
-  const char* result = Word(
-      {"dtype: FLOAT32", "dtype: UINT8", "dtype: UINT8 quantization { scale: 0.7 zero_point: 101 }",
-       "dtype: INT8", "dtype: INT16", "dtype: UINT16", "dtype: INT32", "dtype: FLOAT16"},
-      3);
+  const char* result =
+      Word({"dtype: FLOAT32", "dtype: UINT8",
+            "dtype: UINT8 quantization { scale: 0.7 zero_point: 101 }", "dtype: INT8",
+            "dtype: INT16", "dtype: UINT16", "dtype: INT32", "dtype: FLOAT16", "dtype: BFLOAT16"},
+           3);
   const int kind = pick_(5);
   if (kind == 0) return StrCat("convert { ", result, " }");
   if (kind == 1) {
     const std::string mean = Numbers(channels, 0, 0.3, 100);
     const std::string stddev = Numbers(channels, 0.2, 0.11, 20);
     return StrCat("normalize { scale: 0.25 mean: ", mean, "stddev: ", stddev,
-                  Word({"", "dtype: FLOAT16"}, 1), " }");
+                  Word({"", "dtype: FLOAT16", "dtype: BFLOAT16"}, 1), " }");
   }
   const int count = static_cast<int>(tensors_.size());
   inputs.push_back(kind == 2 ? NewInput({OneOf({kF32, kU8, kI16}, 2), {channels}})
@@ -157,7 +158,7 @@ std::string GraphMaker::ImageStep(std::vector<std::string>& inputs) {
 
 Case GraphMaker::Make() {
   const DeviceTraits traits{.tuning = TuningTable::Load({})->Lookup(false, "", "")};
-  const TensorDesc image{OneOf({kU8, kI8, kU16, kI16, kI32, kF16, kF32}, 1),
+  const TensorDesc image{OneOf({kU8, kI8, kU16, kI16, kI32, kF16, kBf16, kF32}, 1),
                          {1 + pick_(40), 1 + pick_(40), OneOf<int64_t>({3, 3, 1, 2, 4, 5, 19}, 1)}};
   tensors_.push_back({NewInput(image), image});
   for (const int steps = 2 + pick_(5); std::ssize(graph_.steps) < steps;) {

@@ -141,8 +141,10 @@ Array Normalize(const v1::Normalize& normalize, const Array& input) {
     if (std::isfinite(magnitude)) largest = std::max(largest, magnitude);
     return (scaled - mean) / stddev;
   });
-  // A few roundings in FLOAT32, or one in FLOAT16.
-  output.tolerance = largest * (desc.dtype == kF16 ? 0x1.1p-11 : 0x1p-22);
+  // A few roundings in FLOAT32, or one in 16 bits.
+  output.tolerance = largest * (desc.dtype == kF16    ? 0x1.1p-11
+                                : desc.dtype == kBf16 ? 0x1.1p-8
+                                                      : 0x1p-22);
   return output;
 }
 

@@ -44,7 +44,7 @@ Array Inexact(Array output, const Array& input) {
       highest = std::max(highest, value);
     }
   }
-  output.tolerance = (highest - lowest) * (dtype == kF16 ? 1e-3 : 1e-4);
+  output.tolerance = (highest - lowest) * (dtype == kF16 ? 1e-3 : dtype == kBf16 ? 4e-3 : 1e-4);
   if (IsFloat(dtype)) return output;
   output.tolerance = SizeOf(dtype) == 1 ? 1 : std::max(output.tolerance, 1.0);
   for (double& value : output.values) {

@@ -99,6 +99,9 @@ TEST(MatTest, WhatCannotBeConvertedIsRefused) {
   EXPECT_THAT(Refusal(ToMat(Bytes({1LL << 32, 1LL << 32}, 0))), HasSubstr("too large"));
   EXPECT_THAT(Refusal(ToMat(Bytes({0, 1LL << 31}, 0))), HasSubstr("too long"));
   EXPECT_THAT(Refusal(ToMat(v1::Tensor())), HasSubstr("dtype"));
+  v1::Tensor label = Bytes({1}, 8);
+  label.set_dtype(v1::Tensor::INT64);
+  EXPECT_THAT(Refusal(ToMat(label)), HasSubstr("no cv::Mat holds INT64"));
   EXPECT_THAT(Refusal(ToMat(Input(Handle{"h"}).AsTensor().value())), HasSubstr("handle"));
 }
 
@@ -154,7 +157,7 @@ TEST(NpyTest, ABadHeaderIsRefusedByCause) {
   const std::pair<std::string, const char*> cases[] = {
       {Npy("'<i2'", "(2, 3)", 11), "12 bytes"},
       {Npy("'<i2'", "(2, 3)", 13), "12 bytes"},
-      {Npy("'<i8'", "(1,)", 8), "'<i8'"},
+      {Npy("'<u8'", "(1,)", 8), "'<u8'"},
       {Npy("'|O'", "(1,)", 8), "'|O'"},
       {Npy("''", "(1,)", 1), "no type"},
       {Npy("[('a', '<i2')]", "(1,)", 2), "plain array"},

@@ -77,8 +77,13 @@ absl::StatusOr<cv::Mat> ToMat(const v1::Tensor& tensor, LastAxis last_axis) {
   }
   if (sizes.size() < 2) sizes.resize(2, 1);
 
+  const auto dtype = tensor.dtype() == v1::Tensor::BOOL ? v1::Tensor::UINT8 : tensor.dtype();
   const auto depth =
-      std::find(kTypeOfDepth.begin(), kTypeOfDepth.end(), tensor.dtype()) - kTypeOfDepth.begin();
+      std::find(kTypeOfDepth.begin(), kTypeOfDepth.end(), dtype) - kTypeOfDepth.begin();
+  if (depth == CV_DEPTH_MAX) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "no cv::Mat holds ", v1::Tensor::DataType_Name(dtype), "; add a Convert step"));
+  }
   cv::Mat mat(sizes, CV_MAKETYPE(static_cast<int>(depth), channels));
   std::copy(tensor.data().begin(), tensor.data().end(), reinterpret_cast<char*>(mat.data));
   return mat;

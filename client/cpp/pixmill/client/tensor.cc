@@ -27,14 +27,17 @@ size_t ElementBytes(v1::Tensor::DataType dtype) {
   switch (dtype) {
     case v1::Tensor::UINT8:
     case v1::Tensor::INT8:
+    case v1::Tensor::BOOL:
       return 1;
     case v1::Tensor::UINT16:
     case v1::Tensor::INT16:
     case v1::Tensor::FLOAT16:
+    case v1::Tensor::BFLOAT16:
       return 2;
     case v1::Tensor::INT32:
     case v1::Tensor::FLOAT32:
       return 4;
+    case v1::Tensor::INT64:
     case v1::Tensor::FLOAT64:
       return 8;
     default:
