@@ -13,6 +13,7 @@ add_custom_command(
   VERBATIM)
 
 add_library(pixmill_device binary_store.cc device.cc discovery.cc kernel_source.cc memory.cc
-                           pinned_pool.cc program_cache.cc queue.cc tuning.cc ${embedded})
+                           nvidia_driver.cc pinned_pool.cc program_cache.cc queue.cc tuning.cc
+                           ${embedded})
 target_link_libraries(pixmill_device PUBLIC pixmill_base OpenCL::OpenCL spdlog::spdlog
-                      PRIVATE OpenSSL::Crypto)
+                      PRIVATE OpenSSL::Crypto ${CMAKE_DL_LIBS})

@@ -5,15 +5,19 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "server/device/nvidia_driver.h"
 
 namespace pixmill {
 namespace {
 
 constexpr char kGpuAdvice[] =
-    "Install the GPU's OpenCL driver (Debian: nvidia-opencl-icd, intel-opencl-icd, or AMD's ROCm "
-    "runtime). If NVIDIA's driver is installed but not listed, put a file nvidia.icd that reads "
-    "libnvidia-opencl.so.1 in a folder, and set OCL_ICD_VENDORS to that folder.";
-constexpr char kCpuAdvice[] = "For the CPU, install PoCL (Debian: pocl-opencl-icd).";
+    "For a GPU, install its OpenCL driver: NVIDIA's (Debian: nvidia-opencl-icd; Docker: --gpus "
+    "all), Intel's (intel-opencl-icd) or AMD's ROCm runtime. If OCL_ICD_VENDORS is set, only the "
+    "drivers that it names are used.";
+constexpr char kCpuAdvice[] =
+    "For the CPU, install PoCL (Debian, Ubuntu: pocl-opencl-icd). Without root, on x86-64: pip "
+    "install --prefix ~/opencl intel-opencl-rt intel-cmplr-lib-rt, then export "
+    "OCL_ICD_VENDORS=~/opencl/lib/libintelocl.so";
 
 // Drivers pad their strings with spaces and NULs.
 std::string Tidy(const std::string& text) {
@@ -24,6 +28,7 @@ std::vector<DeviceInfo> AllDevices() {
   std::vector<DeviceInfo> all;
   std::vector<cl::Platform> platforms;
   cl::Platform::get(&platforms);  // Fails when there is none.
+  AddUnlistedNvidia(platforms);
   for (const cl::Platform& platform : platforms) {
     std::vector<cl::Device> devices;
     platform.getDevices(CL_DEVICE_TYPE_ALL, &devices);
@@ -67,10 +72,13 @@ StatusOr<std::vector<DeviceInfo>> SelectDevices(const std::string& selection) {
     std::vector<DeviceInfo> chosen = OfKind(all, selection != "cpu");
     if (chosen.empty() && selection == "auto") chosen = all;
     if (!chosen.empty()) return chosen;
+    if (selection == "auto") {
+      return absl::FailedPreconditionError(
+          StrCat("there is no OpenCL device. ", kGpuAdvice, " ", kCpuAdvice));
+    }
     return absl::FailedPreconditionError(
         StrCat("--device ", selection, ": no ", selection == "cpu" ? "CPU device" : "GPU",
-               " found; ", List(all), ". ", selection == "cpu" ? "" : kGpuAdvice,
-               selection == "auto" ? " " : "", selection == "gpu" ? "" : kCpuAdvice));
+               " found; ", List(all), ". ", selection == "cpu" ? kCpuAdvice : kGpuAdvice));
   }
   std::vector<DeviceInfo> chosen;
   for (const absl::string_view part : absl::StrSplit(selection, ',')) {
