@@ -43,7 +43,9 @@ def devices(env):
 
 
 def test_it_works_with_no_icd_file(host, pocl, pixels):
-    with Daemon(env=host(pocl)) as daemon:
+    # PoCL looks for its parts beside its own file, so it comes in as an empty library's need.
+    assert execute("cc", "-shared", "-o", "stand-in.so", "-Wl,--no-as-needed", pocl).returncode == 0
+    with Daemon(env=host(Path("stand-in.so").absolute())) as daemon:
         done = pixmill("run", daemon.address, "-s", TRANSPOSE, "-i", "in.npy", "-o", "out.npy")
     assert done.stderr == ""
     np.testing.assert_array_equal(np.load("out.npy"), pixels.swapaxes(0, 1))
