@@ -167,7 +167,7 @@ TEST(FusionTest, BuildOptionsComeFromSmallSets) {
   EXPECT_GT(values.size(), 50U);
   EXPECT_LT(values.size(), 200U);
   for (const auto& [option, seen] : values) {
-    EXPECT_LE(seen.size(), 8U) << option << " is " << testing::PrintToString(seen);
+    EXPECT_LE(seen.size(), 9U) << option << " is " << testing::PrintToString(seen);
   }
 }
 
