@@ -52,8 +52,9 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   Limits& limits = flags.limits;
 
   add("listen", flags.listen, "HOST:PORT or unix:PATH for gRPC; repeatable")->delimiter(',');
-  add("metrics-listen", flags.metrics_listen, "HOST:PORT for /metrics, /healthz and /readyz");
-  add("device", flags.device, "auto, gpu, cpu or INDEX,...");
+  add("metrics-listen", flags.metrics_listen,
+      "HOST:PORT for /metrics, /healthz and /readyz; or off");
+  add("device", flags.device, "auto, gpu, cpu, uuid:HEX or INDEX,...");
   add("queues", flags.queues, "Command queues per device; 0 means 4 on a GPU, 2 on a CPU")
       ->check(CLI::Range(0, 64));
   add("max-batch-size", flags.max_batch_size, "Requests in one batch")
@@ -100,6 +101,9 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
       ->check(CLI::Range(0, kYear));
   add("grace-seconds", flags.grace_seconds, "Then give accepted requests this long to finish")
       ->check(CLI::Range(0, kYear));
+  app.add_flag("--exit-on-stdin-close", flags.exit_on_stdin_close,
+               "Exit within two seconds once standard input ends, as when a parent dies")
+      ->envname("PIXMILL_EXIT_ON_STDIN_CLOSE");
   app.add_flag("--allow-shared-memory", flags.allow_shared_memory,
                "Let clients on a Unix socket or loopback use shared memory")
       ->envname("PIXMILL_ALLOW_SHARED_MEMORY");

@@ -25,6 +25,7 @@ struct Flags {
   int max_connection_seconds = 0;
   int stall_seconds = 60;
   bool allow_shared_memory = false;
+  bool exit_on_stdin_close = false;
   bool allow_compression = false;
   std::string token_file;
   std::string tls_cert;

@@ -58,6 +58,7 @@ Status Main(const Flags& flags) {
   std::signal(SIGXFSZ, SIG_IGN);  // A cache file past the size limit is only a failed write.
   RaiseFileLimit();
   PrepareDrivers();
+  if (flags.exit_on_stdin_close) StopWhenStdinCloses();
 
   ASSIGN_OR_RETURN(const std::vector<DeviceInfo> devices, SelectDevices(flags.device));
   for (const DeviceInfo& device : devices) {

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <csignal>
 #include <thread>
@@ -103,6 +104,19 @@ void HoldSignals() {
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 }
 
+void StopWhenStdinCloses() {
+  std::thread([] {
+    std::array<char, 256> ignored{};
+    for (ssize_t got = 1; got > 0 || (got < 0 && errno == EINTR);) {
+      got = read(STDIN_FILENO, ignored.data(), ignored.size());
+    }
+    // An orderly stop removes the sockets, but nobody is left to wait for its answers.
+    kill(getpid(), SIGTERM);
+    std::this_thread::sleep_for(seconds(2));
+    _exit(0);
+  }).detach();
+}
+
 Status Serve(const Flags& flags, Engine& engine) {
   Readiness readiness;
   const auto metrics_page = [&] {
@@ -110,9 +124,11 @@ Status Serve(const Flags& flags, Engine& engine) {
     engine.metrics().SetConnections(readiness.CountConnections());
     return engine.metrics().Page();
   };
-  ASSIGN_OR_RETURN(
-      const std::unique_ptr<HttpServer> http,
-      HttpServer::Start(flags.metrics_listen, {metrics_page, [&] { return readiness.ready(); }}));
+  std::unique_ptr<HttpServer> http;
+  if (flags.metrics_listen != "off") {
+    ASSIGN_OR_RETURN(http, HttpServer::Start(flags.metrics_listen,
+                                             {metrics_page, [&] { return readiness.ready(); }}));
+  }
   PipelineSet pipelines(flags.pipelines, engine);
   const Patience until_stopped{.cancelled = StopIsPending};
   if (const Status status = pipelines.Reload(until_stopped); !status.ok()) {

@@ -8,6 +8,8 @@ namespace pixmill {
 
 // Keeps the signals that Serve() waits for from every thread. Call it before any starts.
 void HoldSignals();
+// For --exit-on-stdin-close. Comes after HoldSignals().
+void StopWhenStdinCloses();
 
 // Blocks until SIGTERM or SIGINT, or until a device is beyond repair, which is an error.
 Status Serve(const Flags& flags, Engine& engine);

@@ -36,6 +36,12 @@ class HostBytes {
   HostBytes Slice(int64_t offset, int64_t size) const {
     return {std::shared_ptr<uint8_t>(data_, data() + offset), size, pinned_range_};
   }
+  // The same bytes, which also keep `other` alive.
+  HostBytes Keeping(std::shared_ptr<void> other) const {
+    const auto both =
+        std::make_shared<std::pair<HostBytes, std::shared_ptr<void>>>(*this, std::move(other));
+    return {std::shared_ptr<uint8_t>(both, data()), size_};
+  }
 
  private:
   std::shared_ptr<uint8_t> data_;

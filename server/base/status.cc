@@ -1,5 +1,7 @@
 #include "server/base/status.h"
 
+#include <cstring>
+
 #include "absl/strings/cord.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
@@ -8,6 +10,7 @@ namespace pixmill {
 namespace {
 
 constexpr char kReasonKey[] = "pixmill/reason";
+constexpr char kNeededKey[] = "pixmill/needed";
 constexpr char kRetryKey[] = "pixmill/retry";
 constexpr char kStepKey[] = "pixmill/step";
 
@@ -35,6 +38,7 @@ Status Within(const std::string& context, const Status& status) {
 }
 
 Status AtStep(int step, const std::string& op_name, const Status& status) {
+  if (status.ok()) return status;
   Status blamed =
       Within(StrCat("step ", step, op_name.empty() ? "" : StrCat(" (", op_name, ")")), status);
   blamed.SetPayload(kStepKey, absl::Cord(StrCat(step)));
@@ -45,6 +49,21 @@ Status TryLater(int milliseconds, const std::string& message) {
   Status status = absl::ResourceExhaustedError(message);
   status.SetPayload(kRetryKey, absl::Cord(StrCat(milliseconds)));
   return status;
+}
+
+Status NeedsRoom(const std::vector<int64_t>& bytes, const std::string& message) {
+  Status status = BadRequest(message);
+  const absl::string_view raw(reinterpret_cast<const char*>(bytes.data()),
+                              bytes.size() * sizeof(int64_t));
+  status.SetPayload(kNeededKey, absl::Cord(raw));
+  return status;
+}
+
+std::vector<int64_t> NeededBytesOf(const Status& status) {
+  const std::string raw(status.GetPayload(kNeededKey).value_or(absl::Cord()));
+  std::vector<int64_t> bytes(raw.size() / sizeof(int64_t));
+  if (!bytes.empty()) std::memcpy(bytes.data(), raw.data(), raw.size());
+  return bytes;
 }
 
 std::optional<int> RetryAfterOf(const Status& status) { return NumberAt(status, kRetryKey); }

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -54,6 +55,10 @@ Status AtStep(int step, const std::string& op_name, const Status& status);
 // RESOURCE_EXHAUSTED, with a hint for RetryAfterOf().
 Status TryLater(int milliseconds, const std::string& message);
 
+// BadRequest() for spans that are too small, with the sizes for NeededBytesOf().
+Status NeedsRoom(const std::vector<int64_t>& bytes, const std::string& message);
+
+std::vector<int64_t> NeededBytesOf(const Status& status);
 std::optional<int> RetryAfterOf(const Status& status);
 Reason ReasonOf(const Status& status);
 std::optional<int> StepOf(const Status& status);

@@ -123,6 +123,15 @@ Status Device::Write(const DeviceBlock& block, int64_t offset, const HostBytes& 
       .status();
 }
 
+Status Device::Copy(std::vector<BlockCopy> copies) {
+  Commands commands{.copies = std::move(copies)};
+  for (const BlockCopy& copy : commands.copies) {
+    Slab* const slab = copy.to->slab();
+    if (std::ranges::count(commands.written, slab) == 0) commands.written.push_back(slab);
+  }
+  return transfers_->Run(commands).status();
+}
+
 StatusOr<std::shared_ptr<void>> Device::Pin(std::span<uint8_t> pages, std::shared_ptr<void> owner) {
   const std::shared_ptr<DriverWatch>& watch = memory_->watch();
   const auto pin = [context = context_, device = info_.handle, pages, owner = std::move(owner)] {

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <vector>
 
+#include "server/base/descriptor.h"
 #include "server/base/limits.h"
 #include "server/device/discovery.h"
 #include "server/device/pinned_pool.h"
@@ -42,6 +43,13 @@ class Device {
   // Blocking copies, from any thread, that do not wait behind batches.
   Status Write(const DeviceBlock& block, int64_t offset, const HostBytes& bytes);
   Status Read(const DeviceBlock& block, int64_t offset, const HostBytes& bytes);
+  // In this order.
+  Status Copy(std::vector<BlockCopy> copies);
+
+  // Makes a block of the GPU's memory that another process has exported. The memory stays for as
+  // long as the block does, whatever becomes of that process. Needs DeviceInfo::imports_memory.
+  // Blocks.
+  StatusOr<std::shared_ptr<DeviceBlock>> Import(Descriptor memory, int64_t size);
 
   // Lets the device transfer these bytes directly, for as long as the result lives. Blocks.
   // `owner` keeps them mapped, also for a driver that hangs.

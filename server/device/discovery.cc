@@ -3,7 +3,10 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "server/device/nvidia_driver.h"
 
@@ -22,6 +25,19 @@ constexpr char kCpuAdvice[] =
 // Drivers pad their strings with spaces and NULs.
 std::string Tidy(const std::string& text) {
   return std::string(absl::StripAsciiWhitespace(text.substr(0, text.find('\0'))));
+}
+
+bool HasExtension(const cl::Device& device, const char* name) {
+  return absl::StrContains(StrCat(" ", Tidy(device.getInfo<CL_DEVICE_EXTENSIONS>()), " "),
+                           StrCat(" ", name, " "));
+}
+
+std::string UuidOf(const cl::Device& device) {
+  std::string uuid(kUuidBytes, '\0');
+  const bool known = HasExtension(device, "cl_khr_device_uuid") &&
+                     clGetDeviceInfo(device(), CL_DEVICE_UUID_KHR, uuid.size(), uuid.data(),
+                                     nullptr) == CL_SUCCESS;
+  return known ? uuid : "";
 }
 
 std::vector<DeviceInfo> AllDevices() {
@@ -45,6 +61,8 @@ std::vector<DeviceInfo> AllDevices() {
           .memory_bytes = static_cast<int64_t>(device.getInfo<CL_DEVICE_GLOBAL_MEM_SIZE>()),
           .largest_buffer_bytes =
               static_cast<int64_t>(device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>()),
+          .uuid = UuidOf(device),
+          .imports_memory = HasExtension(device, "cl_khr_external_memory_opaque_fd"),
       });
     }
   }
@@ -79,6 +97,18 @@ StatusOr<std::vector<DeviceInfo>> SelectDevices(const std::string& selection) {
     return absl::FailedPreconditionError(
         StrCat("--device ", selection, ": no ", selection == "cpu" ? "CPU device" : "GPU",
                " found; ", List(all), ". ", selection == "cpu" ? kCpuAdvice : kGpuAdvice));
+  }
+  if (selection.starts_with("uuid:")) {
+    // nvidia-smi writes it as GPU-8f6a1c2e-....
+    const std::string wanted =
+        absl::StrReplaceAll(absl::AsciiStrToLower(selection), {{"gpu-", ""}, {"-", ""}});
+    for (const DeviceInfo& device : all) {
+      if (!device.uuid.empty() && wanted == "uuid:" + absl::BytesToHexString(device.uuid)) {
+        return std::vector{device};
+      }
+    }
+    return absl::FailedPreconditionError(StrCat(
+        "--device ", Quote(selection), ": no device has that UUID; ", List(all), ". ", kGpuAdvice));
   }
   std::vector<DeviceInfo> chosen;
   for (const absl::string_view part : absl::StrSplit(selection, ',')) {

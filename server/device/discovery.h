@@ -8,6 +8,8 @@
 
 namespace pixmill {
 
+inline constexpr size_t kUuidBytes = 16;
+
 struct DeviceInfo {
   cl::Device handle;
   // Its place among all platforms' devices, as --device counts them.
@@ -20,9 +22,13 @@ struct DeviceInfo {
   bool gpu = false;
   int64_t memory_bytes = 0;
   int64_t largest_buffer_bytes = 0;
+  // As other APIs know the device. Empty if the driver does not say.
+  std::string uuid;
+  bool imports_memory = false;
 };
 
-// `selection` is --device: auto, gpu, cpu or INDEX,... An error says what to install or set.
+// `selection` is --device: auto, gpu, cpu, uuid:HEX or INDEX,... An error says what to install or
+// set.
 StatusOr<std::vector<DeviceInfo>> SelectDevices(const std::string& selection);
 
 }  // namespace pixmill

@@ -30,6 +30,7 @@ StatusOr<cl::Buffer> CreateBuffer(const cl::Context& context, const cl::CommandQ
 }  // namespace
 
 DeviceBlock::~DeviceBlock() {
+  if (owner_ != nullptr) return;
   const std::lock_guard lock(memory_->mutex_);
   slab_->ranges.Free(offset_, size_);
   memory_->usage_.held_bytes -= size_;

@@ -27,6 +27,10 @@ class DeviceBlock {
  public:
   DeviceBlock(std::shared_ptr<DeviceMemory> memory, Slab* slab, int64_t offset, int64_t size)
       : memory_(std::move(memory)), slab_(slab), offset_(offset), size_(size) {}
+  // Bytes that are not this block's to give back. `owner` keeps them.
+  DeviceBlock(std::shared_ptr<DeviceMemory> memory, Slab* slab, int64_t offset,
+              std::shared_ptr<void> owner)
+      : memory_(std::move(memory)), slab_(slab), offset_(offset), owner_(std::move(owner)) {}
   ~DeviceBlock();
   DeviceBlock(const DeviceBlock&) = delete;
   DeviceBlock& operator=(const DeviceBlock&) = delete;
@@ -35,11 +39,27 @@ class DeviceBlock {
   Slab* slab() const { return slab_; }
   int64_t offset() const { return offset_; }
 
+  // From `start` on. `owner` must keep this block alive.
+  std::shared_ptr<DeviceBlock> Part(int64_t start, std::shared_ptr<void> owner) const {
+    return std::make_shared<DeviceBlock>(memory_, slab_, offset_ + start, std::move(owner));
+  }
+  bool StartsWhere(const DeviceBlock& other) const {
+    return slab_ == other.slab_ && offset_ == other.offset_;
+  }
+
  private:
   std::shared_ptr<DeviceMemory> memory_;
   Slab* slab_;
   int64_t offset_;
-  int64_t size_;
+  int64_t size_ = 0;
+  std::shared_ptr<void> owner_;
+};
+
+// Within one device. The two ranges do not overlap.
+struct BlockCopy {
+  std::shared_ptr<DeviceBlock> from;
+  std::shared_ptr<DeviceBlock> to;
+  int64_t bytes = 0;
 };
 
 // Grows on demand and keeps what it has, so a warm device creates no buffers. What lies unused is

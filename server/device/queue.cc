@@ -2,10 +2,25 @@
 
 #include <algorithm>
 #include <array>
+#include <thread>
 
 #include "kernels/lib/params.h"
 
 namespace pixmill {
+namespace {
+
+// A failure is left for finish() to report.
+void SleepUntilDone(const cl::CommandQueue& queue, const cl::Event& event) {
+  constexpr std::chrono::microseconds kNap{150};
+  if (event() == nullptr || queue.flush() != CL_SUCCESS) return;
+  cl_int state = CL_COMPLETE;
+  while (event.getInfo(CL_EVENT_COMMAND_EXECUTION_STATUS, &state) == CL_SUCCESS &&
+         state > CL_COMPLETE) {
+    std::this_thread::sleep_for(kNap);
+  }
+}
+
+}  // namespace
 
 // Times a run of commands from the events of its first and last alone, since events are not free.
 class Queue::Phase {
@@ -77,6 +92,12 @@ Status Queue::EnqueueWrites(const Commands& commands, const cl::Buffer& workspac
                                   host.size(), host.data(), nullptr, upload.NextEvent()),
         "uploading"));
   }
+  for (const auto& [from, to, bytes] : commands.copies) {
+    RETURN_IF_ERROR(
+        Check(queue_.enqueueCopyBuffer(from->slab()->buffer, to->slab()->buffer, from->offset(),
+                                       to->offset(), bytes, nullptr, upload.NextEvent()),
+              "copying"));
+  }
   for (const Dispatch& dispatch : commands.dispatches) {
     RETURN_IF_ERROR(Launch(dispatch, workspace, kernels.NextEvent()));
   }
@@ -131,11 +152,14 @@ StatusOr<PhaseTimes> Queue::Run(const Commands& commands) {
     ASSIGN_OR_RETURN(workspace, memory_->AcquireWorkspace(index_, commands.workspace_bytes));
   }
   const Time start = Clock::now();
-  Phase upload(commands.uploads.size());
+  Phase upload(commands.uploads.size() + commands.copies.size());
   Phase kernels(commands.dispatches.size());
   Phase download(commands.downloads.size() + commands.strided_downloads.size());
   Status status = EnqueueWritesInOrder(commands, workspace, upload, kernels);
   if (status.ok()) status = EnqueueReads(commands, workspace, download);
+  if (status.ok() && commands.wait_asleep) {
+    for (const Phase* phase : {&upload, &kernels, &download}) SleepUntilDone(queue_, phase->last());
+  }
   status.Update(Check(queue_.finish(), "running a batch"));
   if (commands.workspace_bytes > 0) memory_->ReleaseWorkspace(index_);
   RETURN_IF_ERROR(status);

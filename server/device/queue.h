@@ -44,11 +44,14 @@ struct Dispatch {
 struct Commands {
   int64_t workspace_bytes = 0;
   std::vector<Transfer> uploads;
+  std::vector<BlockCopy> copies;
   std::vector<Dispatch> dispatches;
   std::vector<Transfer> downloads;
   std::vector<StridedDownload> strided_downloads;
-  // The slabs that the uploads and kernels write to.
+  // The slabs that the uploads, copies and kernels write to.
   std::vector<Slab*> written;
+  // NVIDIA's driver spins while it waits. Sleeping frees that core, and answers a little later.
+  bool wait_asleep = false;
 };
 
 // By the device's clock, each from its first command's start to its last one's end. Where the

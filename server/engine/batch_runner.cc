@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <map>
 #include <unordered_map>
 
 #include "kernels/lib/params.h"
@@ -41,6 +42,8 @@ class Layout {
     std::string rows;
   };
 
+  // Gives its offset.
+  int64_t Pack(const Buffer& buffer);
   void AddUploadRun(const TransferRun& run);
   void AddDownloadRun(const TransferRun& run);
   bool TryAddRow(const Row& row, const std::vector<Address>& addresses, Table& table);
@@ -50,6 +53,9 @@ class Layout {
   int64_t max_groups_;
   std::vector<std::vector<Address>> addresses_;  // By plan and buffer.
   std::unordered_map<const Buffer*, int64_t> offsets_in_runs_;
+  // Plans from one draft share their constants, which are then packed once.
+  std::map<std::pair<const uint8_t*, int64_t>, int64_t> offsets_of_constants_;
+  std::vector<std::pair<const Buffer*, int64_t>> packed_;
   int64_t results_start_ = 0;
   int64_t packed_start_ = 0;
   int64_t tables_start_ = 0;
@@ -81,8 +87,7 @@ Layout::Layout(std::span<Plan* const> plans, int64_t max_groups, bool with_runs)
       } else if (offsets_in_runs_.contains(&buffer)) {
         addresses.push_back({nullptr, offsets_in_runs_.at(&buffer)});
       } else if (buffer.place == Buffer::Place::kPacked) {
-        addresses.push_back({nullptr, tables_start_});
-        tables_start_ += PaddedSize(buffer.bytes);
+        addresses.push_back({nullptr, Pack(buffer)});
       } else if (buffer.place == Buffer::Place::kResult) {
         addresses.push_back({nullptr, next_result});
         next_result += PaddedSize(buffer.bytes);
@@ -92,6 +97,16 @@ Layout::Layout(std::span<Plan* const> plans, int64_t max_groups, bool with_runs)
     }
     plan_start += plan->workspace_bytes;
   }
+}
+
+int64_t Layout::Pack(const Buffer& buffer) {
+  if (buffer.constant && plans_.size() > 1) {
+    const auto [found, is_new] =
+        offsets_of_constants_.try_emplace({buffer.host.data(), buffer.bytes}, tables_start_);
+    if (!is_new) return found->second;
+  }
+  packed_.emplace_back(&buffer, tables_start_);
+  return std::exchange(tables_start_, tables_start_ + PaddedSize(buffer.bytes));
 }
 
 void Layout::AddUploadRun(const TransferRun& run) {
@@ -171,6 +186,9 @@ StatusOr<Commands> Layout::Finish(const HostAllocator& allocate,
     commands_.workspace_bytes = tables_start_ + std::ssize(tables_);
     ASSIGN_OR_RETURN(packed, allocate(commands_.workspace_bytes - packed_start_));
     std::memcpy(packed.data() + (tables_start_ - packed_start_), tables_.data(), tables_.size());
+    for (const auto& [buffer, offset] : packed_) {
+      std::copy_n(buffer->host.data(), buffer->bytes, packed.data() + (offset - packed_start_));
+    }
     commands_.uploads.push_back({nullptr, packed_start_, packed});
   }
   HostBytes small_results;
@@ -187,9 +205,7 @@ StatusOr<Commands> Layout::Finish(const HostAllocator& allocate,
         if (buffer.download) results.emplace_back(&buffer, buffer.destination);
         continue;
       }
-      if (buffer.place == Buffer::Place::kPacked) {
-        std::memcpy(packed.data() + (offset - packed_start_), buffer.host.data(), buffer.bytes);
-      } else if (buffer.upload) {
+      if (buffer.upload && buffer.place != Buffer::Place::kPacked) {
         commands_.uploads.push_back({slab, offset, buffer.host});
         AddOnce(commands_.written, slab);
       }
@@ -252,11 +268,12 @@ Status AllocateHeld(Plan& plan, Device& device) {
 
 StatusOr<BatchReport> RunBatch(std::span<Plan* const> plans,
                                std::span<const std::shared_ptr<Program>> programs, Device& device,
-                               Queue& queue, bool frugal) try {
-  Layout layout(plans, device.traits().max_groups, !frugal && plans.size() > 1);
+                               Queue& queue, const BatchManner& manner) try {
+  Layout layout(plans, device.traits().max_groups, !manner.frugal && plans.size() > 1);
   for (size_t i = 0; i < programs.size(); ++i) layout.AddLaunch(i, programs[i].get());
   std::vector<std::pair<Buffer*, HostBytes>> results;
-  ASSIGN_OR_RETURN(const Commands commands, layout.Finish(device.host_allocator(), results));
+  ASSIGN_OR_RETURN(Commands commands, layout.Finish(device.host_allocator(), results));
+  commands.wait_asleep = manner.wait_asleep;
 
   BatchReport report{.launches = static_cast<int>(commands.dispatches.size())};
   ASSIGN_OR_RETURN(report.times, queue.Run(commands));

@@ -17,6 +17,13 @@ struct BatchReport {
   int64_t downloaded_bytes = 0;
 };
 
+struct BatchManner {
+  // Like a lone request, it spends no workspace on joining its transfers.
+  bool frugal = false;
+  // Commands::wait_asleep.
+  bool wait_asleep = false;
+};
+
 // What std::bad_alloc becomes.
 inline Status NoHostMemory() { return absl::ResourceExhaustedError("the host is out of memory"); }
 
@@ -31,9 +38,8 @@ Status AllocateHeld(Plan& plan, Device& device);
 // The plans are of one kind, have their held buffers and have run their first host stages;
 // `programs` are for KernelsOf() them. Blocks. On success each buffer to be downloaded has its
 // bytes in `host`; on failure the plans are unchanged, and can run again.
-// A `frugal` batch, like a lone request, spends no workspace on joining its transfers.
 StatusOr<BatchReport> RunBatch(std::span<Plan* const> plans,
                                std::span<const std::shared_ptr<Program>> programs, Device& device,
-                               Queue& queue, bool frugal = false);
+                               Queue& queue, const BatchManner& manner = {});
 
 }  // namespace pixmill

@@ -4,7 +4,8 @@
 #include <future>
 
 #include "server/base/host_memory.h"
-#include "server/engine/job.h"
+#include "server/engine/batch_call.h"
+#include "server/engine/request_job.h"
 #include "server/plan/work.h"
 
 namespace pixmill {
@@ -34,8 +35,11 @@ StatusOr<std::unique_ptr<Engine>> Engine::Start(const std::vector<DeviceInfo>& d
                                                 Metrics& metrics) {
   std::unique_ptr<Engine> engine(new Engine(options, std::move(operators), metrics));
   Engine* const self = engine.get();
-  ASSIGN_OR_RETURN(engine->fleet_, Fleet::Open(devices, tuning, options, metrics,
-                                               [self] { self->handles_.Expire(Time::min()); }));
+  const auto on_loss = [self] {
+    self->handles_.Expire(Time::min());
+    self->regions_.EndThoseOnLostDevices();
+  };
+  ASSIGN_OR_RETURN(engine->fleet_, Fleet::Open(devices, tuning, options, metrics, on_loss));
   Limits& limits = engine->limits_;
   limits.max_device_bytes = limits.max_held_bytes = INT64_MAX;
   int64_t default_work = INT64_MAX;
@@ -59,11 +63,25 @@ StatusOr<std::unique_ptr<Engine>> Engine::Start(const std::vector<DeviceInfo>& d
 Engine::~Engine() {
   if (fleet_ != nullptr) StopDelaying();
   std::unique_lock lock(mutex_);
-  idle_.wait(lock, [this] { return jobs_ == 0; });
+  idle_.wait(lock, [this] { return in_flight_ == 0; });
+}
+
+Engine::InFlight::InFlight(Engine& engine) : engine_(engine) {
+  const std::lock_guard lock(engine_.mutex_);
+  ++engine_.in_flight_;
+}
+
+Engine::InFlight::~InFlight() {
+  const std::lock_guard lock(engine_.mutex_);
+  if (--engine_.in_flight_ == 0) engine_.idle_.notify_all();
 }
 
 int64_t Engine::Run(Request request, Done done) {
-  return std::make_shared<Job>(*this, std::move(request), std::move(done))->Start();
+  return std::make_shared<RequestJob>(*this, std::move(request), std::move(done))->Start();
+}
+
+int64_t Engine::RunBatch(BatchRequest request, BatchDone done) {
+  return std::make_shared<BatchCall>(*this, std::move(request), std::move(done))->Start();
 }
 
 void Engine::OnWarmThread(std::function<void()> start) {
@@ -102,7 +120,9 @@ void Engine::ReportState() {
                            .regions = regions_.size(),
                            .region_bytes = regions_.bytes(),
                            .queued_bytes = admission_->used(),
-                           .queued_limit_bytes = limits_.max_queued_bytes});
+                           .queued_limit_bytes = limits_.max_queued_bytes,
+                           .plans_reused = plans_.hits(),
+                           .plans_made = plans_.misses()});
 }
 
 }  // namespace pixmill

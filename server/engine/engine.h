@@ -7,12 +7,13 @@
 #include <vector>
 
 #include "server/engine/admission.h"
+#include "server/engine/batch_request.h"
 #include "server/engine/fair_pool.h"
 #include "server/engine/fleet.h"
 #include "server/engine/handle_table.h"
 #include "server/engine/region_table.h"
 #include "server/engine/request.h"
-#include "server/plan/operator.h"
+#include "server/plan/plan_cache.h"
 
 namespace pixmill {
 
@@ -21,10 +22,27 @@ inline Priority FlowPriority(v1::RunRequest::Priority priority) {
   return priority == v1::RunRequest::HIGH ? Priority::kHigh : Priority::kNormal;
 }
 
+inline Flow FlowOf(const Request& request) {
+  return {request.caller.client, FlowPriority(request.message.priority())};
+}
+
 // Thread-safe.
 class Engine {
  public:
   using Done = std::function<void(StatusOr<Reply>)>;
+  using BatchDone = std::function<void(StatusOr<BatchReply>)>;
+
+  // The engine's destructor waits for as long as one of these lives.
+  class InFlight {
+   public:
+    explicit InFlight(Engine& engine);
+    ~InFlight();
+    InFlight(const InFlight&) = delete;
+    InFlight& operator=(const InFlight&) = delete;
+
+   private:
+    Engine& engine_;
+  };
 
   // `metrics` must outlive the engine.
   static StatusOr<std::unique_ptr<Engine>> Start(const std::vector<DeviceInfo>& devices,
@@ -40,6 +58,8 @@ class Engine {
   // `done` exactly once, on any thread, and `done` must not block. Gives the bytes that the request
   // counts against max-queued-bytes, as far as they are known.
   int64_t Run(Request request, Done done);
+  // Likewise. It plans the first few items on the caller's thread.
+  int64_t RunBatch(BatchRequest request, BatchDone done);
   // Calls `start`, which may call Run(), on a thread that watches an idle device, or else at once.
   // A thread that has slept plans a small request five times slower.
   void OnWarmThread(std::function<void()> start);
@@ -69,14 +89,15 @@ class Engine {
   Fleet& fleet() { return *fleet_; }
   HandleTable& handles() { return handles_; }
   RegionTable& regions() { return regions_; }
+  FairPool& host_threads() { return host_threads_; }
+  PlanCache& plans() { return plans_; }
+  const Operators& operators() const { return operators_; }
   Metrics& metrics() { return metrics_; }
   // As the flags gave them, with the defaults filled in, and lowered to what every device allows.
   const Limits& limits() const { return limits_; }
   const BatchPolicy& batching() const { return batching_; }
 
  private:
-  class Job;
-
   Engine(const EngineOptions& options, Operators operators, Metrics& metrics);
 
   Limits limits_;
@@ -86,10 +107,11 @@ class Engine {
   std::shared_ptr<Admission> admission_;
   HandleTable handles_;
   RegionTable regions_;
+  PlanCache plans_;
 
   std::mutex mutex_;
   std::condition_variable idle_;
-  int jobs_ = 0;
+  int in_flight_ = 0;
 
   // What has threads comes last, so that it stops first.
   FairPool host_threads_;

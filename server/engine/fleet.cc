@@ -48,6 +48,12 @@ Status Station::Read(const std::shared_ptr<DeviceBlock>& block, int64_t offset,
   return AwaitCopy(*this, [=](Device& owner) { return owner.Read(*block, offset, bytes); });
 }
 
+Status Station::Copy(std::vector<BlockCopy> copies) const {
+  if (copies.empty()) return OkStatus();
+  return AwaitCopy(*this,
+                   [copies = std::move(copies)](Device& owner) { return owner.Copy(copies); });
+}
+
 StatusOr<std::shared_ptr<DeviceBlock>> Station::Allocate(int64_t bytes) const {
   auto block = device->memory().Allocate(bytes);
   scheduler->Suspect(block.status());

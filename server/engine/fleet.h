@@ -40,6 +40,7 @@ struct Station : std::enable_shared_from_this<Station> {
                const HostBytes& bytes) const;
   Status Read(const std::shared_ptr<DeviceBlock>& block, int64_t offset,
               const HostBytes& bytes) const;
+  Status Copy(std::vector<BlockCopy> copies) const;
   StatusOr<std::shared_ptr<DeviceBlock>> Allocate(int64_t bytes) const;
 };
 

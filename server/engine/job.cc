@@ -1,7 +1,6 @@
 #include "server/engine/job.h"
 
 #include <algorithm>
-#include <set>
 
 #include "server/base/checked.h"
 
@@ -17,13 +16,6 @@ constexpr int kMostLosses = 4;
 
 int64_t Micros(Duration duration) {
   return std::chrono::round<std::chrono::microseconds>(duration).count();
-}
-
-int64_t ArrivalBytes(const Request& request) {
-  int64_t bytes = kRequestOverhead + request.unread_bytes +
-                  kParsedPerWireByte * static_cast<int64_t>(request.message.ByteSizeLong());
-  for (const auto& [name, data] : request.data) bytes += data.size();
-  return bytes;
 }
 
 // Decoded images, constants and downloads, and as much again as goes into an encoder.
@@ -56,117 +48,14 @@ Status CheckFits(const Plan& plan, const DeviceMemory::Caps& caps) {
                    ") or the device's largest buffer (", caps.buffer_bytes, ")");
 }
 
-void Describe(const Placement& placement, v1::Placement& message) {
-  message.set_step(placement.step);
-  message.set_input_width(static_cast<int32_t>(placement.input_width));
-  message.set_input_height(static_cast<int32_t>(placement.input_height));
-  message.set_scale_x(placement.scale_x);
-  message.set_scale_y(placement.scale_y);
-  message.set_offset_x(placement.offset_x);
-  message.set_offset_y(placement.offset_y);
-}
-
-// A client that does not read its answers keeps their bytes counted.
-void ChargeUntilSent(Reply& reply, const std::shared_ptr<Admission::Ticket>& ticket) {
-  auto bytes = static_cast<int64_t>(reply.message.ByteSizeLong());
-  std::set<const uint8_t*> counted;  // An output may be asked for many times.
-  for (HostBytes& data : reply.data) {
-    if (data.size() == 0) continue;
-    if (counted.insert(data.data()).second || data.size() <= kLargestCopiedOutput)
-      bytes += data.size();
-    const auto both = std::make_shared<std::pair<HostBytes, std::shared_ptr<void>>>(data, ticket);
-    data = {std::shared_ptr<uint8_t>(both, data.data()), data.size()};
-  }
-  ticket->Settle(bytes);
-  reply.charge = ticket;
-}
-
 }  // namespace
 
-Engine::Job::Job(Engine& engine, Request request, Done done)
-    : engine_(engine),
-      request_(std::move(request)),
-      done_(std::move(done)),
-      flow_{request_.caller.client, FlowPriority(request_.message.priority())},
-      ticket_(engine.admission_->Issue(flow_)) {
-  const std::lock_guard lock(engine_.mutex_);
-  ++engine_.jobs_;
+int64_t OverheadBytes(const google::protobuf::MessageLite& message) {
+  return kRequestOverhead + kParsedPerWireByte * static_cast<int64_t>(message.ByteSizeLong());
 }
 
-Engine::Job::~Job() {
-  const std::lock_guard lock(engine_.mutex_);
-  if (--engine_.jobs_ == 0) engine_.idle_.notify_all();
-}
-
-int64_t Engine::Job::Start() {
-  Continue(&Job::Admit);
-  return peak_bytes_;
-}
-
-void Engine::Job::Continue(Stage stage) {
-  Status status;
-  try {
-    status = (this->*stage)();
-  } catch (const std::bad_alloc&) {
-    status = NoHostMemory();
-  }
-  if (!status.ok()) Finish(status);
-}
-
-void Engine::Job::ContinueOnHostThread(Stage stage) {
-  engine_.host_threads_.Post(flow_, load_,
-                             [self = shared_from_this(), stage] { self->Continue(stage); });
-}
-
-void Engine::Job::SetLoad(int64_t bytes) { station_->load += bytes - std::exchange(load_, bytes); }
-
-Status Engine::Job::Reserve(int64_t more_bytes) {
-  RETURN_IF_ERROR(ticket_->Resize(SaturatingAdd(ticket_->bytes(), more_bytes)));
-  peak_bytes_ = ticket_->bytes();
-  return OkStatus();
-}
-
-void Engine::Job::LeaveStation() {
-  planner_.reset();
-  plan_.reset();
-  if (station_ == nullptr) return;
-  SetLoad(0);
-  --station_->requests;
-  station_.reset();
-}
-
-void Engine::Job::Finish(StatusOr<Reply> result) {
-  if (!result.ok()) {
-    // Blank pages in place of a file explain a failure to decode it.
-    if (Status shrunk = bindings_.CheckRegions(); !shrunk.ok()) result = shrunk;
-    if (station_ != nullptr) station_->scheduler->Suspect(result.status());
-  }
-  // The client may act on the answer at once, so what the request held is free by then.
-  LeaveStation();
-  bindings_ = {};
-  request_.data.clear();
-  request_.read_data = nullptr;
-  if (result.ok()) ChargeUntilSent(*result, ticket_);
-  ticket_.reset();
-  if (done_) std::exchange(done_, nullptr)(std::move(result));
-}
-
-Status Engine::Job::ChooseStation() {
-  const Fleet& fleet = *engine_.fleet_;
-  if (request_.device) station_ = fleet.station(*request_.device);
-  if (station_ == nullptr) {
-    // Moving a held input crosses the bus twice.
-    ASSIGN_OR_RETURN(station_, fleet.LeastLoaded([&](const Station& station) {
-      return fleet.size() == 1 ? 0 : SaturatingMultiply(2, bindings_.BytesMissingOn(station));
-    }));
-  }
-  ++station_->requests;
-  SetLoad(admitted_bytes_);
-  return OkStatus();
-}
-
-Status Engine::Job::Admit() {
-  const v1::RunRequest& message = request_.message;
+Status CheckRequest(const Request& request) {
+  const v1::RunRequest& message = request.message;
   if (!message.pipeline().empty()) {
     if (!message.steps().empty()) return BadRequest("pipeline is in place of steps: set only one");
     return MakeError(absl::StatusCode::kNotFound, Reason::kUnknownPipeline,
@@ -175,58 +64,131 @@ Status Engine::Job::Admit() {
   if (!v1::RunRequest::Priority_IsValid(message.priority())) {
     return BadRequest("priority ", message.priority(), " is unknown");
   }
-  RETURN_IF_ERROR(request_.patience.Check(Clock::now()));
-  admitted_bytes_ = ArrivalBytes(request_);
-  RETURN_IF_ERROR(Reserve(admitted_bytes_));
-
-  const Limits& limits = engine_.limits_;
-  ASSIGN_OR_RETURN(
-      graph_, ResolveGraph(message, Bindings::InputNames(request_), engine_.operators_, limits));
-  ASSIGN_OR_RETURN(bindings_,
-                   Bindings::Find(request_, graph_, engine_.handles_, engine_.regions_, limits));
-  RETURN_IF_ERROR(ChooseStation());
-  if (const auto read_data = std::exchange(request_.read_data, nullptr)) {
-    RETURN_IF_ERROR(read_data(device().host_allocator(), request_.data));
-  }
-  RETURN_IF_ERROR(bindings_.Accept(request_, limits));
-  return GatherInputs();
+  return request.patience.Check(Clock::now());
 }
 
-Status Engine::Job::StartAgain() {
-  RETURN_IF_ERROR(request_.patience.Check(Clock::now()));
+StatusOr<std::shared_ptr<Station>> StationFor(const Inputs& inputs, const RegionsInUse& regions,
+                                              std::optional<int> preferred, const Fleet& fleet) {
+  if (const DeviceBlock* lent = regions.device_memory()) {
+    if (std::shared_ptr<Station> station = fleet.StationOf(*lent)) return station;
+    return DeviceLost();
+  }
+  if (auto station = preferred ? fleet.station(*preferred) : nullptr) return station;
+  // Moving a held input crosses the bus twice.
+  return fleet.LeastLoaded([&](const Station& station) {
+    return fleet.size() == 1 ? 0 : SaturatingMultiply(2, inputs.BytesMissingOn(station));
+  });
+}
+
+Job::Job(Engine& engine, Terms terms)
+    : ticket_(engine.IssueTicket({.client = terms.flow.client}, terms.flow.priority)),
+      engine_(engine),
+      in_flight_(engine),
+      terms_(std::move(terms)) {}
+
+int64_t Job::Start() {
+  Continue(&Job::Admit);
+  return peak_bytes_;
+}
+
+void Job::Continue(Stage stage) {
+  Status status;
+  try {
+    status = (this->*stage)();
+  } catch (const std::bad_alloc&) {
+    status = NoHostMemory();
+  }
+  if (!status.ok()) EndWith(status);
+}
+
+void Job::ContinueOnHostThread(Stage stage) {
+  engine_.host_threads().Post(terms_.flow, load_,
+                              [self = shared_from_this(), stage] { self->Continue(stage); });
+}
+
+void Job::SetLoad(int64_t bytes) { station_->load += bytes - std::exchange(load_, bytes); }
+
+Status Job::Reserve(int64_t more_bytes) {
+  RETURN_IF_ERROR(ticket_->Resize(SaturatingAdd(ticket_->bytes(), more_bytes)));
+  peak_bytes_ = ticket_->bytes();
+  return OkStatus();
+}
+
+Status Job::ReserveOnArrival(int64_t bytes) {
+  admitted_bytes_ = bytes;
+  return Reserve(bytes);
+}
+
+void Job::LeaveStation() {
+  planner_.reset();
+  plan_.reset();
+  if (station_ == nullptr) return;
+  SetLoad(0);
+  --station_->requests;
+  station_.reset();
+}
+
+void Job::LetGo() {
+  LeaveStation();
+  inputs_ = {};
+}
+
+void Job::EndWith(Status error) {
+  // Blank pages in place of a file explain a failure to decode it.
+  if (Status gone = regions().Check(); !gone.ok()) error = gone;
+  if (station_ != nullptr) station_->scheduler->Suspect(error);
+  LetGo();
+  Fail(error);
+}
+
+Status Job::ChooseStation() {
+  ASSIGN_OR_RETURN(station_, StationFor(inputs_, regions(), terms_.device, engine_.fleet()));
+  ++station_->requests;
+  SetLoad(admitted_bytes_);
+  return OkStatus();
+}
+
+Status Job::StartAgain() {
+  RETURN_IF_ERROR(terms_.patience.Check(Clock::now()));
+  RETURN_IF_ERROR(regions().Check());
   // The next suspect in line may have cost the new context already.
   if (!ChooseStation().ok()) return SurviveLoss(Scheduler::Loss::kBeforeRunning);
   return GatherInputs();
 }
 
-Status Engine::Job::GatherInputs() {
-  RETURN_IF_ERROR(Reserve(bindings_.BytesToCopyFor(*station_)));
-  if (bindings_.AllHeldOn(*station_)) return MakePlanner();
+Status Job::GatherInputs() {
+  RETURN_IF_ERROR(Reserve(inputs_.BytesToCopyFor(*station_)));
+  if (inputs_.BytesMissingOn(*station_) == 0) return MakePlanner();
   ContinueOnHostThread(&Job::MakePlanner);
   return OkStatus();
 }
 
-Status Engine::Job::MakePlanner() {
-  ASSIGN_OR_RETURN(std::vector<Tensor> inputs, bindings_.Inputs(*station_, *engine_.fleet_));
-  planner_ = std::make_unique<Planner>(graph_, std::move(inputs), engine_.limits_);
-  requests_in_flight_ = station_->requests;
-  planner_->set_decoder_choice(station_->decoders->ChoiceAt(requests_in_flight_));
+Status Job::MakePlanner() {
+  ASSIGN_OR_RETURN(std::vector<Tensor> inputs, inputs_.Tensors(*station_, engine_.fleet()));
+  planner_ = std::make_unique<Planner>(graph_, std::move(inputs), engine_.limits());
+  SetUpPlanner();
   return PlanNext();
 }
 
-Status Engine::Job::PlanNext() {
+void Job::SetUpPlanner() {
+  requests_in_flight_ = station_->requests;
+  planner_->set_decoder_choice(station_->decoders->ChoiceAt(*requests_in_flight_));
+}
+
+Status Job::PlanNext() {
   ASSIGN_OR_RETURN(Plan plan, planner_->Next(device().traits()));
   plan_ = std::make_shared<Plan>(std::move(plan));
   RETURN_IF_ERROR(CheckFits(*plan_, device().memory().caps()));
-  RETURN_IF_ERROR(bindings_.AimOutputs(*planner_, *plan_, *station_));
+  RETURN_IF_ERROR(AimOutputs());
   RETURN_IF_ERROR(Reserve(HostBytesOf(*plan_)));
-  SetLoad(kRequestOverhead + WorkOf(*plan_, device().traits()));
+  work_bytes_ = WorkOf(*plan_, device().traits());
+  SetLoad(kRequestOverhead + work_bytes_);
   stats_.set_device_bytes(std::max(stats_.device_bytes(), plan_->device_bytes));
   RunHostStages(plan_->before, Metrics::Stage::kDecode, &Job::AwaitPrograms);
   return OkStatus();
 }
 
-Status Engine::Job::RunHostStage(const HostStage& stage) try {
+Status Job::RunHostStage(const HostStage& stage) try {
   Buffer& output = plan_->buffers[stage.output];
   ASSIGN_OR_RETURN(output.host,
                    stage.run(plan_->buffers[stage.input].host, device().host_allocator()));
@@ -236,8 +198,7 @@ Status Engine::Job::RunHostStage(const HostStage& stage) try {
   return NoHostMemory();
 }
 
-void Engine::Job::RunHostStages(const std::vector<HostStage>& stages, Metrics::Stage metric,
-                                Stage next) {
+void Job::RunHostStages(const std::vector<HostStage>& stages, Metrics::Stage metric, Stage next) {
   // The last stage to end moves on and replaces the plan, so read nothing of it after posting.
   const size_t count = stages_left_ = stages.size();
   if (count == 0) return Continue(next);
@@ -246,11 +207,11 @@ void Engine::Job::RunHostStages(const std::vector<HostStage>& stages, Metrics::S
   for (size_t i = 0; i < count; ++i) {
     const HostStage* stage = first + i;
     const int64_t bytes = plan_->buffers[stage->input].bytes + plan_->buffers[stage->output].bytes;
-    engine_.host_threads_.Post(
-        flow_, bytes, [this, self = shared_from_this(), stage, metric, next, posted] {
+    engine_.host_threads().Post(
+        terms_.flow, bytes, [this, self = shared_from_this(), stage, metric, next, posted] {
           const Time start = Clock::now();
           StageEnded(Metrics::Stage::kHostQueue, start - posted);
-          Status status = request_.patience.Check(start);
+          Status status = terms_.patience.Check(start);
           if (status.ok()) {
             status = AtStep(stage->step, stage->op_name, RunHostStage(*stage));
             const Duration time = Clock::now() - start;
@@ -264,13 +225,13 @@ void Engine::Job::RunHostStages(const std::vector<HostStage>& stages, Metrics::S
             }
             if (--stages_left_ > 0) return;
           }
-          if (!stage_error_.ok()) return Finish(stage_error_);
+          if (!stage_error_.ok()) return EndWith(stage_error_);
           Continue(next);
         });
   }
 }
 
-Status Engine::Job::AwaitPrograms() {
+Status Job::AwaitPrograms() {
   if (!UsesDevice(*plan_)) return AfterDevice();
   if (device().memory().lost()) return SurviveLoss(Scheduler::Loss::kBeforeRunning);
   RETURN_IF_ERROR(AllocateHeld(*plan_, device()));
@@ -280,43 +241,51 @@ Status Engine::Job::AwaitPrograms() {
       KernelsOf(*plan_),
       [this, self = shared_from_this(), start = Clock::now()](ProgramCache::Result programs) {
         StageEnded(Metrics::Stage::kCompile, Clock::now() - start);
-        if (programs.ok()) return Submit(*std::move(programs));
-        const auto loss =
-            device().memory().lost() ? Scheduler::Loss::kBeforeRunning : Scheduler::Loss::kNone;
-        OnOutcome({programs.status(), loss});
+        OnPrograms(std::move(programs));
       },
-      [this] { return request_.patience.Check(Clock::now()); });
+      [this] { return terms_.patience.Check(Clock::now()); });
   return OkStatus();
 }
 
-void Engine::Job::Submit(std::vector<std::shared_ptr<Program>> programs) {
-  const std::shared_ptr<Station> station = station_;
-  station->scheduler->Submit({
+void Job::OnPrograms(ProgramCache::Result programs) {
+  if (!programs.ok()) {
+    const bool lost = device().memory().lost();
+    return OnOutcome(
+        {programs.status(), lost ? Scheduler::Loss::kBeforeRunning : Scheduler::Loss::kNone});
+  }
+  Submit({
       .plan = plan_,
-      .programs = std::move(programs),
-      .flow = flow_,
-      .patience = &request_.patience,
+      .programs = *std::move(programs),
+      .kind = BatchKind(*plan_),
+      .bytes = work_bytes_,
+      .flow = terms_.flow,
+      .patience = &terms_.patience,
       .alone = suspect_,
-      .warm_up = request_.warm_up,
+      .warm_up = terms_.warm_up,
       .done = [self = shared_from_this()](const auto& outcome) { self->OnOutcome(outcome); },
   });
 }
 
-void Engine::Job::OnOutcome(const Scheduler::Outcome& outcome) {
+void Job::Submit(Scheduler::Work work) {
+  const std::shared_ptr<Station> station = station_;
+  station->scheduler->Submit({&work, 1});
+}
+
+void Job::OnOutcome(const Scheduler::Outcome& outcome) {
   if (outcome.status.ok()) {
     Record(outcome);
     return Continue(&Job::AfterDevice);
   }
   const bool lost = outcome.loss != Scheduler::Loss::kNone;
   if (Status status = lost ? SurviveLoss(outcome.loss) : outcome.status; !status.ok()) {
-    Finish(status);
+    EndWith(status);
   }
 }
 
-Status Engine::Job::SurviveLoss(Scheduler::Loss loss) {
+Status Job::SurviveLoss(Scheduler::Loss loss) {
   if (loss == Scheduler::Loss::kHung) {
-    bindings_.AbandonRegions();
-    RETURN_IF_ERROR(bindings_.CheckRegions());
+    regions().Abandon();
+    RETURN_IF_ERROR(regions().Check());
   }
   if (loss != Scheduler::Loss::kBeforeRunning && std::exchange(suspect_, true)) {
     return absl::InternalError("this request made a device fail twice; do not send it again");
@@ -325,23 +294,25 @@ Status Engine::Job::SurviveLoss(Scheduler::Loss loss) {
   LeaveStation();
   stats_.Clear();
   ticket_->Settle(admitted_bytes_);
-  engine_.fleet_->WhenHealthy(
+  engine_.fleet().WhenHealthy(
       [self = shared_from_this()] { self->ContinueOnHostThread(&Job::StartAgain); });
   return OkStatus();
 }
 
-void Engine::Job::StageEnded(Metrics::Stage stage, Duration duration) {
-  if (!request_.warm_up) engine_.metrics_.StageEnded(stage, duration);
+void Job::StageEnded(Metrics::Stage stage, Duration duration) {
+  if (!terms_.warm_up) engine_.metrics().StageEnded(stage, duration);
 }
 
-void Engine::Job::Record(const Scheduler::Outcome& outcome) {
+void Job::Record(const Scheduler::Outcome& outcome) {
   const PhaseTimes& times = outcome.batch.times;
   StageEnded(Metrics::Stage::kQueue, outcome.waited);
   if (times.upload) StageEnded(Metrics::Stage::kUpload, *times.upload);
   StageEnded(Metrics::Stage::kKernels, times.kernels);
   if (times.download) StageEnded(Metrics::Stage::kDownload, *times.download);
-  station_->decoders->BatchRan(*plan_, requests_in_flight_,
-                               outcome.waited + times.upload.value_or(Duration{}) + times.kernels);
+  if (requests_in_flight_) {
+    const Duration time = outcome.waited + times.upload.value_or(Duration{}) + times.kernels;
+    station_->decoders->BatchRan(*plan_, *requests_in_flight_, time);
+  }
   stats_.set_batch_size(std::max(stats_.batch_size(), outcome.batch_size));
   stats_.set_launches(stats_.launches() + outcome.batch.launches);
   stats_.set_queue_micros(stats_.queue_micros() + Micros(outcome.waited));
@@ -349,42 +320,24 @@ void Engine::Job::Record(const Scheduler::Outcome& outcome) {
   for (const Launch& launch : plan_->launches) stats_.add_kernels(launch.kernel.name);
 }
 
-Status Engine::Job::AfterDevice() {
+Status Job::AfterDevice() {
   RunHostStages(plan_->after, Metrics::Stage::kEncode, &Job::Collect);
   return OkStatus();
 }
 
-Status Engine::Job::Collect() {
+Status Job::Collect() {
   RETURN_IF_ERROR(planner_->Collect(*plan_));
-  if (planner_->done()) {
-    if (!request_.warm_up) {
-      engine_.metrics_.ImagesDecoded(planner_->images_decoded(Decoder::kHost),
-                                     planner_->images_decoded(Decoder::kDevice));
-    }
-    Finish(MakeReply());
-  } else {
+  if (!planner_->done()) {
     ContinueOnHostThread(&Job::PlanNext);
+    return OkStatus();
   }
-  return OkStatus();
-}
-
-StatusOr<Reply> Engine::Job::MakeReply() {
-  // Nobody would learn of its handles, or release them.
-  if (std::ranges::any_of(graph_.outputs, &Graph::Output::keep)) {
-    RETURN_IF_ERROR(request_.patience.Check(Clock::now()));
-  }
-  if (const int64_t bytes = bindings_.BytesToCopyOut(*planner_); bytes > 0) {
-    RETURN_IF_ERROR(Reserve(bytes));
-  }
-  ASSIGN_OR_RETURN(Reply reply, bindings_.Deliver(request_, *planner_, engine_.handles_));
-  reply.message.set_id(request_.message.id());
-  for (const Placement& placement : planner_->placements()) {
-    Describe(placement, *reply.message.add_placements());
+  if (!terms_.warm_up) {
+    engine_.metrics().ImagesDecoded(planner_->images_decoded(Decoder::kHost),
+                                    planner_->images_decoded(Decoder::kDevice));
   }
   stats_.set_device(device().info().name);
   stats_.set_batch_size(std::max(stats_.batch_size(), 1));
-  *reply.message.mutable_stats() = std::move(stats_);
-  return reply;
+  return Deliver();
 }
 
 }  // namespace pixmill

@@ -4,31 +4,85 @@
 #include <mutex>
 #include <optional>
 
-#include "server/engine/bindings.h"
 #include "server/engine/engine.h"
+#include "server/engine/inputs.h"
 #include "server/plan/planner.h"
 
 namespace pixmill {
 
-// One request on its way: admit, plan, decode, wait for kernels, run in a batch, encode, answer.
-// Each stage hands the job to the next, so no thread waits for it, and the stage in hand owns it.
-class Engine::Job : public std::enable_shared_from_this<Job> {
+// What a call's bookkeeping and its parsed message take on the host, beside its tensors' bytes.
+int64_t OverheadBytes(const google::protobuf::MessageLite& message);
+// Refuses a priority that is unknown, a pipeline's name that is left, and a call given up on.
+Status CheckRequest(const Request& request);
+StatusOr<std::shared_ptr<Station>> StationFor(const Inputs& inputs, const RegionsInUse& regions,
+                                              std::optional<int> preferred, const Fleet& fleet);
+
+// One graph on one set of inputs, on its way: admit, plan, decode, wait for kernels, run in a
+// batch, encode, deliver. Each stage hands the job to the next, so no thread waits for it, and the
+// stage in hand owns it. A subclass says where the inputs come from and the outputs go.
+class Job : public std::enable_shared_from_this<Job> {
  public:
-  Job(Engine& engine, Request request, Done done);
-  ~Job();
+  virtual ~Job() = default;
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
 
-  // Gives the bytes that the request is known by now to need.
+  // Gives the bytes that the job is known by now to need.
   int64_t Start();
 
- private:
+ protected:
+  // A stage either fails, or sees to it that the next one runs.
   using Stage = Status (Job::*)();
 
-  // A stage either fails, or sees to it that the next one runs.
-  Status Admit();
-  Status StartAgain();
+  struct Terms {
+    Flow flow;
+    Patience patience;
+    // As in Request.
+    std::optional<int> device;
+    bool warm_up = false;
+  };
+
+  Job(Engine& engine, Terms terms);
+
+  // The first stage. It calls ReserveOnArrival(), sets `graph_` and `inputs_`, and then calls
+  // ChooseStation() and GatherInputs().
+  virtual Status Admit() = 0;
+  virtual const RegionsInUse& regions() const = 0;
+  virtual void SetUpPlanner();
+  // For each plan, before it runs.
+  virtual Status AimOutputs() = 0;
+  virtual void Submit(Scheduler::Work work);
+  // The last stage, once the planner has every output. It calls LetGo() before it answers.
+  virtual Status Deliver() = 0;
+  // In place of that, after LetGo().
+  virtual void Fail(const Status& status) = 0;
+
+  Status ReserveOnArrival(int64_t bytes);
+  Status Reserve(int64_t more_bytes);
+  Status ChooseStation();
   Status GatherInputs();
+  void ContinueOnHostThread(Stage stage);
+  void DeliverOnHostThread() { ContinueOnHostThread(&Job::Deliver); }
+  // Frees all but the ticket.
+  void LetGo();
+
+  Engine& engine() const { return engine_; }
+  const Terms& terms() const { return terms_; }
+  Device& device() const { return *station_->device; }
+
+  // NOLINTBEGIN(*-non-private-member-variables-in-classes): subclasses are stages too.
+  std::shared_ptr<Admission::Ticket> ticket_;
+  std::shared_ptr<const Graph> graph_;
+  Inputs inputs_;
+  // These start afresh after a loss.
+  std::shared_ptr<Station> station_;
+  std::unique_ptr<Planner> planner_;
+  // Shared, since a hung driver keeps it.
+  std::shared_ptr<Plan> plan_;
+  v1::RunStats stats_;
+  // NOLINTEND(*-non-private-member-variables-in-classes)
+
+ private:
+  Status StartAgain();
   Status MakePlanner();
   Status PlanNext();
   Status AwaitPrograms();
@@ -36,45 +90,30 @@ class Engine::Job : public std::enable_shared_from_this<Job> {
   Status Collect();
 
   void Continue(Stage stage);
-  void ContinueOnHostThread(Stage stage);
-  Status ChooseStation();
   void SetLoad(int64_t bytes);
-  Status Reserve(int64_t more_bytes);
   void RunHostStages(const std::vector<HostStage>& stages, Metrics::Stage metric, Stage next);
   Status RunHostStage(const HostStage& stage);
-  void Submit(std::vector<std::shared_ptr<Program>> programs);
+  void OnPrograms(ProgramCache::Result programs);
   void OnOutcome(const Scheduler::Outcome& outcome);
   Status SurviveLoss(Scheduler::Loss loss);
   void StageEnded(Metrics::Stage stage, Duration duration);
   void Record(const Scheduler::Outcome& outcome);
-  StatusOr<Reply> MakeReply();
   void LeaveStation();
-  void Finish(StatusOr<Reply> result);
-
-  Device& device() { return *station_->device; }
+  void EndWith(Status error);
 
   Engine& engine_;
-  Request request_;
-  Done done_;
-  Flow flow_;
-  std::shared_ptr<Admission::Ticket> ticket_;
+  const Engine::InFlight in_flight_;
+  const Terms terms_;
   int64_t admitted_bytes_ = 0;
   std::atomic<int64_t> peak_bytes_ = 0;
-  Graph graph_;
-  Bindings bindings_;
   int losses_ = 0;
   // It was running when a device was lost.
   bool suspect_ = false;
-
-  // These start afresh after a loss.
-  std::shared_ptr<Station> station_;
   int64_t load_ = 0;
-  // On the station, when the decoder was chosen.
-  int requests_in_flight_ = 0;
-  std::unique_ptr<Planner> planner_;
-  // Shared, since a hung driver keeps it.
-  std::shared_ptr<Plan> plan_;
-  v1::RunStats stats_;
+  // WorkOf() the plan.
+  int64_t work_bytes_ = 0;
+  // On the station, if the decoder was chosen by that.
+  std::optional<int> requests_in_flight_;
 
   // For the host stages that are running side by side.
   std::mutex mutex_;

@@ -6,40 +6,36 @@
 namespace pixmill {
 namespace {
 
-Status UnknownRegion(const std::string& message) {
-  return MakeError(absl::StatusCode::kNotFound, Reason::kUnknownRegion, message);
+StatusOr<int> DeviceWithUuid(const std::string& uuid, const Fleet& fleet) {
+  if (uuid.size() != kUuidBytes) {
+    return BadRequest("device_uuid has ", uuid.size(), " bytes, not ", kUuidBytes);
+  }
+  std::string names;
+  for (int i = 0; i < fleet.size(); ++i) {
+    const DeviceInfo& info = fleet.info(i);
+    absl::StrAppend(&names, i > 0 ? ", " : "", info.name);
+    if (info.uuid != uuid) continue;
+    if (info.imports_memory) return i;
+    return absl::FailedPreconditionError(
+        StrCat("the OpenCL driver of ", info.name, " cannot import a client's memory"));
+  }
+  return absl::FailedPreconditionError(StrCat("the daemon does not run on the GPU with UUID ",
+                                              absl::BytesToHexString(uuid), ", but on ", names));
+}
+
+StatusOr<std::shared_ptr<Region>> RegionOf(Descriptor memory, int64_t size,
+                                           std::optional<int> device, const Fleet& fleet) {
+  if (!device) {
+    ASSIGN_OR_RETURN(auto mapping, SharedMapping::Adopt(std::move(memory), size));
+    return std::make_shared<Region>(std::move(mapping), fleet);
+  }
+  const std::shared_ptr<Station> station = fleet.station(*device);
+  if (station == nullptr) return DeviceLost();
+  ASSIGN_OR_RETURN(auto block, station->device->Import(std::move(memory), size));
+  return std::make_shared<Region>(std::move(block), size);
 }
 
 }  // namespace
-
-Region::Region(std::unique_ptr<SharedMapping> mapping, const Fleet& fleet)
-    : mapping_(std::move(mapping)) {
-  for (const std::shared_ptr<Station>& station : fleet.Healthy()) {
-    // Without the pin its bytes go through the device's own pinned memory, which is only slower.
-    auto pinned = station->device->Pin(mapping_->pages(), mapping_);
-    station->scheduler->Suspect(pinned.status());
-    if (pinned.ok()) pins_[&station->device->memory()] = *std::move(pinned);
-  }
-}
-
-bool Region::IsPinnedOn(const DeviceMemory& memory) const { return pins_.contains(&memory); }
-
-void Region::Abandon() {
-  mapping_->Sever();
-  const std::lock_guard lock(mutex_);
-  abandoned_ = true;
-  unused_.notify_all();
-}
-
-bool Span::Overlaps(const Span& other) const {
-  const auto start = [](const Span& span) {
-    const SharedMapping& mapping = span.region->mapping();
-    return mapping.offset() + (span.bytes.data() - mapping.data());
-  };
-  return region->mapping().object() == other.region->mapping().object() &&
-         std::max(start(*this), start(other)) <
-             std::min(start(*this) + bytes.size(), start(other) + other.bytes.size());
-}
 
 Status RegionTable::CheckAllowed(const Caller& caller) const {
   if (!allowed_) {
@@ -51,16 +47,23 @@ Status RegionTable::CheckAllowed(const Caller& caller) const {
       "--allow-shared-memory is only for clients on a Unix socket or loopback");
 }
 
+Status RegionTable::CheckSize(int64_t size) const {
+  if (size <= limits_.max_region_bytes) return OkStatus();
+  return OverLimit("size ", size, " is over max-region-bytes (", limits_.max_region_bytes, ")");
+}
+
 Status RegionTable::CheckUnclaimed(const Entry& entry) const {
+  if (entry.key.empty()) return OkStatus();
   for (const auto& [name, other] : entries_) {
-    if (other.owner != entry.owner && (other.key == entry.key || other.object == entry.object)) {
+    if (other.owner != entry.owner && !other.key.empty() &&
+        (other.key == entry.key || other.object == entry.object)) {
       return UnknownRegion(StrCat("key ", Quote(entry.key), " is another token's"));
     }
   }
   return OkStatus();
 }
 
-Status RegionTable::Reserve(const std::string& name, Entry entry) {
+Status RegionTable::Add(const std::string& name, Entry entry) {
   const std::lock_guard lock(mutex_);
   RETURN_IF_ERROR(CheckUnclaimed(entry));
   int64_t bytes = entry.bytes;
@@ -78,10 +81,7 @@ StatusOr<std::string> RegionTable::Register(const Caller& caller,
                                             const v1::RegisterRegionRequest& request,
                                             const Fleet& fleet) {
   RETURN_IF_ERROR(CheckAllowed(caller));
-  if (request.size() > limits_.max_region_bytes) {
-    return OverLimit("size ", request.size(), " is over max-region-bytes (",
-                     limits_.max_region_bytes, ")");
-  }
+  RETURN_IF_ERROR(CheckSize(request.size()));
   const std::string key = StrCat(request.key().starts_with('/') ? "" : "/", request.key());
   {
     // First, since an error from opening it would tell its size.
@@ -91,11 +91,52 @@ StatusOr<std::string> RegionTable::Register(const Caller& caller,
   ASSIGN_OR_RETURN(std::string name, SecretName());
   ASSIGN_OR_RETURN(auto mapping,
                    SharedMapping::Open(request.key(), request.offset(), request.size()));
-  RETURN_IF_ERROR(Reserve(name, {caller.owner, key, mapping->object(), request.size()}));
+  RETURN_IF_ERROR(Add(name, {caller.owner, key, mapping->object(), request.size()}));
   auto region = std::make_shared<Region>(std::move(mapping), fleet);
   const std::lock_guard lock(mutex_);
   entries_[name].region = std::move(region);
   return name;
+}
+
+StatusOr<std::string> RegionTable::Reserve(const Caller& caller,
+                                           const v1::ReserveRegionRequest& request,
+                                           const Fleet& fleet) {
+  RETURN_IF_ERROR(CheckAllowed(caller));
+  RETURN_IF_ERROR(CheckSize(request.size()));
+  Reservation reservation{Clock::now()};
+  if (!request.device_uuid().empty()) {
+    ASSIGN_OR_RETURN(reservation.device, DeviceWithUuid(request.device_uuid(), fleet));
+  }
+  if (const int64_t least = reservation.device ? kTensorSlack : 1; request.size() < least) {
+    return BadRequest("size must be at least ", least, ", not ", request.size());
+  }
+  ASSIGN_OR_RETURN(std::string name, SecretName());
+  RETURN_IF_ERROR(
+      Add(name, {.owner = caller.owner, .bytes = request.size(), .reservation = reservation}));
+  return name;
+}
+
+Status RegionTable::Attach(const std::string& name, Descriptor memory, std::shared_ptr<void> tether,
+                           const Fleet& fleet) {
+  std::unique_lock lock(mutex_);
+  const auto found = entries_.find(name);
+  if (found == entries_.end() || !found->second.reservation) {
+    return UnknownRegion(StrCat("region ", Quote(name), " is not reserved, or no longer"));
+  }
+  // Nothing ends an entry that has neither a reservation nor a region.
+  Entry& entry = found->second;
+  const std::optional<int> device = std::exchange(entry.reservation, std::nullopt)->device;
+  lock.unlock();
+  StatusOr<std::shared_ptr<Region>> region =
+      RegionOf(std::move(memory), entry.bytes, device, fleet);
+  lock.lock();
+  if (!region.ok()) {
+    entries_.erase(found);
+    return region.status();
+  }
+  entry.region = *std::move(region);
+  entry.tether = std::move(tether);
+  return OkStatus();
 }
 
 StatusOr<RegionTable::Entry*> RegionTable::Find(const Caller& caller, const std::string& name) {
@@ -116,10 +157,7 @@ Status RegionTable::Unregister(const Caller& caller, const std::string& name) {
   entry->closing = true;
   const std::shared_ptr<Region> region = entry->region;
   lock.unlock();
-  {
-    std::unique_lock use_lock(region->mutex_);
-    region->unused_.wait(use_lock, [&] { return region->users_ == 0 || region->abandoned_; });
-  }
+  region->AwaitUnused();
   const std::lock_guard erasing(mutex_);
   entries_.erase(name);
   return OkStatus();
@@ -132,46 +170,54 @@ StatusOr<Span> RegionTable::Lend(const Caller& caller, const v1::SharedSpan& spa
     const std::lock_guard lock(mutex_);
     ASSIGN_OR_RETURN(const Entry* const entry, Find(caller, span.region()));
     if (entry->closing) return UnknownRegion("the region is being unregistered");
-    {
-      const std::lock_guard use_lock(entry->region->mutex_);
-      ++entry->region->users_;
-    }
-    lent.reset(entry->region.get(), [kept = entry->region](Region* region) {
-      const std::lock_guard use_lock(region->mutex_);
-      region->last_use_ = Clock::now();
-      if (--region->users_ == 0) region->unused_.notify_all();
-    });
+    lent = Region::Use(entry->region);
   }
-  const SharedMapping& mapping = lent->mapping();
-  if (span.offset() < 0 || span.size() < 0 || span.offset() > mapping.size() ||
-      span.size() > mapping.size() - span.offset()) {
+  const int64_t size = lent->usable_size();
+  if (span.offset() < 0 || span.size() < 0 || span.offset() > size ||
+      span.size() > size - span.offset()) {
     return BadRequest("offset ", span.offset(), " and size ", span.size(),
-                      " reach outside the region's ", mapping.size(), " bytes");
+                      " reach outside the region's ", size, " bytes",
+                      lent->mapping() == nullptr ? "; on a GPU, its last 32 cannot be used" : "");
   }
-  const std::shared_ptr<uint8_t> data(lent, mapping.data() + span.offset());
-  return Span{lent, {data, span.size(), &mapping}};
+  return Span{std::move(lent), span.offset(), span.size()};
 }
 
-void RegionTable::EndIf(const std::function<bool(const Entry&)>& matches) {
+void RegionTable::EndIf(const std::function<bool(const std::string&, const Entry&)>& matches) {
   std::vector<std::shared_ptr<Region>> ended;  // Unpinning is slow, so it waits for the lock to go.
   const std::lock_guard lock(mutex_);
-  std::erase_if(entries_, [&](const auto& entry) {
-    if (entry.second.region == nullptr || !matches(entry.second)) return false;
-    ended.push_back(entry.second.region);
+  std::erase_if(entries_, [&](const auto& named) {
+    const auto& [name, entry] = named;
+    if ((entry.region == nullptr && !entry.reservation) || !matches(name, entry)) return false;
+    ended.push_back(entry.region);
     return true;
   });
 }
 
 void RegionTable::Expire(Time time) {
-  EndIf([time](const Entry& entry) {
-    Region& region = *entry.region;
-    const std::lock_guard use_lock(region.mutex_);
-    return (region.users_ == 0 || region.abandoned_) && region.last_use_ < time;
+  EndIf([time](const std::string&, const Entry& entry) {
+    return entry.region != nullptr && entry.region->UnusedSince(time);
   });
 }
 
+void RegionTable::ExpireReservations(Time time) {
+  EndIf([time](const std::string&, const Entry& entry) {
+    return entry.reservation && entry.reservation->made < time;
+  });
+}
+
+void RegionTable::End(const std::string& name) {
+  EndIf([&](const std::string& other, const Entry&) { return other == name; });
+}
+
 void RegionTable::EndIfOwner(const std::function<bool(const std::string&)>& matches) {
-  EndIf([&](const Entry& entry) { return matches(entry.owner); });
+  EndIf([&](const std::string&, const Entry& entry) { return matches(entry.owner); });
+}
+
+void RegionTable::EndThoseOnLostDevices() {
+  EndIf([](const std::string&, const Entry& entry) {
+    const DeviceBlock* block = entry.region != nullptr ? entry.region->device_memory() : nullptr;
+    return block != nullptr && block->memory()->lost();
+  });
 }
 
 bool RegionTable::Contains(const std::string& name) const {

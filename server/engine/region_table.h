@@ -1,72 +1,50 @@
-// Clients' shared memory, mapped and pinned once and then lent to requests.
+// Clients' regions by name: made once, and then lent to requests.
 #pragma once
 
-#include <condition_variable>
 #include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
-#include <vector>
 
+#include "server/base/descriptor.h"
 #include "server/base/limits.h"
+#include "server/engine/region.h"
 #include "server/engine/request.h"
-#include "server/engine/shared_mapping.h"
 
 namespace pixmill {
 
-class DeviceMemory;
-class Fleet;
-
-// Thread-safe.
-class Region {
- public:
-  Region(std::unique_ptr<SharedMapping> mapping, const Fleet& fleet);
-
-  const SharedMapping& mapping() const { return *mapping_; }
-  // Whether that device can transfer the bytes directly.
-  bool IsPinnedOn(const DeviceMemory& memory) const;
-  // For when a hung device may still write to it.
-  void Abandon();
-
- private:
-  friend class RegionTable;
-
-  const std::shared_ptr<SharedMapping> mapping_;
-  std::map<const DeviceMemory*, std::shared_ptr<void>> pins_;
-
-  std::mutex mutex_;
-  std::condition_variable unused_;
-  int users_ = 0;
-  bool abandoned_ = false;
-  Time last_use_ = Clock::now();
-};
-
-// Bytes of a region, which is in use for as long as `region` or `bytes` lives.
-struct Span {
-  std::shared_ptr<Region> region;
-  HostBytes bytes;
-
-  // Also through different regions of one object.
-  bool Overlaps(const Span& other) const;
-};
-
-// Regions by their unguessable names. Another owner's is as good as unknown. Thread-safe.
+// Names are unguessable, and another owner's is as good as unknown. Thread-safe.
 class RegionTable {
  public:
   // `limits` must outlive the table.
   RegionTable(bool allowed, const Limits& limits) : allowed_(allowed), limits_(limits) {}
 
+  bool allowed() const { return allowed_; }
+
   // Blocks while the devices pin it. Gives the region's name.
   StatusOr<std::string> Register(const Caller& caller, const v1::RegisterRegionRequest& request,
                                  const Fleet& fleet);
+  // Gives the name of a region that counts against the limits, and waits for Attach().
+  StatusOr<std::string> Reserve(const Caller& caller, const v1::ReserveRegionRequest& request,
+                                const Fleet& fleet);
+  // Gives a reserved region its memory, or ends it. Knowing the name is the proof of having
+  // reserved it. `tether` is let go when the region ends. Blocks.
+  Status Attach(const std::string& name, Descriptor memory, std::shared_ptr<void> tether,
+                const Fleet& fleet);
   // Blocks until no request uses the region.
   Status Unregister(const Caller& caller, const std::string& name);
   StatusOr<Span> Lend(const Caller& caller, const v1::SharedSpan& span);
+
   // Ends the regions that have not been in use since `time`.
   void Expire(Time time);
-  // Requests that are using those regions run to their end.
+  // Ends those that were reserved before `time` and still have no memory.
+  void ExpireReservations(Time time);
+  // For these three, requests that are using the regions run to their end.
+  void End(const std::string& name);
   void EndIfOwner(const std::function<bool(const std::string&)>& matches);
+  void EndThoseOnLostDevices();
 
   // Asking does not count as a use.
   bool Contains(const std::string& name) const;
@@ -74,21 +52,31 @@ class RegionTable {
   int64_t bytes() const;
 
  private:
+  struct Reservation {
+    Time made;
+    // Its index in the fleet, unless the memory is the host's.
+    std::optional<int> device;
+  };
   struct Entry {
     std::string owner;
+    // These two are only for a region that was registered by its key.
     std::string key;
     SharedMapping::ObjectId object;
     int64_t bytes = 0;
-    // Null while it is being pinned.
+    // Until Attach().
+    std::optional<Reservation> reservation;
+    // Null until it has been pinned or imported.
     std::shared_ptr<Region> region;
+    std::shared_ptr<void> tether;
     bool closing = false;
   };
 
   Status CheckAllowed(const Caller& caller) const;
+  Status CheckSize(int64_t size) const;
   Status CheckUnclaimed(const Entry& entry) const;
-  Status Reserve(const std::string& name, Entry entry);
+  Status Add(const std::string& name, Entry entry);
   StatusOr<Entry*> Find(const Caller& caller, const std::string& name);
-  void EndIf(const std::function<bool(const Entry&)>& matches);
+  void EndIf(const std::function<bool(const std::string& name, const Entry&)>& matches);
 
   const bool allowed_;
   const Limits& limits_;

@@ -23,6 +23,14 @@ void Answer(Scheduler::Work& work, const Scheduler::Outcome& outcome) {
   if (work.done) std::exchange(work.done, nullptr)(outcome);
 }
 
+// Such a batch takes long enough for its thread to sleep, and is not followed by a poll.
+bool IsBulk(std::span<const Scheduler::Work> batch) {
+  constexpr int64_t kLeastBytes = 32 << 20;
+  int64_t bytes = 0;
+  for (const Scheduler::Work& work : batch) bytes += work.bulk ? work.bytes : 0;
+  return bytes >= kLeastBytes;
+}
+
 Scheduler::Outcome Lost(Scheduler::Loss loss) { return {.status = DeviceLost(), .loss = loss}; }
 
 }  // namespace
@@ -64,19 +72,23 @@ Scheduler::~Scheduler() {
   for (std::thread& thread : threads_) thread.join();
 }
 
-void Scheduler::Submit(Work work) {
-  std::string kind = BatchKind(*work.plan);
-  const int64_t bytes = WorkOf(*work.plan, device_.traits());
-  const Time now = work.submitted = Clock::now();
-  const Flow flow = work.flow;
+void Scheduler::Submit(std::span<Work> works) {
+  const Time now = Clock::now();
   std::unique_lock lock(mutex_);
   if (device_.memory().lost()) {
     lock.unlock();
-    return Answer(work, Lost(Loss::kBeforeRunning));
+    for (Work& work : works) Answer(work, Lost(Loss::kBeforeRunning));
+    return;
   }
-  if (work.alone) {
-    waiting_alone_.push_back(std::move(work));
-  } else {
+  for (Work& work : works) {
+    work.submitted = now;
+    if (work.alone) {
+      waiting_alone_.push_back(std::move(work));
+      continue;
+    }
+    std::string kind = std::move(work.kind);
+    const int64_t bytes = work.bytes;
+    const Flow flow = work.flow;
     batcher_.Add(std::move(kind), bytes, std::move(work), now, flow);
   }
   // A thread on an errand looks for work next.
@@ -212,12 +224,14 @@ Scheduler::Task Scheduler::AwaitTask(Waiter& waiter, bool may_poll) {
 
 void Scheduler::Serve(Queue& queue) {
   Waiter waiter;
+  bool after_bulk = false;
   while (true) {
-    Task task = AwaitTask(waiter, poll_ > Duration{});
+    Task task = AwaitTask(waiter, poll_ > Duration{} && !after_bulk);
     if (task.empty()) return;
     for (Work& work : task.unwanted) Answer(work, {work.patience->Check(Clock::now())});
     if (task.test_device) TestDevice({});
     if (task.batch.empty()) continue;
+    after_bulk = IsBulk(task.batch);
     Run(task.batch, task.batch.size(), queue);
     const std::lock_guard lock(mutex_);
     CountRunning(task.batch[0].flow.priority == Priority::kLow, task.batch[0].alone, -1);
@@ -234,10 +248,10 @@ void Scheduler::Run(std::span<Work> held, size_t size, Queue& queue, Attempt att
   std::vector<Plan*> plans;
   for (const Work& work : batch) plans.push_back(work.plan.get());
   const Time start = Clock::now();
+  const BatchManner manner{.frugal = attempt != Attempt::kFirst, .wait_asleep = IsBulk(batch)};
   BatchReport report;
   const Status status = Fly(held, [&]() -> Status {
-    ASSIGN_OR_RETURN(report, RunBatch(plans, batch.front().programs, device_, queue,
-                                      /*frugal=*/attempt != Attempt::kFirst));
+    ASSIGN_OR_RETURN(report, RunBatch(plans, batch.front().programs, device_, queue, manner));
     return OkStatus();
   });
   if (status.ok()) {

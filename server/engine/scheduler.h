@@ -39,12 +39,17 @@ class Scheduler {
     // As RunBatch() needs it.
     std::shared_ptr<Plan> plan;
     std::vector<std::shared_ptr<Program>> programs;
+    // BatchKind() and WorkOf() the plan.
+    std::string kind;
+    int64_t bytes = 0;
     Flow flow;
     // Alive until `done`.
     const Patience* patience = nullptr;
     // With nothing else on the device, so that a fault can only be its own.
     bool alone = false;
     bool warm_up = false;
+    // An item of a batch call, whose client needs the host's cores more than a quick answer.
+    bool bulk = false;
     // Called once, on any thread, and must not block.
     std::function<void(const Outcome&)> done;
     Time submitted;
@@ -59,7 +64,8 @@ class Scheduler {
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
 
-  void Submit(Work work);
+  // No queue sees some of them before the rest. It moves from them.
+  void Submit(std::span<Work> works);
   // Gives the errand to the thread that watches an idle device, if one does and another is free for
   // batches. Else leaves it.
   bool Entrust(std::function<void()>& errand);

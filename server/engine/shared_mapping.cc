@@ -87,15 +87,34 @@ StatusOr<std::unique_ptr<SharedMapping>> SharedMapping::Open(const std::string& 
   if (offset < 0) return BadRequest("offset ", offset, " is negative");
   if (size <= 0) return BadRequest("size must be positive, not ", size);
 
-  std::unique_ptr<SharedMapping> mapping(new SharedMapping);
-  mapping->file_ = shm_open(key.c_str(), O_RDWR | O_NONBLOCK, 0);
+  Descriptor file(shm_open(key.c_str(), O_RDWR | O_NONBLOCK, 0));
+  if (file.get() < 0) return CannotOpen(key);
+  return Map(std::move(file), StrCat("key ", Quote(key)), offset, size);
+}
+
+StatusOr<std::unique_ptr<SharedMapping>> SharedMapping::Adopt(Descriptor file, int64_t size) {
+  // Only files in memory have seals. A page of any other could keep a thread waiting for ever.
+  const int seals = fcntl(file.get(), F_GET_SEALS);
+  if (seals < 0 || (seals & (F_SEAL_WRITE | F_SEAL_FUTURE_WRITE)) != 0 ||
+      (fcntl(file.get(), F_GETFL) & O_ACCMODE) != O_RDWR) {
+    return BadRequest("the descriptor is not a memfd that can be read and written");
+  }
+  return Map(std::move(file), "the descriptor", 0, size);
+}
+
+StatusOr<std::unique_ptr<SharedMapping>> SharedMapping::Map(Descriptor descriptor,
+                                                            const std::string& name, int64_t offset,
+                                                            int64_t size) {
   struct stat file {};
-  if (mapping->file_ < 0 || fstat(mapping->file_, &file) != 0) return CannotOpen(key);
-  if (!S_ISREG(file.st_mode)) return BadRequest("key ", Quote(key), " is not shared memory");
+  if (fstat(descriptor.get(), &file) != 0 || !S_ISREG(file.st_mode)) {
+    return BadRequest(name, " is not shared memory");
+  }
   if (offset > file.st_size || size > file.st_size - offset) {
     return BadRequest("offset ", offset, " and size ", size, " reach past the ", file.st_size,
-                      " bytes of ", Quote(key));
+                      " bytes of ", name);
   }
+  std::unique_ptr<SharedMapping> mapping(new SharedMapping);
+  mapping->file_ = std::move(descriptor);
   mapping->offset_ = offset;
   mapping->size_ = size;
   mapping->object_ = {file.st_dev, file.st_ino};
@@ -105,10 +124,10 @@ StatusOr<std::unique_ptr<SharedMapping>> SharedMapping::Open(const std::string& 
   }
   if (mapping->slot_ < 0) return absl::ResourceExhaustedError("too many regions are mapped");
   const int64_t lead = offset % sysconf(_SC_PAGESIZE);
-  void* pages =
-      mmap(nullptr, lead + size, PROT_READ | PROT_WRITE, MAP_SHARED, mapping->file_, offset - lead);
+  void* pages = mmap(nullptr, lead + size, PROT_READ | PROT_WRITE, MAP_SHARED, mapping->file_.get(),
+                     offset - lead);
   if (pages == MAP_FAILED) {
-    return absl::ResourceExhaustedError(StrCat("mapping ", Quote(key), ": ", LastError()));
+    return absl::ResourceExhaustedError(StrCat("mapping ", name, ": ", LastError()));
   }
   mapping->pages_ = {static_cast<uint8_t*>(pages), static_cast<size_t>(lead + size)};
   Slot& slot = slots[mapping->slot_];
@@ -123,14 +142,13 @@ SharedMapping::~SharedMapping() {
   if (slot_ >= 0) slots[slot_].start = nullptr;
   if (!pages_.empty()) munmap(pages_.data(), pages_.size());
   if (slot_ >= 0) slots[slot_].taken = false;
-  if (file_ >= 0) close(file_);
 }
 
 Status SharedMapping::Check() const {
   ClaimBusErrors();
   // A device writes to pinned pages without a fault, even once they are no longer the client's.
   struct stat file {};
-  if (!severed() && (fstat(file_, &file) != 0 || file.st_size < offset_ + size_)) Sever();
+  if (!severed() && (fstat(file_.get(), &file) != 0 || file.st_size < offset_ + size_)) Sever();
   if (!severed()) return OkStatus();
   return absl::FailedPreconditionError(
       "the region has shrunk, its file system is full, or a device hung while using it; register "

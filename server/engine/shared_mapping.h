@@ -7,6 +7,7 @@
 #include <string>
 #include <utility>
 
+#include "server/base/descriptor.h"
 #include "server/base/status.h"
 
 namespace pixmill {
@@ -23,6 +24,8 @@ class SharedMapping {
 
   static StatusOr<std::unique_ptr<SharedMapping>> Open(const std::string& key, int64_t offset,
                                                        int64_t size);
+  // The first `size` bytes of a memfd, or of an object that the client has opened.
+  static StatusOr<std::unique_ptr<SharedMapping>> Adopt(Descriptor file, int64_t size);
   ~SharedMapping();
   SharedMapping(const SharedMapping&) = delete;
   SharedMapping& operator=(const SharedMapping&) = delete;
@@ -43,7 +46,12 @@ class SharedMapping {
  private:
   SharedMapping() = default;
 
-  int file_ = -1;
+  // `name` is for errors.
+  static StatusOr<std::unique_ptr<SharedMapping>> Map(Descriptor descriptor,
+                                                      const std::string& name, int64_t offset,
+                                                      int64_t size);
+
+  Descriptor file_;
   int slot_ = -1;
   std::span<uint8_t> pages_;
   int64_t offset_ = 0;

@@ -7,8 +7,6 @@
 namespace pixmill {
 namespace {
 
-// A larger tensor takes far longer to cross the bus than to ask for.
-constexpr int64_t kLargestInRun = 2 << 20;
 // Drivers keep a stride in 31 bits.
 constexpr int64_t kLongestStride = 1 << 30;
 

@@ -8,6 +8,9 @@
 
 namespace pixmill {
 
+// A larger tensor takes far longer to cross the bus than to ask for.
+inline constexpr int64_t kLargestInRun = 2 << 20;
+
 // Two or more buffers, in the order of their host bytes, which lie in one pinned range.
 using TransferRun = std::vector<const Buffer*>;
 

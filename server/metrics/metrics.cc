@@ -58,6 +58,12 @@ struct Metrics::Series {
   Family<Counter>& decoded = Counters("pixmill_images_decoded_total", "Image files, by decoder.");
   Counter& decoded_on_host = decoded.Add({{"decoder", "host"}});
   Counter& decoded_on_device = decoded.Add({{"decoder", "device"}});
+  Family<Counter>& items = Counters("pixmill_items_total", "Items of answered batch calls.");
+  Counter& items_succeeded = items.Add({{"outcome", "ok"}});
+  Counter& items_failed = items.Add({{"outcome", "failed"}});
+  Family<Counter>& plans = Counters("pixmill_item_plans_total", "Plans for batch calls' items.");
+  Counter& plans_reused = plans.Add({{"outcome", "reused"}});
+  Counter& plans_made = plans.Add({{"outcome", "made"}});
   Family<Gauge>& healthy = Gauges("pixmill_device_healthy", "0 while the device is being rebuilt.");
   Family<Counter>& losses =
       Counters("pixmill_device_losses_total", "Times that the device was lost or hung.");
@@ -117,6 +123,11 @@ void Metrics::RequestEnded(absl::StatusCode code, Duration duration) {
   series_->request_duration.Observe(Seconds(duration));
 }
 
+void Metrics::ItemsEnded(int64_t succeeded, int64_t failed) {
+  series_->items_succeeded.Increment(static_cast<double>(succeeded));
+  series_->items_failed.Increment(static_cast<double>(failed));
+}
+
 void Metrics::StageEnded(Stage stage, Duration duration) {
   series_->stages[static_cast<size_t>(stage)]->Observe(Seconds(duration));
 }
@@ -167,6 +178,12 @@ void Metrics::SetEngineState(const EngineState& state) {
   series_->region_bytes.Set(state.region_bytes);
   series_->queued.Set(state.queued_bytes);
   series_->queued_limit.Set(state.queued_limit_bytes);
+  const std::lock_guard lock(series_->device_state);
+  const auto raise = [](Counter& counter, int64_t total) {
+    counter.Increment(static_cast<double>(total) - counter.Value());
+  };
+  raise(series_->plans_reused, state.plans_reused);
+  raise(series_->plans_made, state.plans_made);
 }
 
 void Metrics::SetConnections(int64_t connections) { series_->connections.Set(connections); }

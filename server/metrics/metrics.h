@@ -33,6 +33,8 @@ class Metrics {
     int64_t region_bytes = 0;
     int64_t queued_bytes = 0;
     int64_t queued_limit_bytes = 0;
+    int64_t plans_reused = 0;
+    int64_t plans_made = 0;
   };
 
   Metrics();
@@ -44,6 +46,7 @@ class Metrics {
   void AddDevice(int index, const std::string& name);
 
   void RequestEnded(absl::StatusCode code, Duration duration);
+  void ItemsEnded(int64_t succeeded, int64_t failed);
   void StageEnded(Stage stage, Duration duration);
   void BytesMoved(Flow flow, int64_t bytes);
   void BatchRan(int size, int launches);

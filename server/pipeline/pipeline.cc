@@ -21,6 +21,19 @@ bool Declares(const file::Pipeline& file, const std::string& input) {
   return std::ranges::find(file.inputs(), input, &file::Input::name) != file.inputs().end();
 }
 
+// Also gives `desc` the declared quantization, if it has none.
+Status Conform(const file::Input& declared, bool held, TensorDesc& desc) {
+  if (declared.has_quantization() && !desc.quantization) {
+    if (held)
+      return BadRequest("it is quantized, so a held tensor must have been uploaded as such");
+    desc.quantization = {declared.quantization().scale(), declared.quantization().zero_point()};
+  }
+  const TensorDesc wanted{static_cast<DataType>(declared.dtype()), ToShape(declared.shape())};
+  if (desc.dtype == wanted.dtype && FitsShape(desc.shape, wanted.shape)) return OkStatus();
+  return BadRequest("it must be ", declared.image_file() ? "an image file's bytes, " : "",
+                    ToString(wanted), ", not ", ToString(desc));
+}
+
 void RenameOnlyInput(const std::string& name, Request& request) {
   auto& inputs = *request.message.mutable_inputs();
   const std::string sent = inputs.begin()->first;
@@ -76,23 +89,21 @@ Status Pipeline::CheckInput(const file::Input& declared, Request& request) const
   const auto found = request.message.mutable_inputs()->find(declared.name());
   if (found == request.message.inputs().end()) return BadRequest("the request lacks it");
   v1::Tensor& input = found->second;
-  TensorDesc desc;
   if (input.has_handle()) {
     ASSIGN_OR_RETURN(const auto held, engine_.handles().Find(request.caller.owner, input.handle()));
-    desc = held->desc();
-    if (declared.has_quantization() && !desc.quantization) {
-      return BadRequest("it is quantized, so a held tensor must have been uploaded as such");
-    }
-  } else {
-    ASSIGN_OR_RETURN(desc, ParseDesc(input, engine_.limits()));
-    if (declared.has_quantization() && !desc.quantization) {
-      *input.mutable_quantization() = declared.quantization();
-    }
+    TensorDesc desc = held->desc();
+    return Conform(declared, true, desc);
   }
-  const TensorDesc wanted{static_cast<DataType>(declared.dtype()), ToShape(declared.shape())};
-  if (desc.dtype == wanted.dtype && FitsShape(desc.shape, wanted.shape)) return OkStatus();
-  return BadRequest("it must be ", declared.image_file() ? "an image file's bytes, " : "",
-                    ToString(wanted), ", not ", ToString(desc));
+  ASSIGN_OR_RETURN(TensorDesc desc, ParseDesc(input, engine_.limits()));
+  RETURN_IF_ERROR(Conform(declared, false, desc));
+  Describe(desc, input);
+  return OkStatus();
+}
+
+Status Pipeline::InInput(const file::Input& declared, const Status& status) const {
+  if (status.ok()) return status;
+  return Within(StrCat("input ", Quote(declared.name()), " of pipeline ", Quote(info_.name())),
+                status);
 }
 
 void Pipeline::AddSteps(Request& request) const {
@@ -101,25 +112,46 @@ void Pipeline::AddSteps(Request& request) const {
 }
 
 Status Pipeline::Expand(Request& request) const {
-  v1::RunRequest& message = request.message;
-  if (file_.inputs_size() == 1 && message.inputs_size() == 1) {
+  if (file_.inputs_size() == 1 && request.message.inputs_size() == 1) {
     RenameOnlyInput(file_.inputs(0).name(), request);
   }
-  // The first in order, since a map has none and a request should always fail the same way.
-  const std::string* unknown = nullptr;
-  for (const auto& input : message.inputs()) {
-    if (Declares(file_, input.first)) continue;
-    if (unknown == nullptr || input.first < *unknown) unknown = &input.first;
+  return Expand(request, {});
+}
+
+Status Pipeline::Expand(BatchRequest& request) const {
+  v1::RunRequest& message = request.common.message;
+  if (file_.inputs_size() == 1 && request.item_inputs.size() == 1 && message.inputs().empty()) {
+    request.item_inputs[0].message.set_name(file_.inputs(0).name());
   }
-  if (unknown != nullptr) {
-    return BadRequest("pipeline ", Quote(info_.name()), " has no input ", Quote(*unknown),
-                      "; it takes ", ListNames(info_.inputs()));
+  std::vector<std::string> per_item;
+  for (const ItemInput& input : request.item_inputs) per_item.push_back(input.message.name());
+  const bool default_outputs = message.outputs().empty();
+  RETURN_IF_ERROR(Expand(request.common, per_item));
+  if (default_outputs) {
+    for (v1::Output& output : *message.mutable_outputs()) output.clear_keep();
+  }
+  request.conform = [self = shared_from_this()](const std::string& name, bool held,
+                                                TensorDesc& desc) {
+    const file::Input& declared =
+        *std::ranges::find(self->file_.inputs(), name, &file::Input::name);
+    return self->InInput(declared, Conform(declared, held, desc));
+  };
+  return OkStatus();
+}
+
+Status Pipeline::Expand(Request& request, const std::vector<std::string>& per_item) const {
+  v1::RunRequest& message = request.message;
+  std::vector<std::string> unknown = per_item;
+  for (const auto& input : message.inputs()) unknown.push_back(input.first);
+  std::erase_if(unknown, [&](const std::string& name) { return Declares(file_, name); });
+  if (!unknown.empty()) {
+    // The first in order, since a map has none and a request should always fail the same way.
+    return BadRequest("pipeline ", Quote(info_.name()), " has no input ",
+                      Quote(std::ranges::min(unknown)), "; it takes ", ListNames(info_.inputs()));
   }
   for (const file::Input& declared : file_.inputs()) {
-    const Status status = CheckInput(declared, request);
-    if (status.ok()) continue;
-    return Within(StrCat("input ", Quote(declared.name()), " of pipeline ", Quote(info_.name())),
-                  status);
+    if (std::ranges::count(per_item, declared.name()) > 0) continue;
+    RETURN_IF_ERROR(InInput(declared, CheckInput(declared, request)));
   }
   message.clear_pipeline();
   AddSteps(request);

@@ -12,7 +12,7 @@
 namespace pixmill {
 
 // One version of a pipeline, ready to serve. It never changes, so it is thread-safe.
-class Pipeline {
+class Pipeline : public std::enable_shared_from_this<Pipeline> {
  public:
   // Runs it on every device, which blocks while kernels compile. `engine` must outlive it.
   static StatusOr<std::shared_ptr<const Pipeline>> Prepare(PipelineSource source, Engine& engine,
@@ -24,10 +24,14 @@ class Pipeline {
   const v1::Step* FindStep(const std::string& name) const;
   // Checks the request's inputs, and gives it the steps, the constants and the default outputs.
   Status Expand(Request& request) const;
+  Status Expand(BatchRequest& request) const;
 
  private:
   Pipeline(PipelineSource& source, Engine& engine);
 
+  // `per_item` names the inputs that a batch gives apart from the request.
+  Status Expand(Request& request, const std::vector<std::string>& per_item) const;
+  Status InInput(const file::Input& declared, const Status& status) const;
   Status CheckInput(const file::Input& declared, Request& request) const;
   void AddSteps(Request& request) const;
   StatusOr<Reply> Try(const Sample& sample, const Patience& patience) const;

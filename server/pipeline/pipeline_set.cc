@@ -75,6 +75,12 @@ Status PipelineSet::Expand(Request& request) const {
   return pipeline->Expand(request);
 }
 
+Status PipelineSet::Expand(BatchRequest& request) const {
+  ASSIGN_OR_RETURN(const std::shared_ptr<const Pipeline> pipeline,
+                   Find(request.common.message.pipeline()));
+  return pipeline->Expand(request);
+}
+
 std::vector<v1::PipelineInfo> PipelineSet::Describe() const {
   const std::shared_ptr<const Entries> all = entries();
   std::vector<v1::PipelineInfo> infos;

@@ -35,6 +35,7 @@ class PipelineSet : public PipelineCatalog {
   StatusOr<std::shared_ptr<const Pipeline>> Find(const std::string& name) const;
 
   Status Expand(Request& request) const override;
+  Status Expand(BatchRequest& request) const override;
   std::vector<v1::PipelineInfo> Describe() const override;
 
  private:

@@ -52,13 +52,15 @@ void SetContents(Buffer& buffer, const Tensor& tensor) {
   buffer.host = tensor.host.value_or(HostBytes());
   buffer.held = tensor.held;
   buffer.derived = tensor.held != nullptr ? tensor.derived : nullptr;
+  buffer.lent = tensor.lent.has_value();
 }
 
 View PlanBuilder::Import(const Tensor& tensor) {
   View view = NewTensor(tensor.desc.dtype, tensor.desc.shape);
   BufferOf(view).step = -1;
   SetContents(BufferOf(view), tensor);
-  if (!tensor.strides.empty() && tensor.host) view.strides = tensor.strides;
+  if (!tensor.strides.empty() && (tensor.host || tensor.lent)) view.strides = tensor.strides;
+  view.offset = tensor.lent.value_or(0);
   return view;
 }
 

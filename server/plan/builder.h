@@ -114,7 +114,7 @@ class PlanBuilder {
   template <typename T>
   Operand Constant(std::vector<T> values) {
     if (values.empty()) return {};
-    Buffer buffer{.from_host = true, .host = HostBytes::Adopt(std::move(values))};
+    Buffer buffer{.from_host = true, .constant = true, .host = HostBytes::Adopt(std::move(values))};
     buffer.bytes = buffer.host.size();
     return {.buffer = AddBuffer(std::move(buffer))};
   }

@@ -28,6 +28,11 @@ DecoderChoice DecoderPolicy::ChoiceAt(int load) {
   };
 }
 
+DecoderChoice DecoderPolicy::ChoiceForMany() const {
+  if (setting_ == DecoderSetting::kHost) return nullptr;
+  return [](int64_t /*effort*/) { return Decoder::kDevice; };
+}
+
 DecoderPolicy::Record& DecoderPolicy::RecordFor(int64_t effort) {
   return records_[BitsOf(effort) / 2];
 }

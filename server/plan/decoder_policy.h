@@ -23,6 +23,10 @@ class DecoderPolicy {
   // For Planner::set_decoder_choice(). `load` is the device's requests in flight, this one
   // included. The result points to this policy.
   DecoderChoice ChoiceAt(int load);
+  // For the items of a batch call that are too many to be worth a trial. A file on the host would
+  // hold up all the others. Null if the host decodes every file.
+  static constexpr int kManyFiles = 8;
+  DecoderChoice ChoiceForMany() const;
 
   // Both ignore what has no bearing on the choice. This `time` leaves out waiting.
   void StageRan(const HostStage& stage, Duration time);

@@ -20,12 +20,15 @@ class DeviceBlock;
 // A tensor with its bytes: on the host, held on a device, or both.
 struct Tensor {
   TensorDesc desc;
-  // In elements. Empty means dense, which held tensors always are.
+  // In elements. Empty means dense, which held tensors are unless they are `lent`.
   Shape strides;
   std::optional<HostBytes> host;
   std::shared_ptr<DeviceBlock> held;
   // Only a handle's tensor has these.
   std::shared_ptr<DerivedTensors> derived;
+  // If `held` is a client's memory, which may change once its request is answered: how many
+  // elements into that block the tensor starts.
+  std::optional<int64_t> lent;
 };
 
 using BufferId = int;
@@ -47,9 +50,13 @@ struct Buffer {
   int step = -1;
   // Its first contents come from `host`: a request's bytes, or a host stage's result.
   bool from_host = false;
+  // From PlanBuilder::Constant(): no kernel writes to it.
+  bool constant = false;
   // What `host` and `held` must have when the plan is done.
   bool wanted_on_host = false;
   bool wanted_held = false;
+  // It stands for a lent tensor, so it cannot serve as a result.
+  bool lent = false;
   HostBytes host;
   // Where a download puts the bytes, if that is not to be new memory. `host` becomes this.
   HostBytes destination;

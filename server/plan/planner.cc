@@ -238,6 +238,7 @@ Status Planner::Collect(const Plan& plan) {
     if (slot.result >= 0) {
       const Buffer& buffer = plan.buffers[std::exchange(slot.result, -1)];
       slot.tensor.strides.clear();
+      slot.tensor.lent.reset();
       slot.tensor.held = buffer.held;
       if (buffer.wanted_on_host || slot.open_ended) slot.tensor.host = buffer.host;
       if (slot.open_ended) slot.tensor.desc.shape = {buffer.bytes};

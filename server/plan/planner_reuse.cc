@@ -65,6 +65,7 @@ std::optional<std::string> Planner::DraftKey() const {
     if (decoding_uses[i] == slots_[i].uses_left) continue;
     AppendDesc(tensor.desc, key);
     AppendShape(tensor.strides, key);
+    Append(tensor.lent.value_or(-1), key);
   }
   return key;
 }

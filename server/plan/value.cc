@@ -119,7 +119,8 @@ const View& Value::Dense(PlanBuilder& builder) {
 
 const View& Value::Whole(PlanBuilder& builder) {
   Dense(builder);
-  if (view_.offset != 0 || builder.BufferOf(view_).bytes != desc_.bytes()) Compute(builder);
+  const Buffer& buffer = builder.BufferOf(view_);
+  if (view_.offset != 0 || buffer.bytes != desc_.bytes() || buffer.lent) Compute(builder);
   return view_;
 }
 

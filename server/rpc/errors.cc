@@ -9,6 +9,7 @@ v1::Error ToError(const Status& status) {
   error.set_reason(static_cast<v1::Error::Reason>(ReasonOf(status)));
   if (const std::optional<int> step = StepOf(status)) error.set_step(*step);
   error.set_retry_after_ms(RetryAfterOf(status).value_or(0));
+  for (const int64_t bytes : NeededBytesOf(status)) error.add_needed_bytes(bytes);
   return error;
 }
 

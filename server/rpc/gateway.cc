@@ -71,22 +71,32 @@ Patience Gateway::PatienceOf(const grpc::CallbackServerContext& context) {
   return patience;
 }
 
-int64_t Gateway::Run(Request request, Time arrived, Engine::Done done) {
-  const v1::RunRequest& message = request.message;
+template <typename Call, typename Done>
+std::optional<Done> Gateway::Prepare(Call& call, const v1::RunRequest& message, Time arrived,
+                                     Done done) {
   // The engine refuses any name that is left.
   if (pipelines_ != nullptr && !message.pipeline().empty() && message.steps().empty()) {
-    if (const Status status = pipelines_->Expand(request); !status.ok()) {
+    if (const Status status = pipelines_->Expand(call); !status.ok()) {
       Ended(message.id(), status, arrived);
       done(status);
-      return 0;
+      return std::nullopt;
     }
   }
-  auto count_then_done = [&metrics = engine_.metrics(), id = message.id(), arrived,
-                          done = std::move(done)](StatusOr<Reply> reply) {
+  return [&metrics = engine_.metrics(), id = message.id(), arrived,
+          done = std::move(done)](auto reply) {
     Count(metrics, id, reply.status(), arrived);
     done(std::move(reply));
   };
-  return engine_.Run(std::move(request), std::move(count_then_done));
+}
+
+int64_t Gateway::Run(Request request, Time arrived, Engine::Done done) {
+  auto counted = Prepare(request, request.message, arrived, std::move(done));
+  return counted ? engine_.Run(std::move(request), *std::move(counted)) : 0;
+}
+
+void Gateway::RunBatch(BatchRequest request, Time arrived, Engine::BatchDone done) {
+  auto counted = Prepare(request, request.common.message, arrived, std::move(done));
+  if (counted) engine_.RunBatch(std::move(request), *std::move(counted));
 }
 
 void Gateway::Ended(const std::string& id, const Status& status, Time arrived) {

@@ -36,6 +36,8 @@ class Gateway {
 
   // Engine::Run(), with a named pipeline filled in, counted in the metrics, and logged.
   int64_t Run(Request request, Time arrived, Engine::Done done);
+  // The same for Engine::RunBatch().
+  void RunBatch(BatchRequest request, Time arrived, Engine::BatchDone done);
   // Counts and logs a request that never gets to Run(): one refused, or one run as several.
   void Ended(const std::string& id, const Status& status, Time arrived);
 
@@ -56,6 +58,9 @@ class Gateway {
  private:
   friend class OrderedStream;
 
+  // Fills in the call's pipeline, and gives a `done` that also counts it; or else refuses it.
+  template <typename Call, typename Done>
+  std::optional<Done> Prepare(Call& call, const v1::RunRequest& message, Time arrived, Done done);
   // False once streams are being ended.
   bool AddStream(std::shared_ptr<OrderedStream> stream);
   void RemoveStream(const std::shared_ptr<OrderedStream>& stream);

@@ -41,6 +41,14 @@ bool IsLoopback(const sockaddr* address) {
          IN6_IS_ADDR_LOOPBACK(&reinterpret_cast<const sockaddr_in6*>(address)->sin6_addr);
 }
 
+bool ConsumePathScheme(absl::string_view& address) {
+  return absl::ConsumePrefix(&address, "unix://") || absl::ConsumePrefix(&address, "unix:");
+}
+
+bool FitsSocket(absl::string_view path) {
+  return !path.empty() && path.size() + 1 < sizeof(sockaddr_un::sun_path);
+}
+
 // A socket's file outlives a daemon that was killed.
 void RemoveIfStale(const sockaddr_un& address) {
   struct stat file {};
@@ -56,15 +64,14 @@ void RemoveIfStale(const sockaddr_un& address) {
 }  // namespace
 
 StatusOr<std::unique_ptr<Listener>> Listener::Bind(const std::vector<std::string>& addresses,
-                                                   int64_t max_connections) {
-  std::unique_ptr<Listener> listener(new Listener(max_connections));
+                                                   int64_t max_connections, int type) {
+  std::unique_ptr<Listener> listener(new Listener(max_connections, type));
   listener->stop_event_ = eventfd(0, EFD_CLOEXEC);
   if (listener->stop_event_ < 0) return LastError();
   for (const std::string& address : addresses) {
     absl::string_view rest = address;
     const bool abstract = absl::ConsumePrefix(&rest, "unix-abstract:");
-    const bool is_unix =
-        abstract || absl::ConsumePrefix(&rest, "unix://") || absl::ConsumePrefix(&rest, "unix:");
+    const bool is_unix = abstract || ConsumePathScheme(rest);
     const Status status = is_unix
                               ? listener->BindUnix(std::string(rest), abstract)
                               : listener->BindTcp(std::string(absl::StripPrefix(rest, "dns:///")));
@@ -76,13 +83,18 @@ StatusOr<std::unique_ptr<Listener>> Listener::Bind(const std::vector<std::string
   return listener;
 }
 
+bool Listener::IsUsablePath(const std::string& address) {
+  absl::string_view path = address;
+  return ConsumePathScheme(path) && FitsSocket(path);
+}
+
 Listener::~Listener() {
   Stop();
   if (stop_event_ >= 0) close(stop_event_);
 }
 
 Status Listener::BindOne(const sockaddr* address, socklen_t size) {
-  const int socket = ::socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  const int socket = ::socket(address->sa_family, type_ | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
   if (socket < 0) return absl::UnimplementedError(LastError().message());
   if (address->sa_family != AF_UNIX) SetOption(socket, SOL_SOCKET, SO_REUSEADDR, 1);
   if (address->sa_family == AF_INET6) SetOption(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
@@ -99,7 +111,7 @@ Status Listener::BindOne(const sockaddr* address, socklen_t size) {
 
 Status Listener::BindUnix(std::string path, bool abstract) {
   sockaddr_un address{.sun_family = AF_UNIX};
-  if (path.empty() || path.size() + 1 >= sizeof(address.sun_path)) {
+  if (!FitsSocket(path)) {
     return absl::InvalidArgumentError("a socket's path has 1 to 106 bytes");
   }
   path.copy(address.sun_path + (abstract ? 1 : 0), path.size());
@@ -200,7 +212,8 @@ bool Listener::Admit(int connection) {
     const bool full = CountConnections() >= max_connections_;
     lock.lock();
     if (full && !std::exchange(warned_of_limit_, true)) {
-      spdlog::warn("refusing connections past max-connections ({})", max_connections_);
+      spdlog::warn("refusing connections past {} ({})",
+                   type_ == SOCK_STREAM ? "max-connections" : "max-regions", max_connections_);
     }
     if (full) return false;
   }

@@ -24,7 +24,9 @@ class Listener {
 
   // Each address is HOST:PORT, unix:PATH or unix-abstract:NAME.
   static StatusOr<std::unique_ptr<Listener>> Bind(const std::vector<std::string>& addresses,
-                                                  int64_t max_connections);
+                                                  int64_t max_connections, int type = SOCK_STREAM);
+  // Whether it is a unix:PATH that is not too long for a socket.
+  static bool IsUsablePath(const std::string& address);
   ~Listener();
   Listener(const Listener&) = delete;
   Listener& operator=(const Listener&) = delete;
@@ -36,7 +38,7 @@ class Listener {
   int64_t CountConnections();
 
  private:
-  explicit Listener(int64_t max_connections) : max_connections_(max_connections) {}
+  Listener(int64_t max_connections, int type) : max_connections_(max_connections), type_(type) {}
 
   Status BindUnix(std::string path, bool abstract);
   Status BindTcp(const std::string& address);
@@ -45,6 +47,7 @@ class Listener {
   bool Admit(int connection);
 
   const int64_t max_connections_;
+  const int type_;
   std::vector<int> sockets_;
   std::vector<std::string> socket_files_;
   bool beyond_loopback_ = false;

@@ -47,6 +47,19 @@ Status FieldReader::Spend(int64_t bytes) {
                    " bytes, a fixed limit; send large arrays as inputs");
 }
 
+StatusOr<std::string> FieldReader::ReadMapEntry(const std::function<Status()>& on_value) {
+  constexpr int kKey = 1;
+  constexpr int kValue = 2;
+  std::string key_fields;
+  RETURN_IF_ERROR(ReadMessage([&](uint32_t tag) {
+    return tag == BytesTag(kValue) ? on_value() : CopyField(tag, key_fields);
+  }));
+  v1::DownloadRequest key;  // Any message whose field 1 is a string reads a map's key.
+  static_assert(v1::DownloadRequest::kHandleFieldNumber == kKey);
+  if (!key.ParseFromString(key_fields)) return Malformed();
+  return key.handle();
+}
+
 StatusOr<HostBytes> FieldReader::ReadBytes(const HostAllocator& allocate) {
   ASSIGN_OR_RETURN(const int size, ReadLength());
   ASSIGN_OR_RETURN(HostBytes bytes, allocate(size));

@@ -58,6 +58,8 @@ class FieldReader {
     ASSIGN_OR_RETURN(const int length, ReadLength());
     return ReadFields(length, on_field);
   }
+  // An entry of a map from strings to messages. `on_value()` must read the value. Gives the key.
+  StatusOr<std::string> ReadMapEntry(const std::function<Status()>& on_value);
   StatusOr<HostBytes> ReadBytes(const HostAllocator& allocate);
   StatusOr<Extent> SkipBytes();
   // Appends the field, with its tag, for protobuf to parse.

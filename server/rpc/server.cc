@@ -5,6 +5,7 @@
 #include <grpcpp/server_posix.h>
 #include <spdlog/spdlog.h>
 
+#include "server/rpc/descriptor_server.h"
 #include "server/rpc/listener.h"
 #include "server/rpc/reflection.h"
 #include "server/rpc/service.h"
@@ -79,6 +80,8 @@ bool Reload(const char* name, Secret* secret, Status& last) {
 struct RpcServer::Parts {
   std::unique_ptr<Tokens> tokens;
   std::shared_ptr<ReloadableTls> tls;
+  // Only with shared memory.
+  std::unique_ptr<DescriptorServer> descriptors;
   std::unique_ptr<Gateway> gateway;
   std::vector<std::shared_ptr<grpc::Service>> services;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> tcp;
@@ -113,7 +116,8 @@ Status RpcServer::Parts::LoadSecrets(const RpcOptions& options) {
 Status RpcServer::Parts::Build(const RpcOptions& options, Engine& engine) {
   gateway = std::make_unique<Gateway>(engine, tokens.get(), options.pipelines);
   std::vector<std::string> names = {"grpc.health.v1.Health", kServiceName};
-  services.push_back(MakeService(*gateway));
+  services.push_back(MakeService(
+      *gateway, descriptors != nullptr ? descriptors->addresses() : std::vector<std::string>()));
   for (const auto& [name, make] : options.services) {
     names.push_back(name);
     services.push_back(make(*gateway));
@@ -144,6 +148,9 @@ StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const RpcOptions& options,
   RETURN_IF_ERROR(parts.LoadSecrets(options));
   ASSIGN_OR_RETURN(parts.listener,
                    Listener::Bind(options.addresses, engine.limits().max_connections));
+  if (engine.regions().allowed()) {
+    ASSIGN_OR_RETURN(parts.descriptors, DescriptorServer::Start(options.addresses, engine));
+  }
   RETURN_IF_ERROR(parts.Build(options, engine));
   parts.waker = KeepAwake(*parts.server);
   const Duration stall = std::chrono::seconds(options.stall_seconds);

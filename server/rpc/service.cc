@@ -1,5 +1,6 @@
 #include "server/rpc/service.h"
 
+#include "server/rpc/batch_wire.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/ordered_stream.h"
 #include "server/rpc/transfers.h"
@@ -13,7 +14,8 @@ using Call = RawService::Call;
 // Larger ones are better copied by the core that has just read them.
 constexpr size_t kLargestSmallRequest = 64 << 10;
 
-StatusOr<grpc::ByteBuffer> Serialize(StatusOr<Reply> reply, Metrics& metrics) try {
+template <typename AnyReply>
+StatusOr<grpc::ByteBuffer> Serialize(StatusOr<AnyReply> reply, Metrics& metrics) try {
   RETURN_IF_ERROR(reply.status());
   grpc::ByteBuffer buffer = SerializeReply(*std::move(reply));
   metrics.BytesMoved(Metrics::Flow::kSent, static_cast<int64_t>(buffer.Length()));
@@ -62,6 +64,7 @@ void DescribeDaemon(const Gateway& gateway, v1::DescribeResponse& response) {
     device.set_gpu(info.gpu);
     device.set_memory_bytes(info.memory_bytes);
     device.set_queues(fleet.queues(i));
+    if (info.imports_memory) device.set_uuid(info.uuid);
     device.set_healthy(fleet.station(i) != nullptr);
   }
   DescribeLimits(gateway.engine(), response);
@@ -129,6 +132,53 @@ void AddRunMethods(RawService& service, Gateway& gateway) {
                             });
 }
 
+// Empties `message`.
+StatusOr<BatchRequest> ReadBatch(Gateway& gateway, grpc::ByteBuffer& message,
+                                 const grpc::CallbackServerContext& context) try {
+  grpc::ByteBuffer taken;
+  taken.Swap(&message);
+  Engine& engine = gateway.engine();
+  const auto length = static_cast<int64_t>(taken.Length());
+  engine.metrics().BytesMoved(Metrics::Flow::kReceived, length);
+  ASSIGN_OR_RETURN(const Caller caller, gateway.Identify(context));
+  // Its priority is not known yet, so only a full daemon refuses it here.
+  auto ticket = engine.IssueTicket(caller, Priority::kHigh);
+  RETURN_IF_ERROR(ticket->Resize(length));
+  ASSIGN_OR_RETURN(const std::shared_ptr<Station> station, engine.fleet().LeastLoaded());
+  ASSIGN_OR_RETURN(BatchRequest request,
+                   ParseBatchRequest(taken, station->device->host_allocator()));
+  request.ticket = std::move(ticket);
+  request.common.caller = caller;
+  request.common.patience = Gateway::PatienceOf(context);
+  // Inline bytes are in that device's pinned memory by now.
+  if (taken.Length() > kLargestSmallRequest) request.common.device = station->index;
+  return request;
+} catch (const std::bad_alloc&) {
+  return NoHostMemory();
+}
+
+void AddBatchMethod(RawService& service, Gateway& gateway) {
+  service.AddUnaryCallback(
+      "RunBatch", [&gateway](grpc::CallbackServerContext& context, grpc::ByteBuffer& message,
+                             grpc::ByteBuffer& response) {
+        UnaryCall* call = UnaryCall::Start(gateway.unread_answers(), context);
+        const Time arrived = Clock::now();
+        StatusOr<BatchRequest> request = ReadBatch(gateway, message, context);
+        if (!request.ok()) {
+          gateway.Ended("", request.status(), arrived);
+          call->End(request.status());
+          return call;
+        }
+        gateway.RunBatch(*std::move(request), arrived,
+                         [&gateway, &response, call](StatusOr<BatchReply> reply) {
+                           auto answer = Serialize(std::move(reply), gateway.engine().metrics());
+                           if (answer.ok()) response.Swap(&*answer);
+                           call->End(answer.status());
+                         });
+        return call;
+      });
+}
+
 void AddHandleMethods(RawService& service, Engine& engine) {
   service.AddBlocking("Upload", [&engine](const Call& call) { return ServeUpload(engine, call); });
   service.AddBlocking("Download",
@@ -142,7 +192,17 @@ void AddHandleMethods(RawService& service, Engine& engine) {
       });
 }
 
-void AddRegionMethods(RawService& service, Engine& engine) {
+void AddRegionMethods(RawService& service, Engine& engine,
+                      const std::vector<std::string>& descriptor_sockets) {
+  service.AddQuick<v1::ReserveRegionRequest, v1::ReserveRegionResponse>(
+      "ReserveRegion",
+      [&engine, descriptor_sockets](const Caller& caller, const auto& request,
+                                    auto& response) -> Status {
+        ASSIGN_OR_RETURN(*response.mutable_region(),
+                         engine.regions().Reserve(caller, request, engine.fleet()));
+        response.mutable_sockets()->Assign(descriptor_sockets.begin(), descriptor_sockets.end());
+        return OkStatus();
+      });
   service.AddBlocking<v1::RegisterRegionRequest, v1::RegisterRegionResponse>(
       "RegisterRegion", [&engine](const Call& call, const auto& request, auto& response) -> Status {
         ASSIGN_OR_RETURN(const std::string region,
@@ -159,11 +219,13 @@ void AddRegionMethods(RawService& service, Engine& engine) {
 
 }  // namespace
 
-std::shared_ptr<grpc::Service> MakeService(Gateway& gateway) {
+std::shared_ptr<grpc::Service> MakeService(Gateway& gateway,
+                                           const std::vector<std::string>& descriptor_sockets) {
   const auto service = std::make_shared<RawService>(gateway, kServiceName);
   AddRunMethods(*service, gateway);
+  AddBatchMethod(*service, gateway);
   AddHandleMethods(*service, gateway.engine());
-  AddRegionMethods(*service, gateway.engine());
+  AddRegionMethods(*service, gateway.engine(), descriptor_sockets);
   service->AddQuick<v1::DescribeRequest, v1::DescribeResponse>(
       "Describe", [&gateway](const Caller&, const auto&, auto& response) {
         DescribeDaemon(gateway, response);

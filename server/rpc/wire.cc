@@ -5,9 +5,6 @@
 namespace pixmill {
 namespace {
 
-constexpr int kMapKey = 1;
-constexpr int kMapValue = 2;
-
 // Of each input's `data`.
 using Extents = std::map<std::string, Extent>;
 
@@ -15,7 +12,6 @@ Status Unreadable() { return BadRequest("the message is not a valid RunRequest")
 
 // One entry of the map `inputs`.
 Status ReadInput(FieldReader& reader, Request& request, Extents& extents) {
-  std::string key_fields;
   std::string tensor_fields;
   Extent data;
   const auto on_tensor_field = [&](uint32_t tag) -> Status {
@@ -25,18 +21,12 @@ Status ReadInput(FieldReader& reader, Request& request, Extents& extents) {
     AppendHeader(v1::Tensor::kDataFieldNumber, 0, tensor_fields);
     return OkStatus();
   };
-  RETURN_IF_ERROR(reader.ReadMessage([&](uint32_t tag) {
-    return tag == BytesTag(kMapValue) ? reader.ReadMessage(on_tensor_field)
-                                      : reader.CopyField(tag, key_fields);
-  }));
-
-  v1::DownloadRequest key;  // Any message whose field 1 is a string reads a map's key.
-  static_assert(v1::DownloadRequest::kHandleFieldNumber == kMapKey);
-  if (!key.ParseFromString(key_fields) ||
-      !(*request.message.mutable_inputs())[key.handle()].ParseFromString(tensor_fields)) {
+  ASSIGN_OR_RETURN(const std::string name,
+                   reader.ReadMapEntry([&] { return reader.ReadMessage(on_tensor_field); }));
+  if (!(*request.message.mutable_inputs())[name].ParseFromString(tensor_fields)) {
     return reader.Malformed();
   }
-  extents[key.handle()] = data;
+  extents[name] = data;
   return OkStatus();
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "server/engine/inputs.h"
 #include "server/pipeline/pipeline.h"
 #include "server/plan/wire_tensor.h"
 #include "server/triton/elements.h"
@@ -40,9 +41,8 @@ Status CheckLength(int64_t length, const TensorDesc& desc) {
 
 // The client can change its memory at any moment, so only a copy is parsed.
 StatusOr<HostBytes> CopyOf(const Span& span, const HostAllocator& allocate) {
-  ASSIGN_OR_RETURN(HostBytes copy, allocate(span.bytes.size()));
-  std::ranges::copy(span.bytes.span(), copy.data());
-  RETURN_IF_ERROR(span.region->mapping().Check());
+  ASSIGN_OR_RETURN(HostBytes copy, CopyOf(span.bytes(), allocate));
+  RETURN_IF_ERROR(span.region->Check());
   return copy;
 }
 
@@ -70,7 +70,7 @@ Status BatchInputs::Add(const inference::InferTensor& tensor, const v1::TensorIn
                          {tensor.shape().begin(), tensor.shape().end()}};
   if (!declared.image_file()) {
     input.desc = {whole.dtype, {whole.shape.begin() + (input.has_axis ? 1 : 0), whole.shape.end()}};
-    if (source.shared) return CheckLength(source.shared->span.bytes.size(), whole);
+    if (source.shared) return CheckLength(source.shared->span.size, whole);
   }
 
   HostBytes bytes = source.raw != nullptr ? *source.raw : HostBytes();
@@ -136,18 +136,23 @@ StatusOr<BatchInputs> BatchInputs::Read(const InferRequest& request, const v1::P
   return batch;
 }
 
-void BatchInputs::Fill(int item, Request& request) const {
+void BatchInputs::Fill(BatchRequest& request) const {
   for (const Input& input : inputs_) {
-    const int index = input.has_axis ? item : 0;
-    v1::Tensor& tensor = (*request.message.mutable_inputs())[input.name];
-    if (input.items.empty()) {
+    const auto describe = [&](int item, v1::Tensor& tensor) {
+      Describe(input.desc ? *input.desc : TensorDesc{DataType::kUint8, {input.items[item].size()}},
+               tensor);
+      if (!input.items.empty()) return;
       *tensor.mutable_shared() =
-          input.shared->Part(index * input.desc->bytes(), input.desc->bytes());
-    } else {
-      request.data[input.name] = input.items[index];
+          input.shared->Part(item * input.desc->bytes(), input.desc->bytes());
+    };
+    if (has_axis() && !input.has_axis) {
+      describe(0, (*request.common.message.mutable_inputs())[input.name]);
+      if (!input.items.empty()) request.common.data[input.name] = input.items[0];
+      continue;
     }
-    Describe(input.desc ? *input.desc : TensorDesc{DataType::kUint8, {input.items[index].size()}},
-             tensor);
+    ItemInput& items = request.item_inputs.emplace_back(ItemInput{.data = input.items});
+    items.message.set_name(input.name);
+    for (int item = 0; item < size(); ++item) describe(item, *items.message.add_tensors());
   }
 }
 

@@ -1,4 +1,4 @@
-// A request's inputs, cut along their batch axis. Each item then runs as a request of its own.
+// A request's inputs, cut along their batch axis.
 #pragma once
 
 #include <optional>
@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "server/base/tensor.h"
+#include "server/engine/batch_request.h"
 #include "server/triton/infer_wire.h"
 #include "server/triton/parameters.h"
 
@@ -20,8 +21,7 @@ class BatchInputs {
   // Without one there is a single item, and the outputs have no batch axis either.
   bool has_axis() const { return size_.has_value(); }
   int size() const { return size_.value_or(1); }
-  // Gives the request the inputs of one item.
-  void Fill(int item, Request& request) const;
+  void Fill(BatchRequest& request) const;
   bool Overlaps(const Span& span) const;
 
  private:

@@ -1,8 +1,7 @@
-// The outputs that a request asks for, and the joining of its items' replies into them.
+// The outputs that a request asks for, and the making of them from the engine's reply.
 #pragma once
 
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -17,10 +16,11 @@ class BatchOutputs {
                                      const Pipeline& model, const BatchInputs& inputs,
                                      const BorrowShared& borrow);
 
-  // Gives the request the outputs of one item.
-  void Fill(int item, Request& request) const;
-  // Takes a reply for each item, and writes to shared memory what they have not.
-  StatusOr<InferResponse> Join(std::span<const Reply> replies) const;
+  void Fill(BatchRequest& request) const;
+  // Writes to shared memory what the engine has not.
+  StatusOr<InferResponse> Join(BatchReply& reply) const;
+  // Puts the engine's refusal of a span in the protocol's terms.
+  Status Explain(const Status& error) const;
   bool JoinCopies() const { return !in_place_; }
 
  private:
@@ -31,21 +31,19 @@ class BatchOutputs {
     bool image_file = false;
     std::optional<SharedBytes> shared;
     std::string region_name;
-    // The part of `shared` that each item gets, if that is known before any has run.
-    std::optional<int64_t> stride;
   };
 
   Status Add(const std::string& name, const Parameters& parameters, const Pipeline& model,
              const BatchInputs& inputs, const BorrowShared& borrow);
   // Describes the output in `tensor`, and gives its bytes unless they are in place already.
-  StatusOr<std::vector<HostBytes>> Gather(const Output& output, std::span<const Reply> replies,
-                                          inference::InferTensor& tensor) const;
+  std::vector<HostBytes> Gather(const Output& output, BatchReply& reply,
+                                inference::InferTensor& tensor) const;
 
   std::vector<Output> outputs_;
-  // The steps to ask of each item.
+  // The steps to ask of the engine.
   std::vector<std::string> steps_;
   bool has_axis_ = false;
-  // Whether the items write to shared memory themselves.
+  // Whether the engine writes to shared memory itself.
   bool in_place_ = false;
 };
 

@@ -4,7 +4,6 @@
 #include <functional>
 #include <mutex>
 
-#include "server/base/thread_pool.h"
 #include "server/pipeline/pipeline_set.h"
 #include "server/rpc/gateway.h"
 #include "server/triton/infer_wire.h"
@@ -18,7 +17,7 @@ StatusOr<std::shared_ptr<const Pipeline>> FindModel(const PipelineSet& pipelines
                                                     const std::string& name,
                                                     const std::string& version);
 
-// Runs inference requests, each as one engine request for each item of its batch. Thread-safe.
+// Runs inference requests, each as one batch call of the engine. Thread-safe.
 class InferRunner {
  public:
   // Called exactly once, on any thread, with the request's id if that could be read.
@@ -46,8 +45,6 @@ class InferRunner {
   std::mutex mutex_;
   std::condition_variable idle_;
   int calls_ = 0;
-  // Plans a batch's later items and copies its results, which a device's thread has no time for.
-  ThreadPool threads_;
 };
 
 }  // namespace pixmill::triton

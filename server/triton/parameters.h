@@ -6,7 +6,8 @@
 #include <string>
 
 #include "inference/inference.pb.h"
-#include "server/engine/region_table.h"
+#include "pixmill/v1/service.pb.h"
+#include "server/engine/region.h"
 
 namespace pixmill::triton {
 

@@ -5,26 +5,15 @@
 
 namespace pixmill::triton {
 
-void Statistics::Succeeded(const std::string& model, Duration duration,
-                           std::span<const Reply> items) {
-  // The items wait and run side by side, so the request's times are the longest of theirs.
-  int64_t queue_micros = 0;
-  int64_t kernel_micros = 0;
-  double batches = 0;
-  for (const Reply& item : items) {
-    const v1::RunStats& stats = item.message.stats();
-    queue_micros = std::max(queue_micros, stats.queue_micros());
-    kernel_micros = std::max(kernel_micros, stats.kernel_micros());
-    batches += 1.0 / stats.batch_size();
-  }
+void Statistics::Succeeded(const std::string& model, Duration duration, const BatchReply& reply) {
   const std::lock_guard lock(mutex_);
   Counts& counts = counts_[model];
   ++counts.successes;
-  counts.items += std::ssize(items);
-  counts.batches += batches;
+  counts.items += std::ssize(reply.placements);
+  counts.batches += reply.batches;
   counts.success_time += duration;
-  counts.queue_time += std::chrono::microseconds(queue_micros);
-  counts.kernel_time += std::chrono::microseconds(kernel_micros);
+  counts.queue_time += std::chrono::microseconds(reply.message.stats().queue_micros());
+  counts.kernel_time += std::chrono::microseconds(reply.message.stats().kernel_micros());
   counts.last = std::chrono::system_clock::now();
 }
 

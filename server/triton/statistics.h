@@ -2,7 +2,6 @@
 
 #include <map>
 #include <mutex>
-#include <span>
 #include <string>
 
 #include "inference/inference.pb.h"
@@ -14,8 +13,7 @@ namespace pixmill::triton {
 // What ModelStatistics reports: this front end's requests, by model, across reloads. Thread-safe.
 class Statistics {
  public:
-  // `items` are the replies to each item of the request's batch.
-  void Succeeded(const std::string& model, Duration duration, std::span<const Reply> items);
+  void Succeeded(const std::string& model, Duration duration, const BatchReply& reply);
   void Failed(const std::string& model, Duration duration);
   void Report(const std::string& model, inference::ModelStatisticsResponse::Model& report) const;
 

@@ -4,16 +4,24 @@
 //   fail CODE   returns that error           lose 0   loses the context: all its calls then fail
 //   hang 0      never returns                cap N    refuses buffers of more than N bytes
 // The file goes when it has been used TIMES times. KERNEL limits it to launches of that kernel.
-#define CL_TARGET_OPENCL_VERSION 120
+//
+// With $PIXMILL_FAULT_IMPORT_UUID, 32 hexadecimal digits, every device has that UUID and imports
+// memory as a GPU does. A memfd stands in for the GPU's memory.
+#define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl.h>
+#include <CL/cl_ext.h>
 #include <dlfcn.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
 #include <cstdlib>
 #include <fstream>
+#include <memory>
 #include <mutex>
 #include <set>
+#include <span>
 #include <string>
 
 namespace {
@@ -25,7 +33,9 @@ cl_int Fault(const char* function, cl_context context, size_t bytes = 0,
              const std::string& kernel = "") {
   std::unique_lock lock(mutex);
   if (lost_contexts.contains(context)) return CL_OUT_OF_RESOURCES;
-  const std::string path = std::string(std::getenv("OPENCL_FAULTS")) + "/" + function;
+  const char* folder = std::getenv("OPENCL_FAULTS");
+  if (folder == nullptr) return CL_SUCCESS;
+  const std::string path = std::string(folder) + "/" + function;
   std::string action;
   std::string only;
   int64_t value = 0;
@@ -61,6 +71,14 @@ std::nullptr_t Refuse(cl_int fault, cl_int* error) {
   return nullptr;
 }
 
+cl_int Give(const std::string& bytes, size_t size, void* value, size_t* real_size) {
+  if (real_size != nullptr) *real_size = bytes.size();
+  if (value == nullptr) return CL_SUCCESS;
+  if (size < bytes.size()) return CL_INVALID_VALUE;
+  bytes.copy(static_cast<char*>(value), bytes.size());
+  return CL_SUCCESS;
+}
+
 }  // namespace
 
 #define REAL(function) reinterpret_cast<decltype(&(function))>(dlsym(RTLD_NEXT, #function))
@@ -79,6 +97,46 @@ cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void*
                       cl_int* error) {
   if (const cl_int fault = Fault(__func__, context, size)) return Refuse(fault, error);
   return REAL(clCreateBuffer)(context, flags, size, host, error);
+}
+
+cl_int clGetDeviceInfo(cl_device_id device, cl_device_info which, size_t size, void* value,
+                       size_t* real_size) {
+  const char* digits = std::getenv("PIXMILL_FAULT_IMPORT_UUID");
+  if (digits != nullptr && which == CL_DEVICE_UUID_KHR) {
+    std::string uuid;
+    for (size_t i = 0; i < CL_UUID_SIZE_KHR; ++i) {
+      uuid += static_cast<char>(std::stoi(std::string(digits + 2 * i, 2), nullptr, 16));
+    }
+    return Give(uuid, size, value, real_size);
+  }
+  if (digits != nullptr && which == CL_DEVICE_EXTENSIONS) {
+    const std::string names = "cl_khr_device_uuid cl_khr_external_memory_opaque_fd";
+    return Give(names + '\0', size, value, real_size);
+  }
+  return REAL(clGetDeviceInfo)(device, which, size, value, real_size);
+}
+
+cl_mem clCreateBufferWithProperties(cl_context context, const cl_mem_properties* properties,
+                                    cl_mem_flags flags, size_t size, void* host, cl_int* error) {
+  if (const cl_int fault = Fault(__func__, context, size)) return Refuse(fault, error);
+  if (std::getenv("PIXMILL_FAULT_IMPORT_UUID") == nullptr) {
+    return REAL(clCreateBufferWithProperties)(context, properties, flags, size, host, error);
+  }
+  const auto descriptor = static_cast<int>(properties[1]);
+  struct stat file {};
+  if (fstat(descriptor, &file) != 0 || static_cast<size_t>(file.st_size) < size) {
+    return Refuse(CL_INVALID_VALUE, error);
+  }
+  void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+  if (pages == MAP_FAILED) return Refuse(CL_INVALID_VALUE, error);
+  close(descriptor);
+  cl_mem buffer = REAL(clCreateBuffer)(context, flags | CL_MEM_USE_HOST_PTR, size, pages, error);
+  const auto unmap = [](cl_mem, void* data) {
+    const std::unique_ptr<std::span<char>> mapped(static_cast<std::span<char>*>(data));
+    munmap(mapped->data(), mapped->size());
+  };
+  clSetMemObjectDestructorCallback(buffer, unmap, new std::span(static_cast<char*>(pages), size));
+  return buffer;
 }
 
 cl_int clEnqueueFillBuffer(cl_command_queue queue, cl_mem buffer, const void* pattern,

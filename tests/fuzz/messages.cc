@@ -5,9 +5,10 @@
 
 #include "absl/strings/str_replace.h"
 #include "server/device/tuning.h"
-#include "server/engine/bindings.h"
+#include "server/engine/inputs.h"
 #include "server/ops/operators.h"
 #include "server/plan/wire_tensor.h"
+#include "server/rpc/batch_wire.h"
 #include "server/rpc/transfers.h"
 #include "server/rpc/wire.h"
 #include "server/triton/elements.h"
@@ -62,7 +63,7 @@ Status PlanRequest(grpc::ByteBuffer& buffer) {
   const Limits limits;
   ASSIGN_OR_RETURN(Request request, ParseRequest(buffer));
   RETURN_IF_ERROR(request.read_data(HostBytes::OnHeap, request.data));
-  const std::vector<std::string> names = Bindings::InputNames(request);
+  const std::vector<std::string> names = InputNames(request);
   ASSIGN_OR_RETURN(const Graph graph, ResolveGraph(request.message, names, operators, limits));
   std::vector<Tensor> inputs;
   for (const std::string& name : names) {
@@ -170,6 +171,41 @@ std::vector<std::string> UploadSeeds() {
               .SerializeAsString()};
 }
 
+bool RunBatch(std::string_view bytes) {
+  const google::protobuf::LogSilencer quiet;
+  grpc::ByteBuffer buffer = InSlices(bytes);
+  StatusOr<BatchRequest> ours = ParseBatchRequest(buffer, HostBytes::OnHeap);
+  v1::BatchRequest theirs;
+  if (!ours.ok() || !theirs.ParseFromString(std::string(bytes))) return false;
+  Require(std::ssize(ours->item_inputs) == theirs.item_inputs_size(), "no input is lost");
+  for (int i = 0; i < theirs.item_inputs_size(); ++i) {
+    auto& [message, data] = ours->item_inputs[i];
+    // With several forms the input is refused, whichever has the bytes.
+    if (int{message.tensors_size() > 0} + int{message.has_stacked()} + int{message.has_files()} > 1) {
+      return false;
+    }
+    const auto fill = [](auto& part, const HostBytes& own) {
+      if (part.has_data()) part.set_data(std::string(own.span().begin(), own.span().end()));
+    };
+    for (int j = 0; j < message.tensors_size(); ++j) fill(*message.mutable_tensors(j), data[j]);
+    if (message.has_stacked()) fill(*message.mutable_stacked(), data[0]);
+    if (message.has_files()) fill(*message.mutable_files(), data[0]);
+    Require(message.SerializeAsString() == theirs.item_inputs(i).SerializeAsString(),
+            "protobuf agrees");
+  }
+  return true;
+}
+
+std::vector<std::string> BatchSeeds() {
+  return {FromText<v1::BatchRequest>(
+              "id: 'a' steps { transpose {} } outputs { name: 'y' } priority: LOW "
+              "inputs { key: 'c' value { dtype: UINT8 shape: 1 data: 'p' } } "
+              "item_inputs { name: 'f' files { data: 'pqrs' sizes: [1, 2] offsets: [3, 0] } } "
+              "item_inputs { name: 's' stacked { dtype: INT8 shape: [2, 2] data: 'pqrs' } } "
+              "item_inputs { name: 't' tensors { handle: 'h' } tensors { dtype: INT8 data: 'p' } }")
+              .SerializeAsString()};
+}
+
 void CheckInside(const StatusOr<std::vector<HostBytes>>& strings, const HostBytes& whole) {
   if (!strings.ok()) return;
   for (const HostBytes& part : *strings) {
@@ -225,6 +261,7 @@ std::vector<std::string> InferSeeds() {
 
 Targets MessageTargets() {
   return {{"request", {RunRequest, RequestSeeds}},
+          {"batch", {RunBatch, BatchSeeds}},
           {"upload", {RunUpload, UploadSeeds}},
           {"infer", {RunInfer, InferSeeds}}};
 }

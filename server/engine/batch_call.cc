@@ -1,0 +1,275 @@
+#include "server/engine/batch_call.h"
+
+#include <algorithm>
+
+#include "server/base/checked.h"
+#include "server/engine/item_job.h"
+
+namespace pixmill {
+namespace {
+
+constexpr int64_t kWindowsInLimit = 8;
+constexpr int64_t kLargestWindowBytes = int64_t{1} << 30;
+// What is kept of each item until the call ends.
+constexpr int64_t kBytesPerItem = 2 << 10;
+// One thread plans this much at a time: enough to be worth waking it, and about a millisecond.
+constexpr size_t kChunkItems = 32;
+constexpr int64_t kChunkBytes = 4 << 20;
+
+}  // namespace
+
+BatchCall::BatchCall(Engine& engine, BatchRequest request, Engine::BatchDone done)
+    : engine_(engine),
+      in_flight_(engine),
+      request_(std::move(request)),
+      done_(std::move(done)),
+      window_bytes_(
+          std::min(kLargestWindowBytes, engine.limits().max_queued_bytes / kWindowsInLimit)) {}
+
+Status BatchCall::Prepare() try {
+  Request& common = request_.common;
+  RETURN_IF_ERROR(CheckRequest(common));
+  if (std::ranges::any_of(common.message.outputs(), &v1::Output::keep)) {
+    return BadRequest("outputs: a batch's outputs cannot be kept");
+  }
+  // The bytes so far are counted anew, at the priority that is now known.
+  const int64_t input_bytes = request_.ticket != nullptr ? request_.ticket->bytes() : 0;
+  request_.ticket.reset();
+  request_.ticket = engine_.IssueTicket(common.caller, flow().priority);
+  Admission::Ticket& ticket = *request_.ticket;
+  RETURN_IF_ERROR(ticket.Resize(input_bytes + OverheadBytes(common.message)));
+
+  const Limits& limits = engine_.limits();
+  ASSIGN_OR_RETURN(const std::vector<std::string> names, BatchItems::Names(request_));
+  ASSIGN_OR_RETURN(Graph graph, ResolveGraph(common.message, names, engine_.operators(), limits));
+  graph_number_ = engine_.plans().GraphNumber(common.message, names);
+  ASSIGN_OR_RETURN(items_, BatchItems::Find(request_, graph, engine_, regions_));
+  size_ = items_->size();
+  RETURN_IF_ERROR(
+      ticket.Resize(ticket.bytes() + size_ * kBytesPerItem * std::ssize(graph.outputs)));
+  ASSIGN_OR_RETURN(OutputSpans spans, FindOutputSpans(common, engine_, regions_, graph));
+  RETURN_IF_ERROR(items_->CheckOverlaps(spans));
+  RETURN_IF_ERROR(regions_.Check());
+  if (size_ > 1) RETURN_IF_ERROR(items_->ShareCommonInputs(ticket));
+  ASSIGN_OR_RETURN(const std::shared_ptr<Station> station,
+                   StationFor(items_->common(), regions_, common.device, engine_.fleet()));
+  device_ = station->index;
+  graph_ = std::make_shared<const Graph>(std::move(graph));
+  rows_.emplace(*graph_, std::move(spans), size_, limits);
+  for (int item = 0; item < size_; ++item) waiting_.insert(waiting_.end(), item);
+  return OkStatus();
+} catch (const std::bad_alloc&) {
+  return NoHostMemory();
+}
+
+int64_t BatchCall::Start() {
+  if (const Status status = Prepare(); !status.ok()) {
+    Answer(status);
+    return 0;
+  }
+  Lock lock(mutex_);
+  const int64_t input_bytes = request_.ticket->bytes();
+  wave_.size = kMostItems;
+  std::vector<Chunk> chunks = NextWave();
+  const Chunk first = std::move(chunks.front());
+  chunks.erase(chunks.begin());
+  Post(std::move(chunks));
+  lock.unlock();
+  StartItems(first);
+  lock.lock();
+  return input_bytes + running_bytes_;
+}
+
+Patience BatchCall::PatienceFor(int item) const {
+  const Patience& own = request_.common.patience;
+  return {own.deadline, [this, item] {
+            const auto& cancelled = request_.common.patience.cancelled;
+            return item >= first_dropped_ || (cancelled && cancelled());
+          }};
+}
+
+std::vector<BatchCall::Chunk> BatchCall::NextWave() {
+  const int fitted = wave_.put_back > 0 ? wave_.size - wave_.put_back : 2 * wave_.size;
+  const int size = std::min(
+      {std::max(fitted, 1), engine_.batching().max_batch_size, static_cast<int>(waiting_.size())});
+  wave_ = {.size = size, .awaited = size, .lone = size == 1 && running_.empty()};
+  std::vector<Chunk> chunks;
+  int64_t bytes = 0;
+  for (int i = 0; i < size; ++i) {
+    if (chunks.empty() || chunks.back().size() == kChunkItems || bytes >= kChunkBytes) {
+      chunks.emplace_back();
+      bytes = 0;
+    }
+    const int item = waiting_.extract(waiting_.begin()).value();
+    running_[item] = 0;
+    chunks.back().push_back(item);
+    bytes += items_->BytesOf(item);
+  }
+  return chunks;
+}
+
+void BatchCall::Post(std::vector<Chunk> chunks) {
+  for (Chunk& chunk : chunks) {
+    int64_t bytes = 0;
+    for (const int item : chunk) bytes += items_->BytesOf(item);
+    engine_.host_threads().Post(
+        flow(), bytes,
+        [self = shared_from_this(), chunk = std::move(chunk)] { self->StartItems(chunk); });
+  }
+}
+
+void BatchCall::StartItems(const Chunk& chunk) {
+  std::vector<StatusOr<Inputs>> inputs;
+  try {
+    for (const int item : chunk) inputs.push_back(items_->InputsOf(item));
+    if (const auto station = engine_.fleet().station(device_)) {
+      Inputs::CopyTogether(inputs, *station);
+    }
+  } catch (const std::bad_alloc&) {
+    inputs.resize(chunk.size(), NoHostMemory());
+  }
+  for (size_t i = 0; i < chunk.size(); ++i) {
+    const int item = chunk[i];
+    if (!inputs[i].ok()) {
+      OnItemEnded(item, true, inputs[i].status());
+      continue;
+    }
+    const int64_t bytes =
+        std::make_shared<ItemJob>(engine_, shared_from_this(), item, *std::move(inputs[i]))
+            ->Start();
+    const Lock lock(mutex_);
+    if (const auto found = running_.find(item); found != running_.end()) {
+      running_bytes_ += bytes - std::exchange(found->second, bytes);
+    }
+  }
+}
+
+Status BatchCall::CheckWindow() {
+  const Lock lock(mutex_);
+  return running_bytes_ < window_bytes_ ? OkStatus() : TryLater(1, "the batch's window is full");
+}
+
+StatusOr<OutputSpans> BatchCall::RowsOf(int item, const std::vector<int64_t>& row_bytes) {
+  const Lock lock(mutex_);
+  if (!rows_->HaveRoomFor(row_bytes)) {
+    if (oversized_.value_or(item) != item) return TryLater(1, "the rows may not fit");
+    oversized_ = item;
+  }
+  return rows_->RowsOf(item, row_bytes);
+}
+
+void BatchCall::Gather(int item, std::shared_ptr<Station> station, Scheduler::Work work) {
+  Lock lock(mutex_);
+  gathered_.try_emplace(item, std::move(station), std::move(work));
+  --wave_.awaited;
+  Proceed(lock);
+}
+
+void BatchCall::OnItemEnded(int item, bool awaited, StatusOr<ItemResult> result) {
+  Lock lock(mutex_);
+  running_bytes_ -= running_.extract(item).mapped();
+  if (awaited) --wave_.awaited;
+  if (oversized_ == item) oversized_.reset();
+  Note(item, std::move(result));
+  Proceed(lock);
+}
+
+void BatchCall::Note(int item, StatusOr<ItemResult> result) {
+  if (item >= first_dropped_) return;
+  Admission::Ticket& ticket = *request_.ticket;
+  const Status error = result.status();
+  if (error.ok()) {
+    const int64_t before = rows_->inline_bytes();
+    if (const Status added = rows_->Add(item, *std::move(result)); !added.ok()) return Fail(added);
+    const int64_t more = rows_->inline_bytes() - before;
+    if (more > 0) ticket.Settle(ticket.bytes() + more);
+  } else if (IsItemFault(error) && request_.all_or_nothing) {
+    Fail(size_ > 1 ? Within(StrCat("item ", item), error) : error, item);
+  } else if (IsItemFault(error)) {
+    errors_[item] = error;
+  } else if (RetryAfterOf(error) && !wave_.lone) {
+    waiting_.insert(item);
+    ++wave_.put_back;
+  } else if (const int64_t limit = engine_.limits().max_queued_bytes;
+             RetryAfterOf(error) && size_ > 1 && ticket.bytes() > limit / 3) {
+    // The batch is in its own way, so a retry would end as this did.
+    Fail(OverLimit("the batch's inputs and outputs take too much of max-queued-bytes (", limit,
+                   "); send smaller batches"));
+  } else {
+    Fail(error);
+  }
+}
+
+void BatchCall::Fail(const Status& error, int first_dropped) {
+  failure_ = error;
+  first_dropped_ = first_dropped;
+  waiting_.erase(waiting_.lower_bound(first_dropped), waiting_.end());
+}
+
+void BatchCall::SubmitGathered(Lock& lock) {
+  // They differ only if a device was lost meanwhile.
+  std::map<std::shared_ptr<Station>, std::vector<Scheduler::Work>> by_station;
+  for (auto& [item, ready] : std::exchange(gathered_, {})) {
+    by_station[ready.first].push_back(std::move(ready.second));
+  }
+  lock.unlock();
+  for (auto& [station, works] : by_station) station->scheduler->Submit(works);
+  lock.lock();
+}
+
+void BatchCall::Proceed(Lock& lock) {
+  if (wave_.awaited == 0 && !gathered_.empty()) SubmitGathered(lock);
+  if (wave_.awaited > 0 || answering_) return;
+  if (!waiting_.empty()) {
+    // The next wave is planned while the device runs this one, if there is room for both.
+    const bool has_room = wave_.put_back == 0 && !wave_.lone &&
+                          running_bytes_ <= window_bytes_ / 2 &&
+                          std::ssize(running_) <= 2 * int64_t{engine_.batching().max_batch_size};
+    if (running_.empty() || has_room) Post(NextWave());
+    return;
+  }
+  if (!running_.empty()) return;
+  answering_ = true;
+  lock.unlock();
+  if (failure_.ok() && rows_->JoinMayBlock()) {
+    engine_.host_threads().Post(flow(), 0,
+                                [self = shared_from_this()] { self->Answer(self->Join()); });
+  } else {
+    Answer(Join());
+  }
+}
+
+StatusOr<BatchReply> BatchCall::Join() try {
+  RETURN_IF_ERROR(failure_);
+  RETURN_IF_ERROR(regions_.Check());
+  ASSIGN_OR_RETURN(BatchReply reply,
+                   rows_->Join(request_.common.message.outputs(), engine_.fleet()));
+  RETURN_IF_ERROR(regions_.Check());
+  reply.message.set_id(request_.common.message.id());
+  reply.errors = std::move(errors_);
+  engine_.metrics().ItemsEnded(size_ - std::ssize(reply.errors), std::ssize(reply.errors));
+
+  // A client that does not read its answers keeps their bytes counted.
+  for (std::vector<HostBytes>& pieces : reply.data) {
+    for (HostBytes& piece : pieces) piece = piece.Keeping(request_.ticket);
+  }
+  request_.ticket->Settle(rows_->inline_bytes() + kBytesPerItem * std::ssize(reply.errors) +
+                          static_cast<int64_t>(reply.message.ByteSizeLong()));
+  reply.charge = request_.ticket;
+  return reply;
+} catch (const std::bad_alloc&) {
+  return NoHostMemory();
+}
+
+void BatchCall::Answer(StatusOr<BatchReply> reply) {
+  // The client may act on the answer at once, so what the call held is free by then.
+  rows_.reset();
+  items_.reset();
+  regions_ = {};
+  request_.item_inputs.clear();
+  request_.common.data.clear();
+  request_.ticket.reset();
+  std::exchange(done_, nullptr)(std::move(reply));
+}
+
+}  // namespace pixmill

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <set>
+
+#include "server/engine/batch_items.h"
+#include "server/engine/batch_rows.h"
+
+namespace pixmill {
+
+// One batch call. Its graph is resolved once, and each item is then an ItemJob.
+//
+// Items start in waves of up to a device batch, since all of them together may not fit in memory.
+// The host's threads plan a wave's items side by side, and the wave goes to the device as one. An
+// item for which there is no room waits for a later, smaller wave. Thread-safe.
+class BatchCall : public std::enable_shared_from_this<BatchCall> {
+ public:
+  BatchCall(Engine& engine, BatchRequest request, Engine::BatchDone done);
+
+  // Gives the bytes that the call is known by now to need.
+  int64_t Start();
+
+  // The rest is for its items.
+  int size() const { return size_; }
+  int device() const { return device_; }
+  Flow flow() const { return FlowOf(request_.common); }
+  Patience PatienceFor(int item) const;
+  const std::shared_ptr<const Graph>& graph() const { return graph_; }
+  uint64_t graph_number() const { return graph_number_; }
+  const RegionsInUse& regions() const { return regions_; }
+
+  // After an error from either of these the item ends with it, and is put back.
+  Status CheckWindow();
+  // As BatchRows::RowsOf().
+  StatusOr<OutputSpans> RowsOf(int item, const std::vector<int64_t>& row_bytes);
+  // Takes the item's first work, and submits it once the whole wave is ready.
+  void Gather(int item, std::shared_ptr<Station> station, Scheduler::Work work);
+  // `awaited` is whether it never got to Gather().
+  void OnItemEnded(int item, bool awaited, StatusOr<ItemResult> result);
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+  using Chunk = std::vector<int>;
+
+  Status Prepare();
+  // The caller locks for these.
+  std::vector<Chunk> NextWave();
+  void Post(std::vector<Chunk> chunks);
+  void Note(int item, StatusOr<ItemResult> result);
+  void Fail(const Status& error, int first_dropped = 0);
+  // After any change: submits the wave, starts the next, or answers. It may unlock.
+  void Proceed(Lock& lock);
+  void SubmitGathered(Lock& lock);
+
+  void StartItems(const Chunk& chunk);
+  StatusOr<BatchReply> Join();
+  void Answer(StatusOr<BatchReply> reply);
+
+  Engine& engine_;
+  const Engine::InFlight in_flight_;
+  BatchRequest request_;
+  Engine::BatchDone done_;
+  // No more items start while those that run count for this much against max-queued-bytes.
+  const int64_t window_bytes_;
+
+  // These do not change between Prepare() and Answer().
+  std::shared_ptr<const Graph> graph_;
+  uint64_t graph_number_ = 0;
+  RegionsInUse regions_;
+  std::optional<BatchItems> items_;
+  int size_ = 0;
+  int device_ = 0;
+
+  std::mutex mutex_;
+  std::optional<BatchRows> rows_;
+  std::set<int> waiting_;
+  // The items that are in a wave and have not ended, with the bytes that each is known to need.
+  std::map<int, int64_t> running_;
+  int64_t running_bytes_ = 0;
+  struct Wave {
+    int size = 0;
+    // Its items that have neither been gathered nor ended, and those that were put back.
+    int awaited = 0;
+    int put_back = 0;
+    // Whether it is one item, with no other running.
+    bool lone = false;
+  } wave_;
+  std::map<int, std::pair<std::shared_ptr<Station>, Scheduler::Work>> gathered_;
+  // An item whose rows do not fit. It runs to show whether it is a good one; others like it wait.
+  std::optional<int> oversized_;
+  std::map<int, Status> errors_;
+  Status failure_;
+  // After a failure, the items from this one on are not wanted.
+  std::atomic<int> first_dropped_ = kMostItems;
+  bool answering_ = false;
+};
+
+}  // namespace pixmill

@@ -1,0 +1,59 @@
+// Stacks the outputs of a batch call's items.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "server/engine/output_spans.h"
+
+namespace pixmill {
+
+// What an item that has succeeded leaves behind.
+struct ItemResult {
+  // One for each of the graph's outputs.
+  std::vector<Tensor> outputs;
+  std::vector<Placement> placements;
+  v1::RunStats stats;
+};
+
+// In a span, item i is written to row i, since it is not known by then which items will fail.
+// Join() closes the gaps. The caller locks.
+class BatchRows {
+ public:
+  // `graph` and `limits` must outlive it.
+  BatchRows(const Graph& graph, OutputSpans spans, int items, const Limits& limits);
+
+  // Whether the spans have room for every item, if all have outputs of these sizes.
+  bool HaveRoomFor(const std::vector<int64_t>& row_bytes) const;
+  // The item's own rows. The first item to ask sets their sizes, and one that differs gets none.
+  OutputSpans RowsOf(int item, const std::vector<int64_t>& row_bytes);
+
+  // An error is the call's: the outputs do not stack, or do not fit.
+  Status Add(int item, ItemResult result);
+  int64_t inline_bytes() const { return inline_bytes_; }
+
+  bool JoinMayBlock() const;
+  // Once every item has ended. `wanted` are the request's outputs.
+  StatusOr<BatchReply> Join(const google::protobuf::RepeatedPtrField<v1::Output>& wanted,
+                            const Fleet& fleet);
+
+ private:
+  bool IsFile(size_t output) const;
+  Status CheckInlineBytes(int64_t bytes) const;
+  Status CheckRoom(const std::vector<int64_t>& needed) const;
+  Status CheckStacks(int item, const ItemResult& result) const;
+  void Describe(size_t output, v1::BatchOutput& message) const;
+
+  const Graph& graph_;
+  const Limits& limits_;
+  const OutputSpans spans_;
+  const int items_;
+  // Files differ in length, so nothing has its place until all are known.
+  bool has_files_ = false;
+  std::optional<std::vector<int64_t>> row_bytes_;
+  std::map<int, ItemResult> results_;
+  int64_t inline_bytes_ = 0;
+};
+
+}  // namespace pixmill

@@ -1,0 +1,80 @@
+#include "server/engine/item_job.h"
+
+namespace pixmill {
+namespace {
+
+// Its job, planner and plan.
+constexpr int64_t kItemOverhead = 32 << 10;
+
+}  // namespace
+
+ItemJob::ItemJob(Engine& engine, std::shared_ptr<BatchCall> call, int item, Inputs inputs)
+    : Job(engine, {call->flow(), call->PatienceFor(item), call->device()}),
+      call_(std::move(call)),
+      item_(item) {
+  inputs_ = std::move(inputs);
+}
+
+Status ItemJob::Admit() {
+  RETURN_IF_ERROR(terms().patience.Check(Clock::now()));
+  RETURN_IF_ERROR(call_->CheckWindow());
+  RETURN_IF_ERROR(ReserveOnArrival(kItemOverhead + inputs_.copied_bytes()));
+  graph_ = call_->graph();
+  RETURN_IF_ERROR(ChooseStation());
+  return GatherInputs();
+}
+
+void ItemJob::SetUpPlanner() {
+  planner_->set_cache(&engine().plans(), StrCat(call_->graph_number(), " ", station_->index, " "));
+  if (call_->size() < DecoderPolicy::kManyFiles) return Job::SetUpPlanner();
+  planner_->set_decoder_choice(station_->decoders->ChoiceForMany());
+}
+
+Status ItemJob::AimOutputs() {
+  if (!planner_->sizes_known()) return OkStatus();
+  std::vector<int64_t> row_bytes;
+  for (const Graph::Output& output : graph_->outputs) {
+    row_bytes.push_back(planner_->tensor(output).desc.bytes());
+  }
+  ASSIGN_OR_RETURN(rows_, call_->RowsOf(item_, row_bytes));
+  pixmill::AimOutputs(rows_, *planner_, *plan_, *station_);
+  return OkStatus();
+}
+
+void ItemJob::Submit(Scheduler::Work work) {
+  work.bulk = true;
+  if (!std::exchange(awaited_, false)) return Job::Submit(std::move(work));
+  call_->Gather(item_, station_, std::move(work));
+}
+
+Status ItemJob::Deliver() {
+  ItemResult result{.placements = planner_->placements(), .stats = std::move(stats_)};
+  for (size_t i = 0; i < graph_->outputs.size(); ++i) {
+    Tensor& output = result.outputs.emplace_back(planner_->tensor(graph_->outputs[i]));
+    if (graph_->outputs[i].keep) {
+      output.host.reset();
+      continue;
+    }
+    output.held.reset();
+    if (i < rows_.size() && rows_[i]) {
+      std::vector<BlockCopy> none;
+      Place(output, *rows_[i], none);
+      output.host = rows_[i]->bytes();
+    } else if (output.host && regions().Contain(*output.host)) {
+      // An input that is returned as it is. Its span is the client's again before it is sent.
+      RETURN_IF_ERROR(Reserve(output.host->size()));
+      ASSIGN_OR_RETURN(output.host, CopyOf(*output.host, HostBytes::OnHeap));
+    }
+  }
+  LetGo();
+  Report(std::move(result));
+  return OkStatus();
+}
+
+void ItemJob::Report(StatusOr<ItemResult> result) {
+  rows_.clear();
+  ticket_.reset();
+  call_->OnItemEnded(item_, awaited_, std::move(result));
+}
+
+}  // namespace pixmill
