@@ -267,16 +267,15 @@ def test_a_waiting_batch_can_expire_be_cancelled_or_keep_another_out():
         Daemon(max_queued_bytes="16MiB", batch_delay_us=60_000_000) as daemon,
         Connection(daemon.address) as client,
     ):
-        wanted = batch(TRANSPOSE, noise(16, 512, 512))
         with refused("DEADLINE_EXCEEDED"):
-            client.RunBatch(wanted, timeout=0.5)
-        client.RunBatch.future(batch(TRANSPOSE, noise(1, 2, 2))).cancel()
-        waiting = client.RunBatch.future(batch(TRANSPOSE, noise(2, 2048, 1024)))
-        eventually(lambda: daemon.metric("pixmill_queue_depth") > 0)
+            client.RunBatch(batch(TRANSPOSE, noise(16, 8, 8)), timeout=0.5)
+        waiting = client.RunBatch.future(batch(TRANSPOSE, noise(1, 2048, 2048)))
+        # The expired items leave the queue without running.
+        eventually(lambda: daemon.metric("pixmill_queue_depth") == 1)
         with refused("RESOURCE_EXHAUSTED") as failure:
-            client.RunBatch(batch(TRANSPOSE, noise(10, 1024, 1024), priority="LOW"))
+            client.RunBatch(batch(TRANSPOSE, noise(4, 1024, 1024), priority="LOW"))
         assert error_of(failure.value).retry_after_ms > 0
         waiting.cancel()
         with pytest.raises(grpc.FutureCancelledError):
             waiting.result()
-    # Leaving the block has checked that the daemon ends cleanly, with nothing left running.
+        assert daemon.metric("pixmill_batch_size_count") == 0
