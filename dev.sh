@@ -14,8 +14,8 @@ readonly USAGE="usage: ./dev.sh COMMAND
   lint          run clang-format, ruff, shellcheck, mypy and clang-tidy
   conformance   run the contract's checks in ../shared/conformance; arguments go to pytest
   bench         run the benchmarks beside their peers; arguments go to tests/bench/run.py
-  package       make the relocatable build/pixmill-VERSION.tar.gz
-  package-tests the same with the tests' programs, for tests/on_device.sh on another machine
+  package       make the relocatable build/pixmill-VERSION.tar.gz, and the two wheels beside it
+  package-tests that archive with the tests' programs, for tests/on_device.sh on another machine
   deps          install what building, testing and linting need; package-deps, what package needs"
 
 readonly BUILD_PACKAGES=(
@@ -31,7 +31,7 @@ readonly TEST_WHEELS=('tritonclient[grpc]==2.75.0' grpcio==1.86.1 protobuf==6.33
 readonly SANITIZER_PACKAGES=(clang libclang-rt-dev llvm)
 readonly BENCH_PACKAGES=(libclblast1)
 readonly BENCH_WHEELS=(torch==2.16.0 torchvision==0.29.2 opencv-python-headless==5.1.0.95)
-readonly PACKAGING_PACKAGES=(patchelf)
+readonly PACKAGING_PACKAGES=(patchelf python3-hatchling)
 # Debian's default clang-tidy also walks the system's headers, and takes twice as long.
 readonly CLANG_TIDY=clang-tidy-22
 readonly LINT_PACKAGES=(clang-format "$CLANG_TIDY" shellcheck)
@@ -199,7 +199,7 @@ command_test_full() {
   build/tests/large_test
   PIXMILL_WIDE_SWEEP=1 build/tests/jpeg_test
   command_package
-  PIXMILL_BUILD=build run_pytest tests/e2e/test_package.py
+  PIXMILL_BUILD=build run_pytest tests/e2e/test_{package,wheels}.py
   PIXMILL_BUILD=build run_pytest tests/python -m registry
   tests/deploy/full.sh
 }

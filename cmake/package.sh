@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Packs a finished build as BUILD_DIR/pixmill-VERSION.tar.gz, with the shared libraries it needs.
-# TEST_FILEs, named from BUILD_DIR, go in at the same place, and make it pixmill-tests.tar.gz.
+# Packs a finished build as BUILD_DIR/pixmill-VERSION.tar.gz, with the shared libraries it needs,
+# and as the wheels pixmill-daemon and pixmill beside it.
+# TEST_FILEs, named from BUILD_DIR, go in at the same place, and make only pixmill-tests.tar.gz.
 set -euo pipefail
 
 readonly MAX_BYTES=40000000
@@ -15,7 +16,9 @@ die() {
 
 build=$(readlink -f "${1:?usage: package.sh BUILD_DIR [TEST_FILE...]}")
 test_files=("${@:2}")
-name=pixmill-$(sed -n 's/^CMAKE_PROJECT_VERSION:STATIC=//p' "$build/CMakeCache.txt")
+source=$(readlink -f "$(dirname "$0")/..")
+version=$(sed -n 's/^CMAKE_PROJECT_VERSION:STATIC=//p' "$build/CMakeCache.txt")
+name=pixmill-$version
 ((${#test_files[@]} == 0)) || name=pixmill-tests
 archive=$build/$name.tar.gz
 stage=$(mktemp -d "$build/package.XXXXXX")
@@ -24,7 +27,7 @@ root=$stage/$name
 rm -f "$archive"
 
 cmake --install "$build" --prefix "$root" --strip >/dev/null
-cp "$(dirname "$0")/../LICENSE" "$root"
+cp "$source/LICENSE" "$root"
 mkdir -p "$root/lib" "$root/share/doc"
 
 programs=("$root"/bin/*)
@@ -63,4 +66,19 @@ tar -C "$stage" --sort=name --owner=0 --group=0 -czf "$stage/archive" "$name"
 bytes=$(stat -c %s "$stage/archive")
 ((bytes < MAX_BYTES)) || die "the archive has $bytes bytes, over the limit of $MAX_BYTES"
 mv "$stage/archive" "$archive"
-echo "$archive ($(numfmt --to=si --suffix=B "$bytes"))"
+made=("$archive")
+
+if ((${#test_files[@]} == 0)); then
+  cp -r "$source/deploy/wheel" "$stage/wheel"
+  cp -rL "$root/." "$stage/wheel/pixmill_daemon"
+  rm -f "$build"/pixmill{,_daemon}-*.whl
+  for project in "$stage/wheel" "$source/client/python"; do
+    # Debian's Python, which sees python3-hatchling.
+    (cd "$project" && PIXMILL_VERSION=$version /usr/bin/python3 -B -m hatchling build -t wheel -d "$build") \
+      >"$stage/log" 2>&1 || die "$(<"$stage/log")"
+  done
+  made+=("$build"/pixmill{_daemon,}-*.whl)
+fi
+for file in "${made[@]}"; do
+  echo "$file ($(stat -c %s "$file" | numfmt --to=si --suffix=B))"
+done
