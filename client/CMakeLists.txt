@@ -1,8 +1,8 @@
 add_subdirectory(../npy npy)
 
 # Two libraries, so that the command and the package carry no OpenCV.
-set(sources error graph json shared_memory stream tensor tensor_client transport internal/attempts
-            internal/replicas internal/session internal/wire)
+set(sources batch error graph json shared_memory stream tensor tensor_client transport
+            internal/attempts internal/item_packer internal/replicas internal/session internal/wire)
 list(TRANSFORM sources REPLACE ".+" "cpp/pixmill/client/\\0.cc")
 add_library(pixmill_tensor_client ${sources})
 target_include_directories(pixmill_tensor_client PUBLIC

@@ -12,6 +12,7 @@
 
 #include "absl/status/statusor.h"
 #include "opencv2/core/mat.hpp"
+#include "pixmill/client/batch.h"
 #include "pixmill/client/geometry.h"
 #include "pixmill/client/graph.h"
 #include "pixmill/client/json.h"

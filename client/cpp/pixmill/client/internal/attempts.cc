@@ -31,18 +31,33 @@ void AddOnce(const std::string& name, std::vector<std::string>& names) {
   if (std::find(names.begin(), names.end(), name) == names.end()) names.push_back(name);
 }
 
-}  // namespace
+void AddInput(const v1::Tensor& tensor, Needs& needs) {
+  if (tensor.has_handle()) needs.handles.push_back(tensor.handle());
+  if (tensor.has_shared()) AddOnce(tensor.shared().region(), needs.regions);
+}
 
-Needs Needs::Of(const v1::RunRequest& request) {
+template <typename Request>
+Needs OfInputsAndOutputs(const Request& request) {
   Needs needs;
-  for (const auto& [name, tensor] : request.inputs()) {
-    if (tensor.has_handle()) needs.handles.push_back(tensor.handle());
-    if (tensor.has_shared()) AddOnce(tensor.shared().region(), needs.regions);
-  }
+  for (const auto& [name, tensor] : request.inputs()) AddInput(tensor, needs);
   for (const v1::Output& output : request.outputs()) {
     if (output.has_shared()) AddOnce(output.shared().region(), needs.regions);
     needs.writes_shared |= output.has_shared();
     needs.home |= output.keep();
+  }
+  return needs;
+}
+
+}  // namespace
+
+Needs Needs::Of(const v1::RunRequest& request) { return OfInputsAndOutputs(request); }
+
+Needs Needs::Of(const v1::BatchRequest& request) {
+  Needs needs = OfInputsAndOutputs(request);
+  for (const v1::ItemInput& input : request.item_inputs()) {
+    for (const v1::Tensor& tensor : input.tensors()) AddInput(tensor, needs);
+    AddInput(input.stacked(), needs);
+    if (input.files().has_shared()) AddOnce(input.files().shared().region(), needs.regions);
   }
   return needs;
 }
@@ -162,17 +177,28 @@ bool Attempts::renames() const {
   return std::any_of(uses_.begin(), uses_.end(), [](const Use& use) { return use.id != use.name; });
 }
 
-void Attempts::Rename(v1::RunRequest& request) const {
-  const auto rename = [this](v1::SharedSpan& span) {
-    for (const Use& use : uses_) {
-      if (span.region() == use.name) span.set_region(use.id);
-    }
-  };
-  for (auto& [name, tensor] : *request.mutable_inputs()) {
-    if (tensor.has_shared()) rename(*tensor.mutable_shared());
+template <typename Message>
+void Attempts::RenameSpan(Message& message) const {
+  if (!message.has_shared()) return;
+  for (const Use& use : uses_) {
+    if (message.shared().region() == use.name) message.mutable_shared()->set_region(use.id);
   }
-  for (v1::Output& output : *request.mutable_outputs()) {
-    if (output.has_shared()) rename(*output.mutable_shared());
+}
+
+template <typename Request>
+void Attempts::RenameInputsAndOutputs(Request& request) const {
+  for (auto& [name, tensor] : *request.mutable_inputs()) RenameSpan(tensor);
+  for (v1::Output& output : *request.mutable_outputs()) RenameSpan(output);
+}
+
+void Attempts::Rename(v1::RunRequest& request) const { RenameInputsAndOutputs(request); }
+
+void Attempts::Rename(v1::BatchRequest& request) const {
+  RenameInputsAndOutputs(request);
+  for (v1::ItemInput& input : *request.mutable_item_inputs()) {
+    for (v1::Tensor& tensor : *input.mutable_tensors()) RenameSpan(tensor);
+    if (input.has_stacked()) RenameSpan(*input.mutable_stacked());
+    if (input.has_files()) RenameSpan(*input.mutable_files());
   }
 }
 

@@ -15,6 +15,7 @@ namespace pixmill::client::internal {
 // What ties a call to one replica.
 struct Needs {
   static Needs Of(const v1::RunRequest& request);
+  static Needs Of(const v1::BatchRequest& request);
   void Add(const Needs& other);
 
   std::vector<std::string> handles;
@@ -79,6 +80,7 @@ class Attempts {
   // Whether the request must pass through Rename(), since a region has a new id.
   bool renames() const;
   void Rename(v1::RunRequest& request) const;
+  void Rename(v1::BatchRequest& request) const;
 
   Outcome OutcomeOf(const grpc::Status& status, const grpc::ClientContext& context) const;
   // When to try again, if at all. If not, the call's status is outcome.status, which a stop
@@ -92,6 +94,11 @@ class Attempts {
     std::string id;
   };
 
+  // Of a Tensor, an Output or Files.
+  template <typename Message>
+  void RenameSpan(Message& message) const;
+  template <typename Request>
+  void RenameInputsAndOutputs(Request& request) const;
   absl::Status ChooseLane();
   bool CanRepeat(const Outcome& outcome) const;
   bool OutageIsTooLong(Time now);

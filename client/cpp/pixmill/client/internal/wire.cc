@@ -15,7 +15,7 @@
 
 namespace pixmill::client::internal {
 
-absl::Status CheckSize(const v1::RunRequest& request) {
+absl::Status CheckSize(const google::protobuf::Message& request) {
   const size_t bytes = request.ByteSizeLong();
   if (bytes <= std::numeric_limits<int>::max()) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrCat(

@@ -23,7 +23,7 @@ struct EncodedRequest {
 };
 
 // gRPC aborts the process on a message that protobuf cannot write.
-absl::Status CheckSize(const v1::RunRequest& request);
+absl::Status CheckSize(const google::protobuf::Message& request);
 
 bool Parse(const grpc::ByteBuffer& bytes, google::protobuf::Message& message);
 // Reads one field of a message, and skips the others where they lie. False if it is absent.
