@@ -112,6 +112,16 @@ TEST_F(ClientTest, AnUploadKeepsItsQuantizationOrIsRefusedWhole) {
   EXPECT_TRUE(absl::IsInvalidArgument(client_.Upload(tensor).status()));
 }
 
+TEST_F(ClientTest, HoldsTheTypesThatNoMatHas) {
+  for (const auto dtype : {v1::Tensor::BFLOAT16, v1::Tensor::INT64, v1::Tensor::BOOL}) {
+    v1::Tensor tensor = FileTensor({0, 1, 1, 0, 1, 0, 0, 1});
+    tensor.set_dtype(dtype);
+    tensor.set_shape(0, static_cast<int64_t>(8 / ElementBytes(dtype)));
+    EXPECT_EQ(client_.DownloadTensor(*client_.Hold(tensor).value()).value().SerializeAsString(),
+              tensor.SerializeAsString());
+  }
+}
+
 TEST_F(ClientTest, AnErrorHasItsReasonAndStep) {
   const v1::Error image =
       ErrorOf(client_.Run(R"([{"decode": {}}])", {{"x", FileTensor("no image")}}).status());

@@ -239,6 +239,29 @@ def test_a_bad_request_names_its_cause(client):
         client.infer("decode", [files])
 
 
+def test_int64_bool_and_bfloat16(tmp_path):
+    np.save(tmp_path / "ignored.npy", np.int64([-100]))
+    write_pipeline(
+        tmp_path,
+        "labels",
+        inputs=[{"name": "x", "dtype": "INT64", "shape": [2]}],
+        constants=[{"name": "ignored", "file": "ignored.npy"}],
+        steps=[
+            {"name": "ids", "inputs": ["x", "ignored"], "concat": {}},
+            {"name": "mask", "convert": {"dtype": "BOOL"}},
+            {"name": "weights", "convert": {"dtype": "BFLOAT16"}},
+        ],
+        outputs=[{"name": name} for name in ("ids", "mask", "weights")],
+    )
+    with Daemon(pipelines=tmp_path) as daemon, triton.InferenceServerClient(daemon.address) as own:
+        result = own.infer("labels", [tensor("x", np.int64([[2**53 + 1, 0]]))])
+        config = own.get_model_config("labels", as_json=True)["config"]
+    assert [x["data_type"] for x in config["output"]] == ["TYPE_INT64", "TYPE_BOOL", "TYPE_BF16"]
+    assert result.as_numpy("ids").tolist() == [[2**53 + 1, 0, -100]]
+    assert result.as_numpy("mask").tolist() == [[True, False, True]]
+    assert result.as_numpy("weights").astype(np.float32).tolist() == [[1, 0, 1]]
+
+
 def test_a_stream_answers_in_order_and_outlives_an_error(client):
     answers = queue.Queue()
     client.start_stream(lambda result, error: answers.put(error or result))
