@@ -1,28 +1,70 @@
-// JPEG, fourth launch: dequantizes a block per work-item, and takes its inverse DCT with the
-// constants and roundings of libjpeg's accurate integer method.
+// JPEG, sixth launch. A work-item decodes one wanted block's coefficients, dequantizes them, and
+// takes their inverse DCT with the constants and roundings of libjpeg's accurate integer method.
 //
-// Operands: the planes of samples, the coefficients, 64 ushort steps per component, the status.
+// Operands: the outline, the stream, the planes of samples, the blocks' starts, the status, 64
+// ushort steps per component. Options: PTX.
 #include "kernels/lib/jpeg_scan.h"
 
-enum { kJpegMostBlocksPerMcu = 10 };
-
-// Where one block of the first MCU lies in the planes, and the bytes to other rows and MCUs.
+// The wanted blocks of one component. A work-group keeps to one plane.
 typedef struct {
+  Divisor blocks_across;
+  uint blocks;
+  uint first_group;
+  // In bytes, among the planes.
   uint start;
-  uint row_stride;
-  uint mcu_stride;
-  uint mcu_row_stride;
-  uint component;
-} JpegBlockPlace;
+  // Of its first block, in the whole component.
+  uint column;
+  uint row;
+  // Its blocks in an MCU, and how many come before them.
+  uint across;
+  uint down;
+  uint first_in_mcu;
+  uint ac_table;
+} JpegPlane;
 
 typedef struct {
-  Divisor blocks_per_mcu;
-  Divisor mcus_across;
-  long blocks;
-  JpegBlockPlace places[kJpegMostBlocksPerMcu];
+  JpegPlane planes[3];
+  uint mcus_across;
+  uint blocks_per_mcu;
+  uint first_wanted;
 } JpegIdctParams;
 
 #ifdef __OPENCL_VERSION__
+
+// In vectors of eight shorts. The spare one puts neighbours in different banks.
+enum { kBlockPitch = 9 };
+
+// `coefficients` are zero, and in zigzag order. jpeg_starts has checked the block.
+INLINE void DecodeAc(local const JpegTable* table, global const uint* stream, uint bit,
+                     local short* coefficients) {
+  global const uint* next = stream + bit / 32;
+  uint high = next[0];
+  uint low = next[1];
+  uint ahead = next[2];
+  uint used = bit % 32;
+  uint zigzag = 0;
+  do {
+    const uint bits = FunnelLeft(high, low, used);
+    const uint symbol = SymbolOf(table, table->quick[bits >> (32 - kJpegQuickBits)], bits);
+    zigzag += AdvanceOf(symbol);
+    coefficients[min(zigzag, 64U)] = (short)ValueOf(symbol, bits);
+    used += LengthOf(symbol);
+    if (used >= 32) {
+      used -= 32;
+      high = low;
+      low = ahead;
+      ahead = (++next)[2];
+    }
+  } while (zigzag < 63);
+}
+
+// The zigzag runs down the odd diagonals and up the even ones.
+INLINE int ZigzagAt(int row, int column) {
+  const int diagonal = row + column;
+  const int along = diagonal % 2 == 1 ? row : column;
+  if (diagonal < 8) return diagonal * (diagonal + 1) / 2 + along;
+  return 64 - (15 - diagonal) * (16 - diagonal) / 2 + along - (diagonal - 7);
+}
 
 // Down each column. Weights have 13 bits of fraction. It is unsigned so that any file may overflow.
 INLINE void Transform(uint8* v, int shift) {
@@ -61,18 +103,42 @@ INLINE uint Excess(const uint8* v, int bits) {
 
 KERNEL(jpeg_idct) {
   FIND_ROW(JpegIdctParams);
-  const uint block = group * GROUP + ITEM;
-  if (block >= params->blocks) return;
-  uint mcu = block;
-  global const JpegBlockPlace* const place =
-      &params->places[TakeDigit(&mcu, params->blocks_per_mcu)];
-  const uint mcu_column = TakeDigit(&mcu, params->mcus_across);
+  local uint4 table[sizeof(JpegTable) / 16];
+  local short8 blocks[GROUP * kBlockPitch];
+  global const JpegOutline* const outline = (global const JpegOutline*)OPERAND(0);
+  const int component = (group >= params->planes[1].first_group ? 1 : 0) +
+                        (group >= params->planes[2].first_group ? 1 : 0);
+  global const JpegPlane* const plane = &params->planes[component];
+  CopyVectors(outline->tables + plane->ac_table, table, sizeof(JpegTable) / 16);
+  local short8* const block = blocks + ITEM * kBlockPitch;
+  UNROLL for (int i = 0; i < 8; ++i) block[i] = 0;
+  barrier(CLK_LOCAL_MEM_FENCE);
 
-  global const short8* const coefficients = (global const short8*)OPERAND(1) + (ulong)block * 8;
-  global const ushort8* const steps = (global const ushort8*)CONSTANT(2) + place->component * 8;
+  uint row = (group - plane->first_group) * GROUP + ITEM;
+  if (row >= plane->blocks) return;
+  const uint column = TakeDigit(&row, plane->blocks_across);
+  // After a fault the blocks stay zero, so that nothing stale can reach an output.
+  uint faults = outline->early_faults | outline->late_faults;
+  if (faults == 0) {
+    const uint x = plane->column + column;
+    const uint y = plane->row + row;
+    const uint mcu = y / plane->down * params->mcus_across + x / plane->across;
+    const uint index = mcu * params->blocks_per_mcu + plane->first_in_mcu +
+                       y % plane->down * plane->across + x % plane->across;
+    const uint2 start = ((global const uint2*)OPERAND(3))[index - params->first_wanted];
+    *(local short*)block = (short)start.y;
+    DecodeAc((local const JpegTable*)table, (global const uint*)OPERAND(1), start.x,
+             (local short*)block);
+  }
+
+  int zigzag[64];
+  UNROLL for (int i = 0; i < 8; ++i) vstore8(convert_int8(block[i]), i, zigzag);
+  global const ushort8* const steps = (global const ushort8*)CONSTANT(5) + component * 8;
   uint8 v[8];
   UNROLL for (int i = 0; i < 8; ++i) {
-    v[i] = as_uint8(convert_int8(coefficients[i])) * convert_uint8(steps[i]);
+    int line[8];
+    UNROLL for (int j = 0; j < 8; ++j) line[j] = zigzag[ZigzagAt(i, j)];
+    v[i] = as_uint8(vload8(0, line)) * convert_uint8(steps[i]);
   }
   // libjpeg-turbo's SIMD code adds pairs of each pass's inputs in 16 bits, and its C code wraps
   // results at 10 bits. No encoder goes that far, and within it they agree.
@@ -83,13 +149,15 @@ KERNEL(jpeg_idct) {
   Transform(v, 18);
   excess |= Excess(v, 10);
   Transpose(v);
-  if (excess != 0) atomic_or((global uint*)OPERAND(3), (uint)kJpegOutOfRange);
+  if (excess != 0) faults = kJpegOutOfRange;
+  if (faults != 0) atomic_or((global uint*)OPERAND(4), faults);
 
-  const uint row_stride = place->row_stride;
-  global uchar* const corner =
-      OPERAND(0) + (place->start + mcu * place->mcu_row_stride + mcu_column * place->mcu_stride);
+  const uint row_stride = 8 * (uint)plane->blocks_across.size;
+  global uchar* const corner = OPERAND(2) + (plane->start + 8 * (row * row_stride + column));
   UNROLL for (int i = 0; i < 8; ++i) {
-    *(global uint2*)(corner + i * row_stride) = as_uint2(convert_uchar8_sat(as_int8(v[i] + 128U)));
+    const int8 samples = clamp(as_int8(v[i] + 128U), (int8)0, (int8)255);
+    const int2 words = samples.s04 | samples.s15 << 8 | samples.s26 << 16 | samples.s37 << 24;
+    *(global int2*)(corner + i * row_stride) = words;
   }
 }
 

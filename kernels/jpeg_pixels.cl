@@ -1,136 +1,252 @@
 // JPEG, last launch: upsamples chroma and converts colours as libjpeg does, and turns the image
-// upright. A work-item makes four pixels that follow each other in memory, so it stores whole
-// words.
+// upright. A work-group makes a square tile of the stored image, a patch for each work-item, and
+// turns it in local memory.
 //
-// Operands: the image, the planes of samples.
+// Operands: the image, the planes of samples. Options: PTX.
 #include "kernels/lib/params.h"
 
 typedef enum { kJpegGrey, kJpegYCbCr, kJpegRgb } JpegSpace;
 
+// Patches start at multiples of their size in the stored image.
+enum { kJpegPatchWidth = 8, kJpegPatchHeight = 2, kJpegTileSide = 64 };
+enum { kJpegPatches = kJpegTileSide / kJpegPatchWidth * (kJpegTileSide / kJpegPatchHeight) };
+
 typedef struct {
-  // The work-items along one stored row.
-  Divisor lanes;
-  // The window of the upright image.
-  int width;
-  int height;
+  Divisor tiles_across;
+  // The window, in the stored image.
   int left;
   int top;
-  int stored_width;
-  int stored_height;
-  // From there to the stored one: swap x and y, then mirror either.
-  int sideways;
+  int width;
+  int height;
+  // What makes it upright: the mirrors, and then the swap of rows and columns.
   int mirror_x;
   int mirror_y;
+  int sideways;
   int space;
+  // Where each plane would have the image's first sample, modulo 2^32.
+  uint origins[3];
   uint luma_stride;
   uint chroma_stride;
-  uint chroma_start[2];
+  int last_chroma_column;
+  int last_chroma_row;
   // Each 0 or 1: whether chroma has half the samples, and whether they are interpolated.
   int halved_x;
   int halved_y;
-  int smooth_x;
-  int smooth_y;
+  int smooth;
   int channels;
   int blue_first;
   int sixteen_bits;
 } JpegPixelsParams;
 
 #ifdef __OPENCL_VERSION__
-#include "kernels/lib/batch.h"
+#include "kernels/lib/bytes.h"
 
-// The nearest chroma sample to pixel `at` of `size`, and the second nearest.
-INLINE int2 Neighbours(int at, int size, int halved, int smooth) {
-  const int nearest = at >> halved;
-  return (int2)(nearest, clamp(nearest + ((at & 1) * 2 - 1) * smooth, 0, (size - 1) >> halved));
+// Odd, so that a column lies in different banks.
+enum { kPitch = kJpegTileSide + 1 };
+
+// Both chroma planes go through the arithmetic together, as the halves of a word.
+INLINE uint Pair(uint second, uint third, int byte) {
+  return ByteOf(second, byte) + ByteOf(third, byte) * 0x10000;
 }
 
-INLINE int Upsample(global const uchar* plane, uint stride, int2 columns, int2 rows, int bias) {
-  global const uchar* const close = plane + rows.x * stride;
-  global const uchar* const distant = plane + rows.y * stride;
-  return (9 * close[columns.x] + 3 * (close[columns.y] + distant[columns.x]) + distant[columns.y] +
-          bias) >>
-         4;
+// The four samples from `column` on, with one more on either side.
+INLINE void LoadHalvedRow(global const JpegPixelsParams* params, global const uchar* planes,
+                          int column, int row, uint* pairs) {
+  const uint offset = row * params->chroma_stride + column;
+  global const uchar* const second = planes + (params->origins[1] + offset);
+  global const uchar* const third = planes + (params->origins[2] + offset);
+  const int left = column > 0 ? -1 : 0;
+  const int last = min(params->last_chroma_column - column, 4);
+  pairs[0] = second[left] + third[left] * 0x10000;
+  pairs[5] = second[last] + third[last] * 0x10000;
+  UNROLL for (int i = 0; i < 4; ++i) {
+    const uint pair = Pair(*(global const uint*)second, *(global const uint*)third, i);
+    pairs[1 + i] = i < 1 || i <= last ? pair : pairs[5];
+  }
 }
 
-INLINE int3 RgbAt(global const JpegPixelsParams* params, global const uchar* planes, int2 upright) {
-  const int2 size = (int2)(params->stored_width, params->stored_height);
-  int2 at = upright + (int2)(params->left, params->top);
-  if (params->sideways) at = at.yx;
-  if (params->mirror_x) at.x = size.x - 1 - at.x;
-  if (params->mirror_y) at.y = size.y - 1 - at.y;
-  const int luma = planes[at.y * params->luma_stride + at.x];
-  if (params->space == kJpegGrey) return (int3)luma;
-
-  const int2 columns = Neighbours(at.x, size.x, params->halved_x, params->smooth_x);
-  const int2 rows = Neighbours(at.y, size.y, params->halved_y, params->smooth_y);
+// The chroma of the patch at (x, y), row by row.
+INLINE void LoadChroma(global const JpegPixelsParams* params, global const uchar* planes, int x,
+                       int y, uint* chroma) {
+  if (!params->halved_x) {
+    UNROLL for (int r = 0; r < kJpegPatchHeight; ++r) {
+      const uint offset = (y + r) * params->chroma_stride + x;
+      const uint2 second = *(global const uint2*)(planes + (params->origins[1] + offset));
+      const uint2 third = *(global const uint2*)(planes + (params->origins[2] + offset));
+      UNROLL for (int i = 0; i < 4; ++i) {
+        chroma[r * kJpegPatchWidth + i] = Pair(second.x, third.x, i);
+        chroma[r * kJpegPatchWidth + 4 + i] = Pair(second.y, third.y, i);
+      }
+    }
+    return;
+  }
+  // Each sample is 3/4 of the nearest and 1/4 of the next, in each direction that is halved.
+  const bool halved_y = params->halved_y != 0;
+  const int smooth = params->smooth;
+  const uint middle_weight = halved_y ? 3 : 0;
   // libjpeg rounds even and odd columns differently.
-  const int bias = params->halved_y ? 8 - (at.x & 1) : 4 + 4 * (at.x & 1);
-  const uint stride = params->chroma_stride;
-  const int second = Upsample(planes + params->chroma_start[0], stride, columns, rows, bias);
-  const int third = Upsample(planes + params->chroma_start[1], stride, columns, rows, bias);
-  if (params->space == kJpegRgb) return (int3)(luma, second, third);
-  const int cb = second - 128;
-  const int cr = third - 128;
-  return (int3)(clamp(luma + ((91881 * cr + 0x8000) >> 16), 0, 255),
-                clamp(luma + ((0x8000 - 22554 * cb - 46802 * cr) >> 16), 0, 255),
-                clamp(luma + ((116130 * cb + 0x8000) >> 16), 0, 255));
+  const uint biases[2] = {halved_y ? 0x80008U : 0x40004U, halved_y ? 0x70007U : 0x80008U};
+  uint middle[6];
+  LoadHalvedRow(params, planes, x / 2, y >> params->halved_y, middle);
+  UNROLL for (int r = 0; r < kJpegPatchHeight; ++r) {
+    const int row = halved_y ? y / 2 + (2 * r - 1) * smooth : y + r;
+    uint sums[6];
+    LoadHalvedRow(params, planes, x / 2, clamp(row, 0, params->last_chroma_row), sums);
+    UNROLL for (int i = 0; i < 6; ++i) {
+      sums[i] = sums[i] * (4 - middle_weight) + middle[i] * middle_weight;
+    }
+    UNROLL for (int i = 0; i < kJpegPatchWidth; ++i) {
+      const uint sum = sums[1 + i / 2] * (4 - smooth) + sums[i / 2 + i % 2 * 2] * smooth;
+      chroma[r * kJpegPatchWidth + i] = (sum + biases[i % 2]) >> 4 & 0xff00ff;
+    }
+  }
+}
+
+// Red in the lowest byte.
+INLINE uint RgbOfYCbCr(uint luma, uint chroma) {
+  const int cb = (int)(chroma & 0xffff);
+  const int cr = (int)(chroma >> 16);
+  const int base = (int)(luma << 16) + 0x8000;
+  const int red = clamp(base + 91881 * (cr - 128), 0, 0xffffff);
+  const int green = clamp(base - 22554 * (cb - 128) - 46802 * (cr - 128), 0, 0xffffff);
+  const int blue = clamp(base + 116130 * (cb - 128), 0, 0xffffff);
+  return (uint)(red >> 16 | (green >> 8 & 0xff00) | (blue & 0xff0000));
+}
+
+INLINE void MakePatch(global const JpegPixelsParams* params, global const uchar* planes, int x,
+                      int y, uint* pixels) {
+  enum { kPixels = kJpegPatchWidth * kJpegPatchHeight };
+  UNROLL for (int r = 0; r < kJpegPatchHeight; ++r) {
+    const uint offset = params->origins[0] + (y + r) * params->luma_stride + x;
+    const uint2 luma = *(global const uint2*)(planes + offset);
+    UNROLL for (int i = 0; i < kJpegPatchWidth; ++i) {
+      pixels[r * kJpegPatchWidth + i] = ByteOf(i < 4 ? luma.x : luma.y, i % 4);
+    }
+  }
+  if (params->space == kJpegGrey) {
+    UNROLL for (int i = 0; i < kPixels; ++i) pixels[i] *= 0x10101;
+    return;
+  }
+  uint chroma[kPixels];
+  LoadChroma(params, planes, x, y, chroma);
+  if (params->space == kJpegRgb) {
+    UNROLL for (int i = 0; i < kPixels; ++i) {
+      pixels[i] |= (chroma[i] & 255) << 8 | (chroma[i] & 0xff0000);
+    }
+  } else {
+    UNROLL for (int i = 0; i < kPixels; ++i) pixels[i] = RgbOfYCbCr(pixels[i], chroma[i]);
+  }
+  if (params->blue_first) {
+    UNROLL for (int i = 0; i < kPixels; ++i) pixels[i] = as_uint(as_uchar4(pixels[i]).zyxw);
+  }
+}
+
+// The four bytes that start `byte` (from -3 on) into a row of three-byte pixels.
+INLINE uint WordOfRow(local const uint* row, int byte) {
+  const int pixel = (int)((uint)(byte + 3) / 3) - 1;
+  const uint next = row[pixel + 1];
+  return Funnel(row[pixel] << 8, next, 8 * (byte - 3 * pixel + 1));
+}
+
+// Stores `size` pixels of three bytes as whole words, but for the ends of each row.
+INLINE void StoreTriples(local const uint* tile, int2 size, global uchar* to, long row_stride) {
+  // Sixteen work-items share a row. Their rows are a multiple of four apart, and so all start at
+  // the same place within a word.
+  enum { kSharing = 16, kStep = GROUP / kSharing };
+  const int end = 3 * size.x;
+  const int top = (int)((uint)ITEM / kSharing);
+  global uchar* at = to + top * row_stride;
+  const int first = (-Misalignment(at, 4) & 3) + 4 * (int)((uint)ITEM % kSharing);
+  at += first;
+  UNROLL for (int row = 0; row < kJpegTileSide; row += kStep, at += kStep * row_stride) {
+    UNROLL for (int byte = 0; byte < 3 * kJpegTileSide; byte += 4 * kSharing) {
+      if (top + row < size.y && first + byte + 4 <= end) {
+        *(global uint*)(at + byte) = WordOfRow(tile + (top + row) * kPitch, first + byte);
+      }
+    }
+  }
+  const int row = ITEM / 2;
+  if (row >= size.y) return;
+  global uchar* const start = to + row * row_stride;
+  const int edge = ITEM % 2 == 0 ? 0 : end;
+  const int byte = edge - Misalignment(start + edge, 4);
+  if (byte == edge || (edge == end && byte < 0)) return;
+  StorePart(WordOfRow(tile + row * kPitch, byte), -byte, end - byte, start + byte);
 }
 
 // The same weights as server/codec/canvas.cc.
-INLINE uint Grey(int3 rgb, bool sixteen_bits) {
-  if (sixteen_bits) return (uint)(257 * (299 * rgb.x + 587 * rgb.y + 114 * rgb.z) + 500) / 1000;
-  return (uint)(19595 * rgb.x + 38470 * rgb.y + 7471 * rgb.z + 0x8000) >> 16;
+INLINE uint Grey(uint pixel, bool sixteen_bits) {
+  const uint4 rgb = convert_uint4(as_uchar4(pixel));
+  if (sixteen_bits) return (257 * (299 * rgb.x + 587 * rgb.y + 114 * rgb.z) + 500) / 1000;
+  return (19595 * rgb.x + 38470 * rgb.y + 7471 * rgb.z + 0x8000) >> 16;
+}
+
+INLINE void StorePixel(uint pixel, int channels, bool sixteen_bits, global uchar* at) {
+  const uint opaque = pixel | 0xff000000U;
+  if (!sixteen_bits) {
+    if (channels == 1) *at = (uchar)Grey(pixel, false);
+    if (channels == 4) *(global uint*)at = opaque;
+    return;
+  }
+  for (int c = 0; c < channels; ++c) {
+    const uint level = channels == 1 ? Grey(pixel, true) : (opaque >> 8 * c & 255) * 257;
+    ((global ushort*)at)[c] = (ushort)level;
+  }
 }
 
 KERNEL(jpeg_pixels) {
   FIND_ROW(JpegPixelsParams);
-  const int width = params->width;
-  const int height = params->height;
-  const int channels = params->channels;
-  const bool sixteen_bits = params->sixteen_bits != 0;
-  // Neighbouring work-items read along a stored row, whichever way that runs in the output.
-  uint line = group * GROUP + ITEM;
-  const uint lane = TakeDigit(&line, params->lanes);
-  const int y = (int)(params->sideways ? lane : line);
-  if (y >= height) return;
-  // A row takes the fours that start in it.
-  const int first = ((y * width + 3) & ~3) + 4 * (int)(params->sideways ? line : lane);
-  int2 at = (int2)(first - y * width, y);
-  if (at.x >= width) return;
+  // With a word to spare at each end, for words that hang over a row.
+  local uint words[kJpegTileSide * kPitch + 2];
+  local uint* const tile = words + 1;
+  const int2 window = (int2)(params->left, params->top);
+  const int2 window_size = (int2)(params->width, params->height);
+  const int tile_column = (int)TakeDigit(&group, params->tiles_across);
+  const int2 corner = (window & -(int2)(kJpegPatchWidth, kJpegPatchHeight)) +
+                      (int2)(tile_column, (int)group) * kJpegTileSide;
+  // The part of the tile that is in the window.
+  const int2 first = max(window - corner, (int2)0);
+  const int2 end = min(window + window_size - corner, (int2)kJpegTileSide);
+  const int2 mirrored = -(int2)(params->mirror_x, params->mirror_y);
+  const bool sideways = params->sideways != 0;
+  const int2 pitches = sideways ? (int2)(kPitch, 1) : (int2)(1, kPitch);
 
-  global const uchar* const planes = OPERAND(1);
-  // A byte for each channel, or the grey value.
-  uint pixels[4];
-  UNROLL for (int i = 0; i < 4; ++i) {
-    int3 rgb = RgbAt(params, planes, at);
-    if (params->blue_first) rgb = rgb.zyx;
-    pixels[i] = channels == 1 ? Grey(rgb, sixteen_bits)
-                              : (uint)(rgb.x | rgb.y << 8 | rgb.z << 16) | 0xff000000U;
-    if (++at.x == width) at = (int2)(0, min(at.y + 1, height - 1));
-  }
-
-  const int count = min(4, width * height - first);
-  global uchar* const to = OPERAND(0) + (ulong)first * (sixteen_bits ? 2 * channels : channels);
-  if (sixteen_bits || count < 4) {
-    UNROLL for (int i = 0; i < 4; ++i) {
-      for (int c = 0; i < count && c < channels; ++c) {
-        const uint byte = pixels[i] >> 8 * c & 255;
-        if (sixteen_bits) {
-          ((global ushort*)to)[i * channels + c] = (ushort)(channels == 1 ? pixels[i] : byte * 257);
-        } else {
-          to[i * channels + c] = (uchar)byte;
-        }
+  enum { kAcross = kJpegTileSide / kJpegPatchWidth };
+  const int2 patch = (int2)((int)((uint)ITEM % kAcross) * kJpegPatchWidth,
+                            (int)((uint)ITEM / kAcross) * kJpegPatchHeight);
+  if (patch.x < end.x && patch.y < end.y) {
+    uint pixels[kJpegPatchWidth * kJpegPatchHeight];
+    MakePatch(params, OPERAND(1), corner.x + patch.x, corner.y + patch.y, pixels);
+    const int2 place = select(patch, kJpegTileSide - 1 - patch, mirrored) * pitches;
+    const int2 steps = select(pitches, -pitches, mirrored);
+    UNROLL for (int r = 0; r < kJpegPatchHeight; ++r) {
+      UNROLL for (int i = 0; i < kJpegPatchWidth; ++i) {
+        tile[place.x + place.y + i * steps.x + r * steps.y] = pixels[r * kJpegPatchWidth + i];
       }
     }
-  } else if (channels == 3) {
-    global uint* const words = (global uint*)to;
-    words[0] = (pixels[0] & 0xffffff) | pixels[1] << 24;
-    words[1] = (pixels[1] >> 8 & 0xffff) | pixels[2] << 16;
-    words[2] = (pixels[2] >> 16 & 0xff) | pixels[3] << 8;
-  } else if (channels == 4) {
-    *(global uint4*)to = (uint4)(pixels[0], pixels[1], pixels[2], pixels[3]);
-  } else {
-    *(global uint*)to = pixels[0] | pixels[1] << 8 | pixels[2] << 16 | pixels[3] << 24;
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+
+  const int2 in_tile = select(first, kJpegTileSide - end, mirrored) * pitches;
+  local const uint* const from = tile + (in_tile.x + in_tile.y);
+  int2 in_image = select(corner + first - window, window + window_size - corner - end, mirrored);
+  int2 size = end - first;
+  if (sideways) {
+    in_image = in_image.yx;
+    size = size.yx;
+  }
+  const int channels = params->channels;
+  const int pixel_bytes = channels << params->sixteen_bits;
+  const long row_stride = (long)(sideways ? window_size.y : window_size.x) * pixel_bytes;
+  global uchar* const to = OPERAND(0) + (in_image.y * row_stride + in_image.x * pixel_bytes);
+  if (pixel_bytes == 3) {
+    StoreTriples(from, size, to, row_stride);
+    return;
+  }
+  const int x = (int)((uint)ITEM % kJpegTileSide);
+  for (int y = ITEM / kJpegTileSide; y < size.y && x < size.x; y += GROUP / kJpegTileSide) {
+    StorePixel(from[y * kPitch + x], channels, params->sixteen_bits != 0,
+               to + (y * row_stride + x * pixel_bytes));
   }
 }
 

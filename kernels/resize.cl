@@ -3,7 +3,7 @@
 //
 // Operands: those of lib/image.h, then the images, the tables for columns and rows, and the fill.
 // Options: those of lib/image.h; SRC; WEIGHTS; COLUMN_TAPS and ROW_TAPS, the most that an index
-// has, or 0 for any number; WORD_PIXELS, when source pixels are 8-bit channels in aligned words.
+// has, or 0 for any number.
 #include "kernels/lib/taps.h"
 
 #define WEIGHTS_NONE 0  // One tap, taken as it is.
@@ -28,7 +28,6 @@ INLINE float4 Total(Sum sum) {
   return as_float4(level + as_int(ROUNDER)) - ROUNDER;
 }
 INLINE Sum LoadTap(global const uchar* at, long stride) {
-  if (WORD_PIXELS) return as_int4((uint4)(*(global const uint*)at) >> (uint4)(0, 8, 16, 24) & 255);
   int values[4] = {0};
   UNROLL for (int i = 0; i < LANES; ++i) values[i] = at[i * stride];
   return vload4(0, values);

@@ -2,7 +2,8 @@
 // every source byte, so it sets a downscale's speed. Taps come four at a time, by word loads, and a
 // work-item takes several rows to share their weights. Output pixels are one word each.
 //
-// Operands: output, images, the table for columns. Options: LANES; ROWS per work-item.
+// Operands: output, images, the table for columns. Options: LANES; ROWS that a work-item makes at
+// once, and its TURNS; PTX.
 #include "kernels/lib/taps.h"
 
 // A work-group's output is this wide.
@@ -18,30 +19,16 @@ typedef struct {
 #ifdef __OPENCL_VERSION__
 #include "kernels/lib/bytes.h"
 
-KERNEL(resize_across) {
-  FIND_ROW(ResizeAcrossParams);
-  const int width = (int)params->width;
-  const int height = params->source.height;
-  const int x = TakeDigit(&group, params->tiles_across) * kAcrossColumns + ITEM % kAcrossColumns;
-  const int y =
-      (TakeDigit(&group, params->tiles_down) * (GROUP / kAcrossColumns) + ITEM / kAcrossColumns) *
-      ROWS;
-  if (x >= width || y >= height) return;
-  global const TapSpan* const span = (global const TapSpan*)CONSTANT(2) + x;
-  const int taps = span->count;
-  global const int4* weights =
-      (global const int4*)((global const int*)CONSTANT(2) + WEIGHT_AT(width, x, 0));
-  global const uchar* const column =
-      OPERAND(1) + (group * params->source.image_stride + (long)span->first * LANES);
-
+// Makes one column of ROWS rows, which start at these source pixels.
+INLINE void SumAcross(global const uchar** firsts, global const int4* weights, int width, int taps,
+                      uint* pixels) {
   global const uint* words[ROWS];
   uint shift[ROWS];
   uint carried[ROWS];
   int sums[ROWS][LANES];
   UNROLL for (int r = 0; r < ROWS; ++r) {
-    global const uchar* const first = column + min(y + r, height - 1) * params->source.row_stride;
-    shift[r] = 8 * Misalignment(first, 4);
-    words[r] = (global const uint*)(first - Misalignment(first, 4));
+    shift[r] = 8 * Misalignment(firsts[r], 4);
+    words[r] = (global const uint*)(firsts[r] - Misalignment(firsts[r], 4));
     carried[r] = *words[r];
     UNROLL for (int c = 0; c < LANES; ++c) sums[r][c] = 1 << (kWeightBits - 1);
   }
@@ -55,19 +42,48 @@ KERNEL(resize_across) {
         const uint word = Funnel(carried[r], next, shift[r]);
         carried[r] = next;
         UNROLL for (int b = 0; b < 4; ++b) {
-          sums[r][(4 * w + b) % LANES] += weight[(4 * w + b) / LANES] * (int)(word >> 8 * b & 255);
+          sums[r][(4 * w + b) % LANES] += weight[(4 * w + b) / LANES] * ByteOf(word, b);
         }
       }
       words[r] += LANES;
     }
   }
-
-  global uint* const output = (global uint*)OPERAND(0) + (((long)group * height + y) * width + x);
   UNROLL for (int r = 0; r < ROWS; ++r) {
-    uint pixel = 0;
-    UNROLL for (int c = 0; c < LANES; ++c) pixel |= (uint)clamp(sums[r][c] >> kWeightBits, 0, 255)
-                                                    << 8 * c;
-    if (y + r < height) output[(long)r * width] = pixel;
+    pixels[r] = 0;
+    UNROLL for (int c = 0; c < LANES; ++c) {
+      pixels[r] |= (uint)clamp(sums[r][c] >> kWeightBits, 0, 255) << 8 * c;
+    }
+  }
+}
+
+KERNEL(resize_across) {
+  FIND_ROW(ResizeAcrossParams);
+  enum { kRowsPerTurn = GROUP / kAcrossColumns * ROWS };
+  const int width = (int)params->width;
+  const int height = params->source.height;
+  const int x = TakeDigit(&group, params->tiles_across) * kAcrossColumns + ITEM % kAcrossColumns;
+  const int top = TakeDigit(&group, params->tiles_down) * (kRowsPerTurn * TURNS);
+  if (x >= width) return;
+  const int2 span = ((global const int2*)CONSTANT(2))[x];
+  global const int4* const weights =
+      (global const int4*)((global const int*)CONSTANT(2) + WEIGHT_AT(width, x, 0));
+  const long row_stride = params->source.row_stride;
+  const int end = min(top + kRowsPerTurn * TURNS, height);
+  int y = top + ITEM / kAcrossColumns * ROWS;
+  global const uchar* from =
+      OPERAND(1) + (group * params->source.image_stride + (long)span.x * LANES + y * row_stride);
+  global uint* to = (global uint*)OPERAND(0) + (((long)group * height + y) * width + x);
+
+  NO_UNROLL for (; y < end; y += kRowsPerTurn) {
+    global const uchar* firsts[ROWS];
+    UNROLL for (int r = 0; r < ROWS; ++r) firsts[r] = from + (y + r < end ? r * row_stride : 0);
+    uint pixels[ROWS];
+    SumAcross(firsts, weights, width, span.y, pixels);
+    UNROLL for (int r = 0; r < ROWS; ++r) {
+      if (y + r < end) to[(long)r * width] = pixels[r];
+    }
+    from += kRowsPerTurn * row_stride;
+    to += (long)kRowsPerTurn * width;
   }
 }
 

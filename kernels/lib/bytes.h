@@ -13,6 +13,17 @@ INLINE uint Funnel(uint low, uint high, uint bits) {
   return (uint)(upsample(high, low) >> (bits & 31));
 }
 
+// `index` is a constant. NVIDIA's compiler takes two instructions for a byte in the middle.
+INLINE int ByteOf(uint word, int index) {
+#if PTX
+  int byte;
+  asm("prmt.b32 %0, %1, 0, %2;" : "=r"(byte) : "r"(word), "r"(0x4440 + index));
+  return byte;
+#else
+  return (int)(word >> 8 * index & 255);
+#endif
+}
+
 // `count` words, 1 to 4, by aligned word loads.
 INLINE uint4 LoadUnaligned(global const uchar* at, int count) {
   const int skip = Misalignment(at, 4);

@@ -93,10 +93,9 @@ INLINE float4 LoadLanes(int type, global const uchar* at, long stride, int lanes
   return vload4(0, values);
 }
 
-// Stores a pixel's channels from `channel` on. Outside the window it does nothing.
-INLINE void Put(const Tile* tile, int row, long channel, float4 pixel) {
+// Takes the pointwise steps on a pixel's channels from `channel` on, and gives the bits to store.
+INLINE void FinishPixel(const Tile* tile, long channel, float4 pixel, uint* bits) {
   float values[4];
-  uint bits[4] = {0};
   vstore4(pixel, 0, values);
   if (STEPS || OWN != DST) {
     uint channels[4];
@@ -109,6 +108,10 @@ INLINE void Put(const Tile* tile, int row, long channel, float4 pixel) {
     UNROLL for (int i = 0; i < LANES; ++i) values[i] = Saturate(DST, values[i]);
   }
   UNROLL for (int i = 0; i < LANES; ++i) bits[i] = BitsOfFloat(DST, values[i]);
+}
+
+// Outside the window it does nothing.
+INLINE void PutBits(const Tile* tile, int row, long channel, const uint* bits) {
   if (STAGED_STORE) {
     UNROLL for (int i = 0; i < 3; ++i) tile->staged[row * STAGED_PITCH + 3 * COLUMN + i] = bits[i];
   } else if (InWindow(tile, row)) {
@@ -125,6 +128,12 @@ INLINE void Put(const Tile* tile, int row, long channel, float4 pixel) {
       }
     }
   }
+}
+
+INLINE void Put(const Tile* tile, int row, long channel, float4 pixel) {
+  uint bits[4] = {0};
+  FinishPixel(tile, channel, pixel, bits);
+  PutBits(tile, row, channel, bits);
 }
 
 // The staged word that starts at any byte, from -3 on.

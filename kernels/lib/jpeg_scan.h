@@ -1,299 +1,316 @@
 // Huffman decoding of one subsequence of a JPEG scan, from any state. docs/jpeg.md has the method.
 //
-// The bytes are untrusted. Reads stop at the scan's end, writes at the image's last block, and each
-// turn of a loop uses up at least one bit.
+// The stream is the scan without its stuffed zeros. Its bits are untrusted: reads stop within
+// kJpegOverreadWords of the subsequence's end, and each turn of a loop uses up at least one bit.
+//
+// Options: WORDS in a subsequence; PTX. A kernel that decodes first defines STREAM_SPACE, the
+// address space that it reads the stream from.
 #pragma once
 
-#include "kernels/lib/params.h"
+#include "kernels/lib/jpeg_codes.h"
+#include "kernels/lib/jpeg_tally.h"
 
 // Bits of an image's status. Any of them leaves the file to the host.
 enum { kJpegOutOfStep = 1, kJpegDamaged = 2, kJpegOutOfRange = 4 };
 
-enum { kJpegQuickBits = 10, kJpegLongLengths = 16 - kJpegQuickBits };
+enum { kJpegOverreadWords = 3 };
 
-// A symbol is its code's length, the count of value bits after it, and how many coefficients it
-// moves on by. 0 is no symbol.
-enum { kJpegSizeShift = 5, kJpegAdvanceShift = 9 };
+// What the launches find out about a file. It is followed by the bit of the stream at which each
+// interval's marker starts.
+typedef struct {
+  JpegTable tables[kJpegTables];
+  // Bits of the status, from before jpeg_starts and from that launch. Later launches that see any
+  // have nothing to work on. They are apart so that no launch reads what it sets.
+  uint early_faults;
+  uint late_faults;
+} JpegOutline;
 
 typedef struct {
-  // Symbols by the next kJpegQuickBits bits, and by their place in the order of codes.
-  ushort quick[1 << kJpegQuickBits];
-  ushort ordered[256];
-  // For each longer length: the first 16 bits that are past its codes, and a code's place less the
-  // code.
-  uint limits[kJpegLongLengths];
-  int offsets[kJpegLongLengths];
-} JpegHuffman;
-
-typedef struct {
-  // Two for DC, then two for AC.
-  JpegHuffman huffman[4];
-  // Where each coefficient of the zigzag lies in its block.
-  uchar places[64];
-} JpegCodes;
-
-typedef struct {
-  uint bytes;
-  uint subsequence_bytes;
   uint subsequences;
   // The subsequences that one work-group of jpeg_sync records. Its other work-items lead in.
   uint span;
-  // How many turns of the decoding loop, one after another, jpeg_link may take.
-  uint patience;
+  // How many steps, one after another, jpeg_link may take.
+  uint most_serial_steps;
   uint blocks;
+  uint intervals;
+  uint blocks_per_interval;
   uint blocks_per_mcu;
-  uint blocks_per_restart;
   // Two bits for each block of an MCU.
   uint components;
   uint dc_tables;
   uint ac_tables;
   // As many MCUs of one flat colour as fit in a word: their bits from the top, and their counts.
-  // The length is INT_MAX if none fits.
+  // The length is 0 if none fits.
   uint flat_bits;
-  int flat_length;
+  uint flat_length;
   uint flat_blocks;
+  // The blocks of the MCU rows that the window touches.
+  uint first_wanted;
+  uint wanted;
 } JpegScan;
 
 typedef struct {
-  // The sums of DC differences, which start again at each restart marker.
-  uint dc[3];
-  uint blocks;
-  uint restarts;
-} JpegTally;
-
-typedef struct {
-  // What the subsequence adds; after jpeg_link, what all before it add up to.
+  // What the subsequence adds.
   JpegTally tally;
-  // The decoder's state at either end: bits already used, coefficient << 8, block of the MCU << 16.
+  // The decoder's state at either end: bits already used, coefficient << 5, block of the MCU << 11.
   uint entry;
   uint exit;
-  // Of the decoding loop, from the entry to the exit.
-  uint turns;
+  // The first interval that does not end before it.
+  uint interval;
+  uint padding;
 } JpegSubsequence;
 
+typedef struct {
+  // Of its first AC symbol.
+  uint bit;
+  uint dc;
+} JpegBlockStart;
+
 #ifdef __OPENCL_VERSION__
-#include "kernels/lib/bytes.h"
 
-enum { kFirstRestartMarker = 0xd0, kEndMarker = 0xd9, kCodeVectors = sizeof(JpegCodes) / 16 };
-
-// A barrier must follow.
-INLINE local const JpegCodes* CopyCodes(global const uchar* from, local uint4* to) {
-  for (int i = ITEM; i < kCodeVectors; i += GROUP) to[i] = ((global const uint4*)from)[i];
-  return (local const JpegCodes*)to;
+INLINE global uint* IntervalEnds(global const JpegOutline* outline) {
+  return (global uint*)(outline + 1);
 }
 
-// The first is a private JpegTally; the second may be in any address space.
-#define ADD_TALLY(sum, more) \
-  AddTally(&(sum), (more).dc[0], (more).dc[1], (more).dc[2], (more).blocks, (more).restarts)
+#ifdef STREAM_SPACE
 
-INLINE void AddTally(JpegTally* sum, uint dc0, uint dc1, uint dc2, uint blocks, uint restarts) {
-  const uint kept = restarts != 0 ? 0 : ~0U;
-  sum->dc[0] = (sum->dc[0] & kept) + dc0;
-  sum->dc[1] = (sum->dc[1] & kept) + dc1;
-  sum->dc[2] = (sum->dc[2] & kept) + dc2;
-  sum->blocks += blocks;
-  sum->restarts += restarts;
-}
-
-#define COPY_TALLY(to, from)                                     \
-  do {                                                           \
-    UNROLL for (int c = 0; c < 3; ++c)(to).dc[c] = (from).dc[c]; \
-    (to).blocks = (from).blocks;                                 \
-    (to).restarts = (from).restarts;                             \
-  } while (false)
+enum { kSubsequenceBits = 32 * WORDS, kMostBlocksPerMcu = 10 };
 
 typedef struct {
-  global const uchar* bytes;
-  // Of the next byte to read, the subsequence's end and the scan's.
-  int at;
-  int stop;
-  int end;
-  // `count` bits, from the top.
-  ulong bits;
-  int count;
-  // How many bits have been read from past `stop`.
-  int beyond;
-  // If not 0, the marker at `at`. The scan's end counts as one.
-  uint marker;
-} BitReader;
+  uint4 tables[sizeof(JpegTable) * kJpegTables / 16];
+  // For each block of an MCU, offsets in bytes: of its AC table, of the next block's DC table, and
+  // of the next of these. Then its component, and above that its number.
+  uint4 blocks[kMostBlocksPerMcu];
+} DecoderTables;
 
-// Leaves 32 bits or more, or all that there are before a marker. Drops the zero after each 0xff.
-INLINE void Refill(BitReader* reader) {
-  while (reader->count < 32 && reader->marker == 0) {
-    const uint word = as_uint(as_uchar4(LoadUnaligned(reader->bytes + reader->at, 1).x).wzyx);
-    const uint full_bytes = ((word & 0x7f7f7f7fU) + 0x01010101U) & word & 0x80808080U;
-    const int left = reader->end - reader->at;
-    int taken = min((int)clz(full_bytes) >> 3, left);
-    int stuffed = 0;
-    if (taken < 4) {
-      reader->marker = taken + 1 < left ? reader->bytes[reader->at + taken + 1] : kEndMarker;
-      stuffed = reader->marker == 0 ? 1 : 0;
-      taken += stuffed;
+// What all of an image's work-items decode with.
+typedef struct {
+  global const JpegScan* scan;
+  global const uint* interval_ends;
+  local const DecoderTables* tables;
+} Decoder;
+
+// `tables` is one of JpegScan's.
+INLINE uint TableOffset(uint tables, uint mcu_block) {
+  return (tables >> 2 * mcu_block & 3) * (uint)sizeof(JpegTable);
+}
+
+// A barrier must follow.
+INLINE Decoder MakeDecoder(global const JpegScan* scan, global const JpegOutline* outline,
+                           local DecoderTables* tables) {
+  CopyVectors(outline->tables, tables->tables, sizeof(tables->tables) / 16);
+  for (uint block = ITEM; block < scan->blocks_per_mcu; block += GROUP) {
+    const uint next = block + 1 < scan->blocks_per_mcu ? block + 1 : 0;
+    tables->blocks[block] =
+        (uint4)(TableOffset(scan->ac_tables, block), TableOffset(scan->dc_tables, next), 16 * next,
+                (scan->components >> 2 * block & 3) | block << 2);
+  }
+  const Decoder decoder = {scan, IntervalEnds(outline), tables};
+  return decoder;
+}
+
+// Copies the words of the subsequences from `first` on, which may be before the stream's start.
+// WORDS is odd, so neighbouring work-items then read from different banks. A barrier must follow.
+#define LOCAL_STREAM_WORDS (GROUP * WORDS + kJpegOverreadWords)
+INLINE void CopyStream(global const JpegScan* scan, global const uint* stream, int first,
+                       local uint* words) {
+  enum { kAtOnce = 12 };
+  const uint end = scan->subsequences * WORDS + kJpegOverreadWords;
+  for (int start = ITEM; start < LOCAL_STREAM_WORDS; start += kAtOnce * GROUP) {
+    uint loaded[kAtOnce];
+    UNROLL for (int i = 0; i < kAtOnce; ++i) {
+      loaded[i] = stream[min((uint)(first * WORDS + start + i * GROUP), end - 1)];
     }
-    const uint mask = (uint)(0xffffffff00000000UL >> 8 * taken);
-    reader->bits |= upsample(word & mask, 0U) >> reader->count;
-    reader->count += 8 * taken;
-    reader->beyond += 8 * clamp(reader->at + taken - reader->stop, 0, taken);
-    reader->at += taken + stuffed;
-  }
-}
-
-INLINE void DropBits(BitReader* reader, int count) {
-  reader->bits <<= count;
-  reader->count -= count;
-}
-
-INLINE uint FindSymbol(local const JpegHuffman* table, uint next_bits) {
-  const uint quick = table->quick[next_bits >> (32 - kJpegQuickBits)];
-  if (quick != 0) return quick;
-  int longer = 0;
-  UNROLL for (int i = 0; i < kJpegLongLengths; ++i) {
-    longer += (next_bits >> 16) >= table->limits[i] ? 1 : 0;
-  }
-  if (longer == kJpegLongLengths) return 0;
-  const int code = (int)(next_bits >> (31 - kJpegQuickBits - longer));
-  return table->ordered[(code + table->offsets[longer]) & 255];
-}
-
-// A leap is several AC symbols in the form of one without a value: all whose codes lie in the next
-// kJpegQuickBits bits, up to the end of the block. There is a table for each AC table.
-enum { kJpegLeaps = 2 << kJpegQuickBits };
-
-// Barriers must come before and after.
-INLINE void FindLeaps(local const JpegCodes* codes, local ushort* leaps) {
-  for (int i = ITEM; i < kJpegLeaps; i += GROUP) {
-    local const ushort* const quick = codes->huffman[2 + (i >> kJpegQuickBits)].quick;
-    uint length = 0;
-    uint advance = 0;
-    while (length < kJpegQuickBits && advance < 48) {
-      const uint symbol = quick[i << length & ((1 << kJpegQuickBits) - 1)];
-      if (symbol == 0 || length + (symbol & 31) > kJpegQuickBits) break;
-      length += (symbol & 31) + (symbol >> kJpegSizeShift & 15);
-      advance += symbol >> kJpegAdvanceShift;
-    }
-    leaps[i] = (ushort)(length | advance << kJpegAdvanceShift);
-  }
-}
-
-// The number in the first `size` bits. Those that start with 0 are negative.
-INLINE uint SignedValue(uint bits, uint size) {
-  const uint magnitude = bits >> 1 >> (31 - size);
-  return (int)bits < 0 ? magnitude : magnitude + 1 - (1U << size);
-}
-
-// Decodes the symbols that start in subsequence `index`, and adds them to `tally`.
-//
-// Unless `writing`, `state` may be a guess, so nothing counts as damage; it returns the state at
-// the end. When `writing`, `state` and `tally` are the true ones; it stores the coefficients that
-// are not zero, and returns a status. `leaps` is read only `with_leaps`, which is not for writing.
-INLINE uint DecodeSubsequence(global const JpegScan* scan, global const uchar* bytes,
-                              local const JpegCodes* codes, bool with_leaps,
-                              local const ushort* leaps, uint index, uint state, JpegTally* tally,
-                              uint* turns, bool writing, global short* coefficients) {
-  const uint blocks = scan->blocks;
-  const uint blocks_per_restart = scan->blocks_per_restart;
-  const uint blocks_per_mcu = scan->blocks_per_mcu;
-  const uint components = scan->components;
-  const uint dc_tables = scan->dc_tables;
-  const uint ac_tables = scan->ac_tables;
-  const uint flat_bits = scan->flat_bits;
-  const int flat_length = scan->flat_length;
-  const uint flat_blocks = scan->flat_blocks;
-
-  BitReader reader;
-  reader.bytes = bytes;
-  reader.at = (int)(index * scan->subsequence_bytes);
-  reader.end = (int)scan->bytes;
-  reader.stop = min(reader.at + (int)scan->subsequence_bytes, reader.end);
-  reader.bits = 0;
-  reader.count = reader.beyond = 0;
-  reader.marker = 0;
-  if (index > 0 && bytes[reader.at - 1] == 0xff) ++reader.at;
-  Refill(&reader);
-  DropBits(&reader, min((int)(state & 31), reader.count));
-  uint zigzag = state >> 8 & 63;
-  uint mcu_block = state >> 16;
-  bool damaged = false;
-
-  while ((reader.at < reader.stop || reader.count > reader.beyond) &&
-         (!writing || tally->blocks < blocks)) {
-    Refill(&reader);
-    const uint next_bits = (uint)(reader.bits >> 32);
-    const uint table = (zigzag == 0 ? dc_tables : ac_tables) >> 2 * mcu_block & 3;
-    const uint leap =
-        with_leaps && zigzag != 0
-            ? leaps[(table & 1) << kJpegQuickBits | next_bits >> (32 - kJpegQuickBits)]
-            : 0;
-    const bool leaping = leap != 0 && zigzag + (leap >> kJpegAdvanceShift & 63) < 64 &&
-                         (int)(leap & 31) <= reader.count - reader.beyond;
-    const uint found = leaping ? leap : FindSymbol(&codes->huffman[table], next_bits);
-    const uint symbol = found != 0 ? found : 16 | 64 << kJpegAdvanceShift;
-    const uint length = symbol & 31;
-    const uint size = symbol >> kJpegSizeShift & 15;
-    const uint restart_block = (tally->restarts + 1) * blocks_per_restart;
-
-    ++*turns;
-    // A flat area repeats, so a wrong guess may never fall into step and the true state has to
-    // cross it alone.
-    if (!writing && (zigzag | mcu_block) == 0 && flat_length <= reader.count - reader.beyond &&
-        (int)clz(next_bits ^ flat_bits) >= flat_length) {
-      DropBits(&reader, flat_length);
-      tally->blocks += flat_blocks;
-    } else if ((int)(length + size) > reader.count) {
-      // What is left is the padding before a marker, which belongs to the subsequence it starts in.
-      DropBits(&reader, reader.count);
-      if (reader.at < reader.stop) {
-        damaged |= zigzag != 0 || tally->blocks != restart_block ||
-                   reader.marker != kFirstRestartMarker + tally->restarts % 8;
-        // Counting a cut block keeps two work-items from writing to one coefficient.
-        AddTally(tally, 0, 0, 0, zigzag != 0 ? 1 : 0, 1);
-        zigzag = mcu_block = reader.marker = 0;
-        reader.at = min(reader.at + 2, reader.end);
-      }
-    } else {
-      DropBits(&reader, (int)(length + size));
-      uint value = SignedValue(next_bits << length, size);
-      const bool is_dc = zigzag == 0;
-      if (is_dc) {
-        const uint component = components >> 2 * mcu_block & 3;
-        const uint difference = value;
-        UNROLL for (uint c = 0; c < 3; ++c) {
-          tally->dc[c] += c == component ? difference : 0;
-          value = c == component ? tally->dc[c] : value;
-        }
-      }
-      zigzag += symbol >> kJpegAdvanceShift;
-      damaged |= found == 0 || tally->blocks >= restart_block || (size != 0 && zigzag > 64);
-      if (writing && (is_dc || size != 0) && zigzag <= 64) {
-        coefficients[(ulong)tally->blocks * 64 + codes->places[zigzag - 1]] = (short)value;
-      }
-      if (zigzag >= 64) {
-        zigzag = 0;
-        ++tally->blocks;
-        mcu_block = mcu_block + 1 == blocks_per_mcu ? 0 : mcu_block + 1;
-      }
+    UNROLL for (int i = 0; i < kAtOnce; ++i) {
+      if (start + i * GROUP < LOCAL_STREAM_WORDS) words[start + i * GROUP] = loaded[i];
     }
   }
-  if (writing) return damaged ? kJpegDamaged : 0;
-  return (uint)(reader.beyond - reader.count) | zigzag << 8 | mcu_block << 16;
 }
 
-// Gives the exit of a subsequence that starts in the state `entry`, and records what it holds
-// unless `record` is null.
-INLINE uint Survey(global const JpegScan* scan, global const uchar* bytes,
-                   local const JpegCodes* codes, bool with_leaps, local const ushort* leaps,
-                   uint index, uint entry, global JpegSubsequence* record) {
-  JpegTally tally = {0};
-  uint turns = 0;
-  const uint exit = DecodeSubsequence(scan, bytes, codes, with_leaps, leaps, index, entry, &tally,
-                                      &turns, false, 0);
-  if (record != 0) {
-    COPY_TALLY(record->tally, tally);
-    record->entry = entry;
-    record->exit = exit;
-    record->turns = turns;
+// Each step waits for the one before, so all here serves to keep that chain short.
+typedef struct {
+  STREAM_SPACE const uint* words;
+  // The bit, from the subsequence's start, and the coefficient << kLeapShift. A leap adds to both.
+  uint place;
+  // The 32 bits from there, their table's offset, and their entry in it.
+  uint bits;
+  uint table;
+  uint entry;
+  // From DecoderTables::blocks.
+  uint ac_table;
+  uint next_table;
+  uint next_block;
+  uint identity;
+} Cursor;
+
+INLINE uint BitOf(const Cursor* cursor) { return cursor->place & ((1 << kLeapShift) - 1); }
+INLINE uint CoefficientOf(const Cursor* cursor) { return cursor->place >> kLeapShift; }
+INLINE uint McuBlockOf(const Cursor* cursor) { return cursor->identity >> 2; }
+
+INLINE local const JpegTable* TableOf(const Decoder* decoder, const Cursor* cursor) {
+  return (local const JpegTable*)((local const uchar*)decoder->tables->tables + cursor->table);
+}
+
+INLINE void LookUp(const Decoder* decoder, Cursor* cursor) {
+  cursor->entry = TableOf(decoder, cursor)->quick[cursor->bits >> (32 - kJpegQuickBits)];
+}
+
+INLINE void EnterBlock(const Decoder* decoder, Cursor* cursor, uint offset) {
+  const uint4 block = *(local const uint4*)((local const uchar*)decoder->tables->blocks + offset);
+  cursor->ac_table = block.x;
+  cursor->next_table = block.y;
+  cursor->next_block = block.z;
+  cursor->identity = block.w;
+}
+
+INLINE uint Peek(STREAM_SPACE const uint* words, uint bit) {
+  return FunnelLeft(words[bit / 32], words[bit / 32 + 1], bit);
+}
+
+INLINE void Seek(const Decoder* decoder, Cursor* cursor, uint bit, uint coefficient,
+                 uint mcu_block) {
+  cursor->place = bit | coefficient << kLeapShift;
+  cursor->bits = Peek(cursor->words, bit);
+  EnterBlock(decoder, cursor, 16 * mcu_block);
+  cursor->table =
+      coefficient == 0 ? TableOffset(decoder->scan->dc_tables, mcu_block) : cursor->ac_table;
+  LookUp(decoder, cursor);
+}
+
+typedef enum {
+  // Only the state at the end is wanted.
+  kSkim,
+  // The state may be a guess, so nothing counts as damage.
+  kSurvey,
+  // The state and the tally are the true ones.
+  kRecord,
+} Purpose;
+
+typedef struct {
+  JpegTally tally;
+  uint steps;
+  bool damaged;
+  // For kRecord, with JpegScan's fields of these names and the subsequence's first bit.
+  global JpegBlockStart* starts;
+  uint first_wanted;
+  uint wanted;
+  uint origin;
+} Findings;
+
+INLINE void TakeDc(Purpose purpose, const Cursor* cursor, uint symbol, Findings* findings) {
+  JpegTally* const tally = &findings->tally;
+  const uint component = cursor->identity & 3;
+  const uint difference = (uint)ValueOf(symbol, cursor->bits);
+  uint dc = 0;
+  UNROLL for (uint c = 0; c < 3; ++c) {
+    tally->dc[c] += c == component ? difference : 0;
+    dc = c == component ? tally->dc[c] : dc;
   }
-  return exit;
+  const uint wanted = tally->blocks - findings->first_wanted;
+  if (purpose == kRecord && wanted < findings->wanted) {
+    *(global uint2*)(findings->starts + wanted) =
+        (uint2)(findings->origin + cursor->place + LengthOf(symbol), dc);
+  }
 }
 
+// A step is a leap, or else one symbol.
+INLINE void TakeStep(const Decoder* decoder, Purpose purpose, Cursor* cursor, Findings* findings) {
+  const uint following = Peek(cursor->words + 1, BitOf(cursor));
+  uint entry = cursor->entry;
+  uint place = cursor->place + (entry & kLeapMask);
+  // A block may also end by being full, which a leap cannot see.
+  if (__builtin_expect((place & kBlockFull) != 0, 0)) {
+    const uint symbol = SymbolOf(TableOf(decoder, cursor), entry, cursor->bits) & 0xffff;
+    const uint reached = CoefficientOf(cursor) + AdvanceOf(symbol);
+    findings->damaged |= SizeOf(symbol) != 0 && reached > 64;
+    entry = LengthOf(symbol) | symbol << kSymbolShift |
+            (reached >= 64 ? kEndsBlock : AdvanceOf(symbol) << kLeapShift);
+    place = cursor->place + (entry & kLeapMask);
+  }
+  const Cursor before = *cursor;
+  const bool ends_block = entry >= kEndsBlock;
+  cursor->bits = FunnelLeft(cursor->bits, following, entry);
+  cursor->table = ends_block ? cursor->next_table : cursor->ac_table;
+  LookUp(decoder, cursor);
+  if (purpose != kSkim && CoefficientOf(&before) == 0) {
+    TakeDc(purpose, &before, entry >> kSymbolShift, findings);
+  }
+  cursor->place = place;
+  if (ends_block) {
+    cursor->place = BitOf(cursor);
+    EnterBlock(decoder, cursor, cursor->next_block);
+    ++findings->tally.blocks;
+  }
+  ++findings->steps;
+}
+
+// A flat area repeats, so a wrong guess may never fall into step and the true state has to cross it
+// alone. This does so a word at a time, and ends where TakeStep() would pass too.
+INLINE void CrossFlatArea(const Decoder* decoder, uint limit, Cursor* cursor, Findings* findings) {
+  const uint length = decoder->scan->flat_length;
+  if (length == 0 || BitOf(cursor) + length >= limit ||
+      Peek(cursor->words, BitOf(cursor) + length) != cursor->bits) {
+    return;
+  }
+  while (BitOf(cursor) < limit && (CoefficientOf(cursor) | McuBlockOf(cursor)) != 0) {
+    TakeStep(decoder, kSurvey, cursor, findings);
+  }
+  const uint flat_bits = decoder->scan->flat_bits;
+  while (BitOf(cursor) + length <= limit && clz(cursor->bits ^ flat_bits) >= length) {
+    cursor->place += length;
+    cursor->bits = Peek(cursor->words, cursor->place);
+    findings->tally.blocks += decoder->scan->flat_blocks;
+    ++findings->steps;
+  }
+  LookUp(decoder, cursor);
+}
+
+// Takes the steps that start in subsequence `index`, whose words these are. Gives the state at the
+// end, which for kRecord means nothing.
+INLINE uint DecodeSubsequence(const Decoder* decoder, Purpose purpose,
+                              STREAM_SPACE const uint* words, uint index, uint interval, uint state,
+                              Findings* findings) {
+  global const JpegScan* const scan = decoder->scan;
+  JpegTally* const tally = &findings->tally;
+  findings->origin = index * kSubsequenceBits;
+  Cursor cursor;
+  cursor.words = words;
+  Seek(decoder, &cursor, state & 31, state >> 5 & 63, state >> 11);
+  for (; interval < scan->intervals; ++interval) {
+    const uint marker = decoder->interval_ends[interval] - findings->origin;
+    const uint limit = min(marker, (uint)kSubsequenceBits);
+    const uint end_block = min((interval + 1) * scan->blocks_per_interval, scan->blocks);
+    if (purpose != kRecord) {
+      CrossFlatArea(decoder, limit, &cursor, findings);
+      while (BitOf(&cursor) < limit) TakeStep(decoder, purpose, &cursor, findings);
+    } else if (tally->blocks < end_block) {
+      while (BitOf(&cursor) < limit && tally->blocks < end_block) {
+        TakeStep(decoder, purpose, &cursor, findings);
+      }
+      // Only padding may come between an interval's last block and a restart marker.
+      const bool spare_bytes = BitOf(&cursor) + 8 <= marker && interval + 1 < scan->intervals;
+      findings->damaged |= tally->blocks < end_block ? marker < kSubsequenceBits
+                                                     : BitOf(&cursor) > marker || spare_bytes;
+    }
+    if (marker >= kSubsequenceBits) {
+      return (BitOf(&cursor) - kSubsequenceBits) | CoefficientOf(&cursor) << 5 |
+             McuBlockOf(&cursor) << 11;
+    }
+    Seek(decoder, &cursor, marker + 16, 0, 0);
+    *tally = TallyOf((uint4)(0, 0, 0, purpose == kRecord ? end_block : end_block | kRestarted));
+  }
+  return 0;
+}
+
+INLINE void StoreSubsequence(uint4 tally, uint entry, uint exit, uint interval,
+                             global JpegSubsequence* record) {
+  ((global uint4*)record)[0] = tally;
+  ((global uint4*)record)[1] = (uint4)(entry, exit, interval, 0);
+}
+
+INLINE uint4 LoadTally(global const JpegSubsequence* record) {
+  return *(global const uint4*)&record->tally;
+}
+
+#endif
 #endif

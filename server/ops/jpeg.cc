@@ -6,6 +6,7 @@
 #include "kernels/jpeg_idct.cl"
 #include "kernels/jpeg_pixels.cl"
 #include "kernels/lib/jpeg_scan.h"
+#include "kernels/lib/jpeg_stuffing.h"
 #include "server/base/checked.h"
 #include "server/plan/axes.h"
 
@@ -18,19 +19,18 @@ using codec::BaselineJpeg;
 constexpr int64_t kMostBlocks = int64_t{1} << 24;
 constexpr int64_t kMostScanBytes = (int64_t{1} << 28) - 1;
 // Where guesses do not fall into step, one work-item decodes alone while its whole batch waits.
-constexpr int64_t kMostSerialSymbols = 1 << 17;
+constexpr int64_t kMostSerialSteps = 1 << 17;
 // In a photo, nearly every guess has fallen into step within this many bytes.
-constexpr int kLeadInBytes = 1024;
+constexpr int kLeadInBytes = 2048;
+// Each work-group of jpeg_unstuff adds up the counts of all tiles before its own.
+constexpr int64_t kMostTiles = 256;
 
 struct Grid {
   explicit Grid(const BaselineJpeg& jpeg)
       : mcus_across(CeilDiv(jpeg.width, int64_t{8} * jpeg.components[0].across)),
         mcus_down(CeilDiv(jpeg.height, int64_t{8} * jpeg.components[0].down)) {
     for (int c = 0; c < jpeg.component_count(); ++c) {
-      const BaselineJpeg::Component& component = jpeg.components[c];
-      plane_starts[c] = 64 * blocks();
-      row_strides[c] = 8 * mcus_across * component.across;
-      blocks_per_mcu += int64_t{component.across} * component.down;
+      blocks_per_mcu += int64_t{jpeg.components[c].across} * jpeg.components[c].down;
     }
   }
 
@@ -39,9 +39,81 @@ struct Grid {
   int64_t mcus_across;
   int64_t mcus_down;
   int64_t blocks_per_mcu = 0;
-  // Of each component's samples.
-  std::array<int64_t, 3> plane_starts{};
-  std::array<int64_t, 3> row_strides{};
+};
+
+// One axis of a window of the stored image, and the blocks that its pixels are made from.
+struct Extent {
+  struct Blocks {
+    int64_t first = 0;
+    int64_t count = 0;
+  };
+
+  Extent(int64_t image, int64_t first, int64_t pixels, bool mirrored, bool halved, int patch)
+      : first(mirrored ? image - first - pixels : first),
+        pixels(pixels),
+        halved(halved),
+        last_chroma((image - 1) / (halved ? 2 : 1)) {
+    const int64_t low = this->first / patch * patch;
+    const int64_t high = RoundUp(this->first + pixels, patch) - 1;
+    const auto covering = [](int64_t from, int64_t to) {
+      return Blocks{from / 8, to / 8 - from / 8 + 1};
+    };
+    tiles = (high - low) / kJpegTileSide + 1;
+    luma = covering(low, high);
+    // Upsampling reads one more sample on either side.
+    chroma = halved
+                 ? covering(std::max<int64_t>(low / 2 - 1, 0), std::min(high / 2 + 1, last_chroma))
+                 : luma;
+  }
+
+  const Blocks& blocks(int component) const { return component == 0 ? luma : chroma; }
+
+  int64_t first;
+  int64_t pixels;
+  // Whether chroma has half the samples.
+  bool halved;
+  int64_t last_chroma;
+  // Of jpeg_pixels.
+  int64_t tiles;
+  Blocks luma;
+  Blocks chroma;
+};
+
+// The part of the stored image that is decoded.
+struct Window {
+  Window(const BaselineJpeg& jpeg, const Turn& turn, const Rectangle& upright)
+      : x(jpeg.width, turn.sideways ? upright.top : upright.left,
+          turn.sideways ? upright.height : upright.width, turn.mirror_x,
+          jpeg.components[0].across > jpeg.components[1].across, kJpegPatchWidth),
+        y(jpeg.height, turn.sideways ? upright.left : upright.top,
+          turn.sideways ? upright.width : upright.height, turn.mirror_y,
+          jpeg.components[0].down > jpeg.components[1].down, kJpegPatchHeight) {}
+
+  int64_t blocks(int component) const {
+    return x.blocks(component).count * y.blocks(component).count;
+  }
+  // In bytes, among the planes of samples.
+  int64_t plane_start(int component) const {
+    return component == 0 ? 0 : 64 * (blocks(0) + (component - 1) * blocks(1));
+  }
+  int64_t row_stride(int component) const { return 8 * x.blocks(component).count; }
+
+  Extent x;
+  Extent y;
+};
+
+// All that the kernels need of a file's header, but for what their rows have.
+struct Tables {
+  std::array<std::array<uint16_t, 64>, 3> steps;
+  std::array<BaselineJpeg::Huffman, kJpegTables> huffman;
+};
+static_assert(sizeof(BaselineJpeg::Huffman) == sizeof(JpegHuffman));
+
+// What the launches up to jpeg_starts leave for jpeg_idct.
+struct Located {
+  View outline;
+  View stream;
+  View starts;
 };
 
 // Calls visit(component, column, row) for the blocks of an MCU, in the order of the scan.
@@ -51,48 +123,6 @@ void ForEachBlock(const BaselineJpeg& jpeg, const Visit& visit) {
     const int across = jpeg.components[c].across;
     for (int i = 0; i < across * jpeg.components[c].down; ++i) visit(c, i % across, i / across);
   }
-}
-
-uint16_t SymbolOf(int length, int value, bool dc) {
-  const int zeros = value >> 4;
-  const int size = value & 15;
-  const bool ends_block = !dc && size == 0 && zeros != 15;
-  return static_cast<uint16_t>(length | size << kJpegSizeShift |
-                               (ends_block ? 64 : zeros + 1) << kJpegAdvanceShift);
-}
-
-void FillHuffman(const BaselineJpeg::Huffman& from, bool dc, JpegHuffman& to) {
-  int code = 0;
-  int place = 0;
-  for (int length = 1; length <= 16; ++length, code *= 2) {
-    const int spare_bits = kJpegQuickBits - length;
-    for (int i = 0; i < from.counts[length - 1]; ++i, ++code, ++place) {
-      to.ordered[place] = SymbolOf(length, from.symbols[place], dc);
-      if (spare_bits < 0) continue;
-      std::fill_n(to.quick + (code << spare_bits), 1 << spare_bits, to.ordered[place]);
-    }
-    if (spare_bits >= 0) continue;
-    to.limits[-spare_bits - 1] = code << (16 - length);
-    to.offsets[-spare_bits - 1] = place - code;
-  }
-}
-
-std::vector<JpegCodes> CodesOf(const BaselineJpeg& jpeg) {
-  static_assert(sizeof(JpegCodes) % 16 == 0, "kernels copy it in vectors");
-  std::vector<JpegCodes> codes(1);
-  for (int i = 0; i < 2; ++i) {
-    FillHuffman(jpeg.dc_tables[i], true, codes[0].huffman[i]);
-    FillHuffman(jpeg.ac_tables[i], false, codes[0].huffman[2 + i]);
-  }
-  // The zigzag runs down the odd diagonals and up the even ones.
-  uchar* place = codes[0].places;
-  for (int diagonal = 0; diagonal < 15; ++diagonal) {
-    for (int i = std::max(diagonal - 7, 0); i <= std::min(diagonal, 7); ++i) {
-      const int row = diagonal % 2 == 1 ? i : diagonal - i;
-      *place++ = static_cast<uchar>(8 * row + diagonal - row);
-    }
-  }
-  return codes;
 }
 
 // Appends the code for a DC difference of 0, or for the end of a block. False if there is none.
@@ -123,20 +153,25 @@ void DescribeFlatMcus(const BaselineJpeg& jpeg, JpegScan& scan) {
     scan.flat_bits |= static_cast<uint>(bits << (32 - scan.flat_length));
     scan.flat_blocks += scan.blocks_per_mcu;
   }
-  if (scan.flat_length == 0) scan.flat_length = INT32_MAX;
 }
 
-JpegScan ScanOf(const BaselineJpeg& jpeg, const Grid& grid, int subsequence_bytes, int span) {
+JpegScan ScanOf(const BaselineJpeg& jpeg, const Grid& grid, const Window& window) {
+  const int64_t blocks_per_interval =
+      jpeg.restart_interval > 0 ? jpeg.restart_interval * grid.blocks_per_mcu : grid.blocks();
+  // Chroma reaches at least as far as luma.
+  const int widest = jpeg.component_count() - 1;
+  const auto [first_row, rows] = window.y.blocks(widest);
+  const int down = jpeg.components[widest].down;
+  const int64_t blocks_per_row = grid.mcus_across * grid.blocks_per_mcu;
   JpegScan scan{
-      .bytes = static_cast<uint>(jpeg.scan_bytes),
-      .subsequence_bytes = static_cast<uint>(subsequence_bytes),
-      .subsequences = static_cast<uint>(CeilDiv(jpeg.scan_bytes, subsequence_bytes)),
-      .span = static_cast<uint>(span),
-      .patience = kMostSerialSymbols,
+      .most_serial_steps = kMostSerialSteps,
       .blocks = static_cast<uint>(grid.blocks()),
+      .intervals = static_cast<uint>(CeilDiv(grid.blocks(), blocks_per_interval)),
+      .blocks_per_interval = static_cast<uint>(blocks_per_interval),
       .blocks_per_mcu = static_cast<uint>(grid.blocks_per_mcu),
-      .blocks_per_restart = static_cast<uint>(
-          jpeg.restart_interval > 0 ? jpeg.restart_interval * grid.blocks_per_mcu : grid.blocks()),
+      .first_wanted = static_cast<uint>(first_row / down * blocks_per_row),
+      .wanted =
+          static_cast<uint>((CeilDiv(first_row + rows, down) - first_row / down) * blocks_per_row),
   };
   int shift = 0;
   ForEachBlock(jpeg, [&](int c, int /*column*/, int /*row*/) {
@@ -149,51 +184,101 @@ JpegScan ScanOf(const BaselineJpeg& jpeg, const Grid& grid, int subsequence_byte
   return scan;
 }
 
-View RecordCoefficients(PlanBuilder& builder, const BaselineJpeg& jpeg, const Grid& grid,
-                        const View& file, const View& status) {
+void RecordUnstuffing(PlanBuilder& builder, const BaselineJpeg& jpeg, uint intervals,
+                      const View& file, Operand tables, const Located& located) {
+  const int group = builder.traits().Tuned("jpeg_bytes.group");
+  // The marker that ends the scan may be one past its bytes.
+  const int64_t bytes = jpeg.scan_bytes + 1;
+  const int64_t tile_bytes = RoundUp(CeilDiv(bytes, kMostTiles), int64_t{group} * kJpegChunkBytes);
+  const int64_t tiles = CeilDiv(bytes, tile_bytes);
+  const JpegStuffing params{static_cast<uint>(jpeg.scan_bytes), static_cast<uint>(tile_bytes),
+                            intervals, std::ranges::all_of(jpeg.components, [](const auto& each) {
+                              return each.dc_table == each.ac_table;
+                            })};
+  const View counts = builder.NewTensor(DataType::kUint8, {tiles, sizeof(JpegTileCounts)});
+  Operand scan = Read(file);
+  scan.offset += jpeg.scan_start;
+  tables.offset += offsetof(Tables, huffman);
+  builder.AddLaunch(Kernel("jpeg_prepare", group),
+                    MakeRow(kJpegTablePairs + tiles,
+                            {Write(located.outline), Write(counts), scan, tables}, params));
+  builder.AddLaunch(
+      Kernel("jpeg_unstuff", group),
+      MakeRow(tiles, {Write(located.outline), Read(counts), scan, Write(located.stream)}, params));
+}
+
+Located RecordLocating(PlanBuilder& builder, const BaselineJpeg& jpeg, JpegScan scan,
+                       const View& file, const Operand& tables, const View& status) {
   const DeviceTraits& traits = builder.traits();
-  const int group = traits.Tuned("jpeg_huffman.group");
-  const int subsequence_bytes = traits.Tuned("jpeg_huffman.subsequence_bytes");
-  const int leading = std::min(kLeadInBytes / subsequence_bytes, group / 4);
-  const JpegScan scan = ScanOf(jpeg, grid, subsequence_bytes, group - leading);
+  int group = traits.Tuned("jpeg_huffman.group");
+  int words = traits.Tuned("jpeg_huffman.words");
+  // Beside the tables, this is what fits the least local memory that OpenCL promises.
+  if (traits.local_bytes < 48 << 10 && group > 8) {
+    group = std::min(group, 64);
+    words = std::min(words, 17);
+  }
+  scan.subsequences = CeilDiv(jpeg.scan_bytes + 1, int64_t{4} * words);
+  scan.span = group - std::min(kLeadInBytes / (4 * words) + 1, group / 4);
+  // The stream ends with a whole chunk.
+  const int64_t stream_words =
+      int64_t{scan.subsequences} * words + kJpegOverreadWords + kJpegChunkBytes / 4;
+  Located located{
+      builder.NewTensor(DataType::kInt32, {int64_t{sizeof(JpegOutline) / 4} + scan.intervals}),
+      builder.NewTensor(DataType::kInt32, {stream_words}),
+      builder.NewTensor(DataType::kUint8, {scan.wanted, sizeof(JpegBlockStart)})};
+  const auto& [outline, stream, starts] = located;
   const View subsequences =
       builder.NewTensor(DataType::kUint8, {scan.subsequences, sizeof(JpegSubsequence)});
-  View coefficients = builder.NewTensor(DataType::kInt16, {grid.blocks(), 64});
-  Operand bytes = Read(file);
-  bytes.offset += jpeg.scan_start;
-  const Operand codes = builder.Constant(CodesOf(jpeg));
+  const int64_t spans = CeilDiv(scan.subsequences, scan.span);
+  const View tallies = builder.NewTensor(DataType::kUint8, {spans, sizeof(JpegTally)});
+  RecordUnstuffing(builder, jpeg, scan.intervals, file, tables, located);
 
-  builder.AddLaunch(Kernel("jpeg_sync", group),
-                    MakeRow(CeilDiv(scan.subsequences, scan.span),
-                            {Write(subsequences), bytes, codes, Write(coefficients)}, scan));
-  builder.AddLaunch(Kernel("jpeg_link", traits.Tuned("jpeg_huffman.link_group")),
-                    MakeRow(1, {Write(subsequences), bytes, codes, Write(status)}, scan));
+  const std::vector<Option> options = {{"WORDS", words}, {"PTX", traits.Tuned("ptx")}};
   builder.AddLaunch(
-      Kernel("jpeg_coefficients", group),
-      MakeRow(CeilDiv(scan.subsequences, group),
-              {Read(subsequences), bytes, codes, Write(coefficients), Write(status)}, scan));
-  return coefficients;
+      Kernel("jpeg_sync", group, options),
+      MakeRow(spans, {Read(outline), Read(stream), Write(subsequences), Write(tallies)}, scan));
+  builder.AddLaunch(
+      Kernel("jpeg_link", traits.Tuned("jpeg_huffman.link_group"), options),
+      MakeRow(1, {Write(outline), Read(stream), Write(subsequences), Write(tallies)}, scan));
+  builder.AddLaunch(Kernel("jpeg_starts", group, options),
+                    MakeRow(spans,
+                            {Write(outline), Read(stream), Read(subsequences), Read(tallies),
+                             Write(starts), Write(status)},
+                            scan));
+  return located;
 }
 
 View RecordPlanes(PlanBuilder& builder, const BaselineJpeg& jpeg, const Grid& grid,
-                  const View& coefficients, const View& status) {
-  JpegIdctParams params{DivisorOf(grid.blocks_per_mcu), DivisorOf(grid.mcus_across), grid.blocks()};
-  JpegBlockPlace* place = params.places;
-  ForEachBlock(jpeg, [&](int c, int column, int row) {
-    const int64_t stride = grid.row_strides[c];
-    *place++ = {.start = static_cast<uint>(grid.plane_starts[c] + 8 * (row * stride + column)),
-                .row_stride = static_cast<uint>(stride),
-                .mcu_stride = static_cast<uint>(8 * jpeg.components[c].across),
-                .mcu_row_stride = static_cast<uint>(8 * stride * jpeg.components[c].down),
-                .component = static_cast<uint>(c)};
-  });
-  const auto& [first, second, third] = jpeg.components;
-  const Operand steps = builder.Constant(std::vector{first.steps, second.steps, third.steps});
-  View planes = builder.NewTensor(DataType::kUint8, {grid.blocks(), 64});
-  const int group = builder.traits().Tuned("jpeg_samples.idct_group");
-  builder.AddLaunch(Kernel("jpeg_idct", group),
-                    MakeRow(CeilDiv(grid.blocks(), group),
-                            {Write(planes), Read(coefficients), steps, Write(status)}, params));
+                  const Window& window, uint first_wanted, const Located& located,
+                  const Operand& tables, const View& status) {
+  const int group = builder.traits().Tuned("jpeg_idct.group");
+  JpegIdctParams params{.mcus_across = static_cast<uint>(grid.mcus_across),
+                        .blocks_per_mcu = static_cast<uint>(grid.blocks_per_mcu),
+                        .first_wanted = first_wanted};
+  params.planes[1].first_group = params.planes[2].first_group = UINT32_MAX;
+  int64_t groups = 0;
+  uint first_in_mcu = 0;
+  for (int c = 0; c < jpeg.component_count(); ++c) {
+    const BaselineJpeg::Component& component = jpeg.components[c];
+    params.planes[c] = {.blocks_across = DivisorOf(window.x.blocks(c).count),
+                        .blocks = static_cast<uint>(window.blocks(c)),
+                        .first_group = static_cast<uint>(groups),
+                        .start = static_cast<uint>(window.plane_start(c)),
+                        .column = static_cast<uint>(window.x.blocks(c).first),
+                        .row = static_cast<uint>(window.y.blocks(c).first),
+                        .across = static_cast<uint>(component.across),
+                        .down = static_cast<uint>(component.down),
+                        .first_in_mcu = first_in_mcu,
+                        .ac_table = static_cast<uint>(2 + component.ac_table)};
+    groups += CeilDiv(window.blocks(c), group);
+    first_in_mcu += component.across * component.down;
+  }
+  View planes = builder.NewTensor(DataType::kUint8, {window.plane_start(jpeg.component_count())});
+  builder.AddLaunch(Kernel("jpeg_idct", group, {{"PTX", builder.traits().Tuned("ptx")}}),
+                    MakeRow(groups,
+                            {Read(located.outline), Read(located.stream), Write(planes),
+                             Read(located.starts), Write(status), tables},
+                            params));
   return planes;
 }
 
@@ -202,43 +287,39 @@ JpegSpace SpaceOf(const BaselineJpeg& jpeg) {
   return jpeg.space == BaselineJpeg::Space::kRgb ? kJpegRgb : kJpegYCbCr;
 }
 
-void RecordPixels(PlanBuilder& builder, const BaselineJpeg& jpeg, const Grid& grid,
-                  const View& planes, codec::Color color, const Turn& turn,
-                  const DecodeTarget& target) {
-  const View& image = target.pixels;
-  const int64_t height = image.shape[0];
-  const int64_t fours = CeilDiv(image.shape[1], 4);
-  const bool halved_x = jpeg.components[0].across > jpeg.components[1].across;
-  const bool halved_y = jpeg.components[0].down > jpeg.components[1].down;
-  // libjpeg only repeats the samples of a plane that is one or two wide.
-  const bool smooth = CeilDiv(jpeg.width, 2) > 2;
+void RecordPixels(PlanBuilder& builder, const BaselineJpeg& jpeg, const Window& window,
+                  const View& planes, codec::Color color, const Turn& turn, const View& image) {
+  const auto& [x, y] = window;
+  const auto origin = [&window](int c) {
+    const int64_t skipped =
+        window.y.blocks(c).first * window.row_stride(c) + window.x.blocks(c).first;
+    return static_cast<uint>(window.plane_start(c) - 8 * skipped);
+  };
   const JpegPixelsParams params{
-      .lanes = DivisorOf(turn.sideways ? height : fours),
-      .width = static_cast<int>(image.shape[1]),
-      .height = static_cast<int>(height),
-      .left = static_cast<int>(target.window.left),
-      .top = static_cast<int>(target.window.top),
-      .stored_width = static_cast<int>(jpeg.width),
-      .stored_height = static_cast<int>(jpeg.height),
-      .sideways = turn.sideways,
+      .tiles_across = DivisorOf(x.tiles),
+      .left = static_cast<int>(x.first),
+      .top = static_cast<int>(y.first),
+      .width = static_cast<int>(x.pixels),
+      .height = static_cast<int>(y.pixels),
       .mirror_x = turn.mirror_x,
       .mirror_y = turn.mirror_y,
+      .sideways = turn.sideways,
       .space = SpaceOf(jpeg),
-      .luma_stride = static_cast<uint>(grid.row_strides[0]),
-      .chroma_stride = static_cast<uint>(grid.row_strides[1]),
-      .chroma_start = {static_cast<uint>(grid.plane_starts[1]),
-                       static_cast<uint>(grid.plane_starts[2])},
-      .halved_x = halved_x,
-      .halved_y = halved_y,
-      .smooth_x = halved_x && smooth,
-      .smooth_y = halved_y && smooth,
+      .origins = {origin(0), origin(1), origin(2)},
+      .luma_stride = static_cast<uint>(window.row_stride(0)),
+      .chroma_stride = static_cast<uint>(window.row_stride(1)),
+      .last_chroma_column = static_cast<int>(x.last_chroma),
+      .last_chroma_row = static_cast<int>(y.last_chroma),
+      .halved_x = x.halved,
+      .halved_y = y.halved,
+      // libjpeg only repeats the samples of a plane that is one or two wide.
+      .smooth = x.last_chroma >= 2,
       .channels = codec::ChannelsOf(color),
       .blue_first = color == codec::Color::kBgr || color == codec::Color::kBgra,
       .sixteen_bits = image.dtype == DataType::kUint16,
   };
-  const int group = builder.traits().Tuned("jpeg_samples.pixels_group");
-  builder.AddLaunch(Kernel("jpeg_pixels", group),
-                    MakeRow(CeilDiv(height * fours, group), {Write(image), Read(planes)}, params));
+  builder.AddLaunch(Kernel("jpeg_pixels", kJpegPatches, {{"PTX", builder.traits().Tuned("ptx")}}),
+                    MakeRow(x.tiles * y.tiles, {Write(image), Read(planes)}, params));
 }
 
 // Only a change of tables shows a guess which block of the MCU it is in.
@@ -257,7 +338,7 @@ bool SuitsDevice(const BaselineJpeg& jpeg) {
       jpeg.component_count() == 1 || jpeg.restart_interval > 0 || ChangesTables(jpeg);
   // A block takes at least two bits.
   return blocks <= std::min(kMostBlocks, 4 * jpeg.scan_bytes) &&
-         jpeg.scan_bytes <= (can_fall_into_step ? kMostScanBytes : kMostSerialSymbols / 4);
+         jpeg.scan_bytes <= (can_fall_into_step ? kMostScanBytes : kMostSerialSteps / 4);
 }
 
 int64_t EffortOf(const BaselineJpeg& jpeg) {
@@ -267,10 +348,17 @@ int64_t EffortOf(const BaselineJpeg& jpeg) {
 void RecordJpeg(PlanBuilder& builder, const BaselineJpeg& jpeg, codec::Color color,
                 const Turn& turn, const DecodeTarget& target) {
   const Grid grid(jpeg);
+  const Window window(jpeg, turn, target.window);
+  const JpegScan scan = ScanOf(jpeg, grid, window);
+  const auto& [first, second, third] = jpeg.components;
+  const Operand tables = builder.Constant(std::vector{
+      Tables{{first.steps, second.steps, third.steps},
+             {jpeg.dc_tables[0], jpeg.dc_tables[1], jpeg.ac_tables[0], jpeg.ac_tables[1]}}});
   const View status = builder.AddDeviceDecode(target.pixels, EffortOf(jpeg));
-  const View coefficients = RecordCoefficients(builder, jpeg, grid, target.file, status);
-  const View planes = RecordPlanes(builder, jpeg, grid, coefficients, status);
-  RecordPixels(builder, jpeg, grid, planes, color, turn, target);
+  const Located located = RecordLocating(builder, jpeg, scan, target.file, tables, status);
+  const View planes =
+      RecordPlanes(builder, jpeg, grid, window, scan.first_wanted, located, tables, status);
+  RecordPixels(builder, jpeg, window, planes, color, turn, target.pixels);
 }
 
 }  // namespace pixmill

@@ -1,7 +1,10 @@
 #include "server/ops/resample.h"
 
+#include <algorithm>
+
 #include "kernels/resize.cl"
 #include "kernels/resize_across.cl"
+#include "kernels/resize_down.cl"
 #include "server/base/checked.h"
 #include "server/ops/taps.h"
 #include "server/plan/axes.h"
@@ -19,7 +22,6 @@ struct Pass {
   // The most taps of an index, or 0 for any number.
   int column_taps = 0;
   int row_taps = 0;
-  bool word_pixels = false;
 };
 
 void RecordPass(PlanBuilder& builder, const Pass& pass, const View& source, DataType own,
@@ -32,8 +34,7 @@ void RecordPass(PlanBuilder& builder, const Pass& pass, const View& source, Data
                 {{"SRC", type},
                  {"WEIGHTS", pass.weights},
                  {"COLUMN_TAPS", pass.column_taps},
-                 {"ROW_TAPS", pass.row_taps},
-                 {"WORD_PIXELS", pass.word_pixels}},
+                 {"ROW_TAPS", pass.row_taps}},
                 {Read(source), builder.Constant(pass.columns->Words(fixed_point)),
                  builder.Constant(pass.rows->Words(fixed_point)), builder.Constant(fill)},
                 ResizeParams{target.params(), LayoutOf(source)});
@@ -45,19 +46,40 @@ View RecordAcrossInWords(PlanBuilder& builder, const TapTable& columns, const Vi
   const ImageShape image(source.shape);
   const int group = builder.traits().Tuned("resize_across.group");
   const int rows = builder.traits().Tuned("resize_across.rows");
+  const int turns = builder.traits().Tuned("resize_across.turns");
   View across = builder.NewTensor(DataType::kUint8, {image.images, image.height, width, 4});
   const ResizeAcrossParams params{
       LayoutOf(source), DivisorOf(CeilDiv(width, kAcrossColumns)),
-      DivisorOf(CeilDiv(image.height, int64_t{group} / kAcrossColumns * rows)), width};
+      DivisorOf(CeilDiv(image.height, int64_t{group} / kAcrossColumns * rows * turns)), width};
   builder.AddLaunch(
-      Kernel("resize_across", group, {{"LANES", image.channels}, {"ROWS", rows}}),
+      Kernel("resize_across", group,
+             {{"LANES", image.channels},
+              {"ROWS", rows},
+              {"TURNS", turns},
+              {"PTX", builder.traits().Tuned("ptx")}}),
       WithGroupWork(
-          ElementCount({group, rows, 4, columns.most_taps()}),
+          ElementCount(
+              {group,
+               std::min<int64_t>(int64_t{rows} * turns,
+                                 RoundUp(CeilDiv(image.height, group / kAcrossColumns), rows)),
+               4, columns.most_taps()}),
           MakeRow(
               SaturatingMultiply(image.images, params.tiles_across.size * params.tiles_down.size),
               {Write(across), Read(source), builder.Constant(columns.Words(true))}, params)));
-  across.shape.back() = image.channels;
   return across;
+}
+
+void RecordDownFromWords(PlanBuilder& builder, const TapTable& columns, const TapTable& rows,
+                         const View& across, const std::vector<uint8_t>& fill, const Store& store) {
+  const DeviceTraits& traits = builder.traits();
+  ImageTarget target(store, DataType::kUint8, traits.Tuned("resize_down.tile_height"));
+  target.set_taps(rows.most_taps());
+  const auto [first, end] = columns.UnfilledRange();
+  ResizeDownParams params{target.params(), ImageShape(across.shape).height, first, end};
+  std::ranges::copy(fill, params.fill);
+  target.Record(builder, "resize_down", kImageGroup,
+                {{"ROWS", traits.Tuned("resize_down.rows")}, {"PTX", traits.Tuned("ptx")}},
+                {Read(across), builder.Constant(rows.Words(true))}, params);
 }
 
 // Cuts one axis of the source down to the indices that the table reads.
@@ -79,22 +101,19 @@ void RecordTwoPasses(PlanBuilder& builder, const Resampling& resampling, const T
   KeepSourceRange(rows, source, image.row_axis);
   const int64_t row_count = source.shape[image.row_axis];
 
-  const bool in_words = fixed_point && image.channels <= 4 && HasPackedRows(source);
-  View across;
-  if (in_words) {
-    across = RecordAcrossInWords(builder, columns, source, width);
-  } else {
-    across = builder.NewTensor(fixed_point ? own : DataType::kFloat32,
-                               {image.images, row_count, width, image.channels});
-    const TapTable same_rows(Filter::NEAREST, {row_count, row_count}, 0, row_count, false);
-    // The second pass does the filling, and reads nothing of this.
-    const std::vector<uint8_t> no_fill(image.channels * SizeOf(across.dtype));
-    RecordPass(builder, {weights, &columns, &same_rows, 0, 1}, source, across.dtype, no_fill,
-               {Shape(4), across});
+  if (fixed_point && image.channels <= 4 && HasPackedRows(source)) {
+    const View across = RecordAcrossInWords(builder, columns, source, width);
+    return RecordDownFromWords(builder, columns, rows, across, resampling.fill, store);
   }
+  const View across = builder.NewTensor(fixed_point ? own : DataType::kFloat32,
+                                        {image.images, row_count, width, image.channels});
+  const TapTable same_rows(Filter::NEAREST, {row_count, row_count}, 0, row_count, false);
+  // The second pass does the filling, and reads nothing of this.
+  const std::vector<uint8_t> no_fill(image.channels * SizeOf(across.dtype));
+  RecordPass(builder, {weights, &columns, &same_rows, 0, 1}, source, across.dtype, no_fill,
+             {Shape(4), across});
   const TapTable same_columns = columns.Identity();
-  RecordPass(builder, {weights, &same_columns, &rows, 1, 0, in_words}, across, own, resampling.fill,
-             store);
+  RecordPass(builder, {weights, &same_columns, &rows, 1, 0}, across, own, resampling.fill, store);
 }
 
 }  // namespace

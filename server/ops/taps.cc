@@ -147,6 +147,12 @@ std::pair<int, int> TapTable::SourceRange() const {
   return {first, end - first};
 }
 
+std::pair<int, int> TapTable::UnfilledRange() const {
+  const auto filled = [](const TapSpan& span) { return span.count == 0; };
+  const auto first = std::ranges::find_if_not(spans_, filled);
+  return {first - spans_.begin(), std::find_if(first, spans_.end(), filled) - spans_.begin()};
+}
+
 void TapTable::Rebase(int first) {
   for (TapSpan& span : spans_) span.first = std::max(span.first - first, 0);
 }

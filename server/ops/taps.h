@@ -21,6 +21,8 @@ class TapTable {
   int64_t most_taps() const { return most_taps_; }
   // The source indices that any output reads: the first, and how many. {0, 0} if all are filled.
   std::pair<int, int> SourceRange() const;
+  // The outputs that are not filled: the first, and the one past the last.
+  std::pair<int, int> UnfilledRange() const;
   // For a source that starts at index `first`.
   void Rebase(int first);
   // One tap per output, at the output's own index, and fill where this table has it.

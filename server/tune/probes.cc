@@ -104,7 +104,8 @@ std::vector<Probe> AllProbes() {
        kBytes, 1, Turned, 0.6},
       // Each of the two passes rounds.
       {"resize_across.", resize, kBytes, 1, Shrunk, 1.1},
-      {"resize.", resize, kBytes, 1, Shrunk, 1.1},
+      {"resize_down.", resize, kBytes, 1, Shrunk, 1.1},
+      {"resize.", resize, kFloats, 1, Shrunk, 0.01},
       {"conv.simd_vectors", winograd, kFloats, 2, Convolved, kSumTolerance, LayerShapes},
       {"conv.transform_", winograd, kFloats, 2, Convolved, kSumTolerance, LayerShapes},
   };

@@ -18,7 +18,8 @@ using samples::JpegOptions;
 using samples::operator+;  // NOLINT(misc-unused-using-decls): it is used, unqualified.
 using namespace std::chrono_literals;
 
-constexpr char kLaunches[] = "jpeg_sync jpeg_link jpeg_coefficients jpeg_idct jpeg_pixels";
+constexpr char kLaunches[] =
+    "jpeg_prepare jpeg_unstuff jpeg_sync jpeg_link jpeg_starts jpeg_idct jpeg_pixels";
 
 enum Sampling { kGrey, k444, k422, k420 };
 constexpr std::array kSamplings = {kGrey, k444, k422, k420};
@@ -49,8 +50,8 @@ File WithSteps(File file, uint8_t step) {
 }
 
 // Short subsequences and small groups put many edges into a small file.
-Tuning Fine() { return JpegForm(32, 8, 8); }
-Tuning GpuForm() { return JpegForm(128, 128, 256); }
+Tuning Fine() { return JpegForm(9, 8, 8); }
+Tuning GpuForm() { return JpegForm(33, 128, 256); }
 
 class JpegTest : public OpTest {
  protected:
@@ -100,6 +101,7 @@ TEST_F(JpegTest, FollowsRestartsAndOptimisedTablesAcrossWorkGroups) {
                                   .optimize = (interval + sampling) % 2 == 0};
         Add(DecodeCase(Photo(231, 170, sampling, options)));
       }
+      Add(DecodeCase(Photo(60, 50, sampling, {.long_codes = true})));
     }
     ExpectDeviceDecodesAll(form);
   }
@@ -133,6 +135,44 @@ TEST_F(JpegTest, GivesEveryOrientationColorAndDepth) {
     }
   }
   ExpectDeviceDecodesAll();
+}
+
+TEST_F(JpegTest, MakesAnyWindowInEveryOrientationAndSampling) {
+  std::mt19937 random(Seed());
+  const auto part_of = [&](int64_t size) {
+    const auto ends = std::minmax({random() % size, random() % size});
+    return std::pair<int64_t, int64_t>(ends.first, ends.second - ends.first + 1);
+  };
+  for (int orientation = 1; orientation <= 8; ++orientation) {
+    for (const Sampling sampling : kSamplings) {
+      const JpegOptions options{.restart_interval = orientation % 3 * 5,
+                                .exif = samples::Exif(orientation, false),
+                                .mcu_rows = sampling != k420 && orientation % 4 == 0 ? 2 : 1};
+      const Case whole = DecodeCase(Photo(140 + orientation, 77 + sampling, sampling, options));
+      const int64_t height = whole.expected->desc.shape[0];
+      const int64_t width = whole.expected->desc.shape[1];
+      Add(WindowCase(whole, {1, 1, width - 1, height - 1}));
+      // Its chroma comes from the blocks around it too.
+      Add(WindowCase(whole, {16, 16, 16, 16}));
+      for (int i = 0; i < (WideSweep() ? 40 : 2); ++i) {
+        const auto [left, columns] = part_of(width);
+        const auto [top, rows] = part_of(height);
+        Add(WindowCase(whole, {left, top, columns, rows}));
+      }
+    }
+  }
+  for (const Outcome& outcome : CheckOnDevice().outcomes) EXPECT_EQ(outcome.decoded_on_device, 1);
+}
+
+TEST_F(JpegTest, TakesMemoryForAWindowAloneButChecksTheWholeScan) {
+  File file = Photo(400, 400, k420, {.restart_interval = 50, .quality = 50}, 5);
+  Add(WindowCase(DecodeCase(file), {100, 30, 40, 40}));
+  FindMarker(file, 0xd7)[-9] = 0xff;
+  Add(WindowCase(DecodeCase(file), {100, 30, 40, 40}));
+  const Report report = CheckOnDevice();
+  EXPECT_EQ(report.outcomes[0].decoded_on_device, 1);
+  EXPECT_LT(report.outcomes[0].device_bytes, 400 * 400);
+  EXPECT_EQ(report.outcomes[1].decoded_on_device, 0);
 }
 
 TEST_F(JpegTest, TakesWhatCamerasAndVideoToolsWrite) {

@@ -23,7 +23,7 @@ std::string Log() {
 class OclgrindTest : public OpTest {
  public:
   // The race detector's time grows with the size of the workspace.
-  static void SetUpTestSuite() { OpenDevice({.max_device_bytes = 256 << 10}); }
+  static void SetUpTestSuite() { OpenDevice({.max_device_bytes = 384 << 10}); }
 
  protected:
   void AddMoves();
@@ -97,6 +97,7 @@ void OclgrindTest::AddJpegs(std::mt19937& random) {
   Add(DecodeCase(marked));
   Add(DecodeCase(marked, codec::Color::kGray, kU16));
   Add(DecodeCase(turned, codec::Color::kBgra));
+  Add(WindowCase(DecodeCase(marked), {17, 3, 9, 14}));
   for (int i = 0; i < 8; ++i) {
     Add(DecodeCase(Mutated(i % 2 == 0 ? marked : turned, random)));
   }
@@ -138,7 +139,7 @@ TEST_F(OclgrindTest, FindsNothingInAnyKernel) {
   std::mt19937 random(Seed());
   for (int round = 0; round < (WideSweep() ? 50 : 1); ++round) {
     AddJpegs(random);
-    run(round % 10 == 9 ? JpegForm(128, 128, 256) : JpegForm(32, 8, 8));
+    run(round % 10 == 9 ? JpegForm(17, 128, 256) : JpegForm(9, 8, 8));
   }
   EXPECT_TRUE(Log().empty()) << Log().substr(0, 10000);
   EXPECT_TRUE(unused.empty()) << "add a case for " << testing::PrintToString(unused);

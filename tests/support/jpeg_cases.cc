@@ -45,8 +45,23 @@ Case DecodeCase(const samples::File& file, codec::Color color, DataType dtype) {
   return made;
 }
 
-Tuning JpegForm(int subsequence_bytes, int group, int link_group) {
-  return {{"jpeg_huffman.subsequence_bytes", subsequence_bytes},
+Case WindowCase(const Case& whole, const Rectangle& window) {
+  Case cut = whole;
+  const std::string size = StrCat("width: ", window.width, " height: ", window.height, " }");
+  cut.steps.push_back(StrCat("crop { x: ", window.left, " y: ", window.top, " ", size));
+  cut.steps.push_back(StrCat("resize { filter: LINEAR ", size));
+  if (!whole.expected) return cut;
+  const TensorDesc& desc = whole.expected->desc;
+  cut.expected =
+      Generate({desc.dtype, {window.height, window.width, desc.shape[2]}}, [&](const Shape& index) {
+        return whole.expected->At({index[0] + window.top, index[1] + window.left, index[2]});
+      });
+  return cut;
+}
+
+Tuning JpegForm(int words, int group, int link_group) {
+  return {{"jpeg_bytes.group", group},
+          {"jpeg_huffman.words", words},
           {"jpeg_huffman.group", group},
           {"jpeg_huffman.link_group", link_group}};
 }

@@ -15,7 +15,10 @@ Array Upright(const Array& stored, int orientation);
 Case DecodeCase(const samples::File& file, codec::Color color = codec::Color::kRgb,
                 DataType dtype = kU8);
 
+// The same, followed by steps that read only this window and give it as it is.
+Case WindowCase(const Case& whole, const Rectangle& window);
+
 // Values for the knobs of the Huffman decoder.
-Tuning JpegForm(int subsequence_bytes, int group, int link_group);
+Tuning JpegForm(int words, int group, int link_group);
 
 }  // namespace pixmill::test
