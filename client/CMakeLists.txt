@@ -32,3 +32,11 @@ target_link_libraries(pixmill PRIVATE pixmill_cli absl::synchronization CLI11::C
 
 add_executable(pixmill-demo demo/demo.cc)
 target_link_libraries(pixmill-demo PRIVATE pixmill_client pixmill_cli)
+
+# The Python client looks for it at ../lib from pixmilld.
+add_library(pixmill_reader MODULE reader/reader.c)
+target_compile_options(pixmill_reader PRIVATE -O2)
+target_link_libraries(pixmill_reader PRIVATE Threads::Threads)
+set_target_properties(pixmill_reader PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+add_dependencies(pixmilld pixmill_reader)
+install(TARGETS pixmill_reader LIBRARY DESTINATION lib)

@@ -1,6 +1,7 @@
 """Draws the pictures that the examples use when they are given none."""
 
 import io
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -135,3 +136,20 @@ def bent_grid(shift: int, k1: float) -> Array:
         straight = seen / (1 + k1 * (straight**2).sum(-1, keepdims=True))
     squares = (straight * 400 + (320 - shift, 240)) // 40
     return np.array([(30, 50, 110), (245, 235, 210)], np.uint8)[squares.sum(-1).astype(int) % 2]
+
+
+def class_folders(root: Path) -> Path:
+    """Fills it with a folder of eight JPEG files for each of three classes of shapes."""
+    random = np.random.default_rng(5)
+    for name, sides, color in (("triangles", 3, 0), ("squares", 4, 1), ("discs", 60, 2)):
+        (root / name).mkdir(parents=True, exist_ok=True)
+        for number in range(8):
+            width, height = random.integers(260, 400, 2).tolist()
+            picture = Image.new("RGB", (width, height), (int(random.integers(20, 90)),) * 3)
+            paint = random.integers(40, 120, 3) + 130 * np.eye(3, dtype=int)[color]
+            for x, y in random.uniform(0.2, 0.8, (4, 2)) * (width, height):
+                ImageDraw.Draw(picture).regular_polygon(
+                    (x, y, 45), sides, int(random.integers(360)), tuple(paint.tolist())
+                )
+            picture.save(root / name / f"{number}.jpg")
+    return root

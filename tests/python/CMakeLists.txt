@@ -3,3 +3,11 @@
 add_test(NAME python_test COMMAND ${PIXMILL_PYTHON} -B -m pytest -q -p no:cacheprovider
                                   -m "not registry" ${CMAKE_CURRENT_SOURCE_DIR})
 set_tests_properties(python_test PROPERTIES ENVIRONMENT PIXMILL_BUILD=${PROJECT_BINARY_DIR})
+
+# Stand-ins for NVIDIA's driver: a recent one, and one from before cuCtxRecordEvent.
+foreach(name fake_cuda fake_old_cuda)
+  add_library(${name} MODULE fake_cuda.c)
+  target_link_libraries(${name} PRIVATE Threads::Threads)
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+endforeach()
+target_compile_definitions(fake_cuda PRIVATE HAS_CONTEXT_EVENTS)

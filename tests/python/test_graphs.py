@@ -121,7 +121,7 @@ def test_an_error_about_a_file_names_it(client, png):
         (lambda c, x: c.resize(x, 9, filter="bilinear"), "filter: 'bilinear' is not one of near"),
         (lambda c, x: c.resize(x, 9.5, filter="area"), "resize: .*(float|int)"),
         (lambda c, x: c.warp(x, np.eye(3, 2)), "2x3 or 3x3"),
-        (lambda c, x: c.transpose(x.astype(np.int64)), "no int64 tensor"),
+        (lambda c, x: c.transpose(x.astype(np.uint64)), "no uint64 tensor"),
         (lambda c, x: c.warp(x, None), "matrix is None"),
         (lambda c, x: c.run(Input().transpose, x), "a method is not a graph"),
         (lambda c, x: c.transpose(object()), "is not an array"),

@@ -16,7 +16,7 @@ def test_each_source_gets_its_own_result_or_error_in_order(client, image, png):
     bad = {
         3: (b"no image", pixmill.BadImage),
         20: (png.with_name("missing.png"), FileNotFoundError),
-        21: (image.astype(np.int64), pixmill.BadRequest),
+        21: (image.astype(np.uint64), pixmill.BadRequest),
         37: (np.zeros((4200, 4200), np.uint8), pixmill.OverLimit),  # It breaks its stream.
         38: ([[1, 2], [3]], pixmill.BadRequest),
     }

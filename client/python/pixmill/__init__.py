@@ -6,10 +6,15 @@ small = client.resize("photo.jpg", width=320, filter="area")
 graph = pixmill.Input().crop(224, 224).normalize(scale=1 / 255).transpose(2, 0, 1)
 for item in client.map(graph, paths):
     print(item.source, item.error or item.array.shape)
+
+for batch in pixmill.Loader(graph, paths, batch_size=256, device="cuda"):
+    x = torch.from_dlpack(batch.array)
 """
 
+from ._batch import Batch
 from ._channel import Tls
 from ._client import AsyncClient, Client
+from ._cuda_array import CudaArray
 from ._description import Description, Device, PipelineInfo, TensorInfo
 from ._errors import (
     BadImage,
@@ -26,10 +31,13 @@ from ._errors import (
     UnknownHandle,
     UnknownPipeline,
     UnknownRegion,
+    UnreadableFile,
 )
 from ._geometry import homography, rotation, similarity
 from ._graph import Constant, Data, Graph, Input
 from ._holdings import Handle
+from ._loader import Loader
+from ._local import LocalClient, local
 from ._placement import Placement
 from ._result import Item, Result, Stats
 from ._tensors import Array, Quantization, Quantized
@@ -41,9 +49,11 @@ __all__ = [
     "AsyncClient",
     "BadImage",
     "BadRequest",
+    "Batch",
     "Busy",
     "Client",
     "Constant",
+    "CudaArray",
     "Data",
     "DeadlineExceeded",
     "Description",
@@ -55,6 +65,8 @@ __all__ = [
     "Input",
     "InternalError",
     "Item",
+    "Loader",
+    "LocalClient",
     "NotFound",
     "OverLimit",
     "PipelineInfo",
@@ -70,7 +82,9 @@ __all__ = [
     "UnknownHandle",
     "UnknownPipeline",
     "UnknownRegion",
+    "UnreadableFile",
     "homography",
+    "local",
     "rotation",
     "similarity",
 ]

@@ -106,10 +106,12 @@ class Channel:
 
         self.run = method("unary_unary", "Run")
         self.run_stream = method("stream_stream", "RunStream", "RunResponse")
+        self.run_batch = method("unary_unary", "RunBatch", "BatchResponse")
         self.upload = method("stream_unary", "Upload")
         self.download = method("unary_stream", "Download")
         self.release = method("unary_unary", "Release")
         self.register_region = method("unary_unary", "RegisterRegion")
+        self.reserve_region = method("unary_unary", "ReserveRegion")
         self.unregister_region = method("unary_unary", "UnregisterRegion")
         self.describe = method("unary_unary", "Describe")
         self.check_health = self._channel.unary_unary("/grpc.health.v1.Health/Check")

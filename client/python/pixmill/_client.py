@@ -32,6 +32,7 @@ class AsyncClient(Session, Operators[Coroutine[Any, Any, Array]]):
 
 class _BlockingSession(Session):
     _waiter = BlockingWaiter()
+    _frames_to_caller = 4
 
 
 def _blocking(
@@ -73,6 +74,7 @@ class Client(Operators[Array]):
     execute = _blocking(Session.execute)
     keep = _blocking(Session.keep)
     encode = _blocking(Session.encode)
+    batch = _blocking(Session.batch)
     upload = _blocking(Session.upload)
     download = _blocking(Session.download)
     shared = _blocking(Session.shared)

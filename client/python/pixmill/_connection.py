@@ -56,6 +56,8 @@ class Connection:
         self.metadata = [("authorization", f"Bearer {token}")] if token else []
         self.timeout = timeout
         self.waiter = waiter
+        self.why_gone: Callable[[], str | None] = lambda: None
+        """Says so if the daemon is known to have ended for good."""
         self._credentials = credentials_of(tls) if tls else None
         self._server_name = tls.server_name if tls else None
         self._retry_seconds = retry_seconds
@@ -136,6 +138,8 @@ class Connection:
                 error = error_of_call(failed, str(self.addresses))
             except Unavailable as failed:  # A name may have no address while replicas restart.
                 error = failed
+            if isinstance(error, Unavailable) and (reason := self.why_gone()):
+                raise Unavailable(reason)
             self._answered |= isinstance(error, Busy)
             if way is Route.ANY and "backend unhealthy" in str(error):
                 # Behind a proxy, that is the word of one replica, and others may serve.

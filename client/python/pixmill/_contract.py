@@ -37,11 +37,13 @@ def enum_values(name: str) -> dict[str, int]:
     return {value.name.lower(): value.number for value in values if value.number}
 
 
+BatchRequest = message_class("BatchRequest")
 DescribeRequest = message_class("DescribeRequest")
 DownloadRequest = message_class("DownloadRequest")
 ErrorMessage = message_class("Error")
 RegisterRegionRequest = message_class("RegisterRegionRequest")
 ReleaseRequest = message_class("ReleaseRequest")
+ReserveRegionRequest = message_class("ReserveRegionRequest")
 RunRequest = message_class("RunRequest")
 Step = message_class("Step")
 UnregisterRegionRequest = message_class("UnregisterRegionRequest")

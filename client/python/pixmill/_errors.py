@@ -16,6 +16,7 @@ class Error(Exception):
     """The step at fault, counted from 0. The decodes that the client adds count too."""
     retry_after: float | None = None
     """Seconds after which a full daemon asked to be tried again."""
+    _unnamed = ""  # The daemon's message, if a file's name was put before it.
 
 
 class BadRequest(Error, ValueError):
@@ -26,6 +27,10 @@ class BadRequest(Error, ValueError):
 
 class BadImage(BadRequest):
     """An image file is damaged, or in a format that the daemon does not read."""
+
+
+class UnreadableFile(BadImage):
+    """An item of a batch names a file that cannot be read. Its `__cause__` is the OSError."""
 
 
 class OverLimit(BadRequest):
@@ -51,7 +56,7 @@ class UnknownPipeline(NotFound):
 
 
 class FailedPrecondition(Error):
-    """Shared memory is not allowed, or has shrunk."""
+    """Shared memory is not allowed or has shrunk, or CUDA cannot be used."""
 
     code = "FAILED_PRECONDITION"
 
@@ -122,10 +127,19 @@ def error_of_message(message: Message) -> Error:
     return error
 
 
-def error_of_call(call: grpc.RpcError, address: str) -> Error:
+def _message_of(call: grpc.RpcError) -> Message | None:
     trailer = dict(call.trailing_metadata() or ()).get("pixmill-error-bin")
-    if trailer is not None:
-        return error_of_message(ErrorMessage.FromString(trailer))
+    return None if trailer is None else ErrorMessage.FromString(trailer)
+
+
+def needed_bytes(call: grpc.RpcError) -> list[int]:
+    """For each output, if the call was a batch whose spans were too small."""
+    return [] if (message := _message_of(call)) is None else list(message.needed_bytes)
+
+
+def error_of_call(call: grpc.RpcError, address: str) -> Error:
+    if (message := _message_of(call)) is not None:
+        return error_of_message(message)
     code, details = call.code().name, call.details() or ""
     error: Error
     if code in _BROKEN:

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from ._bfloat16 import exportable
 from ._channel import Channel
 from ._connection import Route
 from ._contract import Message, ParseError, RunRequest, parse_dict
@@ -15,7 +16,7 @@ from ._errors import BadRequest, Error, OverLimit, UnknownHandle
 from ._graph import Data, Graph, choice
 from ._holdings import Handle, Holdings, own_handle
 from ._placement import Placement
-from ._result import Result, Stats
+from ._result import Result, stats_of
 from ._shared import span_of
 from ._steps import Steps, input_names
 from ._tensors import (
@@ -59,7 +60,10 @@ def _file_names(inputs: Mapping[str, Data]) -> dict[str, str]:
 
 
 class Request:
-    """Making one reads its files, and copies the arrays that are not in shared memory."""
+    """Making one reads its files, and copies the arrays that are not in shared memory.
+
+    With `as_examples`, the inputs only stand for the items of a batch, and are left out.
+    """
 
     def __init__(
         self,
@@ -73,6 +77,7 @@ class Request:
         keep: bool | Collection[str] = False,
         priority: Priority | None = None,
         id: str = "",
+        as_examples: bool = False,
     ) -> None:
         self._holdings = holdings
         self._replicas: set[Channel] = set()
@@ -92,7 +97,8 @@ class Request:
         self._step_inputs = [list(step.inputs) for step in message.steps]
         self._set_outputs(steps, out, keep, message)
         for name, data in named.items():
-            self._set_input(data, message.inputs[name])
+            if not (as_examples and isinstance(inputs, Mapping) and name in inputs):
+                self._set_input(data, message.inputs[name])
         if len(self._replicas) > 1:
             raise UnknownHandle("the handles and regions are on different replicas; make them anew")
         self.route: Route | Channel = next(
@@ -139,13 +145,13 @@ class Request:
     def _set_outputs(
         self, steps: dict[str, str], out: Out, keep: bool | Collection[str], message: Message
     ) -> None:
-        self._labels = list(steps)
+        self.labels = list(steps)
         if out is not None and not isinstance(out, Mapping):
-            out = {self._labels[0]: out}
+            out = {self.labels[0]: out}
         self._out = dict(out or {})
         kept = set(steps if keep is True else [keep] if isinstance(keep, str) else keep or ())
         if unknown := (kept | set(self._out)) - set(steps):
-            raise BadRequest(f"{sorted(unknown)} is not among the outputs, {self._labels}")
+            raise BadRequest(f"{sorted(unknown)} is not among the outputs, {self.labels}")
         self._needs_home |= bool(kept)
         for label, name in steps.items():
             output = message.outputs.add(name=name, keep=label in kept)
@@ -189,11 +195,11 @@ class Request:
         try:
             yield
         except Error as error:
-            if files := [self._files[x] for x in self._suspects(error) if x in self._files]:
+            if files := [self._files[x] for x in self.suspects(error) if x in self._files]:
                 error.args = (f"{' or '.join(files)}: {error}",)
             raise
 
-    def _suspects(self, error: Error) -> Collection[str]:
+    def suspects(self, error: Error) -> Collection[str]:
         if error.step is None:
             return []
         if error.step < len(self._step_inputs):
@@ -203,14 +209,16 @@ class Request:
 
     def read(self, response: Message, channel: Channel) -> Result:
         arrays, handles, quantizations = {}, {}, {}
-        for label, tensor in zip(self._labels, response.outputs, strict=True):
+        for label, tensor in zip(self.labels, response.outputs, strict=True):
             if quantization := quantization_of(tensor):
                 quantizations[label] = quantization
             if tensor.HasField("handle"):
                 handles[label] = own_handle(tensor.handle, tensor, channel, self._holdings)
             elif label in self._out:
                 written = self._out[label].reshape(-1).view(np.uint8)[: tensor.shared.size]
-                arrays[label] = written.view(type_of(tensor)).reshape(tuple(tensor.shape))
+                arrays[label] = exportable(
+                    written.view(type_of(tensor)).reshape(tuple(tensor.shape))
+                )
             else:
                 arrays[label] = inline_array(tensor)
         placements = {
@@ -219,8 +227,6 @@ class Request:
             )
             for x in response.placements
         }
-        x = response.stats
-        times = x.queue_micros, x.kernel_micros
-        stats = Stats(x.device, x.batch_size, x.launches, *times, x.device_bytes, tuple(x.kernels))
-        paths = {label: self._paths[label] for label in self._labels if self._paths}
+        stats = stats_of(response.stats)
+        paths = {label: self._paths[label] for label in self.labels if self._paths}
         return Result(arrays, handles, quantizations, placements, stats, paths)

@@ -4,6 +4,7 @@ import functools
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
+from ._contract import Message
 from ._errors import Error
 from ._holdings import Handle
 from ._placement import Placement
@@ -23,6 +24,11 @@ class Stats:
     kernel_micros: int
     device_bytes: int
     kernels: tuple[str, ...]
+
+
+def stats_of(x: Message) -> Stats:
+    times = x.queue_micros, x.kernel_micros
+    return Stats(x.device, x.batch_size, x.launches, *times, x.device_bytes, tuple(x.kernels))
 
 
 @dataclass(frozen=True, eq=False)

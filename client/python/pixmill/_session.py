@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+import operator
 import os
 import time
 from collections.abc import AsyncGenerator, AsyncIterable, Collection, Iterable, Iterator, Sequence
@@ -11,6 +12,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ._batch import Batch
+from ._batch_job import BatchJob, raise_common_fault, warn_of_detour
+from ._bfloat16 import exportable
 from ._channel import Channel, Tls, tls_of_environment
 from ._connection import Connection, Route
 from ._contract import (
@@ -20,15 +24,19 @@ from ._contract import (
     RegisterRegionRequest,
     UploadRequest,
 )
+from ._cuda import Gpu, gpu_named
 from ._description import Description, PipelineInfo, description_of
 from ._errors import NotFound, Unavailable
 from ._graph import Constant, Data, Format
 from ._holdings import Handle, Holdings, Lease, own_handle, release_calls
+from ._items import Sources, listed
 from ._map import Mapper
+from ._pool import Pool
 from ._request import Inputs, Out, Priority, Request, Work
 from ._result import Item, Result
 from ._shared import existing_memory, memory_of, new_memory
-from ._tensors import Array, as_array, dense_bytes, describe, is_file, type_of
+from ._template import BatchWork, Experiences
+from ._tensors import Array, as_array, as_dtype, dense_bytes, describe, is_file, type_of
 from ._waiting import AsyncioWaiter, Waiter
 
 S = TypeVar("S", bound=Inputs)
@@ -42,6 +50,7 @@ _PIPELINES_SECONDS = (
 
 class Session:
     _waiter: Waiter = AsyncioWaiter()
+    _frames_to_caller = 2
 
     def __init__(
         self,
@@ -77,6 +86,8 @@ class Session:
         self._holdings = Holdings(self._connection.metadata)
         self._pipelines: dict[str, PipelineInfo] = {}
         self._pipelines_expiry = 0.0
+        self._pools: dict[tuple[int, Gpu | None], Pool] = {}  # By process, for forks.
+        self._experiences = Experiences()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return functools.partial(type(self), **self._settings), ()  # type: ignore[arg-type]
@@ -186,6 +197,44 @@ class Session:
             async for item in items:
                 yield item
 
+    async def batch(
+        self,
+        work: Work,
+        sources: Sources,
+        device: object = "cpu",
+        seed: int = 0,
+        *,
+        outputs: Sequence[str] | None = None,
+        priority: Priority | None = None,
+        timeout: float | None = None,
+    ) -> Batch:
+        """Runs the work on all the sources at once, and stacks the outputs of those that succeed.
+
+        sources: paths, files' bytes or arrays, or dicts of them by input. An array, on the host
+            or a GPU, stands for its rows. A dict has such a list for each input.
+        device: where the outputs go: "cpu", "cuda", "cuda:N" or a torch.device.
+        seed: for steps that draw at random. No step does yet.
+        outputs: which to return. By default, all.
+        """
+        operator.index(seed)
+        lists, gpu = listed(sources), gpu_named(device)
+        pool = self._pools.setdefault((os.getpid(), gpu), Pool(gpu))
+        prepared = await self._batch_work(work, outputs, priority, timeout)
+        batch = await BatchJob(self._connection, pool, prepared, timeout).run(lists)
+        raise_common_fault(batch)
+        warn_of_detour(batch, pool, stacklevel=self._frames_to_caller)
+        return batch
+
+    async def _batch_work(
+        self,
+        work: Work,
+        outputs: Sequence[str] | None,
+        priority: Priority | None,
+        timeout: float | None,
+    ) -> BatchWork:
+        pipeline = await self._pipeline(work, timeout)
+        return BatchWork(work, pipeline, self._holdings, self._experiences, outputs, priority)
+
     async def upload(self, data: Data, *, timeout: float | None = None) -> Handle:
         """Keeps an array of any size in the daemon, or the RGB pixels of an image file."""
         if is_file(data) or isinstance(data, Handle):
@@ -234,8 +283,8 @@ class Session:
         key: an existing POSIX shared memory object to use, in place of new zeros.
         mode: the permissions of a new one, for a daemon that runs as another user.
         """
-        shape = tuple(np.ravel(shape).tolist())
-        size = math.prod(shape) * np.dtype(dtype).itemsize
+        shape, dtype = tuple(np.ravel(shape).tolist()), as_dtype(dtype)
+        size = math.prod(shape) * dtype.itemsize
         if size <= 0 or min(shape, default=1) < 0:
             raise ValueError(f"shared memory cannot have the shape {shape}")
         with new_memory(size, mode) if key is None else existing_memory(size, key) as (key, memory):
@@ -243,7 +292,7 @@ class Session:
             response, channel = await self._connection.call(Route.HOME, "register_region", request)
         memory.region = response.region
         self._holdings.add(memory, Lease(memory.region, channel, is_region=True))
-        return np.ndarray(shape, dtype, memory)
+        return exportable(np.ndarray(shape, dtype, memory))
 
     async def release(self, *held: Handle | Array) -> None:
         """Frees handles and shared arrays now. Such an array lives on as an ordinary one."""
@@ -272,6 +321,8 @@ class Session:
     async def close(self) -> None:
         """Releases this client's handles and shared memory, and disconnects."""
         try:
+            for pool in list(self._pools.values()):
+                pool.close()
             await self._waiter.work(self._holdings.close)
         finally:
             self._connection.close()
@@ -294,4 +345,4 @@ def _join_pieces(responses: Iterator[Message]) -> Array:
         filled += len(piece)
     if array is None or filled != array.nbytes:
         raise Unavailable("the download ended early")
-    return array
+    return exportable(array)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ._tensors import Array
+from ._tensors import Array, little_endian
 
 # Not multiprocessing.shared_memory, which starts a tracking process, unlinks objects that it only
 # attached to, and reports a full /dev/shm as SIGBUS.
@@ -65,7 +65,7 @@ def memory_of(array: Array) -> Memory | None:
 def span_of(array: Array) -> Span | None:
     """Where it lies, if that is in shared memory and in an order that the contract allows."""
     memory = memory_of(array)
-    if memory is None or array.size == 0 or array.dtype != array.dtype.newbyteorder("<"):
+    if memory is None or array.size == 0 or array.dtype != little_endian(array.dtype):
         return None
     if any(stride < 0 or stride % array.itemsize for stride in array.strides):
         return None

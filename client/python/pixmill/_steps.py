@@ -9,9 +9,9 @@ from ._contract import Message, Step
 from ._errors import BadRequest
 from ._graph import Constant, Data, Graph, Input
 from ._holdings import Handle
-from ._tensors import as_array, is_file, is_numbers, type_number, type_of
+from ._tensors import as_array, is_file, is_float, is_numbers, type_number, type_of
 
-_ARITHMETIC = ("add", "subtract", "multiply", "abs_diff")
+ARITHMETIC = ("add", "subtract", "multiply", "abs_diff")
 
 
 def _in_order(outputs: Mapping[str, Graph]) -> Iterator[Graph]:
@@ -97,11 +97,11 @@ class Steps:
         step = Step.FromString(node._step)
         read = self._names.__getitem__ if node._op == "decode" else self._pixels
         step.inputs.extend([read(operand) for operand in node._operands])
-        if node._op in _ARITHMETIC and not getattr(step, node._op).dtype:
+        if node._op in ARITHMETIC and not getattr(step, node._op).dtype:
             number, dtype = self.inputs.get(step.inputs[1]), self._type_of(step.inputs[0])
             if is_numbers(number) and dtype is not None:
                 # As in NumPy, a Python number takes the tensor's type, unless it needs fractions.
-                fractions = as_array(number).dtype.kind == "f" and dtype.kind != "f"
+                fractions = is_float(as_array(number).dtype) and not is_float(dtype)
                 getattr(step, node._op).dtype = type_number(np.float32 if fractions else dtype)
         self._names[node] = self._add(step)
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from ._bfloat16 import bfloat16, exportable, is_bfloat16, to_bfloat16
 from ._contract import Message, enum_values
 from ._errors import BadRequest
 
@@ -17,7 +18,7 @@ Array: TypeAlias = NDArray[Any]
 File: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 _TYPE_NUMBERS = enum_values("Tensor.DataType")
-_TYPES = {number: np.dtype(name).newbyteorder("<") for name, number in _TYPE_NUMBERS.items()}
+_TYPE_NAMES = {number: name for name, number in _TYPE_NUMBERS.items()}
 # The modes of Pillow whose bytes are not plain grey or RGB, with or without alpha.
 _PLAIN_MODES = {
     "1": "L",
@@ -70,15 +71,29 @@ def is_list_of_tensors(data: object) -> bool:
     )
 
 
+def as_dtype(dtype: Any) -> np.dtype[Any]:
+    """Also of "bfloat16", and of PyTorch's types."""
+    name = str(dtype).removeprefix("torch.") if type(dtype).__module__ == "torch" else dtype
+    if isinstance(name, str) and name.removeprefix("torch.") == "bfloat16":
+        return bfloat16()
+    result: np.dtype[Any] = np.dtype(name)
+    return result
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "f" or is_bfloat16(dtype)
+
+
 def type_number(dtype: DTypeLike) -> int:
-    name = np.dtype(dtype).name
+    dtype = as_dtype(dtype)
+    name = "bfloat16" if is_bfloat16(dtype) else dtype.name
     if name not in _TYPE_NUMBERS:
         raise BadRequest(f"there is no {name} tensor; use one of {', '.join(_TYPE_NUMBERS)}")
     return _TYPE_NUMBERS[name]
 
 
 def type_of(message: Message) -> np.dtype[Any]:
-    return _TYPES[message.dtype]
+    return little_endian(as_dtype(_TYPE_NAMES[message.dtype]))
 
 
 def quantization_of(tensor: Message) -> Quantization | None:
@@ -110,8 +125,8 @@ def as_declared(data: Any, dtype: np.dtype[Any]) -> Any:
     if not (is_numbers(data) or isinstance(data, np.ndarray | np.generic)):
         return data
     array = _as_numpy_would(data)
-    if array.dtype.name in ("float64", "int64") and dtype.kind == "f":
-        return array.astype(dtype, copy=False)
+    if array.dtype.name in ("float64", "int64") and is_float(dtype):
+        return to_bfloat16(array) if is_bfloat16(dtype) else array.astype(dtype, copy=False)
     if array.dtype.name == "int64":
         if not np.array_equal(converted := array.astype(dtype), array):
             raise BadRequest(f"{array.min()} to {array.max()} does not fit the pipeline's {dtype}")
@@ -123,6 +138,9 @@ def _as_numpy_would(data: Any) -> Array:
     if _is_many_inputs(data):
         raise BadRequest(f"a {type(data).__name__} of inputs is not one input; map() runs each")
     data = _with_plain_pixels(data)
+    torch = sys.modules.get("torch")
+    if torch and isinstance(data, torch.Tensor) and data.dtype == torch.bfloat16:
+        return np.asarray(data.view(torch.int16)).view(bfloat16())
     try:
         array = np.asarray(data)
     except ValueError as error:
@@ -166,12 +184,17 @@ def describe(data: object, array: Array, tensor: Message) -> None:
         tensor.quantization.zero_point = data.zero_point
 
 
+def little_endian(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return dtype if is_bfloat16(dtype) else dtype.newbyteorder("<")
+
+
 def dense_bytes(array: Array) -> Array:
     """In the contract's order. It copies only what is not so already."""
-    dense = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
+    dense = np.ascontiguousarray(array, little_endian(array.dtype))
     return dense.reshape(-1).view(np.uint8)
 
 
 def inline_array(tensor: Message) -> Array:
     # A bytearray, so that the array is writable.
-    return np.frombuffer(bytearray(tensor.data), type_of(tensor)).reshape(tuple(tensor.shape))
+    array = np.frombuffer(bytearray(tensor.data), type_of(tensor))
+    return exportable(array.reshape(tuple(tensor.shape)))

@@ -1,0 +1,174 @@
+"""Gives the outputs of a batch their memory, and makes arrays of what the daemon wrote."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from ._bfloat16 import exportable
+from ._blocks import Block, Kind, Loan
+from ._contract import Message
+from ._cuda import Gpu
+from ._cuda_array import CudaArray
+from ._errors import BadRequest
+from ._lending import Refused
+from ._link import Link
+from ._pool import Pool
+from ._reader import aligned
+from ._staging import DEVICE_TAIL_BYTES
+from ._template import RowType, Template
+from ._tensors import Array, quantization_of, type_of
+
+Transport: TypeAlias = Literal["device", "host", "inline"]
+
+_OUTPUT_ALIGNMENT = 256  # As CUDA's own allocations have.
+# Less than this is copied out of shared memory, so that keeping it costs no more than its size.
+_COPIED_BYTES = 1 << 20
+
+
+def _row_type(output: Message) -> RowType:
+    if output.file_sizes:
+        return RowType(is_file=True)
+    tensor = output.tensor
+    return RowType(type_of(tensor), tuple(tensor.shape[1:]), False, quantization_of(tensor))
+
+
+def _row_bytes(row: RowType) -> int:
+    return 0 if row.is_file else row.dtype.itemsize * math.prod(row.shape)
+
+
+def _starts(sizes: Sequence[int]) -> list[int]:
+    """Of outputs that share a block, and last their end."""
+    return [0, *itertools.accumulate(aligned(size, _OUTPUT_ALIGNMENT) for size in sizes)]
+
+
+class Rows:
+    """Of one batch, over one call or several. `capacity` is at least its number of items."""
+
+    def __init__(self, template: Template, pool: Pool, capacity: int) -> None:
+        self.count = 0
+        self.types = template.experience.row_types
+        self.transport: Transport | None = None
+        """None while no output has needed memory."""
+        self.refusal = ""
+        """Why the rows do not take the shortest way."""
+        self._template, self._pool, self._capacity = template, pool, capacity
+        self._row_bytes = template.experience.row_bytes
+        self._block: Block | None = None
+        self._starts: list[int] = []
+        self._pieces: list[list[bytes]] = [[] for _ in self.types]  # What came inline.
+
+    def describe(self, request: Message, link: Link, items: int) -> None:
+        if self.transport is None and not all(row.is_file for row in self.types):
+            self._take_block(link)
+        for index, step in enumerate(self._template.outputs.values()):
+            output = request.outputs.add(name=step)
+            if self._block and not self.types[index].is_file:
+                output.shared.region = self._block.region_name
+                output.shared.offset = self._starts[index] + self.count * self._row_bytes[index]
+                output.shared.size = max(1, items * self._row_bytes[index])
+
+    def _take_block(self, link: Link) -> None:
+        self._starts = _starts([max(1, self._capacity * size) for size in self._row_bytes])
+        self.transport, self.refusal = "inline", ""
+        for kind in (Kind.DEVICE, Kind.HOST) if self._pool.gpu else (Kind.HOST,):
+            try:
+                self._block = self._pool.take(link, kind, self._starts[-1] + DEVICE_TAIL_BYTES)
+            except Refused as refused:
+                self.refusal = str(refused)
+            else:
+                self.transport = "device" if kind is Kind.DEVICE else "host"
+                return
+
+    def enlarge(self, needed: Sequence[int], items: int) -> None:
+        """After the daemon has found a span too small."""
+        if self.count:
+            raise BadRequest("the items' outputs differ in shape, so they do not stack")
+        self._row_bytes = self._template.experience.row_bytes = [-(-x // items) for x in needed]
+        if self._block:
+            self._pool.give_back(self._block)
+        self._block = self.transport = None
+
+    def accept(self, outputs: Sequence[Message], count: int) -> bool:
+        """The rows of one call. False if it must be made again, with the files inline."""
+        if not count:
+            return True
+        types = [_row_type(output) for output in outputs]
+        if self.count and types != self.types:
+            raise BadRequest("the items' outputs differ in shape or type, so they do not stack")
+        experience = self._template.experience
+        self.types = experience.row_types = types
+        if any(x.file_sizes and x.tensor.HasField("shared") for x in outputs):
+            return False
+        self._row_bytes = experience.row_bytes = [_row_bytes(row) for row in types]
+        for pieces, output in zip(self._pieces, outputs, strict=True):
+            data = output.tensor.data
+            ends = itertools.accumulate(output.file_sizes or [len(data)], initial=0)
+            pieces += [data[start:end] for start, end in itertools.pairwise(ends) if end > start]
+        self.count += count
+        return True
+
+    def finish(self, link: Link | None) -> dict[str, Any]:
+        """The outputs by name. There is a link if there are rows."""
+        sizes = [self.count * _row_bytes(row) for row in self.types]
+        block, gpu = self._block, self._pool.gpu
+        self._block = None
+        if block and block.is_on_gpu and any(sizes) and gpu and not any(self._inline_tensors()):
+            arrays = self._on_gpu(gpu, self._pool.loan(block), self._starts)
+        elif gpu:
+            arrays = self._copied_to_gpu(gpu, link, block, sizes)
+        else:
+            arrays = self._on_host(block, sizes)
+        return {
+            label: pieces if row.is_file else array
+            for label, row, pieces, array in zip(
+                self._template.outputs, self.types, self._pieces, arrays, strict=True
+            )
+        }
+
+    def _inline_tensors(self) -> list[bool]:
+        return [
+            bool(x) and not row.is_file for x, row in zip(self._pieces, self.types, strict=True)
+        ]
+
+    def _inline_bytes(self, index: int) -> Array:
+        pieces = [] if self.types[index].is_file else self._pieces[index]
+        return np.frombuffer(bytearray().join(pieces), np.uint8)
+
+    def _on_host(self, block: Block | None, sizes: list[int]) -> list[Any]:
+        copied = sum(sizes) < _COPIED_BYTES
+        memory = (Loan(block) if copied else self._pool.loan(block)).bytes() if block else None
+        arrays = []
+        for index, (row, size) in enumerate(zip(self.types, sizes, strict=True)):
+            if memory is None or self._pieces[index]:
+                content = self._inline_bytes(index)
+            else:
+                content = memory[self._starts[index] :][:size]
+                content = content.copy() if copied else content
+            arrays.append(exportable(np.ndarray((self.count, *row.shape), row.dtype, content)))
+        if block and copied:
+            self._pool.give_back(block)
+        return arrays
+
+    def _on_gpu(self, gpu: Gpu, loan: Loan | None, starts: list[int]) -> list[Any]:
+        address = loan.block.address if loan else 0
+        return [
+            CudaArray(gpu, address + start, (self.count, *row.shape), row.dtype, loan)
+            for row, start in zip(self.types, starts, strict=False)
+        ]
+
+    def _copied_to_gpu(
+        self, gpu: Gpu, link: Link | None, block: Block | None, sizes: list[int]
+    ) -> list[Any]:
+        starts = _starts([self._capacity * _row_bytes(row) for row in self.types])
+        target = self._pool.take(link, Kind.PRIVATE, starts[-1]) if link and any(sizes) else None
+        for index, size in enumerate(sizes):
+            if target and size:
+                inline = self._inline_bytes(index)
+                shared = block and not len(inline) and block.address + self._starts[index]
+                gpu.copy(target.address + starts[index], shared or inline.ctypes.data, size)
+        if block:
+            self._pool.give_back(block)
+        return self._on_gpu(gpu, self._pool.loan(target) if target else None, starts)
