@@ -8,7 +8,7 @@ readonly USAGE="usage: ./dev.sh COMMAND
   build         build build/bin/pixmilld and build/bin/pixmill
   test          build and run the tests; further arguments go to ctest
   test-full     run the tests under the sanitizers, fuzz briefly, try tensors of 2 GB, and try
-                the package, the images and the cluster
+                PyTorch, the package, the images and the cluster
   fuzz [SECONDS [TARGET...]]
                 run libFuzzer on each parser, for ten minutes unless told
   lint          run clang-format, ruff, shellcheck, mypy and clang-tidy
@@ -201,6 +201,9 @@ command_test_full() {
   command_package
   PIXMILL_BUILD=build run_pytest tests/e2e/test_{package,wheels}.py
   PIXMILL_BUILD=build run_pytest tests/python -m registry
+  install_wheels build/bench "${BENCH_WHEELS[@]}"
+  PIXMILL_BUILD=build build/bench/bin/python -B -m pytest -q -p no:cacheprovider \
+    tests/python/test_torch.py
   tests/deploy/full.sh
 }
 

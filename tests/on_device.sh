@@ -3,7 +3,7 @@
 set -euo pipefail
 
 readonly CHECKS=(conformance conformance-host-jpeg conformance-device-jpeg conformance-portable
-  ops conv2d fusion jpeg large engine engine_load e2e soak)
+  ops conv2d fusion jpeg large engine engine_load e2e python soak)
 readonly USAGE="usage: tests/on_device.sh ARCHIVE LOG_DIR [CHECK...]
 
 ARCHIVE is from ./dev.sh package-tests. The checks run side by side, so time nothing meanwhile.
@@ -12,7 +12,8 @@ Without any it runs all: ${CHECKS[*]}
   PIXMILL_DEVICE        gpu unless told
   PIXMILL_SHARED        the folder with api/, conformance/ and data/; ../shared unless told
   PIXMILL_SOAK_SECONDS  300 unless told
-  PYTHON                one with pytest, grpcio, protobuf, numpy, Pillow and OpenCV"
+  PYTHON                one with pytest, grpcio, protobuf, numpy, Pillow and OpenCV,
+                        and for the check python, torch and torchvision"
 
 die() {
   printf 'on_device.sh: %s\n' "$*" >&2
@@ -52,6 +53,15 @@ run_check() {
       ;;
     jpeg) PIXMILL_WIDE_SWEEP=1 "$root/tests/jpeg_test" ;;
     e2e) run_pytest tests/e2e/test_{jpeg,shared_memory,stream,leaks,limits}.py ;;
+    python)
+      # With the contract compiled, as in a wheel, since this machine may have no protoc.
+      mkdir "$root/python"
+      cp -r client/python/pixmill "$root/python"
+      cp "$root/share/pixmill/pixmill.desc" "$root/python/pixmill/contract.desc"
+      "${PYTHON:-python3}" -c 'import torch, torchvision' &&
+        PYTHONPATH=$root/python${PYTHONPATH:+:$PYTHONPATH} \
+          run_pytest -rs tests/python/test_{torch,batch,loader,local,types}.py
+      ;;
     soak) run_pytest -s tests/e2e/test_soak.py ;;
     *) "$root/tests/$1_test" ;;
   esac

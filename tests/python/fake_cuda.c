@@ -90,13 +90,20 @@ int cuMemAlloc_v2(uint64_t* address, size_t size) {
   return error;
 }
 int cuMemFree_v2(uint64_t address) {
-  return BreaksCaptures(), --fake_allocations, free(Host(address)), NeedsContext();
+  BreaksCaptures();
+  --fake_allocations;
+  free(Host(address));
+  return NeedsContext();
 }
 int cuMemHostRegister_v2(void* address, size_t size, unsigned flags) {
-  return BreaksCapturesUnlessRelaxed(), ++fake_pinned, address && size && !flags ? 0 : kInvalid;
+  BreaksCapturesUnlessRelaxed();
+  ++fake_pinned;
+  return address && size && !flags ? 0 : kInvalid;
 }
 int cuMemHostUnregister(void* address) {
-  return BreaksCaptures(), --fake_pinned, address ? 0 : kInvalid;
+  BreaksCaptures();
+  --fake_pinned;
+  return address ? 0 : kInvalid;
 }
 
 int cuMemGetAllocationGranularity(size_t* size, const int* properties, int option) {
@@ -109,7 +116,10 @@ int cuMemCreate(uint64_t* handle, size_t size, const int* properties, uint64_t f
   *handle = memfd_create("fake-cuda", MFD_CLOEXEC);
   return ftruncate((int)*handle, (off_t)size) == 0 ? 0 : kOutOfMemory;
 }
-int cuMemRelease(uint64_t handle) { return --fake_allocations, close((int)handle); }
+int cuMemRelease(uint64_t handle) {
+  --fake_allocations;
+  return close((int)handle);
+}
 int cuMemAddressReserve(uint64_t* address, size_t size) {
   *address = (uint64_t)mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) | kOnDevice;
   return 0;

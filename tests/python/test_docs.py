@@ -40,6 +40,12 @@ def test_the_manual(run_page):
     assert Image.open(Path("thumbnail.jpg")).size == (256, 256)
 
 
+def test_the_page_on_batches(run_page):
+    batch = run_page("docs/batches.md")["batch"]
+    assert (batch.indices.tolist(), list(batch.errors)) == ([0, 2], [1])
+    assert_allclose(batch.array, [references.imagenet("photo.jpg")] * 2, atol=1e-5)
+
+
 def test_the_readme(run_page):
     variables = run_page("README.md")
     square = variables["client"].run(variables["square"], "photo.jpg")

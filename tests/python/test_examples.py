@@ -58,7 +58,8 @@ def assert_warped_alike(actual, expected):
 def test_every_example_is_tested_and_in_the_docs():
     for path in (ROOT / "examples").glob("*.py"):
         if path.stem != "drawn":
-            assert f"test_{path.stem}" in globals()
+            test = f"test_{path.stem}"
+            assert test in globals() or test in (ROOT / "tests/python/test_torch.py").read_text()
             assert path.name in (ROOT / "docs/python.md").read_text()
 
 
@@ -197,20 +198,3 @@ def test_triton_client(daemon, tmp_path, monkeypatch):
         assert ended.returncode == 0, ended.stderr
         expected = [references.imagenet(file) for file in arguments or ["drawn.jpg"]]
         assert_allclose(np.load("triton.npy"), expected, atol=1e-5)
-
-
-def test_train_resnet(example, monkeypatch, capsys):
-    torch = pytest.importorskip("torch")
-    pytest.importorskip("torchvision")
-    monkeypatch.delenv("PIXMILL_ADDRESS")
-    variables = example("train_resnet")
-    variables["loader"].close()
-    assert variables["losses"][-1] < variables["losses"][0] / 2
-    assert variables["batch"].transport == ("device" if torch.cuda.is_available() else "host")
-    last = variables["paths"][variables["batch"].indices[0]]
-    assert_allclose(variables["x"][0].cpu(), references.imagenet(last), atol=1e-5)
-    Path("pictures/discs/0.jpg").write_bytes(b"damaged")
-    with pytest.warns(RuntimeWarning, match="discs/0.jpg"):
-        example("train_resnet", "pictures", 1)["loader"].close()
-    assert "over 23 photos" in capsys.readouterr().out
-    assert torch.load("resnet18.pt")["fc.bias"].shape == (3,)

@@ -1,12 +1,16 @@
 """With PyTorch, and where there is one a real GPU."""
 
+import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pixmill
 import pytest
+import references
 from batches import LARGE, SMALL, assert_same, rows_of, with_pixmill
+from conftest import ROOT
 from harness import free_addresses
 
 torch = pytest.importorskip("torch")
@@ -132,3 +136,25 @@ def test_two_ranks_under_torchrun(client, photos, device, tmp_path):
     for rank in range(2):
         rows = torch.load(tmp_path / f"rows{rank}.pt").numpy()
         assert_same(rows, rows_of(client, SMALL, photos[:9]))
+
+
+def test_train_resnet(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(ROOT / "examples")
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["train_resnet.py", *arguments])
+        variables = runpy.run_path(str(ROOT / "examples/train_resnet.py"), run_name="__main__")
+        variables["loader"].close()
+        return variables
+
+    variables = run()
+    assert variables["losses"][-1] < variables["losses"][0] / 2
+    assert variables["batch"].transport == ("device" if torch.cuda.is_available() else "host")
+    last = variables["paths"][variables["batch"].indices[0]]
+    np.testing.assert_allclose(variables["x"][0].cpu(), references.imagenet(last), atol=1e-5)
+    Path("pictures/discs/0.jpg").write_bytes(b"damaged")
+    with pytest.warns(RuntimeWarning, match="discs/0.jpg"):
+        run("pictures", "1")
+    assert "over 23 photos" in capsys.readouterr().out
+    assert torch.load("resnet18.pt")["fc.bias"].shape == (3,)

@@ -124,13 +124,17 @@ class BatchJob:
         self._staging_refusal = staging.refusal
         errors, halves = staging.errors, []
         try:
+            if staging.is_too_large:
+                raise OverLimit("the item is over max-request-bytes; upload() it")
             if len(staging.positions):
                 errors = errors | self._exchange(link, staging)
         except OverLimit as error:
-            if len(part) == 1:
+            if len(part) > 1:
+                errors, halves = {}, [part[len(part) // 2 :], part[: len(part) // 2]]
+            elif staging.is_too_large:
                 errors = {part.start: self._named(part.start, error.with_traceback(None))}
             else:
-                errors, halves = {}, [part[len(part) // 2 :], part[: len(part) // 2]]
+                raise
         except grpc.RpcError as failed:
             if isinstance(link.error_of(failed), Busy):
                 staging.give_back()
@@ -141,9 +145,7 @@ class BatchJob:
 
     def _exchange(self, link: Link, staging: Staging) -> dict[int, Error]:
         """Adds the rows of these items, and returns the errors of the others."""
-        count, limit = len(staging.positions), self._pool.limits(link)["max-request-bytes"]
-        if staging.inline_bytes > limit:
-            raise OverLimit(f"the item is over max-request-bytes, {limit}; upload() it")
+        count = len(staging.positions)
         for _ in range(_TRIES):
             request = BatchRequest()
             staging.describe(request)

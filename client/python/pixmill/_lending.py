@@ -101,16 +101,17 @@ def _hand_over(link: Link, region: str, sockets: list[str], descriptor: int) -> 
             try:
                 lifeline.connect(_socket_address(name))
                 socket.send_fds(lifeline, [region.encode()], [descriptor], socket.MSG_NOSIGNAL)
-                answer = ErrorMessage.FromString(lifeline.recv(_LARGEST_ANSWER_BYTES))
+                received = lifeline.recv(_LARGEST_ANSWER_BYTES)
+                if not received:
+                    raise ConnectionResetError("closed without an answer")
             except TimeoutError:
                 raise no_answer_in_time(name) from None
             except OSError as error:
                 failure = f"{name}: {error.strerror or error}"
                 continue
-            if answer.code:
+            if (answer := ErrorMessage.FromString(received)).code:
                 refused = error_of_message(answer)
                 raise refused if isinstance(refused, Unavailable) else _refusal(refused)
-            # A closed socket also reads as an empty answer; the region's first use finds that out.
             closing.pop_all()
             return lifeline
     raise Refused(f"the daemon's socket for memory is out of reach ({failure})")

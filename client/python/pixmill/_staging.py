@@ -127,8 +127,9 @@ class Staging:
                 staged.in_place = self._keep_on_gpu(staged, stack)
             elif stack is not None:
                 staged.in_place = self._find_shared(stack[part.start : part.stop], holdings)
-        experience.staging_bytes = self._fill(experience.staging_bytes)
-        self.inline_bytes = 0 if self._region else experience.staging_bytes
+        needed = experience.staging_bytes = self._fill(experience.staging_bytes)
+        self.is_too_large = not self._region and needed > self._largest
+        """For one request."""
         self.errors: dict[int, Error] = {}
         for staged in self._columns.values():
             self.errors |= {i: error for i, error in staged.column.errors.items() if i in part}
@@ -162,7 +163,7 @@ class Staging:
     def _fill(self, size: int) -> int:
         """Starts with a buffer of that size, and returns the size that was needed."""
         while True:
-            block = None
+            block, self._buffer = None, np.empty(0, np.uint8)
             try:
                 block = self._pool.take(self._link, Kind.STAGING, size)
                 self._buffer = Loan(block).bytes()
