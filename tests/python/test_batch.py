@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pixmill
 import pytest
-from batches import LARGE, SMALL, assert_same, eventually, rows_of
+from batch_support import LARGE, SMALL, assert_same, eventually, rows_of
 from harness import Daemon
 from PIL import Image
 from pixmill import _reader

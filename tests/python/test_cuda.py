@@ -12,7 +12,7 @@ import warnings
 import numpy as np
 import pixmill
 import pytest
-from batches import LARGE, SMALL, assert_same, rows_of
+from batch_support import LARGE, SMALL, assert_same, rows_of
 from harness import BUILD, Daemon
 from pixmill import _cuda, _dlpack
 

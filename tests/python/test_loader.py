@@ -10,7 +10,7 @@ import warnings
 import numpy as np
 import pixmill
 import pytest
-from batches import LARGE, SMALL, assert_same, eventually, is_running, rows_of, start_program
+from batch_support import LARGE, SMALL, assert_same, eventually, is_running, rows_of, start_program
 from pixmill._order import Order
 
 
@@ -134,15 +134,14 @@ def test_kept_batches_stay_right(load, client, photos):
 
 def test_a_slow_consumer_is_ahead_by_the_prefetch_and_no_more(load, client, daemon, photos):
     expected = rows_of(client, LARGE, photos)
+    client.batch(LARGE, photos[:2])  # To learn the rows' size, which takes a call of its own.
     before, addresses = daemon.metric("pixmill_images_decoded_total"), set()
     for number, batch in enumerate(load(LARGE, photos * 3, 2, prefetch=2)):
         made = before + 2 * min(number + 3, 18)
         eventually(lambda made=made: daemon.metric("pixmill_images_decoded_total") >= made)
         assert_same(batch.array, expected[batch.indices % 12])
         addresses.add(batch.array.ctypes.data)
-        if number:  # The first batches may run twice, to learn their size.
-            assert daemon.metric("pixmill_images_decoded_total") == made
-        before = daemon.metric("pixmill_images_decoded_total") - (made - before)
+        assert daemon.metric("pixmill_images_decoded_total") == made
     assert len(addresses) <= 5
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pixmill
 import pytest
-from batches import eventually, is_running, start_program
+from batch_support import eventually, is_running, start_program
 from harness import BUILD
 from pixmill import _installation
 

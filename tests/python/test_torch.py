@@ -9,7 +9,7 @@ import numpy as np
 import pixmill
 import pytest
 import references
-from batches import LARGE, SMALL, assert_same, rows_of, with_pixmill
+from batch_support import LARGE, SMALL, assert_same, rows_of, with_pixmill
 from conftest import ROOT
 from harness import free_addresses
 

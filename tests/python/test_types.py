@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pixmill
 import pytest
-from batches import assert_same
+from batch_support import assert_same
 from pixmill import _bfloat16, _dlpack
 
 # The second and third lie halfway between two bfloat16s.

@@ -57,7 +57,8 @@ def _lend(link: Link, kind: Kind, size: int, gpu: Gpu | None) -> Block:
     size = aligned(size, owner.granularity if owner else mmap.PAGESIZE)
     request = ReserveRegionRequest(size=size, device_uuid=owner.uuid if owner else b"")
     try:
-        reserved = link.call("reserve_region", request)
+        # If it were cancelled, the reservation would take up room until it expires.
+        reserved = link.call("reserve_region", request, to_its_end=True)
     except grpc.RpcError as failed:
         if isinstance(error := link.error_of(failed), _OF_THE_CALL):
             raise

@@ -45,11 +45,11 @@ class Link:
     def seconds_left(self) -> float | None:
         return None if self._deadline == math.inf else self._deadline - time.monotonic()
 
-    def call(self, method: str, request: Any) -> Message:
+    def call(self, method: str, request: Any, *, to_its_end: bool = False) -> Message:
         """Blocks. Its failures are gRPC's own, for Connection to try again."""
-        cancellation = self._cancellation
-        if cancellation.is_set:
+        if self._cancellation.is_set:
             raise Abandoned
+        cancellation = Cancellation() if to_its_end else self._cancellation
         call = cancellation.call = getattr(self.channel, method).future(
             request, timeout=self.seconds_left(), metadata=self._metadata
         )

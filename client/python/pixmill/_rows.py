@@ -147,7 +147,8 @@ class Rows:
             else:
                 content = memory[self._starts[index] :][:size]
                 content = content.copy() if copied else content
-            arrays.append(exportable(np.ndarray((self.count, *row.shape), row.dtype, content)))
+            shape = (0,) if row.is_file else (self.count, *row.shape)
+            arrays.append(exportable(np.ndarray(shape, row.dtype, content)))
         if block and copied:
             self._pool.give_back(block)
         return arrays
