@@ -31,6 +31,7 @@ readonly TEST_WHEELS=('tritonclient[grpc]==2.75.0' grpcio==1.86.1 protobuf==6.33
 readonly SANITIZER_PACKAGES=(clang libclang-rt-dev llvm)
 readonly BENCH_PACKAGES=(libclblast1)
 readonly BENCH_WHEELS=(torch==2.16.0 torchvision==0.29.2 opencv-python-headless==5.1.0.95)
+readonly NVIDIA_BENCH_WHEELS=(nvidia-dali-cuda130==2.4.0)
 readonly PACKAGING_PACKAGES=(patchelf python3-hatchling)
 # Debian's default clang-tidy also walks the system's headers, and takes twice as long.
 readonly CLANG_TIDY=clang-tidy-22
@@ -231,10 +232,12 @@ command_conformance() {
 
 command_bench() {
   install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${BENCH_PACKAGES[@]}"
-  install_wheels build/bench "${BENCH_WHEELS[@]}"
+  local wheels=("${BENCH_WHEELS[@]}")
+  if nvidia-smi --list-gpus >/dev/null 2>&1; then wheels+=("${NVIDIA_BENCH_WHEELS[@]}"); fi
+  install_wheels build/bench "${wheels[@]}"
   configure build -DPIXMILL_TESTS=ON
   compile build all
-  build/bench/bin/python -B tests/bench/run.py "$@"
+  PYTHONPATH=client/python build/bench/bin/python -B tests/bench/run.py "$@"
 }
 
 command_package() {

@@ -65,6 +65,7 @@ class Bench:
         self.held = HeldSources(self.daemon)
         self.cuda: Cuda | None = None
         self.peer_process = PeerProcess()
+        self.own_process = PeerProcess()  # For pixmill's Python client.
         # Bytes read and written per microsecond.
         self.copy_rate: float | None = None
         self.failures: list[str] = []

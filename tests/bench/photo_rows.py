@@ -6,6 +6,7 @@ import multiprocessing
 import time
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import rate_peers
@@ -72,15 +73,19 @@ def _pillow_rate(files: Sequence[bytes], seconds: float) -> float:
         return sum(rates.get(seconds + GRACE_SECONDS))
 
 
-def _photos(bench: Bench) -> list[bytes]:
+def photo_paths(bench: Bench) -> list[Path]:
     folder = bench.options.photos
     photos = sorted(folder.glob("*_640.jpg")) if folder else []
     if not photos:
         raise FileNotFoundError("--photos must name a folder with *_640.jpg files")
-    return [photo.read_bytes() for photo in photos]
+    return photos
 
 
-def _mosaics(photos: Sequence[bytes], size: tuple[int, int]) -> list[bytes]:
+def _photos(bench: Bench) -> list[bytes]:
+    return [path.read_bytes() for path in photo_paths(bench)]
+
+
+def mosaics(photos: Sequence[bytes], size: tuple[int, int]) -> list[bytes]:
     """Large photos made of the small ones side by side, since enlarging would remove detail."""
     images = [Image.open(io.BytesIO(photo)).convert("RGB") for photo in photos]
     width, height = (min(image.size[axis] for image in images) for axis in (0, 1))
@@ -144,15 +149,23 @@ def _measure_shared(bench: Bench) -> Line:
     return rate_line(bench, Line(E2_WORK, _photo_text(report), details=report), name, peer_rate, 1)
 
 
-def _measure_on_device(case: str, bench: Bench) -> Line:
-    what, size, at_once = E3_CASES[case]
-    files = _mosaics(_photos(bench), size) if size else _photos(bench)
-    device, decoder = _torch_device(bench)
-    if device == "cpu":
-        at_once = 2 * core_count()
+def _at_once(bench: Bench, case: str) -> int:
+    return E3_CASES[case][2] if bench.options.device == "gpu" else 2 * core_count()
+
+
+def load_on_device(bench: Bench, files: Sequence[bytes], case: str) -> Report:
+    at_once = _at_once(bench, case)
     load = Load(PHOTO_STEPS, files, at_once, min(at_once, 4), ["--stream", "--shared=both"])
     with bench.own_daemon("--allow-shared-memory", "--jpeg-decoder=device") as daemon:
-        report = _check_and_measure(bench, daemon, files, load)
+        return _check_and_measure(bench, daemon, files, load)
+
+
+def _measure_on_device(case: str, bench: Bench) -> Line:
+    what, size, _ = E3_CASES[case]
+    files = mosaics(_photos(bench), size) if size else _photos(bench)
+    device, decoder = _torch_device(bench)
+    at_once = _at_once(bench, case)
+    report = load_on_device(bench, files, case)
     report["mean_file_bytes"] = sum(map(len, files)) / len(files)
     line = Line(E3_WORK.format(what), _photo_text(report), details=report)
     all_on_device = report["decoded_on_device"] == 1

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import reference
@@ -26,6 +26,8 @@ GRACE_SECONDS = 60
 TOLERANCE = 0.1
 FRAMES_PER_ROUND = 16
 
+T = TypeVar("T")
+
 
 class PeerProcess:
     """Starts on first use, and again after a failure."""
@@ -34,7 +36,7 @@ class PeerProcess:
         self._pool: ProcessPoolExecutor | None = None
         self._pid = 0
 
-    def call(self, function: Callable[..., float], seconds: float, *arguments: Any) -> float:
+    def call(self, function: Callable[..., T], seconds: float, *arguments: Any) -> T:
         if self._pool is None:
             # Neither gRPC nor CUDA survives a fork.
             self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
@@ -58,15 +60,15 @@ class PeerProcess:
             self._pool = None
 
 
-def _module(name: str) -> Any:
+def import_peer(name: str) -> Any:
     try:
         return importlib.import_module(name)
     except ImportError as error:
         raise PeerAbsent(str(error)) from None
 
 
-def _torch(device: str) -> Any:
-    torch = _module("torch")
+def import_torch(device: str) -> Any:
+    torch = import_peer("torch")
     if device == "cuda" and not torch.cuda.is_available():
         raise PeerAbsent("PyTorch finds no CUDA device")
     return torch
@@ -74,7 +76,7 @@ def _torch(device: str) -> Any:
 
 def _rounds_per_second(one_round: Callable[[], object], seconds: float, device: str) -> float:
     """The host runs ahead of the device as far as the peer lets it, and waits only at the end."""
-    finish = _torch(device).cuda.synchronize if device == "cuda" else lambda: None
+    finish = import_torch(device).cuda.synchronize if device == "cuda" else lambda: None
     for _ in range(2):
         one_round()
     finish()
@@ -87,7 +89,7 @@ def _rounds_per_second(one_round: Callable[[], object], seconds: float, device: 
 
 
 def _decoder(device: str) -> Callable[[list[Any]], list[Any]]:
-    io = _module("torchvision.io")
+    io = import_peer("torchvision.io")
     return lambda batch: io.decode_jpeg(batch, mode=io.ImageReadMode.RGB, device=device)
 
 
@@ -99,7 +101,7 @@ def _best_rate(
     batch_sizes: Sequence[int],
     first_result: Array,
 ) -> float:
-    torch = _torch(device)
+    torch = import_torch(device)
     tensors = [torch.frombuffer(bytearray(file), dtype=torch.uint8) for file in files]
 
     def rate(size: int) -> float:
@@ -121,7 +123,7 @@ def decode_rate(
     seconds: float, device: str, files: Sequence[bytes], batch_sizes: Sequence[int], first: Array
 ) -> float:
     """Photos a second, at the best of the batch sizes. `first` is the first one's [3,H,W]."""
-    _torch(device)
+    import_torch(device)
     return _best_rate(_decoder(device), seconds, device, files, batch_sizes, first)
 
 
@@ -134,8 +136,8 @@ def tensor_rate(
     shorter_side: int,
 ) -> float:
     """As decode_rate(), up to normalized tensors, of which `first` is the first."""
-    torch, decode = _torch(device), _decoder(device)
-    transforms = _module("torchvision.transforms.v2.functional")
+    torch, decode = import_torch(device), _decoder(device)
+    transforms = import_peer("torchvision.transforms.v2.functional")
     mean, stddev = (
         torch.tensor(values[:3], device=device).view(3, 1, 1) * 255
         for values in (reference.MEAN, reference.STDDEV)
@@ -152,7 +154,7 @@ def tensor_rate(
 
 def bus_rate(seconds: float, frame_bytes: int) -> float:
     """Frames a second that go to the device while as many come back, in pinned memory."""
-    torch = _torch("cuda")
+    torch = import_torch("cuda")
     shape = FRAMES_PER_ROUND, frame_bytes
     sent = torch.randint(256, shape, dtype=torch.uint8).pin_memory()
     received = torch.zeros(shape, dtype=torch.uint8).pin_memory()

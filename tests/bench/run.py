@@ -2,8 +2,8 @@
 """Runs pixmill's benchmarks beside their peers and prints a Markdown table.
 
 A ROW is a group (K), a row (K4), a case (K4.width) or a pattern ('C?.32x64x56', 'N.*.odd').
-With none, a GPU runs K, C, E, F, N and O, and a CPU runs P; L runs only by name. The exit status
-is 1 after a wrong result or an error; a missed target only shows in the table.
+With none, a GPU runs B, K, C, E, F, N and O, and a CPU runs P; L runs only by name. The exit
+status is 1 after a wrong result or an error; a missed target only shows in the table.
 """
 
 import argparse
@@ -31,6 +31,7 @@ from conv_rows import cudnn_rows, onednn_row
 from daemon import Installation, is_unimplemented
 from kernel_rows import kernel_rows, neighbour_row, opencv_row, other_operators_row
 from layer_rows import layer_rows
+from loader_rows import loader_rows
 from mixed_batch_row import mixed_batch_row
 from peer import PeerAbsent, core_count, host_copy_rate
 from photo_rows import photo_rows
@@ -39,12 +40,13 @@ from scheduler_rows import scheduler_rows
 from transport_rows import transport_rows
 from workload import Workload, WrongResult, run_kept
 
-DEFAULT_ROWS = {"gpu": ["K", "C", "E", "F", "N", "O"], "cpu": ["P"]}
+DEFAULT_ROWS = {"gpu": ["B", "K", "C", "E", "F", "N", "O"], "cpu": ["P"]}
 COMPILING_THREADS = 8
 
 
 def all_rows(options: Options) -> list[Row]:
     return [
+        *loader_rows(),
         *kernel_rows(options),
         mixed_batch_row(options),
         *cudnn_rows(options),
@@ -66,7 +68,7 @@ def make_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("rows", nargs="*", metavar="ROW")
     add("--pixmill", type=Path, default="build", metavar="DIR", help="package or build folder")
-    add("--photos", type=Path, metavar="DIR", help="folder of *_640.jpg, for the E rows")
+    add("--photos", type=Path, metavar="DIR", help="folder of *_640.jpg, for the B and E rows")
     add("--device", choices=list(DEFAULT_ROWS), default="gpu")
     add("--json", type=Path, metavar="FILE", help="also write the measurements here")
     add(
@@ -269,6 +271,7 @@ def main() -> int:
         bench.fail("Interrupted")
     finally:
         bench.peer_process.stop()
+        bench.own_process.stop()
         bench.daemon.stop()
     return 1 if bench.failures else 0
 
