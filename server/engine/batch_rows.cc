@@ -72,13 +72,18 @@ Status BatchRows::CheckStacks(int item, const ItemResult& result) const {
     const TensorDesc& own = result.outputs[i].desc;
     const TensorDesc& others = other.outputs[i].desc;
     if (IsFile(i) || own == others) continue;
-    const bool alike = own.dtype == others.dtype && own.shape == others.shape;
+    const auto describe = [&](const TensorDesc& desc) {
+      if (own.dtype != others.dtype) return ToString(desc);
+      if (own.shape != others.shape) return ToString(desc.shape);
+      const Quantization quantization = desc.quantization.value_or(Quantization{});
+      return StrCat("scale ", quantization.scale, " with zero point ", quantization.zero_point);
+    };
     const std::string& name = graph_.outputs[i].name;
-    return BadRequest(
-        "output", name.empty() ? "" : " " + Quote(name), ": items ", other_item, " and ", item,
-        " give ",
-        alike ? "different quantizations" : StrCat(ToString(others), " and ", ToString(own)),
-        ", which do not stack; resize or crop them to one size, or send them apart");
+    return BadRequest(name.empty() ? "" : StrCat("output ", Quote(name), ": "), "items ",
+                      std::min(item, other_item), " and ", std::max(item, other_item), " give ",
+                      describe(item < other_item ? own : others), " and ",
+                      describe(item < other_item ? others : own),
+                      ", which do not stack; resize or crop them to one size, or send them apart");
   }
   return OkStatus();
 }

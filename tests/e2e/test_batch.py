@@ -145,7 +145,7 @@ def test_a_batch_is_one_launch_per_step_and_reuses_its_plans(daemon, client):
     before = [daemon.metric(name) for name in names]
     plans = [daemon.metric("pixmill_item_plans_total", label) for label in ("made", "reused")]
     response = client.RunBatch(batch(steps, GOOD * 10))
-    assert [daemon.metric(name) for name in names] == [before[0] + 1, before[1] + 1, before[2] + 100]
+    assert list(np.subtract([daemon.metric(name) for name in names], before)) == [1, 1, 100]
     assert daemon.metric("pixmill_item_plans_total", "made") == plans[0]
     assert daemon.metric("pixmill_item_plans_total", "reused") == plans[1] + 100
     assert response.stats.batch_size == 100
@@ -157,7 +157,8 @@ def test_a_plan_is_not_reused_where_its_numbers_differ(client):
     for amount in (1, 2):
         wanted = batch([{"inputs": ["x", "c"], "add": {}}], images // 2)
         wanted.inputs["c"].CopyFrom(tensor(np.array([amount, 0, 5], np.uint8)))
-        np.testing.assert_array_equal(rows_of(client.RunBatch(wanted)), images // 2 + [amount, 0, 5])
+        rows = rows_of(client.RunBatch(wanted))
+        np.testing.assert_array_equal(rows, images // 2 + [amount, 0, 5])
 
     windows = np.array([[0, 0, 4, 4], [3, 5, 4, 4], [8, 1, 4, 4]], np.int32)
     wanted = batch([{"inputs": ["x", "w"], "crop": {}}], images)

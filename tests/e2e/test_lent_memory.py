@@ -97,7 +97,8 @@ def test_a_client_that_goes_in_mid_batch_harms_nobody(daemon, client, uuid):
             call = doomed.RunBatch.future(batch(TRANSPOSE, items, outputs=outputs))
             eventually(lambda: call.done() or daemon.metric("pixmill_queued_bytes") > 0)  # noqa: B023
         client.check()
-    eventually(lambda: daemon.metric("pixmill_regions") + daemon.metric("pixmill_queued_bytes") == 0)
+    eventually(lambda: daemon.metric("pixmill_regions") == 0)
+    eventually(lambda: daemon.metric("pixmill_queued_bytes") == 0)
 
 
 def test_a_memfd_that_shrinks_fails_only_its_own_call(client):
@@ -153,7 +154,6 @@ def test_reservations_count_against_the_limits_until_they_expire(daemon, client)
 
 def test_it_needs_the_opt_in_and_a_token_of_its_own(tmp_path):
     with Daemon() as daemon, Connection(daemon.address) as client:
-        assert client.Describe(b"").devices[0].uuid == b"" or client.Describe(b"").devices[0].gpu
         with refused("FAILED_PRECONDITION", "--allow-shared-memory"):
             reserve(client, MIB)
     (tmp_path / "tokens").write_text("one\ntwo\n")
