@@ -214,7 +214,7 @@ command_lint() {
   configure build -DPIXMILL_TESTS=ON
   compile build all # clang-tidy reads generated headers.
   local failed=()
-  on_files '*.cc' '*.h' '*.cl' -- clang-format --dry-run --Werror || failed+=(clang-format)
+  on_files '*.c' '*.cc' '*.h' '*.cl' -- clang-format --dry-run --Werror || failed+=(clang-format)
   on_files '*.py' -- build/lint/bin/ruff check --quiet || failed+=(ruff)
   on_files '*.sh' .ci/run -- shellcheck || failed+=(shellcheck)
   on_files '*.py' ':!tests/e2e' ':!tests/python' ':!tests/deploy' ':!*/test_*.py' -- build/lint/bin/mypy || failed+=(mypy)

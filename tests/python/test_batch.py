@@ -241,6 +241,31 @@ def test_a_restarted_daemon_is_lent_memory_again(photos, tmp_path):
     assert_same(again.array, kept.array)
 
 
+def test_regions_that_were_idle_too_long_are_replaced(photos, tmp_path):
+    (tmp_path / "tokens").write_text("secret")
+    flags = "--idle-seconds=1", "--token-file", tmp_path / "tokens"
+    with pixmill.local(*flags, token="secret") as client:
+        expected = client.batch(LARGE, photos[:2]).array.copy()
+        (pool,) = client._session._pools.values()
+        pool.settle()
+        eventually(lambda: not any(block.region.is_alive() for block in pool._free))
+        with pytest.MonkeyPatch.context() as patch:  # As if they ended just after the check.
+            answers = iter([True, True])
+            patch.setattr(pixmill._blocks.Region, "is_alive", lambda _: next(answers, False))
+            batch = client.batch(LARGE, photos[:2])
+    assert batch.transport == "host"
+    assert_same(batch.array, expected)
+
+
+def test_without_room_for_a_region_the_rows_come_inline(photos):
+    with pixmill.local("--max-regions=1") as client:
+        for _ in range(2):
+            batch = client.batch(LARGE, photos[:2])
+            assert_same(batch.array, rows_of(client, LARGE, photos[:2]))
+            assert batch.transport == "inline"
+            assert "max-regions" in batch.transport_reason
+
+
 def test_memory_of_a_call_that_timed_out_is_not_used_again(photos):
     with pixmill.local() as client:
         expected = rows_of(client, LARGE, photos[:4])
@@ -249,6 +274,7 @@ def test_memory_of_a_call_that_timed_out_is_not_used_again(photos):
         pool.settle()
         regions = {block.region.name for block in pool._free}
         os.kill(client.pid, signal.SIGSTOP)
+        os.waitid(os.P_PID, client.pid, os.WSTOPPED)
         try:
             with pytest.raises(pixmill.DeadlineExceeded):
                 client.batch(LARGE, photos[:2], timeout=0.2)

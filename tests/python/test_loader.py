@@ -163,6 +163,17 @@ def test_leaving_an_epoch_early(load, client, daemon, photos):
     eventually(lambda: daemon.metric("pixmill_regions") == 0)
 
 
+def test_a_fork_in_the_middle_of_an_epoch(photos):
+    with pixmill.Loader(LARGE, photos * 3, 2, device="cpu") as loader:
+        expected = rows_of(loader._client, LARGE, photos)
+        for number, batch in enumerate(loader):
+            if number % 6 == 0:
+                if (child := os.fork()) == 0:
+                    os._exit(0)
+                assert os.waitpid(child, 0)[1] == 0
+            assert_same(batch.array, expected[batch.indices % 12])
+
+
 def test_the_default_client(daemon, photos, monkeypatch):
     train, check = (pixmill.Loader(SMALL, photos, 12, device="cpu") for _ in range(2))
     pid = train._client.pid
@@ -199,6 +210,7 @@ try:
     for number, batch in enumerate(loader):
         if number == 1:
             os.kill(pid, signal.SIGSTOP)  # So that the loader waits.
+            os.waitid(os.P_PID, pid, os.WSTOPPED)
             print(pid)
 except KeyboardInterrupt:
     os.kill(pid, signal.SIGCONT)

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import grpc
-import numpy as np
 
 from ._batch import Batch
 from ._channel import Channel
@@ -29,7 +28,7 @@ from ._link import Cancellation, Link
 from ._pool import Pool
 from ._result import Stats, stats_of
 from ._rows import Rows
-from ._staging import Staging
+from ._staging import Staging, without
 from ._template import BatchWork
 
 _ITEMS_PER_CALL = 8192  # Bounds the memory that files take on their way.
@@ -192,7 +191,7 @@ class BatchJob:
         types = dict(zip(arrays, rows.types, strict=True))
         return Batch(
             arrays,
-            np.delete(np.arange(self._count, dtype=np.int64), list(self._errors)),
+            without(range(self._count), self._errors),
             dict(sorted(self._errors.items())),
             rows.transport or ("inline" if inline else "host"),
             rows.refusal if rows.transport else self._staging_refusal,

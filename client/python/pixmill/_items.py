@@ -13,7 +13,15 @@ from ._errors import BadRequest, Error, UnreadableFile
 from ._graph import Data
 from ._holdings import Handle
 from ._reader import PATH
-from ._tensors import Array, Quantized, as_array, as_declared, is_file, type_number
+from ._tensors import (
+    Array,
+    Quantized,
+    as_array,
+    as_declared,
+    from_torch_bfloat16,
+    is_file,
+    type_number,
+)
 
 Sources: TypeAlias = (
     "Iterable[Data | Mapping[str, Data]] | Mapping[str, Iterable[Data] | CudaArray] | CudaArray"
@@ -27,7 +35,7 @@ def _listed(sources: Any) -> Listed:
     if (on_gpu := as_cuda_array(sources)) is not None:
         return on_gpu
     if hasattr(sources, "__array__"):
-        array = as_array(sources) if hasattr(sources, "untyped_storage") else np.asanyarray(sources)
+        array = np.asarray(from_torch_bfloat16(sources))
         if array.ndim == 0:
             raise TypeError("the sources are a list of items, not one number")
         return list(array.tolist()) if array.dtype.kind in "OSU" else array

@@ -199,7 +199,7 @@ class Loader:
     def _note(self, position: int, error: Error) -> None:
         self.errors[position] = error
         items = self._lists.get(None)
-        is_path = isinstance(items, list) and isinstance(items[position], str | os.PathLike)
+        is_path = isinstance(items, list | tuple) and isinstance(items[position], str | os.PathLike)
         message = f"pixmill skips {error}" if is_path else f"pixmill skips item {position}: {error}"
         if message not in self._warned:
             self._warned.add(message)

@@ -112,6 +112,8 @@ class Rows:
 
     def finish(self, link: Link | None) -> dict[str, Any]:
         """The outputs by name. There is a link if there are rows."""
+        if not self.count:  # Another batch may have found out meanwhile.
+            self.types = self._template.experience.row_types
         sizes = [self.count * _row_bytes(row) for row in self.types]
         block, gpu = self._block, self._pool.gpu
         self._block = None

@@ -3,7 +3,7 @@
 import errno
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,11 @@ DEVICE_TAIL_BYTES = 32
 """A span in a GPU's memory must end this far before its region does."""
 
 _UINT8 = type_number(np.uint8)
+
+
+def without(positions: range, left_out: Collection[int]) -> Array:
+    array = np.arange(positions.start, positions.stop, dtype=np.int64)
+    return np.delete(array, [x - positions.start for x in left_out]) if left_out else array
 
 
 def _array_of(item: Array | Quantized) -> Array:
@@ -133,11 +138,11 @@ class Staging:
         self.errors: dict[int, Error] = {}
         for staged in self._columns.values():
             self.errors |= {i: error for i, error in staged.column.errors.items() if i in part}
-            for index in np.flatnonzero(staged.errors).tolist():
+            for index in staged.errors.nonzero()[0].tolist():
                 self.errors[part[index]] = self._read_error(staged, index)
-        self._sent = np.delete(np.arange(len(part)), [i - part.start for i in self.errors])
-        self.positions = self._sent + part.start
+        self.positions = without(part, self.errors)
         """Of the items that are sent."""
+        self._sent = self.positions - part.start
 
     def _find_shared(self, array: Array, holdings: Holdings) -> Span | None:
         span = span_of(array) if array.flags.c_contiguous else None

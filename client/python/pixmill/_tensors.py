@@ -134,13 +134,18 @@ def as_declared(data: Any, dtype: np.dtype[Any]) -> Any:
     return data
 
 
-def _as_numpy_would(data: Any) -> Array:
-    if _is_many_inputs(data):
-        raise BadRequest(f"a {type(data).__name__} of inputs is not one input; map() runs each")
-    data = _with_plain_pixels(data)
+def from_torch_bfloat16(data: Any) -> Any:
+    """Makes an array of such a tensor, which NumPy cannot. Anything else stays as it is."""
     torch = sys.modules.get("torch")
     if torch and isinstance(data, torch.Tensor) and data.dtype == torch.bfloat16:
         return np.asarray(data.view(torch.int16)).view(bfloat16())
+    return data
+
+
+def _as_numpy_would(data: Any) -> Array:
+    if _is_many_inputs(data):
+        raise BadRequest(f"a {type(data).__name__} of inputs is not one input; map() runs each")
+    data = from_torch_bfloat16(_with_plain_pixels(data))
     try:
         array = np.asarray(data)
     except ValueError as error:
