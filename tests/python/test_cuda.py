@@ -190,7 +190,7 @@ def test_a_consumer_that_runs_ahead_of_its_gpu(driver, client, photos):
             done.set()
             thread.join()
     assert results == [True] * 60
-    assert driver["total_allocations"].value <= 14
+    assert driver["total_allocations"].value <= 16
 
 
 def test_memory_is_freed_only_after_the_gpu_is_done(driver, client, photos):

@@ -75,7 +75,7 @@ def test_a_consumer_on_its_own_stream(photos, way, monkeypatch):
             addresses.add(x.data_ptr())
     stream.synchronize()
     assert torch.equal(results.cpu(), expected[order])
-    assert len(addresses) <= 14
+    assert len(addresses) <= 16
 
 
 @needs_cuda

@@ -93,7 +93,7 @@ class Loader:
         world_size: int | None = None,
         client: Client | None = None,
         *,
-        prefetch: int = 4,
+        prefetch: int = 6,
         outputs: Sequence[str] | None = None,
         priority: Priority | None = None,
         timeout: float | None = None,
