@@ -2,6 +2,7 @@
 
 #include <google/protobuf/descriptor.pb.h>
 
+#include "grpc/reflection/v1/reflection.pb.h"
 #include "grpc/reflection/v1alpha/reflection.pb.h"
 #include "server/rpc/raw_service.h"
 
@@ -10,10 +11,15 @@ namespace {
 
 using google::protobuf::DescriptorPool;
 using google::protobuf::FileDescriptor;
-using Answers = grpc::reflection::v1alpha::ServerReflectionResponse;
-using Question = grpc::reflection::v1alpha::ServerReflectionRequest;
+// The two versions' messages are the same on the wire.
+using Answers = grpc::reflection::v1::ServerReflectionResponse;
+using Question = grpc::reflection::v1::ServerReflectionRequest;
 
-constexpr char kName[] = "grpc.reflection.v1alpha.ServerReflection";
+// Taken from the descriptor, which is thereby linked in to be described.
+template <typename Message>
+std::string ServiceBeside() {
+  return Message::descriptor()->file()->service(0)->full_name();
+}
 
 void AddWithImports(const FileDescriptor& file, std::set<const FileDescriptor*>& added,
                     Answers& answer) {
@@ -56,12 +62,9 @@ Answers AnswerTo(const Question& question, const std::vector<std::string>& names
   return answer;
 }
 
-}  // namespace
-
-std::shared_ptr<grpc::Service> MakeReflectionService(Gateway& gateway,
-                                                     std::vector<std::string> names) {
-  const auto service = std::make_shared<RawService>(gateway, kName);
-  names.emplace_back(kName);
+std::shared_ptr<grpc::Service> MakeVersion(Gateway& gateway, const std::string& name,
+                                           const std::vector<std::string>& names) {
+  const auto service = std::make_shared<RawService>(gateway, name);
   service->AddBlocking("ServerReflectionInfo", [names](const RawService::Call& call) {
     for (grpc::ByteBuffer buffer; call.Read(buffer);) {
       Question question;
@@ -71,6 +74,16 @@ std::shared_ptr<grpc::Service> MakeReflectionService(Gateway& gateway,
     return OkStatus();
   });
   return service;
+}
+
+}  // namespace
+
+std::vector<std::shared_ptr<grpc::Service>> MakeReflectionServices(Gateway& gateway,
+                                                                   std::vector<std::string> names) {
+  const std::string current = ServiceBeside<Question>();
+  const std::string alpha = ServiceBeside<grpc::reflection::v1alpha::ServerReflectionRequest>();
+  names.insert(names.end(), {current, alpha});
+  return {MakeVersion(gateway, current, names), MakeVersion(gateway, alpha, names)};
 }
 
 }  // namespace pixmill

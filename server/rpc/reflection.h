@@ -12,9 +12,9 @@ class Service;
 
 namespace pixmill {
 
-// gRPC's reflection, for tools such as grpcurl. The one that comes with gRPC cannot ask for a
-// token.
-std::shared_ptr<grpc::Service> MakeReflectionService(Gateway& gateway,
-                                                     std::vector<std::string> names);
+// gRPC's reflection in both its versions, for tools such as grpcurl. The one that comes with gRPC
+// cannot ask for a token.
+std::vector<std::shared_ptr<grpc::Service>> MakeReflectionServices(Gateway& gateway,
+                                                                   std::vector<std::string> names);
 
 }  // namespace pixmill

@@ -20,6 +20,9 @@ constexpr std::chrono::seconds kSecretsPeriod{5};
 constexpr int kMostThreads = 256;
 // Long, since a client may only be stopped in a debugger.
 constexpr int kPingPatienceMs = 300'000;
+// A client that keeps pinging faster than this is dropped. gRPC's own five minutes drop those that
+// keep a connection alive through a proxy.
+constexpr int kShortestPingIntervalMs = 500;
 constexpr int kIdleConnectionMs = 3'600'000;
 
 void SetLimits(const Limits& limits, const RpcOptions& options, grpc::ServerBuilder& builder) {
@@ -39,6 +42,9 @@ void SetLimits(const Limits& limits, const RpcOptions& options, grpc::ServerBuil
   // A frozen client answers no ping, and its unsent answers then give their room back.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, stall_ms);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingPatienceMs);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
+                             kShortestPingIntervalMs);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, kIdleConnectionMs);
   if (options.max_connection_seconds > 0) {
     builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
@@ -122,7 +128,7 @@ Status RpcServer::Parts::Build(const RpcOptions& options, Engine& engine) {
     names.push_back(name);
     services.push_back(make(*gateway));
   }
-  services.push_back(MakeReflectionService(*gateway, names));
+  for (const auto& service : MakeReflectionServices(*gateway, names)) services.push_back(service);
 
   grpc::EnableDefaultHealthCheckService(true);
   grpc::ServerBuilder builder;

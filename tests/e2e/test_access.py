@@ -47,11 +47,12 @@ def guarded(tokens):
 def test_every_call_but_health_needs_a_token(guarded):
     _, client = guarded
     reflection = "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
+    reflections = [reflection, reflection.replace("v1alpha", "v1")]
     names = ["Run", "RunStream", "Upload", "Download", "Release", "Describe"]
     names += ["RegisterRegion", "UnregisterRegion"]
     wrong = [{}, bearer("ann-secre"), bearer("ann-secret2"), bearer(""), bearer("# the other team")]
     wrong.append({"metadata": [("authorization", "Basic ann-secret")]})
-    for method in [reflection, *(f"/pixmill.v1.Pixmill/{name}" for name in names)]:
+    for method in [*reflections, *(f"/pixmill.v1.Pixmill/{name}" for name in names)]:
         for call in wrong:
             with refused("UNAUTHENTICATED", "token"):
                 list(client.channel.stream_stream(method)(iter([b""]), timeout=10, **call))

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import socket
 import time
 import urllib.error
 from concurrent.futures import ThreadPoolExecutor
@@ -29,9 +30,9 @@ def fields(message, number):
     return [field.data for field in parsed if field.field_number == number]
 
 
-def reflect(daemon, request):
+def reflect(daemon, request, version="v1"):
     with connect(daemon) as channel:
-        method = "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
+        method = f"/grpc.reflection.{version}.ServerReflection/ServerReflectionInfo"
         return next(channel.stream_stream(method)(iter([request]), timeout=10))
 
 
@@ -46,9 +47,51 @@ def test_grpc_health_says_serving(daemon, service):
         assert fields(check(text_field(1, service), timeout=10), 1) == [1]
 
 
-def test_reflection_lists_the_service(daemon):
-    [listing] = fields(reflect(daemon, text_field(7, "*")), 6)
-    assert SERVICE.encode() in [fields(service, 1)[0] for service in fields(listing, 1)]
+@pytest.mark.parametrize("version", ["v1", "v1alpha"])
+def test_reflection_lists_the_services_and_describes_each(daemon, version):
+    [listing] = fields(reflect(daemon, text_field(7, "*"), version), 6)
+    names = [fields(service, 1)[0].decode() for service in fields(listing, 1)]
+    assert {SERVICE, f"grpc.reflection.{version}.ServerReflection"} <= set(names)
+    for name in names:
+        assert fields(reflect(daemon, text_field(4, name), version), 4), name
+
+
+def frame(kind, payload=b"", flags=0, stream=0):
+    """Of HTTP/2."""
+    size = len(payload).to_bytes(3, "big")
+    return size + bytes([kind, flags]) + stream.to_bytes(4, "big") + payload
+
+
+def outlives_pings(daemon, seconds_apart, in_a_call):
+    """gRPC drops a client at its third ping that comes too soon."""
+    headers, settings, ping, go_away = 1, 4, 6, 7
+    call = {":method": "POST", ":scheme": "http", ":path": f"/{SERVICE}/RunStream"}
+    call |= {":authority": "pixmill", "te": "trailers", "content-type": "application/grpc"}
+    block = "".join(f"\0{chr(len(k))}{k}{chr(len(v))}{v}" for k, v in call.items()).encode()
+    host, port = daemon.address.split(":")
+    with socket.create_connection((host, port), 30) as peer, peer.makefile("rb") as answers:
+        peer.sendall(
+            b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(settings) + frame(settings, flags=1)
+        )
+        if in_a_call:
+            peer.sendall(frame(headers, block, flags=4, stream=1))
+        for _ in range(6):
+            time.sleep(seconds_apart)
+            peer.sendall(frame(ping, bytes(8)))
+            while (head := answers.read(9))[3:5] != bytes([ping, 1]):
+                if not head or head[3] == go_away:
+                    return False
+                answers.read(int.from_bytes(head[:3], "big"))
+            answers.read(8)
+    return True
+
+
+def test_keepalive_pings_are_welcome_and_a_flood_is_not(daemon):
+    with ThreadPoolExecutor() as pool:
+        assert all(
+            pool.map(lambda in_a_call: outlives_pings(daemon, 0.7, in_a_call), [True, False])
+        )
+    assert not outlives_pings(daemon, 0, in_a_call=False)
 
 
 def test_reflection_describes_health_so_that_grpcurl_can_call_it(daemon):
