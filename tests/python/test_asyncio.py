@@ -135,6 +135,6 @@ def test_async_sources_are_read_within_the_window_and_their_error_is_raised(daem
                 await asyncio.sleep(0)
                 yielded += 1
                 assert item.array == [[yielded]]
-        assert yielded > 95
+        assert yielded == 100
 
     with_client(daemon, main)

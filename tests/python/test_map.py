@@ -1,13 +1,18 @@
 """map() through the daemon's streams. test_retries.py breaks them."""
 
+import contextlib
 import itertools
+import queue
+import sqlite3
 import threading
+import time
+import types
 
 import numpy as np
 import pixmill
 import pytest
 from numpy.testing import assert_array_equal
-from stand_in import eventually
+from stand_in import StandIn, eventually, failure
 
 TURN = pixmill.Input().transpose()
 
@@ -67,3 +72,115 @@ def test_a_generator_stays_on_its_thread_and_a_window_of_one_lets_it_see_each_re
     for item in client.map(TURN, sources(), window=1):
         arrays.append(item.array)
     assert [array.shape for array in arrays] == [(1, 2), (2, 1)] * 2 + [(1, 2)]
+
+
+def test_finished_items_come_before_the_error_of_the_sources(client):
+    def sources():
+        yield from ([[i]] for i in range(10))
+        raise KeyError("of the sources")
+
+    items = client.map(TURN, sources())
+    assert [item.array.item() for item in itertools.islice(items, 10)] == list(range(10))
+    with pytest.raises(KeyError, match="of the sources"):
+        next(items)
+
+
+def from_a_queue(jobs):
+    while True:
+        yield jobs.get(timeout=20)
+
+
+def from_an_attribute(jobs):
+    holder = types.SimpleNamespace(inbox=jobs)
+    return (holder.inbox.get(timeout=20) for _ in range(9))
+
+
+class Taker:
+    def __init__(self, jobs):
+        self.jobs = jobs
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        return self.jobs.get(timeout=20)
+
+
+def by_polling(jobs):
+    take, is_empty = jobs.get_nowait, jobs.empty
+
+    def sources():
+        for _ in range(2000):
+            if not is_empty():
+                yield take()
+            time.sleep(0.01)
+
+    return sources()
+
+
+@pytest.mark.parametrize("kind", [queue.Queue, queue.SimpleQueue])
+@pytest.mark.parametrize(
+    "sources",
+    [
+        from_a_queue,
+        from_an_attribute,
+        Taker,
+        by_polling,
+        lambda jobs: iter(jobs.get, None),
+        lambda jobs: iter(lambda: jobs.get(timeout=20), None),
+        lambda jobs: (job for job, _ in zip(from_a_queue(jobs), range(9), strict=False)),
+    ],
+)
+def test_a_source_that_waits_for_a_result_gets_it(client, sources, kind):
+    jobs = kind()
+    jobs.put([[0]])
+    rescue = threading.Timer(30, jobs.put, [None])
+    rescue.start()
+    with contextlib.closing(client.map(TURN, sources(jobs))) as items:
+        for turn in range(5):
+            assert next(items).array == [[turn]]
+            jobs.put([[turn + 1]])
+    assert rescue.is_alive()
+    rescue.cancel()
+
+
+def test_a_cursor_and_a_queue_with_work_in_it_are_read_ahead():
+    """The first request is never answered, so the others come only by reading ahead."""
+    jobs = queue.Queue()
+    for job in ([0], [1], [2], None):
+        jobs.put(job)
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        rows = (list(row) for row in database.execute("VALUES (0), (1), (2)"))
+        for sources in (rows, iter(jobs.get, None)):
+            with StandIn("hang") as daemon, pixmill.Client(daemon.address) as client:
+                next(client.map(TURN, sources, timeout=0.2))
+            assert next(sources, None) is None
+
+
+def test_large_results_count_against_the_bytes_in_flight(client):
+    enlarge = pixmill.Input().resize(width=4096, height=4096, filter="nearest")
+    taken = []
+    sources = (taken.append(i) or np.zeros((2, 2, 1), np.float32) for i in range(7))
+    ahead = [len(taken) - i for i, item in enumerate(client.map(enlarge, sources)) if item.result]
+    assert max(ahead) <= 4
+    assert max(ahead[2:]) == 2  # Of 64 MiB each.
+
+
+def test_the_window_opens_while_results_are_small(client):
+    taken = []
+    sources = (taken.append(i) or [[i]] for i in range(400))
+    assert max(len(taken) - i for i, _ in enumerate(client.map(TURN, sources))) > 8
+
+
+def test_a_daemon_that_stays_full_is_each_items_error():
+    full = failure("RESOURCE_EXHAUSTED", retry_after_ms=1)
+    with StandIn(*[full] * 99) as daemon, pixmill.Client(daemon.address, retry_seconds=0) as client:
+        assert [type(item.error) for item in client.map(TURN, [[1]] * 9)] == [pixmill.Busy] * 9
+
+
+def test_a_refused_source_is_sent_again_after_those_in_flight():
+    full = failure("RESOURCE_EXHAUSTED", retry_after_ms=300)
+    with StandIn(full, "hang", full) as daemon:
+        with pixmill.Client(daemon.address, retry_seconds=0) as client:
+            assert next(client.map(TURN, [[1], [2]], timeout=1)).array == [1]
+        assert daemon.unary_calls == 2

@@ -10,6 +10,7 @@ from typing import Generic, TypeVar, cast
 
 from ._connection import Connection, is_worth_retrying
 from ._errors import (
+    Busy,
     DeadlineExceeded,
     Error,
     Unauthenticated,
@@ -23,10 +24,10 @@ from ._result import Item, Result
 from ._sources import AsyncSources, PlainSources
 from ._stream import Answer, Stream
 from ._waiting import AsyncioWaiter
+from ._window import Window
 
 S = TypeVar("S")
 
-_MAX_BYTES_IN_FLIGHT = 128 << 20
 # These would be the fate of every later item too.
 _FATAL = (Unavailable, Unauthenticated, UnknownPipeline)
 
@@ -60,7 +61,8 @@ class Mapper(Generic[S]):
         self._connection = connection
         self._waiter = connection.waiter
         self._prepare = prepare
-        self._window = window
+        self._window = Window(window)
+        self._reuses_memory = reuses_memory
         self._timeout = connection.timeout if timeout is None else timeout
         # A request that was given up on may still write to its output, which is another's by then.
         self._fatal = (*_FATAL, DeadlineExceeded) if reuses_memory else _FATAL
@@ -73,20 +75,26 @@ class Mapper(Generic[S]):
         if isinstance(sources, AsyncIterable) and isinstance(self._waiter, AsyncioWaiter):
             reader = AsyncSources(sources)
         else:
-            reader = PlainSources(cast(Iterable[S], sources))
+            reader = PlainSources(cast(Iterable[S], sources), self._waiter)
+        fault: Exception | None = None
         try:
             for index in itertools.count():
                 try:
                     source = await reader.take()
+                    self._pending.append((source, await self._send(source, index)))
                 except StopAsyncIteration:
                     break
-                self._pending.append((source, await self._send(source, index)))
+                except Exception as error:
+                    fault = error
+                    break
                 while self._pending and (self._is_full() or await self._item_is_first(reader)):
                     yield await self._next_item()
             if self._stream:
                 self._stream.end()
             while self._pending:
                 yield await self._next_item()
+            if fault:
+                raise fault
         finally:
             if self._stream:
                 self._stream.end()
@@ -96,7 +104,7 @@ class Mapper(Generic[S]):
             await reader.close()
 
     def _is_full(self) -> bool:
-        return len(self._pending) >= self._window or self._bytes >= _MAX_BYTES_IN_FLIGHT
+        return self._window.is_full(len(self._pending), self._bytes)
 
     async def _item_is_first(self, reader: AsyncSources[S] | PlainSources[S]) -> bool:
         """Whether the oldest item is due before the next source, which may be waiting for it."""
@@ -125,6 +133,8 @@ class Mapper(Generic[S]):
             try:
                 with sent.request.naming_files():
                     outcome = await self._result(sent)
+                inline = list(outcome.arrays.values())[1 if self._reuses_memory else 0 :]
+                self._window.note_result(sum(array.nbytes for array in inline))
             except self._fatal:
                 raise
             except Error as error:
@@ -148,8 +158,23 @@ class Mapper(Generic[S]):
             error = error_of_message(response.error)
             if not is_worth_retrying(error):
                 raise error
+            if isinstance(error, Busy):
+                self._window.note_refusal(len(self._pending))
             await self._waiter.sleep(max(0, arrival + (error.retry_after or 0) - time.monotonic()))
-        # Alone, so that a request which breaks its stream takes no other with it.
+        others = [other.answer for _, other in self._pending if isinstance(other, _Sent)]
+        running = [answer for answer in others if not answer.done()]
+        try:
+            return await self._result_alone(sent)
+        except Busy as error:
+            if not running or not is_worth_retrying(error):
+                raise
+        # Our own later requests may be what fills the daemon, for longer than retries last.
+        for answer in running:
+            await self._waiter.wait(answer, sent.time_left(self._timeout))
+        return await self._result_alone(sent)
+
+    async def _result_alone(self, sent: _Sent) -> Result:
+        """So that a request which breaks its stream takes no other with it."""
         request = sent.request
         answer = await self._connection.call(
             request.route, "run", request.serialized, self._timeout

@@ -170,8 +170,11 @@ class Session:
 
         A source that fails has its error in its Item. Only what would fail them all is raised.
 
-        No item is yielded while a plain iterable blocks, so a slow one gets its items late; give
-        it window=1 if it waits for them. An async iterable holds no item back.
+        An error of the sources themselves is raised after the items of those before it.
+
+        A plain iterable is read on the caller's thread. One that is seen to wait, on a queue for
+        example, gets the items so far first; give it window=1 if it waits for them in another way.
+        An async iterable holds no item back.
 
         outputs: which to return. By default, all.
         out: memory from shared(), whose rows take the first outputs in turn. An item's row is

@@ -1,23 +1,36 @@
 """The two ways that map() reads its sources."""
 
 import asyncio
+import math
+import time
 from collections.abc import AsyncIterable, Iterable
 from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
 
-from ._waiting import AsyncioWaiter
+from ._blocking import Blocking
+from ._waiting import AsyncioWaiter, Waiter
 
 S = TypeVar("S")
+
+_QUEUE_POLL_SECONDS = 0.002
 
 
 class PlainSources(Generic[S]):
     """Read on the caller's thread, to which they may be bound, as a database cursor is."""
 
-    def __init__(self, sources: Iterable[S]) -> None:
+    def __init__(self, sources: Iterable[S], waiter: Waiter) -> None:
         self._sources = iter(sources)
+        self._waiter = waiter
+        self._blocking = Blocking(self._sources)
 
     async def comes_before(self, answer: Future[Any], timeout: float | None) -> bool:
-        return True  # There is no telling without taking it.
+        """Whether the next source can be taken without blocking, before the answer or timeout."""
+        end = time.monotonic() + (math.inf if timeout is None else timeout)
+        while self._blocking.is_likely():
+            if self._blocking.always or answer.done() or time.monotonic() >= end:
+                return False
+            await self._waiter.sleep(_QUEUE_POLL_SECONDS)
+        return True
 
     async def take(self) -> S:
         for source in self._sources:
