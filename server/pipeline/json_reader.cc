@@ -11,6 +11,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
@@ -235,6 +236,22 @@ std::string_view TextAt(std::string_view text, int line, int column) {
   return text.substr(0, std::min<size_t>(text.find_first_of("\r\n"), 24));
 }
 
+// For what people type and JsonCpp only calls a syntax error. Null for anything else.
+const char* CauseOfFaultAt(std::string_view text, std::string_view found) {
+  const auto before =
+      absl::StripAsciiWhitespace({text.data(), static_cast<size_t>(found.data() - text.data())});
+  if (before.empty() && found.empty()) return "the file is empty";
+  if (absl::EndsWith(before, ",") && found.find_first_of("}]") == 0) {
+    return "JSON has no comma after the last item";
+  }
+  if (found.starts_with("//") || found.starts_with("/*") || found.starts_with('#')) {
+    return "JSON has no comments; remove this one";
+  }
+  if (found.starts_with('\'')) return "JSON needs double quotes";
+  if (found.empty() || absl::ascii_isascii(found[0])) return nullptr;
+  return "a curly quote, no-break space or the like; JSON needs plain ones";
+}
+
 // JsonCpp writes "* Line 3, Column 7\n  What is wrong\n" for each fault.
 Status SyntaxError(const std::string& file_name, std::string_view text, const std::string& report) {
   int line = 1;
@@ -243,9 +260,11 @@ Status SyntaxError(const std::string& file_name, std::string_view text, const st
   const std::vector<std::string> lines = absl::StrSplit(report, '\n');
   const auto fault = absl::StripAsciiWhitespace(lines[lines.size() > 1 ? 1 : 0]).substr(0, 120);
   const std::string_view found = TextAt(text, line, column);
-  return BadRequest(file_name, ":", line, ":", column, ": not valid JSON",
-                    found.empty() ? "" : " at " + Quote(found), ": ",
-                    absl::StrReplaceAll(absl::CHexEscape(fault), {{"\\'", "'"}}));
+  const char* cause = CauseOfFaultAt(text, found);
+  return BadRequest(
+      file_name, ":", line, ":", column, ": not valid JSON",
+      found.empty() ? "" : " at " + Quote(found), ": ",
+      cause != nullptr ? cause : absl::StrReplaceAll(absl::CHexEscape(fault), {{"\\'", "'"}}));
 }
 
 StatusOr<Json::Value> ParseJson(const std::string& file_name, std::string_view text) try {

@@ -7,14 +7,14 @@ namespace {
 
 // Gives `old` if the files have not changed, so that its constants are not placed twice.
 StatusOr<std::shared_ptr<const Pipeline>> Current(const std::filesystem::path& folder,
-                                                  const std::string& name,
+                                                  const std::string& file_name,
                                                   const std::shared_ptr<const Pipeline>& old,
                                                   Engine& engine, const Patience& patience) try {
-  ASSIGN_OR_RETURN(PipelineSource source, ReadPipeline(folder, name, engine.limits()));
+  ASSIGN_OR_RETURN(PipelineSource source, ReadPipeline(folder, file_name, engine.limits()));
   if (old != nullptr && old->IsFrom(source)) return old;
   return Pipeline::Prepare(std::move(source), engine, patience);
 } catch (const std::bad_alloc&) {
-  return Within(name + ".json", NoHostMemory());
+  return Within(file_name, NoHostMemory());
 }
 
 }  // namespace
@@ -25,14 +25,14 @@ PipelineSet::PipelineSet(std::filesystem::path folder, Engine& engine)
 Status PipelineSet::Reload(const Patience& patience) {
   if (folder_.empty()) return OkStatus();
   const std::lock_guard one_at_a_time(reloading_);
-  ASSIGN_OR_RETURN(const std::vector<std::string> names, ListPipelines(folder_));
+  ASSIGN_OR_RETURN(const auto files, ListPipelines(folder_));
   const std::shared_ptr<const Entries> before = entries();
   auto after = std::make_shared<Entries>();
   int serving = 0;
   int broken = 0;
-  for (const std::string& name : names) {
+  for (const auto& [name, file_name] : files) {
     const auto old = before->contains(name) ? before->at(name).serving : nullptr;
-    const auto current = Current(folder_, name, old, engine_, patience);
+    const auto current = Current(folder_, file_name, old, engine_, patience);
     RETURN_IF_ERROR(patience.Check(Clock::now()));
     Entry entry{current.value_or(old), current.status()};
     if (!current.ok()) {

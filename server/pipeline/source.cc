@@ -1,8 +1,11 @@
 #include "server/pipeline/source.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "npy/npy.h"
 #include "server/base/files.h"
 #include "server/plan/wire_tensor.h"
@@ -58,20 +61,30 @@ Status ReadConstant(const fs::path& folder, const file::Constant& constant, cons
 
 }  // namespace
 
-StatusOr<std::vector<std::string>> ListPipelines(const fs::path& folder) {
-  std::vector<std::string> names;
+StatusOr<std::map<std::string, std::string>> ListPipelines(const fs::path& folder) {
+  std::vector<fs::path> files;
   std::error_code error;
   for (fs::directory_iterator entry(folder, error); !error && entry != fs::end(entry);
        entry.increment(error)) {
-    const std::string stem = entry->path().stem();
-    if (entry->path().extension() == kExtension && !stem.starts_with('.')) names.push_back(stem);
+    files.push_back(entry->path().filename());
   }
   if (error) {
     return absl::FailedPreconditionError(
         StrCat("--pipelines: cannot list ", Quote(folder.string()), ": ", error.message()));
   }
-  std::ranges::sort(names);
-  return names;
+  std::ranges::sort(files, std::greater());  // NAME.json before NAME.JSON.
+  std::map<std::string, std::string> by_name;
+  for (const fs::path& file : files) {
+    const std::string lower = absl::AsciiStrToLower(file.string());
+    if (lower.starts_with('.') || !absl::StrContains(lower, kExtension)) continue;
+    if (!lower.ends_with(kExtension)) {
+      spdlog::warn("{} is not loaded: a pipeline's file ends in .json", Quote(file.string()));
+    } else if (const auto [first, added] = by_name.emplace(file.stem(), file); !added) {
+      spdlog::warn("{} is not loaded: {} has the same name", Quote(file.string()),
+                   Quote(first->second));
+    }
+  }
+  return by_name;
 }
 
 bool IsPipelineName(const std::string& name) {
@@ -80,9 +93,9 @@ bool IsPipelineName(const std::string& name) {
   });
 }
 
-StatusOr<PipelineSource> ReadPipeline(const fs::path& folder, const std::string& name,
+StatusOr<PipelineSource> ReadPipeline(const fs::path& folder, const std::string& file_name,
                                       const Limits& limits) {
-  const std::string file_name = name + kExtension;
+  const std::string name = fs::path(file_name).stem();
   if (!IsPipelineName(name)) {
     return BadRequest(Quote(file_name), ": a pipeline's name has only letters, digits and -_.");
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -20,13 +21,14 @@ struct PipelineSource {
   std::vector<size_t> hashes;
 };
 
-// The NAME of each NAME.json in the folder that is not hidden, valid or not.
-StatusOr<std::vector<std::string>> ListPipelines(const std::filesystem::path& folder);
+// The file of each NAME.json in the folder that is not hidden, valid or not, by its NAME. The
+// extension may have any case. Logs the files that look meant as pipelines and are left out.
+StatusOr<std::map<std::string, std::string>> ListPipelines(const std::filesystem::path& folder);
 // Letters, digits and "-_.": a name that is safe in logs, labels and commands.
 bool IsPipelineName(const std::string& name);
 
 // An error names the file, but not the folder, since clients may see it.
-StatusOr<PipelineSource> ReadPipeline(const std::filesystem::path& folder, const std::string& name,
-                                      const Limits& limits);
+StatusOr<PipelineSource> ReadPipeline(const std::filesystem::path& folder,
+                                      const std::string& file_name, const Limits& limits);
 
 }  // namespace pixmill

@@ -227,6 +227,37 @@ def test_constants_stay_on_every_device(tmp_path):
         assert refusal(daemon, "offset", x=X).startswith("NOT_FOUND")
 
 
+def test_files_as_people_name_and_type_them_are_loaded_or_explained(tmp_path):
+    for name, amount in [("upper", 2), ("both", 3), ("other", 4)]:
+        write_adder(tmp_path, name, amount)
+    good = (tmp_path / "both.json").read_text()
+    (tmp_path / "upper.json").rename(tmp_path / "upper.JSON")
+    (tmp_path / "other.json").rename(tmp_path / "both.Json")
+    (tmp_path / "notepad.json.txt").write_text(good)
+    (tmp_path / "wide.JSON").write_text(good, "utf-16")
+    typed = {
+        "// note\n" + good: "JSON has no comments",
+        good.replace(": 1,", ": /* note */ 1,", 1): "JSON has no comments",
+        good.replace(": 1,", ": 1, # note", 1): "JSON has no comments",
+        good[:-1] + ",\n}": "JSON has no comma after the last item",
+        "\n": "the file is empty",
+        good + "\n// note": "JSON has no comments",
+        good.replace('"', "'"): "JSON needs double quotes",
+        good.replace('"x"', "\u201cx\u201d"): "a curly quote",
+    }
+    for i, text in enumerate(typed):
+        (tmp_path / f"typed{i}.json").write_text(text)
+    with Daemon(pipelines=tmp_path) as daemon:
+        np.testing.assert_array_equal(run(daemon, "upper", x=X), added(X, 2))
+        np.testing.assert_array_equal(run(daemon, "both", x=X), added(X, 3))
+        assert '"both.Json" is not loaded: "both.json" has the same name' in daemon.log()
+        assert '"notepad.json.txt" is not loaded' in daemon.log()
+        assert "wide.JSON: the file has zero bytes, as UTF-16 does" in daemon.log()
+        for i, cause in enumerate(typed.values()):
+            [line] = [line for line in daemon.log().splitlines() if f"typed{i}.json:" in line]
+            assert cause in line
+
+
 def test_a_broken_file_keeps_its_last_good_version(tmp_path):
     folder = tmp_path / "pipelines"
     folder.mkdir()
