@@ -2,7 +2,8 @@ add_subdirectory(../npy npy)
 
 # Two libraries, so that the command and the package carry no OpenCV.
 set(sources batch error graph json shared_memory stream tensor tensor_client transport
-            internal/attempts internal/item_packer internal/replicas internal/session internal/wire)
+            internal/attempts internal/item_packer internal/json_text internal/replicas
+            internal/session internal/wire)
 list(TRANSFORM sources REPLACE ".+" "cpp/pixmill/client/\\0.cc")
 add_library(pixmill_tensor_client ${sources})
 target_include_directories(pixmill_tensor_client PUBLIC
@@ -19,12 +20,13 @@ add_library(pixmill_client cpp/pixmill/client/client.cc cpp/pixmill/client/geome
 target_link_libraries(pixmill_client PUBLIC pixmill_tensor_client pixmill_opencv_imgproc)
 add_library(pixmill::client ALIAS pixmill_client)
 
-set(sources bench commands connect files load map map_results operator_flags operators output
-            request)
+set(sources bench commands connect files load map map_listing map_marks map_results map_window
+            operator_flags operators output request)
 list(TRANSFORM sources REPLACE ".+" "cli/\\0.cc")
 add_library(pixmill_cli ${sources})
 target_include_directories(pixmill_cli PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(pixmill_cli PUBLIC pixmill_tensor_client pixmill_npy absl::str_format)
+target_link_libraries(pixmill_cli PUBLIC pixmill_tensor_client pixmill_npy absl::str_format
+                                  PRIVATE OpenSSL::Crypto)
 
 add_executable(pixmill cli/main.cc)
 target_compile_definitions(pixmill PRIVATE PIXMILL_VERSION="${PROJECT_VERSION}")

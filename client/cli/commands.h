@@ -24,6 +24,8 @@ struct MapFlags {
   std::string format;                // An extension without its dot. Empty follows the result.
   int concurrency = 16;
   bool progress = false;
+  bool overwrite = false;
+  bool skip_existing = false;
 };
 
 struct BenchFlags {

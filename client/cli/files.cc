@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <array>
@@ -15,6 +16,8 @@
 
 namespace pixmill::cli {
 namespace {
+
+constexpr char kMarkAttribute[] = "user.pixmill.result";
 
 // The functions below return an errno, or 0.
 
@@ -47,7 +50,7 @@ int WriteInPlace(const std::string& path, std::string_view bytes) {
 
 // `old` describes the file being replaced, if any.
 int WriteBesideAndRename(const std::filesystem::path& path, std::string_view bytes,
-                         const struct stat* old) {
+                         std::string_view mark, const struct stat* old) {
   const auto draft = path.parent_path() / absl::StrCat(".pixmill-", std::random_device()());
   // Nameless until it is whole, where the system can, so that a kill leaves nothing behind.
   const bool can_name_later = access("/proc/self/fd", X_OK) == 0;
@@ -56,7 +59,9 @@ int WriteBesideAndRename(const std::filesystem::path& path, std::string_view byt
   const bool nameless = fd >= 0;
   if (!nameless) fd = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   if (fd < 0) return errno;
-  if (old != nullptr) fchmod(fd, old->st_mode & ACCESSPERMS);  // Not every file system can.
+  // Not every file system can do these two.
+  if (!mark.empty()) fsetxattr(fd, kMarkAttribute, mark.data(), mark.size(), 0);
+  if (old != nullptr) fchmod(fd, old->st_mode & ACCESSPERMS);
   int error = WriteAll(fd, bytes);
   if (error == 0 && fsync(fd) != 0) error = errno;
   if (error == 0 && nameless &&
@@ -86,19 +91,26 @@ absl::StatusOr<std::string> ReadFile(const std::string& path) {
   return bytes;
 }
 
-absl::Status WriteFile(const std::string& path, std::string_view bytes) {
+absl::Status WriteFile(const std::string& path, std::string_view bytes, std::string_view mark) {
   struct stat old {};
   int error = 0;
   if (stat(path.c_str(), &old) != 0) {
-    error = WriteBesideAndRename(path, bytes, nullptr);
+    error = WriteBesideAndRename(path, bytes, mark, nullptr);
   } else if (S_ISREG(old.st_mode)) {
     std::error_code unresolved;
     const auto target = std::filesystem::canonical(path, unresolved);  // A link stays a link.
-    error = unresolved ? unresolved.value() : WriteBesideAndRename(target, bytes, &old);
+    error = unresolved ? unresolved.value() : WriteBesideAndRename(target, bytes, mark, &old);
   } else {
     error = WriteInPlace(path, bytes);  // A pipe or a device must not be replaced.
   }
   return error == 0 ? absl::OkStatus() : absl::UnknownError(Failure("write", path, error));
+}
+
+std::string MarkOf(const std::string& path) {
+  std::string mark(64, '\0');
+  const ssize_t size = getxattr(path.c_str(), kMarkAttribute, mark.data(), mark.size());
+  mark.resize(size < 0 ? 0 : size);
+  return mark;
 }
 
 std::string ExtensionOf(const std::string& path) {

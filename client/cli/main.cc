@@ -128,7 +128,12 @@ void AddMapFlags(CLI::App& command, MapFlags& flags) {
           ->type_name("STEP"));
   command.add_option("--format", flags.format, "By default npy, or what the steps encode")
       ->check(CLI::IsMember({"npy", "png", "jpg", "webp"}));
-  command.add_option("--concurrency", flags.concurrency, "Files in flight")
+  CLI::Option* overwrite = command.add_flag("--overwrite", flags.overwrite,
+                                            "Also replace files that this job did not write");
+  command
+      .add_flag("--skip-existing", flags.skip_existing, "Write only the results that are missing")
+      ->excludes(overwrite);
+  command.add_option("--concurrency", flags.concurrency, "The most files in flight")
       ->check(CLI::Range(1, 256))
       ->capture_default_str();
   flags.progress = isatty(STDERR_FILENO) != 0;

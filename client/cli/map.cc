@@ -1,6 +1,5 @@
 // `pixmill map`: a folder of files through a pipeline or steps.
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <chrono>
 #include <filesystem>
@@ -15,8 +14,10 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "client/cli/commands.h"
-#include "client/cli/files.h"
+#include "client/cli/map_listing.h"
+#include "client/cli/map_marks.h"
 #include "client/cli/map_results.h"
+#include "client/cli/map_window.h"
 #include "client/cli/output.h"
 
 namespace pixmill::cli {
@@ -26,38 +27,7 @@ namespace fs = std::filesystem;
 using Clock = std::chrono::steady_clock;
 
 constexpr int kFilesPerConnection = 4;
-constexpr std::array kInputExtensions = {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".npy"};
-
-struct Listing {
-  std::vector<fs::path> files;  // Relative to the input folder, sorted.
-  int64_t skipped = 0;
-  std::map<std::string, absl::Status> failures;
-};
-
-// Links to folders are not followed, so that no loop is possible.
-void List(const MapFlags& flags, const fs::path& relative, Listing& listing) {
-  const fs::path folder = flags.input_folder / relative;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
-       entry.increment(error)) {
-    const std::string name = entry->path().filename();
-    if (name.starts_with('.')) continue;
-    std::error_code ignored;
-    const fs::file_status kind = entry->status(ignored);
-    if (fs::is_directory(kind) && !entry->is_symlink(ignored)) {
-      if (!fs::equivalent(*entry, flags.output_folder, ignored)) {
-        List(flags, relative / name, listing);
-      }
-    } else if (std::count(kInputExtensions.begin(), kInputExtensions.end(), ExtensionOf(name)) >
-                   0 &&
-               (fs::is_regular_file(kind) || !fs::exists(kind))) {
-      listing.files.push_back(relative / name);
-    } else {
-      ++listing.skipped;
-    }
-  }
-  if (error) listing.failures[folder] = absl::InvalidArgumentError(error.message());
-}
+constexpr int kMostNamedForOneReason = 100;
 
 // Whether every other file would fail in the same way.
 bool StopsAll(const absl::Status& status) {
@@ -100,31 +70,32 @@ class Mapper {
         work_(std::move(work)),
         results_(std::move(results)) {}
 
-  absl::Status MapFile(const fs::path& file, const fs::path& stem) const {
+  // Gives whether it wrote anything, which only --skip-existing keeps it from.
+  absl::StatusOr<bool> MapFile(const fs::path& file, const fs::path& stem, Window& window) const {
     std::vector<NamedFile> inputs = ParseNamedFiles(flags_.work.inputs);
     inputs.insert(inputs.begin(), {"", flags_.input_folder / file});
-    v1::RunRequest request = work_.request;
-    auto images = work_.AddFiles(inputs, request);
-    if (!images.ok()) return images.status();
     const fs::path start = flags_.output_folder / stem;
-    if (absl::Status status = AskForResults(start, request, *images); !status.ok()) return status;
-    const auto response = client_.Run(request);
-    if (!response.ok()) return Explain(response.status(), request, *images);
-    if (response->outputs_size() != std::ssize(results_)) {
-      return absl::DataLossError("the response does not have the outputs asked for");
-    }
+    if (flags_.skip_existing && HasAllResults(inputs, start)) return false;
+    std::vector<Draft> drafts;
+    const absl::Status status = window.Run([&] { return Compute(inputs, start, drafts); });
+    if (!status.ok()) return status;
 
+    if (flags_.skip_existing) {
+      std::erase_if(drafts, [](const Draft& draft) { return Exists(draft.path); });
+    }
+    for (const Draft& draft : drafts) {
+      if (flags_.overwrite || draft.origin.MayReplace(draft.path, draft.bytes)) continue;
+      return absl::AlreadyExistsError(absl::StrCat(
+          draft.path, " exists, and is not known to be an unchanged result of this job; give ",
+          "another folder, --skip-existing or --overwrite"));
+    }
     std::error_code ignored;  // Writing says why.
     fs::create_directories(start.parent_path(), ignored);
-    for (int i = 0; i < response->outputs_size(); ++i) {
-      const v1::Tensor& output = response->outputs(i);
-      const std::vector<std::string>& extensions = results_[i].extensions;
-      const std::string path =
-          absl::StrCat(start.string(), results_[i].suffix,
-                       extensions.size() == 1 ? extensions[0] : ExtensionFor(output));
-      if (absl::Status status = WriteTensor(client_, path, output); !status.ok()) return status;
+    for (const Draft& draft : drafts) {
+      const absl::Status written = draft.origin.Write(draft.path, draft.bytes);
+      if (!written.ok()) return written;
     }
-    return absl::OkStatus();
+    return !drafts.empty();
   }
 
   // Finds, once, a fault in the outputs that every file would meet.
@@ -135,6 +106,48 @@ class Mapper {
   }
 
  private:
+  struct Draft {
+    Origin origin;
+    std::string path;
+    std::string bytes;
+  };
+
+  // Where the extension is open, a file of another job may have one that this result will not.
+  bool HasAllResults(const std::vector<NamedFile>& inputs, const std::string& start) const {
+    return std::ranges::all_of(results_, [&](const Result& result) {
+      const std::string name = start + result.suffix;
+      if (result.extensions.size() == 1) return Exists(name + result.extensions[0]);
+      const Origin origin(work_.request, inputs, result.step);
+      return std::ranges::any_of(result.extensions, [&](const std::string& extension) {
+        return origin.Made(name + extension);
+      });
+    });
+  }
+
+  absl::Status Compute(const std::vector<NamedFile>& inputs, const std::string& start,
+                       std::vector<Draft>& drafts) const {
+    v1::RunRequest request = work_.request;
+    auto images = work_.AddFiles(inputs, request);
+    if (!images.ok()) return images.status();
+    if (absl::Status status = AskForResults(start, request, *images); !status.ok()) return status;
+    const auto response = client_.Run(request);
+    if (!response.ok()) return Explain(response.status(), request, *images);
+    if (response->outputs_size() != std::ssize(results_)) {
+      return absl::DataLossError("the response does not have the outputs asked for");
+    }
+    drafts.clear();
+    for (int i = 0; i < response->outputs_size(); ++i) {
+      const v1::Tensor& output = response->outputs(i);
+      const std::vector<std::string>& extensions = results_[i].extensions;
+      const std::string path = absl::StrCat(
+          start, results_[i].suffix, extensions.size() == 1 ? extensions[0] : ExtensionFor(output));
+      auto bytes = BytesOfFile(client_, path, output);
+      if (!bytes.ok()) return bytes.status();
+      drafts.push_back({Origin(work_.request, inputs, results_[i].step), path, *std::move(bytes)});
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status AskForResults(const std::string& start, v1::RunRequest& request,
                              ImagePaths& images) const {
     if (!request.pipeline().empty() || !request.outputs().empty()) {
@@ -154,6 +167,19 @@ class Mapper {
   const std::vector<Result> results_;
 };
 
+void PrintSkipped(const Listing& listing) {
+  std::map<std::string, int64_t> counts;
+  for (const auto& [file, reason] : listing.skipped) {
+    if (++counts[reason] > kMostNamedForOneReason) continue;
+    absl::FPrintF(stderr, "%s: skipped: %s\n", Printable(file), reason);
+  }
+  for (const auto& [reason, count] : counts) {
+    if (count <= kMostNamedForOneReason) continue;
+    absl::FPrintF(stderr, "and %d more, which --json names: skipped: %s\n",
+                  count - kMostNamedForOneReason, reason);
+  }
+}
+
 void PrintReport(const Listing& listing, size_t done, double seconds, bool json) {
   std::vector<std::string> failed;
   for (const auto& [file, status] : listing.failures) {
@@ -164,12 +190,19 @@ void PrintReport(const Listing& listing, size_t done, double seconds, bool json)
              : Printable(absl::StrCat(file, ": ", message, "\n")));
   }
   if (json) {
-    absl::PrintF("{\"done\": %d, \"skipped\": %d, \"seconds\": %.3f, \"failed\": [%s]}\n", done,
-                 listing.skipped, seconds, absl::StrJoin(failed, ", "));
+    const auto entry = [](std::string* text, const auto& skipped) {
+      absl::StrAppendFormat(text, R"({"file": %s, "reason": %s})", JsonString(skipped.first),
+                            JsonString(skipped.second));
+    };
+    absl::PrintF(R"({"done": %d, "skipped": %d, "seconds": %.3f, "failed": [%s], )"
+                 "\"skipped_files\": [%s]}\n",
+                 done, listing.skipped.size(), seconds, absl::StrJoin(failed, ", "),
+                 absl::StrJoin(listing.skipped, ", ", entry));
   } else {
+    PrintSkipped(listing);
     absl::FPrintF(stderr, "%s", absl::StrJoin(failed, ""));
     absl::PrintF("%d done, %d failed, %d skipped, in %.1f s\n", done, failed.size(),
-                 listing.skipped, seconds);
+                 listing.skipped.size(), seconds);
   }
 }
 
@@ -188,13 +221,12 @@ absl::Status CheckFolders(const MapFlags& flags) {
 
 absl::Status Map(const CommonFlags& common, const MapFlags& flags) {
   if (absl::Status status = CheckFolders(flags); !status.ok()) return status;
-  Listing listing;
-  List(flags, "", listing);
+  Listing listing = ListInputs(flags);
   if (listing.files.empty()) {
+    PrintSkipped(listing);
     return absl::InvalidArgumentError(
         absl::StrCat("found no image or .npy file that can be read in ", flags.input_folder));
   }
-  std::sort(listing.files.begin(), listing.files.end());
   const std::vector<fs::path> stems = StemsOf(listing.files);
   const auto client = Connect(common, std::max(1, flags.concurrency / kFilesPerConnection));
   if (!client.ok()) return client.status();
@@ -208,6 +240,7 @@ absl::Status Map(const CommonFlags& common, const MapFlags& flags) {
   if (!refusal.ok()) return refusal;
 
   std::optional<ProgressBar> bar(std::in_place, stems.size(), flags.progress);
+  Window window(flags.concurrency);
   std::atomic<size_t> next = 0;
   std::mutex mutex;
   size_t done = 0;
@@ -215,13 +248,18 @@ absl::Status Map(const CommonFlags& common, const MapFlags& flags) {
   absl::Status fatal;
   const auto take_files = [&] {
     for (size_t i = next++; i < stems.size(); i = next++) {
-      const absl::Status status = mapper.MapFile(listing.files[i], stems[i]);
+      const absl::StatusOr<bool> wrote = mapper.MapFile(listing.files[i], stems[i], window);
+      const fs::path file = flags.input_folder / listing.files[i];
       const std::lock_guard lock(mutex);
-      if (StopsAll(status)) fatal.Update(status);
-      if (!status.ok() && !StopsAll(status)) {
-        listing.failures[flags.input_folder / listing.files[i]] = status;
+      if (StopsAll(wrote.status())) {
+        fatal.Update(wrote.status());
+      } else if (!wrote.ok()) {
+        listing.failures[file] = wrote.status();
+      } else if (*wrote) {
+        ++done;
+      } else {
+        listing.skipped[file] = "its result exists";
       }
-      done += status.ok() ? 1 : 0;
       if (!fatal.ok()) return;
       bar->Draw(++finished, listing.failures.size());
     }
@@ -232,7 +270,9 @@ absl::Status Map(const CommonFlags& common, const MapFlags& flags) {
   const double seconds = bar->seconds();
   bar.reset();
 
-  if (done > 0 || !listing.failures.empty()) PrintReport(listing, done, seconds, common.json);
+  if (fatal.ok() || done > 0 || !listing.failures.empty()) {
+    PrintReport(listing, done, seconds, common.json);
+  }
   if (!fatal.ok() || listing.failures.empty()) return fatal;
   return absl::UnknownError(absl::StrCat(listing.failures.size(), " of ",
                                          done + listing.failures.size(), " files failed"));

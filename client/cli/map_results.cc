@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <map>
 #include <optional>
-#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
@@ -71,16 +70,6 @@ absl::StatusOr<std::vector<Result>> ResultsOf(const MapFlags& flags, const Work&
                        *std::move(extensions)});
   }
   return results;
-}
-
-std::vector<fs::path> StemsOf(const std::vector<fs::path>& files) {
-  std::multiset<fs::path> names(files.begin(), files.end());
-  std::vector<fs::path> stems = files;
-  for (fs::path& stem : stems) names.insert(stem.replace_extension());
-  for (size_t i = 0; i < files.size(); ++i) {
-    if (names.count(stems[i]) > 1) stems[i] = files[i];
-  }
-  return stems;
 }
 
 absl::Status CheckInputsAreSpared(const MapFlags& flags, const std::vector<fs::path>& files,

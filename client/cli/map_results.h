@@ -18,10 +18,6 @@ struct Result {
 
 absl::StatusOr<std::vector<Result>> ResultsOf(const MapFlags& flags, const Work& work);
 
-// Each file's path without its extension, unless two would then be the same, as for a.jpg and
-// a.png.
-std::vector<std::filesystem::path> StemsOf(const std::vector<std::filesystem::path>& files);
-
 absl::Status CheckInputsAreSpared(const MapFlags& flags,
                                   const std::vector<std::filesystem::path>& files,
                                   const std::vector<std::filesystem::path>& stems,

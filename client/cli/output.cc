@@ -26,16 +26,13 @@ std::string ExtensionFor(const v1::Tensor& tensor) {
   return ".npy";
 }
 
-absl::Status WriteTensor(const client::TensorClient& client, const std::string& path,
-                         const v1::Tensor& tensor, int quality) {
+absl::StatusOr<std::string> BytesOfFile(const client::TensorClient& client, const std::string& path,
+                                        const v1::Tensor& tensor, int quality) {
   const std::string extension = ExtensionOf(path);
-  if (extension == ".npy") {
-    const auto file = FormatNpy(tensor);
-    return file.ok() ? WriteFile(path, *file) : file.status();
-  }
+  if (extension == ".npy") return FormatNpy(tensor);
   const auto wanted = FormatOfExtension(extension);
   if (const auto format = FormatOfExtension(ExtensionFor(tensor))) {
-    if (!wanted || wanted == format) return WriteFile(path, tensor.data());
+    if (!wanted || wanted == format) return tensor.data();
     return absl::InvalidArgumentError(
         absl::StrCat(path, ": the result is a ", v1::Encode::Format_Name(*format), " file"));
   }
@@ -50,10 +47,17 @@ absl::Status WriteTensor(const client::TensorClient& client, const std::string& 
   encode.set_quality(quality);
   const auto response = client.Run(request);
   if (!response.ok()) {
-    return {response.status().code(), absl::StrCat(path, ": ", response.status().message())};
+    return absl::Status(response.status().code(),
+                        absl::StrCat(path, ": ", response.status().message()));
   }
   if (response->outputs().empty()) return absl::DataLossError("the response has no output");
-  return WriteFile(path, response->outputs(0).data());
+  return response->outputs(0).data();
+}
+
+absl::Status WriteTensor(const client::TensorClient& client, const std::string& path,
+                         const v1::Tensor& tensor, int quality) {
+  const auto bytes = BytesOfFile(client, path, tensor, quality);
+  return bytes.ok() ? WriteFile(path, *bytes) : bytes.status();
 }
 
 absl::Status PrintJson(const google::protobuf::Message& message) {

@@ -16,6 +16,10 @@ std::optional<v1::Encode::Format> FormatOfExtension(const std::string& extension
 std::string ExtensionFor(const v1::Tensor& tensor);
 
 // In the format that the extension names. Pixels for an image file go to the daemon to be encoded.
+absl::StatusOr<std::string> BytesOfFile(const client::TensorClient& client, const std::string& path,
+                                        const v1::Tensor& tensor, int quality = 0);
+
+// Writes those bytes.
 absl::Status WriteTensor(const client::TensorClient& client, const std::string& path,
                          const v1::Tensor& tensor, int quality = 0);
 

@@ -117,7 +117,9 @@ absl::StatusOr<std::string> StepForFile(const std::string& source, const std::st
 }
 
 absl::StatusOr<v1::RunRequest> LoadSteps(const std::string& argument) {
-  const bool is_json = absl::StripLeadingAsciiWhitespace(argument).find_first_of("[{") == 0;
+  // A file's text that the shell put in may begin with its byte-order mark.
+  const absl::string_view text = absl::StripPrefix(argument, "\xEF\xBB\xBF");
+  const bool is_json = absl::StripLeadingAsciiWhitespace(text).find_first_of("[{") == 0;
   const auto json = is_json ? argument : ReadFile(argument);
   if (!json.ok()) return json.status();
   auto request = client::ParseRequest(*json);

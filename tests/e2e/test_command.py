@@ -148,11 +148,46 @@ def test_a_mistake_is_named_and_writes_nothing(daemon, steps, arguments, cause):
         ('["flip"]', 'steps[0]: expected an object, not "flip"'),
         ('[{"flip": {}, "crop": {}}]', "steps[0]: a step has only one operator"),
         ('{"inputs": []}', "inputs: expected an object of tensors by name"),
+        ('[{"crop": {"x": 1,\n"x": 2}}]', 'line 2: "x" is given twice in one object'),
+        ("[{flip: {}, 'flip' : {}}]", 'line 1: "flip" is given twice in one object'),
+        ('{"inputs": {"a": {}, "\\u0061": {}}}', 'line 1: "a" is given twice in one object'),
+        (
+            '[{"resize": {"shorter_side": 1, "shorterSide": 2}}]',
+            'line 1: "shorterSide" is given twice in one object',
+        ),
+        ('[\n{"flip": {}} // why\n]', "line 2: JSON has no comments; remove this one"),
+        ("[/* none */]", "line 1: JSON has no comments; remove this one"),
+        ("[ # none\n]", "line 1: JSON has no comments; remove this one"),
+        (
+            "[{\u201cflip\u201d: {}}]",
+            "line 1: a curly quote, no-break space or the like; JSON needs plain ones",
+        ),
     ],
 )
 def test_wrong_json_is_told_what_would_be_right(daemon, steps, message):
     done = pixmill("run", daemon.address, "-s", steps, "-i", "in.png", "-o", "a.png")
     assert (done.returncode, done.stderr) == (2, f"pixmill: --steps: {message}\n")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-32"])
+def test_steps_in_a_wide_encoding_are_told_so(daemon, encoding):
+    Path("steps.json").write_text(TRANSPOSE, encoding)
+    done = pixmill("run", daemon.address, "-s", "steps.json", "-i", "in.png", "-o", "a.png")
+    assert (done.returncode, "as UTF-16 does; save it as UTF-8" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "[{transpose: {}, 'name': 'it\"s',},]",
+        '\ufeff[{"name": "// # \\" \u00e9 {\\"name\\": 1", "transpose": {}}]',
+        '{"inputs": {"aB": ONE, "a_b": ONE}, "steps": [{"inputs": ["in0"], "transpose": {}}]}',
+    ],
+)
+def test_steps_that_only_look_wrong_are_run(daemon, pixels, steps):
+    steps = steps.replace("ONE", '{"dtype": "UINT8", "shape": [1], "data": "AA=="}')
+    assert pixmill("run", daemon.address, "-s", steps, "-i", "in.png", "-o", "a.npy").stderr == ""
+    assert np.array_equal(np.load("a.npy"), pixels.swapaxes(0, 1))
 
 
 @pytest.mark.parametrize(

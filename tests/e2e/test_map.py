@@ -47,9 +47,10 @@ def shipped(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def folder(pixels):
     os.makedirs("photos/more")
-    for name in ("a.png", "b.png", "more/c.PNG", ".hidden.png", "notes.txt"):
+    for name in ("a.png", "b.png", "more/c.PNG", ".hidden.png"):
         shutil.copy("in.png", f"photos/{name}")
     shutil.copy("in.npy", "photos/a.npy")
+    Path("photos/notes.txt").write_text("no image")
     np.save("ten.npy", np.uint8([10]))
 
 
@@ -59,7 +60,8 @@ def written(folder="out"):
 
 def test_each_file_gets_a_result_of_its_own(daemon, pixels):
     done = pixmill("map", daemon.address, "-s", TRANSPOSE, "photos", "out")
-    assert (done.returncode, done.stderr) == (0, "")
+    assert done.returncode == 0
+    assert done.stderr.startswith("photos/notes.txt: skipped: ")
     assert done.stdout.startswith("4 done, 0 failed, 1 skipped")
     assert written() == ["a.npy.npy", "a.png.npy", "b.npy", "more/c.npy"]
     for name in written():
@@ -113,6 +115,7 @@ def test_an_input_is_known_by_any_path(daemon):
     Path("photos/link.png").symlink_to("../in.png")
     shutil.copy("in.png", "photos/in.png")
     assert "input photos/link.png;" in refusal(daemon, *work, "photos", ".")
+    assert "input photos/link.png;" in refusal(daemon, *work, "--overwrite", "photos", ".")
     shutil.copy("ten.npy", "c.npy")
     work = ["-s", '[{"add": {}}]', "-i", "c.npy"]
     assert "input c.npy;" in refusal(daemon, *work, "photos/more", ".")

@@ -12,6 +12,7 @@
 #include "absl/strings/strip.h"
 #include "google/protobuf/struct.pb.h"
 #include "google/protobuf/util/json_util.h"
+#include "pixmill/client/internal/json_text.h"
 
 namespace pixmill::client {
 namespace {
@@ -86,6 +87,8 @@ std::string Reworded(const std::string& text) {
 }  // namespace
 
 absl::StatusOr<v1::RunRequest> ParseRequest(std::string_view json) {
+  const absl::Status fault = internal::CheckJsonText({json.data(), json.size()});
+  if (!fault.ok()) return fault;
   const absl::string_view text = Trimmed(json);
   const std::string object =
       absl::StartsWith(text, "[") ? absl::StrCat("{\"steps\":", text, "}") : std::string(text);
@@ -100,7 +103,9 @@ absl::StatusOr<v1::RunRequest> ParseRequest(std::string_view json) {
 
 absl::StatusOr<Steps> ParseSteps(std::string_view json) {
   if (!absl::StartsWith(Trimmed(json), "[")) {
-    return absl::InvalidArgumentError("expected a JSON array of steps");
+    absl::Status fault = internal::CheckJsonText({json.data(), json.size()});
+    fault.Update(absl::InvalidArgumentError("expected a JSON array of steps"));
+    return fault;
   }
   const auto request = ParseRequest(json);
   if (!request.ok()) return request.status();
