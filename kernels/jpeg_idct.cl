@@ -35,25 +35,26 @@ typedef struct {
 enum { kBlockPitch = 9 };
 
 // `coefficients` are zero, and in zigzag order. jpeg_starts has checked the block.
-INLINE void DecodeAc(local const JpegTable* table, global const uint* stream, uint bit,
+INLINE void DecodeAc(local const uint4* table, global const uint* stream, uint bit,
                      local short* coefficients) {
-  global const uint* next = stream + bit / 32;
-  uint high = next[0];
-  uint low = next[1];
-  uint ahead = next[2];
+  uint word = bit / 32;
+  uint high = stream[word];
+  uint low = stream[word + 1];
+  word += 2;
+  uint ahead = stream[word];
   uint used = bit % 32;
   uint zigzag = 0;
   do {
     const uint bits = FunnelLeft(high, low, used);
-    const uint symbol = SymbolOf(table, table->quick[bits >> (32 - kJpegQuickBits)], bits);
-    zigzag += AdvanceOf(symbol);
-    coefficients[min(zigzag, 64U)] = (short)ValueOf(symbol, bits);
-    used += LengthOf(symbol);
+    uint symbol = EntryAt(table, 0, bits, 32 - kJpegQuickBits);
+    if ((symbol & kLonger) != 0) symbol = EntryAt(table, LongerOffset(symbol), bits, symbol);
+    zigzag = min(zigzag + (symbol >> 24), 64U);
+    coefficients[zigzag] = (short)ValueOf(bits, symbol >> 8, symbol >> 16);
+    used = used % 32 + (symbol & 255);
     if (used >= 32) {
-      used -= 32;
       high = low;
       low = ahead;
-      ahead = (++next)[2];
+      ahead = stream[++word];
     }
   } while (zigzag < 63);
 }
@@ -109,7 +110,7 @@ KERNEL(jpeg_idct) {
   const int component = (group >= params->planes[1].first_group ? 1 : 0) +
                         (group >= params->planes[2].first_group ? 1 : 0);
   global const JpegPlane* const plane = &params->planes[component];
-  CopyVectors(outline->tables + plane->ac_table, table, sizeof(JpegTable) / 16);
+  CopyVectors(outline->values + plane->ac_table, table, sizeof(JpegTable) / 16);
   local short8* const block = blocks + ITEM * kBlockPitch;
   UNROLL for (int i = 0; i < 8; ++i) block[i] = 0;
   barrier(CLK_LOCAL_MEM_FENCE);
@@ -127,8 +128,7 @@ KERNEL(jpeg_idct) {
                        y % plane->down * plane->across + x % plane->across;
     const uint2 start = ((global const uint2*)OPERAND(3))[index - params->first_wanted];
     *(local short*)block = (short)start.y;
-    DecodeAc((local const JpegTable*)table, (global const uint*)OPERAND(1), start.x,
-             (local short*)block);
+    DecodeAc(table, (global const uint*)OPERAND(1), start.x, (local short*)block);
   }
 
   int zigzag[64];
@@ -155,9 +155,9 @@ KERNEL(jpeg_idct) {
   const uint row_stride = 8 * (uint)plane->blocks_across.size;
   global uchar* const corner = OPERAND(2) + (plane->start + 8 * (row * row_stride + column));
   UNROLL for (int i = 0; i < 8; ++i) {
-    const int8 samples = clamp(as_int8(v[i] + 128U), (int8)0, (int8)255);
-    const int2 words = samples.s04 | samples.s15 << 8 | samples.s26 << 16 | samples.s37 << 24;
-    *(global int2*)(corner + i * row_stride) = words;
+    const int8 s = as_int8(v[i] + 128U);
+    *(global uint2*)(corner + i * row_stride) =
+        (uint2)(PackBytes(s.s0, s.s1, s.s2, s.s3), PackBytes(s.s4, s.s5, s.s6, s.s7));
   }
 }
 

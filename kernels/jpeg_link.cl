@@ -17,7 +17,7 @@ INLINE void Repair(const Decoder* decoder, global const uint* stream,
   uint index = first;
   for (; index < end && subsequences[index].entry != state && *steps <= most; ++index) {
     const uint interval = subsequences[index].interval;
-    Findings findings = {{{0}}};
+    Findings findings = {{0}};
     const uint exit = DecodeSubsequence(decoder, kSurvey, stream + index * WORDS, index, interval,
                                         state, &findings);
     StoreSubsequence(Packed(&findings.tally), state, exit, interval, subsequences + index);
@@ -25,7 +25,7 @@ INLINE void Repair(const Decoder* decoder, global const uint* stream,
     *steps += findings.steps + kStepsToStart;
   }
   if (index == first) return;
-  JpegTally sum = {{0}};
+  JpegTally sum = {0};
   _Pragma("unroll 16") for (uint i = first; i < end; ++i)
       AddTally(&sum, LoadTally(subsequences + i));
   *tally = Packed(&sum);
@@ -68,10 +68,10 @@ KERNEL(jpeg_link) {
   } while (delay > earlier_delay && delay <= most_delay);
   if (ITEM == 0 && delay > most_delay) outline->early_faults = kJpegOutOfStep;
 
-  JpegTally sum = {{0}};
+  JpegTally sum = {0};
   for (uint i = first; i < end; ++i) AddTally(&sum, tallies[i]);
   sums[ITEM] = Packed(&sum);
-  JpegTally before = {{0}};
+  JpegTally before = {0};
   AddEarlierTallies(sums, teams, &before);
   for (uint i = first; i < end; ++i) {
     const uint4 own = tallies[i];

@@ -65,7 +65,7 @@ INLINE void LoadHalvedRow(global const JpegPixelsParams* params, global const uc
   }
 }
 
-// The chroma of the patch at (x, y), row by row.
+// The chroma of the patch at (x, y), row by row, in the upper byte of each half.
 INLINE void LoadChroma(global const JpegPixelsParams* params, global const uchar* planes, int x,
                        int y, uint* chroma) {
   if (!params->halved_x) {
@@ -74,8 +74,8 @@ INLINE void LoadChroma(global const JpegPixelsParams* params, global const uchar
       const uint2 second = *(global const uint2*)(planes + (params->origins[1] + offset));
       const uint2 third = *(global const uint2*)(planes + (params->origins[2] + offset));
       UNROLL for (int i = 0; i < 4; ++i) {
-        chroma[r * kJpegPatchWidth + i] = Pair(second.x, third.x, i);
-        chroma[r * kJpegPatchWidth + 4 + i] = Pair(second.y, third.y, i);
+        chroma[r * kJpegPatchWidth + i] = Pair(second.x, third.x, i) << 8;
+        chroma[r * kJpegPatchWidth + 4 + i] = Pair(second.y, third.y, i) << 8;
       }
     }
     return;
@@ -85,7 +85,7 @@ INLINE void LoadChroma(global const JpegPixelsParams* params, global const uchar
   const int smooth = params->smooth;
   const uint middle_weight = halved_y ? 3 : 0;
   // libjpeg rounds even and odd columns differently.
-  const uint biases[2] = {halved_y ? 0x80008U : 0x40004U, halved_y ? 0x70007U : 0x80008U};
+  const uint biases[2] = {halved_y ? 0x800080U : 0x400040U, halved_y ? 0x700070U : 0x800080U};
   uint middle[6];
   LoadHalvedRow(params, planes, x / 2, y >> params->halved_y, middle);
   UNROLL for (int r = 0; r < kJpegPatchHeight; ++r) {
@@ -96,21 +96,19 @@ INLINE void LoadChroma(global const JpegPixelsParams* params, global const uchar
       sums[i] = sums[i] * (4 - middle_weight) + middle[i] * middle_weight;
     }
     UNROLL for (int i = 0; i < kJpegPatchWidth; ++i) {
-      const uint sum = sums[1 + i / 2] * (4 - smooth) + sums[i / 2 + i % 2 * 2] * smooth;
-      chroma[r * kJpegPatchWidth + i] = (sum + biases[i % 2]) >> 4 & 0xff00ff;
+      chroma[r * kJpegPatchWidth + i] = sums[1 + i / 2] * (64 - 16 * smooth) +
+                                        sums[i / 2 + i % 2 * 2] * (16 * smooth) + biases[i % 2];
     }
   }
 }
 
 // Red in the lowest byte.
 INLINE uint RgbOfYCbCr(uint luma, uint chroma) {
-  const int cb = (int)(chroma & 0xffff);
-  const int cr = (int)(chroma >> 16);
-  const int base = (int)(luma << 16) + 0x8000;
-  const int red = clamp(base + 91881 * (cr - 128), 0, 0xffffff);
-  const int green = clamp(base - 22554 * (cb - 128) - 46802 * (cr - 128), 0, 0xffffff);
-  const int blue = clamp(base + 116130 * (cb - 128), 0, 0xffffff);
-  return (uint)(red >> 16 | (green >> 8 & 0xff00) | (blue & 0xff0000));
+  const int cb = ByteOf(chroma, 1) - 128;
+  const int cr = ByteOf(chroma, 3) - 128;
+  return PackBytes((int)luma + ((91881 * cr + 0x8000) >> 16),
+                   (int)luma + ((0x8000 - 22554 * cb - 46802 * cr) >> 16),
+                   (int)luma + ((116130 * cb + 0x8000) >> 16), 0);
 }
 
 INLINE void MakePatch(global const JpegPixelsParams* params, global const uchar* planes, int x,
@@ -131,7 +129,7 @@ INLINE void MakePatch(global const JpegPixelsParams* params, global const uchar*
   LoadChroma(params, planes, x, y, chroma);
   if (params->space == kJpegRgb) {
     UNROLL for (int i = 0; i < kPixels; ++i) {
-      pixels[i] |= (chroma[i] & 255) << 8 | (chroma[i] & 0xff0000);
+      pixels[i] |= (chroma[i] & 0xff00) | chroma[i] >> 24 << 16;
     }
   } else {
     UNROLL for (int i = 0; i < kPixels; ++i) pixels[i] = RgbOfYCbCr(pixels[i], chroma[i]);

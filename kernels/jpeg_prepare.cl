@@ -51,9 +51,10 @@ KERNEL(jpeg_prepare) {
   barrier(CLK_LOCAL_MEM_FENCE);
 
   if (makes_tables) {
-    global JpegTable* const table = outline->tables + group;
-    StoreTable(dc, true, &dc_scratch, &ac_scratch, params->paired_tables != 0, table);
-    StoreTable(ac, false, &ac_scratch, &ac_scratch, true, table + kJpegTablePairs);
+    global JpegTable* const steps = outline->steps + group;
+    StoreTable(dc, true, &dc_scratch, &ac_scratch, params->paired_tables != 0, steps, 0);
+    StoreTable(ac, false, &ac_scratch, &ac_scratch, true, steps + kJpegTablePairs,
+               outline->values + group);
   } else if (ITEM == 0) {
     global JpegTileCounts* const counts = (global JpegTileCounts*)OPERAND(1) + tile;
     counts->zeros = zeros;

@@ -88,7 +88,7 @@ KERNEL(jpeg_sync) {
     if (busy) {
       const int own = task & 0xffff;
       const int next = own + 1;
-      Findings unused = {{{0}}};
+      Findings unused = {{0}};
       const uint exit = DecodeSubsequence(&decoder, kSkim, words + own * WORDS, first + own,
                                           intervals[own], task >> 16, &unused);
       const int met = next < end ? RoundOfEntry(visits + next * kPathRounds, exit) : 0;
@@ -118,7 +118,7 @@ KERNEL(jpeg_sync) {
   do {
     if (busy) {
       const int own = task & 0xffff;
-      Findings findings = {{{0}}};
+      Findings findings = {{0}};
       const uint exit = DecodeSubsequence(&decoder, kSurvey, words + own * WORDS, first + own,
                                           intervals[own], task >> 16, &findings);
       vectors[own] = Packed(&findings.tally);
@@ -131,7 +131,7 @@ KERNEL(jpeg_sync) {
     StoreSubsequence(vectors[ITEM], entries[ITEM], entries[ITEM + 1], intervals[ITEM],
                      (global JpegSubsequence*)OPERAND(2) + (first + ITEM));
   }
-  JpegTally sum = {{0}};
+  JpegTally sum = {0};
   AddEarlierTallies(vectors, teams, &sum);
   if (ITEM == GROUP - 1) {
     AddTally(&sum, vectors[ITEM]);

@@ -1,6 +1,7 @@
 // The horizontal pass of Pillow's resize, for contiguous UINT8 pixels of 1 to 4 channels. It reads
 // every source byte, so it sets a downscale's speed. Taps come four at a time, by word loads, and a
-// work-item takes several rows to share their weights. Output pixels are one word each.
+// work-item takes several rows to share their weights. Output pixels are one word each, and rows
+// are padded to a multiple of four.
 //
 // Operands: output, images, the table for columns. Options: LANES; ROWS that a work-item makes at
 // once, and its TURNS; PTX.
@@ -48,18 +49,14 @@ INLINE void SumAcross(global const uchar** firsts, global const int4* weights, i
       words[r] += LANES;
     }
   }
-  UNROLL for (int r = 0; r < ROWS; ++r) {
-    pixels[r] = 0;
-    UNROLL for (int c = 0; c < LANES; ++c) {
-      pixels[r] |= (uint)clamp(sums[r][c] >> kWeightBits, 0, 255) << 8 * c;
-    }
-  }
+  UNROLL for (int r = 0; r < ROWS; ++r) pixels[r] = PixelOfSums(sums[r]);
 }
 
 KERNEL(resize_across) {
   FIND_ROW(ResizeAcrossParams);
   enum { kRowsPerTurn = GROUP / kAcrossColumns * ROWS };
   const int width = (int)params->width;
+  const int pitch = (width + 3) & ~3;
   const int height = params->source.height;
   const int x = TakeDigit(&group, params->tiles_across) * kAcrossColumns + ITEM % kAcrossColumns;
   const int top = TakeDigit(&group, params->tiles_down) * (kRowsPerTurn * TURNS);
@@ -72,7 +69,7 @@ KERNEL(resize_across) {
   int y = top + ITEM / kAcrossColumns * ROWS;
   global const uchar* from =
       OPERAND(1) + (group * params->source.image_stride + (long)span.x * LANES + y * row_stride);
-  global uint* to = (global uint*)OPERAND(0) + (((long)group * height + y) * width + x);
+  global uint* to = (global uint*)OPERAND(0) + (((long)group * height + y) * pitch + x);
 
   NO_UNROLL for (; y < end; y += kRowsPerTurn) {
     global const uchar* firsts[ROWS];
@@ -80,10 +77,10 @@ KERNEL(resize_across) {
     uint pixels[ROWS];
     SumAcross(firsts, weights, width, span.y, pixels);
     UNROLL for (int r = 0; r < ROWS; ++r) {
-      if (y + r < end) to[(long)r * width] = pixels[r];
+      if (y + r < end) to[(long)r * pitch] = pixels[r];
     }
     from += kRowsPerTurn * row_stride;
-    to += (long)kRowsPerTurn * width;
+    to += (long)kRowsPerTurn * pitch;
   }
 }
 

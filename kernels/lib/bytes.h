@@ -1,4 +1,5 @@
-// Wide loads at any address. They read up to 19 bytes past what is needed, within kTensorSlack.
+// Bytes within words, and wide loads at any address. Those read up to 19 bytes past what is needed,
+// within kTensorSlack.
 #pragma once
 
 #include "kernels/lib/batch.h"
@@ -21,6 +22,19 @@ INLINE int ByteOf(uint word, int index) {
   return byte;
 #else
   return (int)(word >> 8 * index & 255);
+#endif
+}
+
+// Saturates each to a byte. The first is the lowest.
+INLINE uint PackBytes(int first, int second, int third, int fourth) {
+#if PTX
+  uint word;
+  asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, 0;" : "=r"(word) : "r"(fourth), "r"(third));
+  asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %0;" : "+r"(word) : "r"(second), "r"(first));
+  return word;
+#else
+  return (uint)clamp(first, 0, 255) | (uint)clamp(second, 0, 255) << 8 |
+         (uint)clamp(third, 0, 255) << 16 | (uint)clamp(fourth, 0, 255) << 24;
 #endif
 }
 

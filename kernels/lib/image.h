@@ -110,30 +110,33 @@ INLINE void FinishPixel(const Tile* tile, long channel, float4 pixel, uint* bits
   UNROLL for (int i = 0; i < LANES; ++i) bits[i] = BitsOfFloat(DST, values[i]);
 }
 
-// Outside the window it does nothing.
-INLINE void PutBits(const Tile* tile, int row, long channel, const uint* bits) {
+INLINE global uchar* OutputAt(const Tile* tile, int row, long channel) {
+  global const ImageLayout* const window = &tile->store->window;
+  return tile->output + (row * window->row_stride + COLUMN * window->column_stride +
+                         channel * window->channel_stride);
+}
+
+// `at` is the row's OutputAt().
+INLINE void PutBits(const Tile* tile, int row, global uchar* at, long channel_stride,
+                    const uint* bits) {
   if (STAGED_STORE) {
     UNROLL for (int i = 0; i < 3; ++i) tile->staged[row * STAGED_PITCH + 3 * COLUMN + i] = bits[i];
-  } else if (InWindow(tile, row)) {
-    global const ImageLayout* const window = &tile->store->window;
-    global uchar* const at =
-        tile->output + (row * window->row_stride + COLUMN * window->column_stride +
-                        channel * window->channel_stride);
-    if (PACKED) {
-      StoreBits(LANES,
-                (bits[0] & 255) | (bits[1] & 255) << 8 | (bits[2] & 255) << 16 | bits[3] << 24, at);
-    } else {
-      UNROLL for (int i = 0; i < LANES; ++i) {
-        StoreBits(SIZE_OF(DST), bits[i], at + i * window->channel_stride);
-      }
-    }
+  } else if (PACKED) {
+    StoreBits(LANES, (bits[0] & 255) | (bits[1] & 255) << 8 | (bits[2] & 255) << 16 | bits[3] << 24,
+              at);
+  } else {
+    UNROLL for (int i = 0; i < LANES; ++i)
+        StoreBits(SIZE_OF(DST), bits[i], at + i * channel_stride);
   }
 }
 
+// Stores a pixel's channels from `channel` on. Outside the window it does nothing.
 INLINE void Put(const Tile* tile, int row, long channel, float4 pixel) {
   uint bits[4] = {0};
   FinishPixel(tile, channel, pixel, bits);
-  PutBits(tile, row, channel, bits);
+  if (STAGED_STORE || InWindow(tile, row)) {
+    PutBits(tile, row, OutputAt(tile, row, channel), tile->store->window.channel_stride, bits);
+  }
 }
 
 // The staged word that starts at any byte, from -3 on.

@@ -15,55 +15,33 @@ typedef struct {
 // No table of 256 codes needs more entries than this for those longer than kJpegQuickBits.
 enum { kJpegQuickBits = 10, kJpegQuickEntries = 1 << kJpegQuickBits, kJpegLongEntries = 448 };
 
+// First come the entries by the next kJpegQuickBits bits, and then those that they lead on to.
+//
+// An entry's four bytes depend on the table's use. A symbol's length is that of its code and its
+// value together, its size is that of the value, and its advance is in coefficients. A leap is all
+// the symbols whose codes lie in the entry's bits, up to the end of the block.
+//
+//   AC steps    leap's length   symbol's length   symbol's advance   leap's advance
+//   DC steps    leap's length   code's length     size               leap's advance
+//   AC values   length          code's length     size               advance
 typedef struct {
-  // Entries, by the next kJpegQuickBits bits.
-  uint quick[kJpegQuickEntries];
-  // Symbols.
-  ushort longer[kJpegLongEntries];
+  uint entries[kJpegQuickEntries + kJpegLongEntries];
 } JpegTable;
 
 #ifdef __OPENCL_VERSION__
-#include "kernels/lib/batch.h"
+#include "kernels/lib/bytes.h"
 
-// A symbol is 16 bits: how many bits it takes with its value, how many of them are the value, and
-// how many coefficients it moves on by.
-enum { kSizeShift = 5, kAdvanceShift = 9 };
-// It overruns any block with a value, which is damage.
-enum { kNoSymbol = 16 | 1 << kSizeShift | 127 << kAdvanceShift };
+// Advances. The first overruns any block, which is damage. The second is added to a leap's.
+enum { kNoSymbol = 65, kEndOfBlock = 0xc0 };
 
-INLINE uint LengthOf(uint symbol) { return symbol & 31; }
-INLINE uint SizeOf(uint symbol) { return symbol >> kSizeShift & 15; }
-INLINE uint AdvanceOf(uint symbol) { return symbol >> kAdvanceShift & 127; }
+// Marks an entry that leads on. Its lowest bits say how far to shift the next 32 down, and its
+// upper three bytes are the offset in bytes to which that is the index.
+enum { kLonger = 0x80 };
 
-// An entry is a leap over all the symbols whose codes it covers, up to the end of the block: their
-// length in the lowest bits, their advance in the highest, and a flag. Between them is the first
-// symbol. Where that has a longer code its length is 0, its size is how many more bits to look up,
-// and from its advance on is where in `longer`.
-enum { kSymbolShift = 5, kLeapShift = 24 };
-#define kLeapMask 0xff00001fU
-#define kEndsBlock 0x80000000U
-// Advances add up to this at the last coefficient. An entry that has no leap starts with it.
-#define kBlockFull 0x40000000U
+INLINE int LongerOffset(uint entry) { return (int)entry >> 8; }
 
-// The first symbol of `bits`, which has this entry.
-INLINE uint SymbolOf(local const JpegTable* table, uint entry, uint bits) {
-  const uint symbol = entry >> kSymbolShift;
-  if (__builtin_expect(LengthOf(symbol) != 0, 1)) return symbol;
-  const uint start = (entry & ~kLeapMask) >> (kSymbolShift + kAdvanceShift);
-  return table->longer[start + (bits << kJpegQuickBits >> (32 - SizeOf(symbol)))];
-}
-
-// The value of the symbol at the top of `bits`. Those that start with 0 are negative.
-INLINE int ValueOf(uint symbol, uint bits) {
-  const uint size = SizeOf(symbol);
-  const uint value = bits << (LengthOf(symbol) - size);
-  const uint magnitude = value >> 1 >> (31 - size);
-  return (int)((int)value < 0 ? magnitude : magnitude + 1 - (1U << size));
-}
-
-// A barrier must follow.
-INLINE void CopyVectors(global const void* from, local uint4* to, int count) {
-  for (int i = ITEM; i < count; i += GROUP) to[i] = ((global const uint4*)from)[i];
+INLINE uint EntryAt(local const void* tables, int offset, uint bits, uint shift) {
+  return *(local const uint*)((local const uchar*)tables + (offset + 4 * (int)(bits >> shift)));
 }
 
 // The 32 bits that start `bits` (0 to 31) into the pair.
@@ -75,6 +53,24 @@ INLINE uint FunnelLeft(uint high, uint low, uint bits) {
 #else
   return (uint)(upsample(high, low) << (bits & 31) >> 32);
 #endif
+}
+
+// The value of the symbol at the top of `bits`. Those that start with 0 are negative.
+INLINE uint ValueOf(uint bits, uint code_length, uint size) {
+  const uint value = bits << code_length;
+  const uint sign = (uint)((int)~value >> 31);
+  return FunnelLeft(sign, value, size) - sign;
+}
+
+// A barrier must follow.
+INLINE void CopyVectors(global const void* from, local uint4* to, int count) {
+  enum { kAtOnce = 4 };
+  NO_UNROLL for (int start = ITEM; start < count; start += kAtOnce * GROUP) {
+    UNROLL for (int i = 0; i < kAtOnce; ++i) {
+      const int at = start + i * GROUP;
+      if (at < count) to[at] = ((global const uint4*)from)[at];
+    }
+  }
 }
 
 #endif

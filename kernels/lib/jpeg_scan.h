@@ -15,10 +15,14 @@ enum { kJpegOutOfStep = 1, kJpegDamaged = 2, kJpegOutOfRange = 4 };
 
 enum { kJpegOverreadWords = 3 };
 
+// The most local memory that a decoding kernel takes, beside its work-items' subsequences.
+enum { kJpegLocalBytes = sizeof(JpegTable) * kJpegTables + 256, kJpegLocalBytesPerItem = 36 };
+
 // What the launches find out about a file. It is followed by the bit of the stream at which each
 // interval's marker starts.
 typedef struct {
-  JpegTable tables[kJpegTables];
+  JpegTable steps[kJpegTables];
+  JpegTable values[kJpegTablePairs];
   // Bits of the status, from before jpeg_starts and from that launch. Later launches that see any
   // have nothing to work on. They are apart so that no launch reads what it sets.
   uint early_faults;
@@ -79,7 +83,7 @@ enum { kSubsequenceBits = 32 * WORDS, kMostBlocksPerMcu = 10 };
 typedef struct {
   uint4 tables[sizeof(JpegTable) * kJpegTables / 16];
   // For each block of an MCU, offsets in bytes: of its AC table, of the next block's DC table, and
-  // of the next of these. Then its component, and above that its number.
+  // of the next of these. Then a bit for its component, and above those its number.
   uint4 blocks[kMostBlocksPerMcu];
 } DecoderTables;
 
@@ -98,12 +102,12 @@ INLINE uint TableOffset(uint tables, uint mcu_block) {
 // A barrier must follow.
 INLINE Decoder MakeDecoder(global const JpegScan* scan, global const JpegOutline* outline,
                            local DecoderTables* tables) {
-  CopyVectors(outline->tables, tables->tables, sizeof(tables->tables) / 16);
+  CopyVectors(outline->steps, tables->tables, sizeof(tables->tables) / 16);
   for (uint block = ITEM; block < scan->blocks_per_mcu; block += GROUP) {
     const uint next = block + 1 < scan->blocks_per_mcu ? block + 1 : 0;
     tables->blocks[block] =
         (uint4)(TableOffset(scan->ac_tables, block), TableOffset(scan->dc_tables, next), 16 * next,
-                (scan->components >> 2 * block & 3) | block << 2);
+                1 << (scan->components >> 2 * block & 3) | block << 3);
   }
   const Decoder decoder = {scan, IntervalEnds(outline), tables};
   return decoder;
@@ -127,15 +131,20 @@ INLINE void CopyStream(global const JpegScan* scan, global const uint* stream, i
   }
 }
 
+enum { kCoefficientShift = 24 };
+
 // Each step waits for the one before, so all here serves to keep that chain short.
 typedef struct {
   STREAM_SPACE const uint* words;
-  // The bit, from the subsequence's start, and the coefficient << kLeapShift. A leap adds to both.
+  // The bit, from the subsequence's start, and above it the coefficient. A step adds to both.
   uint place;
-  // The 32 bits from there, their table's offset, and their entry in it.
+  // The 32 bits from there, and the two words that hold the 32 after them.
   uint bits;
-  uint table;
+  uint high;
+  uint low;
+  // The bits' entry, and its table's offset.
   uint entry;
+  int table;
   // From DecoderTables::blocks.
   uint ac_table;
   uint next_table;
@@ -143,16 +152,14 @@ typedef struct {
   uint identity;
 } Cursor;
 
-INLINE uint BitOf(const Cursor* cursor) { return cursor->place & ((1 << kLeapShift) - 1); }
-INLINE uint CoefficientOf(const Cursor* cursor) { return cursor->place >> kLeapShift; }
-INLINE uint McuBlockOf(const Cursor* cursor) { return cursor->identity >> 2; }
+INLINE uint BitOf(const Cursor* cursor) { return cursor->place & ((1 << kCoefficientShift) - 1); }
+INLINE uint CoefficientOf(const Cursor* cursor) { return cursor->place >> kCoefficientShift; }
+INLINE uint McuBlockOf(const Cursor* cursor) { return cursor->identity >> 3; }
 
-INLINE local const JpegTable* TableOf(const Decoder* decoder, const Cursor* cursor) {
-  return (local const JpegTable*)((local const uchar*)decoder->tables->tables + cursor->table);
-}
-
-INLINE void LookUp(const Decoder* decoder, Cursor* cursor) {
-  cursor->entry = TableOf(decoder, cursor)->quick[cursor->bits >> (32 - kJpegQuickBits)];
+INLINE void LookUp(const Decoder* decoder, uint shift, Cursor* cursor) {
+  cursor->entry = EntryAt(decoder->tables->tables, cursor->table, cursor->bits, shift);
+  cursor->high = cursor->words[BitOf(cursor) / 32 + 1];
+  cursor->low = cursor->words[BitOf(cursor) / 32 + 2];
 }
 
 INLINE void EnterBlock(const Decoder* decoder, Cursor* cursor, uint offset) {
@@ -169,12 +176,12 @@ INLINE uint Peek(STREAM_SPACE const uint* words, uint bit) {
 
 INLINE void Seek(const Decoder* decoder, Cursor* cursor, uint bit, uint coefficient,
                  uint mcu_block) {
-  cursor->place = bit | coefficient << kLeapShift;
+  cursor->place = bit | coefficient << kCoefficientShift;
   cursor->bits = Peek(cursor->words, bit);
   EnterBlock(decoder, cursor, 16 * mcu_block);
   cursor->table =
       coefficient == 0 ? TableOffset(decoder->scan->dc_tables, mcu_block) : cursor->ac_table;
-  LookUp(decoder, cursor);
+  LookUp(decoder, 32 - kJpegQuickBits, cursor);
 }
 
 typedef enum {
@@ -190,6 +197,8 @@ typedef struct {
   JpegTally tally;
   uint steps;
   bool damaged;
+  // The furthest that a step without an end of block has come, less one.
+  int reach;
   // For kRecord, with JpegScan's fields of these names and the subsequence's first bit.
   global JpegBlockStart* starts;
   uint first_wanted;
@@ -197,45 +206,56 @@ typedef struct {
   uint origin;
 } Findings;
 
-INLINE void TakeDc(Purpose purpose, const Cursor* cursor, uint symbol, Findings* findings) {
+// Adds the DC difference at the cursor to the component that has a bit in `components`, if any.
+INLINE void TakeDc(Purpose purpose, const Cursor* cursor, uint components, Findings* findings) {
   JpegTally* const tally = &findings->tally;
-  const uint component = cursor->identity & 3;
-  const uint difference = (uint)ValueOf(symbol, cursor->bits);
-  uint dc = 0;
-  UNROLL for (uint c = 0; c < 3; ++c) {
-    tally->dc[c] += c == component ? difference : 0;
-    dc = c == component ? tally->dc[c] : dc;
-  }
+  const uint code_length = cursor->entry >> 8;
+  const uint size = cursor->entry >> 16;
+  const uint difference = ValueOf(cursor->bits, code_length, size);
+  if (components & 1) tally->dc0 += difference;
+  if (components & 2) tally->dc1 += difference;
+  if (components & 4) tally->dc2 += difference;
   const uint wanted = tally->blocks - findings->first_wanted;
-  if (purpose == kRecord && wanted < findings->wanted) {
-    *(global uint2*)(findings->starts + wanted) =
-        (uint2)(findings->origin + cursor->place + LengthOf(symbol), dc);
+  const uint dc = bitselect(tally->dc0, bitselect(tally->dc1, tally->dc2, -(components >> 2 & 1)),
+                            (components & 1) - 1);
+  const uint bit = findings->origin + cursor->place + ((code_length + size) & 31);
+  if (purpose == kRecord && components != 0 && wanted < findings->wanted) {
+    *(global uint2*)(findings->starts + wanted) = (uint2)(bit, dc);
   }
 }
 
-// A step is a leap, or else one symbol.
+// What an entry's leap, or else its first symbol, adds to Cursor::place.
+INLINE uint StepOf(uint entry, bool leaps) {
+#if PTX
+  uint step;
+  asm("prmt.b32 %0, %1, 0, 0x2441;" : "=r"(step) : "r"(entry));
+#else
+  const uint step = entry << 8 & 0xff000000U | entry >> 8 & 255;
+#endif
+  return leaps ? entry & 0xff0000ffU : step;
+}
+
+// A step is a leap, one symbol, or the way on to a longer code. It has no branch, since among a
+// GPU's lanes even a rare one is taken most of the time.
 INLINE void TakeStep(const Decoder* decoder, Purpose purpose, Cursor* cursor, Findings* findings) {
-  const uint following = Peek(cursor->words + 1, BitOf(cursor));
-  uint entry = cursor->entry;
-  uint place = cursor->place + (entry & kLeapMask);
+  enum { kFull = 64 << kCoefficientShift };
+  const uint entry = cursor->entry;
+  const bool longer = (entry & kLonger) != 0;
   // A block may also end by being full, which a leap cannot see.
-  if (__builtin_expect((place & kBlockFull) != 0, 0)) {
-    const uint symbol = SymbolOf(TableOf(decoder, cursor), entry, cursor->bits) & 0xffff;
-    const uint reached = CoefficientOf(cursor) + AdvanceOf(symbol);
-    findings->damaged |= SizeOf(symbol) != 0 && reached > 64;
-    entry = LengthOf(symbol) | symbol << kSymbolShift |
-            (reached >= 64 ? kEndsBlock : AdvanceOf(symbol) << kLeapShift);
-    place = cursor->place + (entry & kLeapMask);
+  const bool leaps = (entry & 63 << kCoefficientShift) < kFull - cursor->place;
+  const uint step = longer ? 0 : StepOf(entry, leaps);
+  const uint place = cursor->place + step;
+  const bool ends_block = place >= kFull;
+  if (purpose != kSkim) {
+    TakeDc(purpose, cursor, CoefficientOf(cursor) == 0 && !longer ? cursor->identity : 0, findings);
   }
-  const Cursor before = *cursor;
-  const bool ends_block = entry >= kEndsBlock;
-  cursor->bits = FunnelLeft(cursor->bits, following, entry);
-  cursor->table = ends_block ? cursor->next_table : cursor->ac_table;
-  LookUp(decoder, cursor);
-  if (purpose != kSkim && CoefficientOf(&before) == 0) {
-    TakeDc(purpose, &before, entry >> kSymbolShift, findings);
-  }
+  findings->reach = max(findings->reach, (int)(place - (1 << kCoefficientShift)));
+  cursor->bits =
+      FunnelLeft(cursor->bits, FunnelLeft(cursor->high, cursor->low, cursor->place), step);
+  const int table = longer ? cursor->table + LongerOffset(entry) : cursor->ac_table;
+  cursor->table = ends_block ? cursor->next_table : table;
   cursor->place = place;
+  LookUp(decoder, longer ? entry : 32 - kJpegQuickBits, cursor);
   if (ends_block) {
     cursor->place = BitOf(cursor);
     EnterBlock(decoder, cursor, cursor->next_block);
@@ -260,9 +280,9 @@ INLINE void CrossFlatArea(const Decoder* decoder, uint limit, Cursor* cursor, Fi
     cursor->place += length;
     cursor->bits = Peek(cursor->words, cursor->place);
     findings->tally.blocks += decoder->scan->flat_blocks;
+    LookUp(decoder, 32 - kJpegQuickBits, cursor);
     ++findings->steps;
   }
-  LookUp(decoder, cursor);
 }
 
 // Takes the steps that start in subsequence `index`, whose words these are. Gives the state at the
@@ -287,6 +307,7 @@ INLINE uint DecodeSubsequence(const Decoder* decoder, Purpose purpose,
       while (BitOf(&cursor) < limit && tally->blocks < end_block) {
         TakeStep(decoder, purpose, &cursor, findings);
       }
+      findings->damaged |= findings->reach >= 64 << kCoefficientShift;
       // Only padding may come between an interval's last block and a restart marker.
       const bool spare_bytes = BitOf(&cursor) + 8 <= marker && interval + 1 < scan->intervals;
       findings->damaged |= tally->blocks < end_block ? marker < kSubsequenceBits

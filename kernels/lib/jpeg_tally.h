@@ -5,7 +5,10 @@
 
 // It starts again at each restart marker.
 typedef struct {
-  uint dc[3];
+  // The sums of each component's DC differences.
+  uint dc0;
+  uint dc1;
+  uint dc2;
   // With kRestarted it counts from the start of the scan.
   uint blocks;
 } JpegTally;
@@ -17,19 +20,19 @@ typedef struct {
 
 // In memory a tally is a vector.
 INLINE JpegTally TallyOf(uint4 packed) {
-  const JpegTally tally = {{packed.x, packed.y, packed.z}, packed.w};
+  const JpegTally tally = {packed.x, packed.y, packed.z, packed.w};
   return tally;
 }
 
 INLINE uint4 Packed(const JpegTally* tally) {
-  return (uint4)(tally->dc[0], tally->dc[1], tally->dc[2], tally->blocks);
+  return (uint4)(tally->dc0, tally->dc1, tally->dc2, tally->blocks);
 }
 
 INLINE void AddTally(JpegTally* sum, uint4 more) {
   const uint kept = more.w >= kRestarted ? 0 : 1;
-  sum->dc[0] = sum->dc[0] * kept + more.x;
-  sum->dc[1] = sum->dc[1] * kept + more.y;
-  sum->dc[2] = sum->dc[2] * kept + more.z;
+  sum->dc0 = sum->dc0 * kept + more.x;
+  sum->dc1 = sum->dc1 * kept + more.y;
+  sum->dc2 = sum->dc2 * kept + more.z;
   sum->blocks = sum->blocks * kept + more.w;
 }
 
@@ -40,7 +43,7 @@ enum { kTallyTeam = 8, kTallyTeams = GROUP / kTallyTeam };
 INLINE void AddEarlierTallies(local const uint4* tallies, local uint4* teams, JpegTally* sum) {
   barrier(CLK_LOCAL_MEM_FENCE);
   if (ITEM < kTallyTeams) {
-    JpegTally team = {{0}};
+    JpegTally team = {0};
     UNROLL for (int i = 0; i < kTallyTeam; ++i) AddTally(&team, tallies[ITEM * kTallyTeam + i]);
     teams[ITEM] = Packed(&team);
   }

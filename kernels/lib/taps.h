@@ -16,3 +16,15 @@ enum { kWeightBits = 22 };
 // In words from the table's start.
 #define WEIGHT_AT(count, index, tap) \
   (((count) + 1L) / 2 * 4 + ((tap) / 4 * (long)(count) + (index)) * 4 + (tap) % 4)
+
+#if defined(__OPENCL_VERSION__) && defined(LANES)
+#include "kernels/lib/bytes.h"
+
+// A word of LANES bytes, from their sums in fixed point.
+INLINE uint PixelOfSums(const int* sums) {
+  int levels[4] = {0};
+  UNROLL for (int c = 0; c < LANES; ++c) levels[c] = sums[c] >> kWeightBits;
+  return PackBytes(levels[0], levels[1], levels[2], levels[3]);
+}
+
+#endif

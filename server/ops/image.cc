@@ -120,6 +120,11 @@ DataType BitExactType(DataType dtype) {
   return SizeOf(dtype) == 2 ? DataType::kUint16 : dtype;
 }
 
+Option BytesInPtx(const DeviceTraits& traits) {
+  // Not all of generation 7 can saturate and pack bytes.
+  return {"PTX", traits.Tuned("ptx") != 0 && traits.nvidia_generation >= 8};
+}
+
 ImageTarget::ImageTarget(const Store& store, DataType own, int tile_height, Grid grid)
     : store_(&store), own_(own), stored_(store.to.dtype), tile_height_(tile_height) {
   const ImageShape window(store.to.shape);

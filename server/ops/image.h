@@ -44,6 +44,9 @@ bool FitsSourceBox(const View& image);
 // The type as which a kernel passes elements through with every bit, a NaN's too, unchanged.
 DataType BitExactType(DataType dtype);
 
+// The option PTX of kernels/lib/bytes.h.
+Option BytesInPtx(const DeviceTraits& traits);
+
 // The output side of one launch of an image kernel.
 class ImageTarget {
  public:

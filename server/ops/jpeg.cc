@@ -8,6 +8,7 @@
 #include "kernels/lib/jpeg_scan.h"
 #include "kernels/lib/jpeg_stuffing.h"
 #include "server/base/checked.h"
+#include "server/ops/image.h"
 #include "server/plan/axes.h"
 
 namespace pixmill {
@@ -207,16 +208,19 @@ void RecordUnstuffing(PlanBuilder& builder, const BaselineJpeg& jpeg, uint inter
       MakeRow(tiles, {Write(located.outline), Read(counts), scan, Write(located.stream)}, params));
 }
 
+// The tuned work-group, or the largest whose local memory the device has.
+int HuffmanGroup(const DeviceTraits& traits, int words) {
+  int group = traits.Tuned("jpeg_huffman.group");
+  const int64_t bytes_per_item = int64_t{4} * words + kJpegLocalBytesPerItem;
+  while (group > 8 && kJpegLocalBytes + group * bytes_per_item > traits.local_bytes) group /= 2;
+  return group;
+}
+
 Located RecordLocating(PlanBuilder& builder, const BaselineJpeg& jpeg, JpegScan scan,
                        const View& file, const Operand& tables, const View& status) {
   const DeviceTraits& traits = builder.traits();
-  int group = traits.Tuned("jpeg_huffman.group");
-  int words = traits.Tuned("jpeg_huffman.words");
-  // Beside the tables, this is what fits the least local memory that OpenCL promises.
-  if (traits.local_bytes < 48 << 10 && group > 8) {
-    group = std::min(group, 64);
-    words = std::min(words, 17);
-  }
+  const int words = traits.Tuned("jpeg_huffman.words");
+  const int group = HuffmanGroup(traits, words);
   scan.subsequences = CeilDiv(jpeg.scan_bytes + 1, int64_t{4} * words);
   scan.span = group - std::min(kLeadInBytes / (4 * words) + 1, group / 4);
   // The stream ends with a whole chunk.
@@ -233,7 +237,7 @@ Located RecordLocating(PlanBuilder& builder, const BaselineJpeg& jpeg, JpegScan 
   const View tallies = builder.NewTensor(DataType::kUint8, {spans, sizeof(JpegTally)});
   RecordUnstuffing(builder, jpeg, scan.intervals, file, tables, located);
 
-  const std::vector<Option> options = {{"WORDS", words}, {"PTX", traits.Tuned("ptx")}};
+  const std::vector<Option> options = {{"WORDS", words}, BytesInPtx(traits)};
   builder.AddLaunch(
       Kernel("jpeg_sync", group, options),
       MakeRow(spans, {Read(outline), Read(stream), Write(subsequences), Write(tallies)}, scan));
@@ -269,12 +273,12 @@ View RecordPlanes(PlanBuilder& builder, const BaselineJpeg& jpeg, const Grid& gr
                         .across = static_cast<uint>(component.across),
                         .down = static_cast<uint>(component.down),
                         .first_in_mcu = first_in_mcu,
-                        .ac_table = static_cast<uint>(2 + component.ac_table)};
+                        .ac_table = static_cast<uint>(component.ac_table)};
     groups += CeilDiv(window.blocks(c), group);
     first_in_mcu += component.across * component.down;
   }
   View planes = builder.NewTensor(DataType::kUint8, {window.plane_start(jpeg.component_count())});
-  builder.AddLaunch(Kernel("jpeg_idct", group, {{"PTX", builder.traits().Tuned("ptx")}}),
+  builder.AddLaunch(Kernel("jpeg_idct", group, {BytesInPtx(builder.traits())}),
                     MakeRow(groups,
                             {Read(located.outline), Read(located.stream), Write(planes),
                              Read(located.starts), Write(status), tables},
@@ -318,7 +322,7 @@ void RecordPixels(PlanBuilder& builder, const BaselineJpeg& jpeg, const Window& 
       .blue_first = color == codec::Color::kBgr || color == codec::Color::kBgra,
       .sixteen_bits = image.dtype == DataType::kUint16,
   };
-  builder.AddLaunch(Kernel("jpeg_pixels", kJpegPatches, {{"PTX", builder.traits().Tuned("ptx")}}),
+  builder.AddLaunch(Kernel("jpeg_pixels", kJpegPatches, {BytesInPtx(builder.traits())}),
                     MakeRow(x.tiles * y.tiles, {Write(image), Read(planes)}, params));
 }
 

@@ -47,7 +47,8 @@ View RecordAcrossInWords(PlanBuilder& builder, const TapTable& columns, const Vi
   const int group = builder.traits().Tuned("resize_across.group");
   const int rows = builder.traits().Tuned("resize_across.rows");
   const int turns = builder.traits().Tuned("resize_across.turns");
-  View across = builder.NewTensor(DataType::kUint8, {image.images, image.height, width, 4});
+  View across =
+      builder.NewTensor(DataType::kUint8, {image.images, image.height, RoundUp(width, 4), 4});
   const ResizeAcrossParams params{
       LayoutOf(source), DivisorOf(CeilDiv(width, kAcrossColumns)),
       DivisorOf(CeilDiv(image.height, int64_t{group} / kAcrossColumns * rows * turns)), width};
@@ -56,7 +57,7 @@ View RecordAcrossInWords(PlanBuilder& builder, const TapTable& columns, const Vi
              {{"LANES", image.channels},
               {"ROWS", rows},
               {"TURNS", turns},
-              {"PTX", builder.traits().Tuned("ptx")}}),
+              BytesInPtx(builder.traits())}),
       WithGroupWork(
           ElementCount(
               {group,
@@ -75,10 +76,10 @@ void RecordDownFromWords(PlanBuilder& builder, const TapTable& columns, const Ta
   ImageTarget target(store, DataType::kUint8, traits.Tuned("resize_down.tile_height"));
   target.set_taps(rows.most_taps());
   const auto [first, end] = columns.UnfilledRange();
-  ResizeDownParams params{target.params(), ImageShape(across.shape).height, first, end};
+  ResizeDownParams params{target.params(), ImageShape(across.shape).height,
+                          LayoutOf(across).row_stride, first, end};
   std::ranges::copy(fill, params.fill);
-  target.Record(builder, "resize_down", kImageGroup,
-                {{"ROWS", traits.Tuned("resize_down.rows")}, {"PTX", traits.Tuned("ptx")}},
+  target.Record(builder, "resize_down", kImageGroup, {BytesInPtx(traits)},
                 {Read(across), builder.Constant(rows.Words(true))}, params);
 }
 

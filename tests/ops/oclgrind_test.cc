@@ -23,13 +23,14 @@ std::string Log() {
 class OclgrindTest : public OpTest {
  public:
   // The race detector's time grows with the size of the workspace.
-  static void SetUpTestSuite() { OpenDevice({.max_device_bytes = 384 << 10}); }
+  static void SetUpTestSuite() { OpenDevice({.max_device_bytes = 256 << 10}); }
 
  protected:
   void AddMoves();
   void AddArithmetic();
   void AddImages();
-  void AddJpegs(std::mt19937& random);
+  // Few, since each takes 40 KB of the workspace.
+  void AddJpegs(std::mt19937& random, bool mutated);
   // Of ones, with 3x3 weights, to 5 channels.
   void AddConvolution(const char* fields, DataType dtype, int64_t channels, int64_t groups = 1);
 };
@@ -81,6 +82,7 @@ void OclgrindTest::AddImages() {
       {image, Random({kF32, {3, 35, 2}}, -2, 12)});
   Add({"resize { filter: LINEAR width: 35 height: 9 }", "transpose { perm: [2, 0, 1] }"}, {image});
   Add({"resize { filter: CUBIC_ANTIALIAS width: 35 height: 13 fit: CONTAIN }"}, {image});
+  Add({"resize { filter: LINEAR_ANTIALIAS width: 5 height: 3 }", "normalize {}"}, {image});
   Add({"resize { filter: AREA width: 4 height: 3 }"}, {deep});
   Add({"crop { x: -1 y: -1 width: 35 height: 9 fill: 3 }", "convert { dtype: FLOAT32 }"}, {image});
   Add({"convert_color { source: RGB target: GRAY }"}, {image});
@@ -88,19 +90,22 @@ void OclgrindTest::AddImages() {
   Add({"filter2d { kernel: [0.25, 0.5, 0.3] kernel_width: 3 }"}, {image});
 }
 
-void OclgrindTest::AddJpegs(std::mt19937& random) {
+void OclgrindTest::AddJpegs(std::mt19937& random, bool mutated) {
   const samples::Image image = samples::Scene(27, 18, 3, 30, random());
   const samples::File marked = samples::Jpeg(
       image, {.subsample_x = 2, .subsample_y = 2, .restart_interval = 1, .quality = 75});
   const samples::File turned =
       samples::Jpeg(image, {.exif = samples::Exif(6, false), .quality = 75, .optimize = true});
+  if (mutated) {
+    for (int i = 0; i < 4; ++i) Add(DecodeCase(Mutated(i % 2 == 0 ? marked : turned, random)));
+    return;
+  }
   Add(DecodeCase(marked));
   Add(DecodeCase(marked, codec::Color::kGray, kU16));
   Add(DecodeCase(turned, codec::Color::kBgra));
   Add(WindowCase(DecodeCase(marked), {17, 3, 9, 14}));
-  for (int i = 0; i < 8; ++i) {
-    Add(DecodeCase(Mutated(i % 2 == 0 ? marked : turned, random)));
-  }
+  // Its channels share their tables, so guesses stay wrong and the joins need repair.
+  Add(DecodeCase(samples::Jpeg(image, {.space = samples::JpegSpace::kRgb})));
 }
 
 void OclgrindTest::AddConvolution(const char* fields, DataType dtype, int64_t channels,
@@ -137,8 +142,8 @@ TEST_F(OclgrindTest, FindsNothingInAnyKernel) {
   AddConvolution("algorithm: WINOGRAD_4X4", kF32, 3);
   run({{"conv.simd_vectors", 1}, {"conv.transform_group", 8}});
   std::mt19937 random(Seed());
-  for (int round = 0; round < (WideSweep() ? 50 : 1); ++round) {
-    AddJpegs(random);
+  for (int round = 0; round < (WideSweep() ? 100 : 3); ++round) {
+    AddJpegs(random, /*mutated=*/round % 9 != 0);
     run(round % 10 == 9 ? JpegForm(17, 128, 256) : JpegForm(9, 8, 8));
   }
   EXPECT_TRUE(Log().empty()) << Log().substr(0, 10000);

@@ -64,6 +64,20 @@ TEST_F(ResizeTest, ReadsViewsAndBatchesAndWritesWindows) {
   Check();
 }
 
+TEST_F(ResizeTest, TakesPointwiseStepsOnPillowsPixelsAndFill) {
+  for (const char* fit : {"", "fit: CONTAIN fill: [0, 7, 255]"}) {
+    for (const Shape& shape : {Shape{300, 41, 3}, {2, 45, 150, 3}}) {
+      Add({Resize("CUBIC_ANTIALIAS", 70, 67, fit),
+           "normalize { mean: [1, 2, 3] stddev: [3, 5, 7] }",
+           shape.size() == 3 ? "transpose { perm: [2, 0, 1] }" : "flip { horizontal: true }"},
+          {Random({kU8, shape})});
+    }
+  }
+  for (const Outcome& outcome : Check().outcomes) {
+    EXPECT_EQ(outcome.KernelNames(), "resize_across resize_down");
+  }
+}
+
 TEST_F(ResizeTest, LeavesALargeTranspositionToATiledKernel) {
   const Array image = Random({kU8, {40, 75, 3}});
   for (const int64_t width : {70, 701}) {
