@@ -32,7 +32,8 @@ foreach(suite ${suites})
   add_subdirectory(${folder})
 endforeach()
 
-pixmill_test(core_test SOURCES unit/admission_test.cc unit/base_test.cc unit/batcher_test.cc unit/wire_test.cc
+pixmill_test(core_test SOURCES unit/admission_test.cc unit/base_test.cc unit/batcher_test.cc
+                               unit/forecast_test.cc unit/wire_test.cc
              LIBRARIES pixmill_rpc)
 pixmill_test(engine_test SOURCES unit/device_test.cc unit/engine_test.cc unit/transfer_runs_test.cc
              LIBRARIES pixmill_op_tester pixmill_tune)

@@ -20,6 +20,8 @@ struct DeviceTraits {
   // The most work-groups in one launch; a larger grid runs in pieces.
   int64_t max_groups = 1 << 22;
   Tuning tuning;
+  // The whole device's speed, in the units of server/plan/work.h; 0 if it has not been measured.
+  double work_per_nanosecond = 0;
 
   // `knob` is one that kernels/tuning.txt declares.
   int Tuned(const std::string& knob) const { return tuning.at(knob); }

@@ -86,7 +86,7 @@ StatusOr<std::unique_ptr<Device>> Device::Open(const DeviceInfo& info, const Tun
   const int default_queues = info.gpu ? 4 : 2;
   const int count = options.queues > 0 ? options.queues : default_queues;
   std::vector<cl::CommandQueue> queues;
-  for (int i = 0; i < count + 2; ++i) {
+  for (int i = 0; i < count + 3; ++i) {
     queues.emplace_back(context, info.handle, CL_QUEUE_PROFILING_ENABLE, &error);
     RETURN_IF_ERROR(Within(info.name, Check(error, "creating a queue")));
   }
@@ -97,13 +97,14 @@ StatusOr<std::unique_ptr<Device>> Device::Open(const DeviceInfo& info, const Tun
   RETURN_IF_ERROR(Within(info.name, Check(error, "creating a buffer")));
   RETURN_IF_ERROR(Within(info.name, device->Test()));
   device->memory_ = std::make_shared<DeviceMemory>(context, device->upkeep_,
-                                                   CapsFor(info, options.limits), count);
+                                                   CapsFor(info, options.limits), count + 1);
   for (int i = 0; i < count; ++i) device->queues_.emplace_back(queues[i], i, device->memory_);
+  device->spare_queue_ = std::make_unique<Queue>(queues[count + 2], count, device->memory_);
   device->transfers_ = std::make_unique<Queue>(queues[count], -1, device->memory_);
   device->pinned_ = std::make_shared<PinnedPool>(
       context, device->upkeep_, device->memory_->watch(),
       std::min({kMaxPinnedBytes, info.memory_bytes / 8, UsableMemory() / 8}));
-  device->programs_ = std::make_unique<ProgramCache>(context, info, count, options.programs);
+  device->programs_ = std::make_unique<ProgramCache>(context, info, count + 1, options.programs);
   return device;
 }
 

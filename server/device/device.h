@@ -39,6 +39,8 @@ class Device {
 
   // Each is for one thread at a time.
   std::vector<Queue>& queues() { return queues_; }
+  // For urgent work while long work holds the others.
+  Queue& spare_queue() { return *spare_queue_; }
 
   // Blocking copies, from any thread, that do not wait behind batches.
   Status Write(const DeviceBlock& block, int64_t offset, const HostBytes& bytes);
@@ -72,6 +74,7 @@ class Device {
   std::shared_ptr<DeviceMemory> memory_;
   std::shared_ptr<PinnedPool> pinned_;
   std::vector<Queue> queues_;
+  std::unique_ptr<Queue> spare_queue_;
   std::unique_ptr<Queue> transfers_;
   std::unique_ptr<ProgramCache> programs_;
 };

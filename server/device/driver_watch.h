@@ -35,11 +35,13 @@ class DriverWatch {
     std::list<Time>::iterator start_;
   };
 
-  // Gives what `call` returns, a Status or a StatusOr, or UNAVAILABLE once the device is lost. The
-  // call has a thread of its own, which is then left behind, so it must own all that it uses.
+  // Gives what `call` returns, a Status or a StatusOr, or UNAVAILABLE once the device is lost or
+  // the call has hung. The call has a thread of its own, which is then left behind, so it must own
+  // all that it uses.
   template <typename Call>
   auto Await(Call call) -> decltype(call()) {
     const Visit visit(*this);
+    const Time start = Clock::now();
     const auto task = std::make_shared<std::packaged_task<decltype(call())()>>(std::move(call));
     auto result = task->get_future();
     std::thread thread;
@@ -50,7 +52,9 @@ class DriverWatch {
       return result.get();
     }
     while (result.wait_for(kLossCheckPeriod) != std::future_status::ready) {
-      if (!lost()) continue;
+      // The caller may be the very thread that would notice the hang.
+      if (Clock::now() - start > hang_time_.load()) gave_up_ = true;
+      if (!lost() && !gave_up_) continue;
       thread.detach();
       return DeviceLost();
     }
@@ -58,8 +62,11 @@ class DriverWatch {
     return result.get();
   }
 
+  void set_hang_time(Duration time) { hang_time_ = time; }
+
   // Time::max() if nobody is inside.
   Time oldest() const {
+    if (gave_up_) return Time::min();
     const std::lock_guard lock(mutex_);
     return starts_.empty() ? Time::max() : starts_.front();
   }
@@ -73,6 +80,8 @@ class DriverWatch {
   mutable std::mutex mutex_;
   std::list<Time> starts_;
   std::atomic<bool> lost_ = false;
+  std::atomic<bool> gave_up_ = false;
+  std::atomic<Duration> hang_time_ = Duration::max();
 };
 
 }  // namespace pixmill

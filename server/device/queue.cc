@@ -27,10 +27,11 @@ class Queue::Phase {
  public:
   explicit Phase(size_t commands) : left_(commands) {}
 
-  cl::Event* NextEvent() {
+  // `wanted` asks for the event of a command in between, as last().
+  cl::Event* NextEvent(bool wanted = false) {
     --left_;
     if (first_() == nullptr) return &first_;
-    return left_ == 0 ? &last_ : nullptr;
+    return left_ == 0 || wanted ? &last_ : nullptr;
   }
 
   const cl::Event& last() const { return last_() != nullptr ? last_ : first_; }
@@ -84,8 +85,7 @@ Status Queue::Launch(const Dispatch& dispatch, const cl::Buffer& workspace, cl::
   return Within(dispatch.program->spec.name, Check(error, "launching the kernel"));
 }
 
-Status Queue::EnqueueWrites(const Commands& commands, const cl::Buffer& workspace, Phase& upload,
-                            Phase& kernels) {
+Status Queue::EnqueueUploads(const Commands& commands, const cl::Buffer& workspace, Phase& upload) {
   for (const auto& [slab, offset, host] : commands.uploads) {
     RETURN_IF_ERROR(Check(
         queue_.enqueueWriteBuffer(slab != nullptr ? slab->buffer : workspace, CL_FALSE, offset,
@@ -98,15 +98,22 @@ Status Queue::EnqueueWrites(const Commands& commands, const cl::Buffer& workspac
                                        to->offset(), bytes, nullptr, upload.NextEvent()),
               "copying"));
   }
-  for (const Dispatch& dispatch : commands.dispatches) {
-    RETURN_IF_ERROR(Launch(dispatch, workspace, kernels.NextEvent()));
+  return OkStatus();
+}
+
+Status Queue::EnqueueWrites(const Commands& commands, const Slice& slice,
+                            const cl::Buffer& workspace, Phase& upload, Phase& kernels) {
+  if (slice.first) RETURN_IF_ERROR(EnqueueUploads(commands, workspace, upload));
+  for (const Dispatch& dispatch : slice.dispatches) {
+    const bool last = &dispatch == &slice.dispatches.back();
+    RETURN_IF_ERROR(Launch(dispatch, workspace, kernels.NextEvent(last)));
   }
   return OkStatus();
 }
 
-Status Queue::EnqueueWritesInOrder(const Commands& commands, const cl::Buffer& workspace,
-                                   Phase& upload, Phase& kernels) {
-  if (commands.written.empty()) return EnqueueWrites(commands, workspace, upload, kernels);
+Status Queue::EnqueueWritesInOrder(const Commands& commands, const Slice& slice,
+                                   const cl::Buffer& workspace, Phase& upload, Phase& kernels) {
+  if (commands.written.empty()) return EnqueueWrites(commands, slice, workspace, upload, kernels);
   const std::lock_guard lock(memory_->write_order());
   std::vector<cl::Event> earlier;
   for (const Slab* slab : commands.written) {
@@ -118,12 +125,28 @@ Status Queue::EnqueueWritesInOrder(const Commands& commands, const cl::Buffer& w
   if (!earlier.empty()) {
     RETURN_IF_ERROR(Check(queue_.enqueueBarrierWithWaitList(&earlier), "ordering writes"));
   }
-  RETURN_IF_ERROR(EnqueueWrites(commands, workspace, upload, kernels));
+  RETURN_IF_ERROR(EnqueueWrites(commands, slice, workspace, upload, kernels));
   for (Slab* slab : commands.written) {
     slab->last_write = (commands.dispatches.empty() ? upload : kernels).last();
   }
   // Another queue may wait only for an event that has been flushed.
   return Check(queue_.flush(), "flushing a queue");
+}
+
+Status Queue::EnqueueSlices(const Commands& commands, const cl::Buffer& workspace, Phase& upload,
+                            Phase& kernels) {
+  const auto end = commands.dispatches.end();
+  for (auto start = commands.dispatches.begin();;) {
+    const auto next =
+        std::ranges::find_if(start == end ? end : start + 1, end, &Dispatch::after_pause);
+    const Slice slice{{start, next}, start == commands.dispatches.begin()};
+    RETURN_IF_ERROR(EnqueueWritesInOrder(commands, slice, workspace, upload, kernels));
+    if (next == end) return OkStatus();
+    RETURN_IF_ERROR(Check(queue_.finish(), "running a batch"));
+    RETURN_IF_ERROR(Check(kernels.Error(), "running a batch"));
+    if (commands.pause) RETURN_IF_ERROR(commands.pause());
+    start = next;
+  }
 }
 
 Status Queue::EnqueueReads(const Commands& commands, const cl::Buffer& workspace, Phase& download) {
@@ -155,7 +178,7 @@ StatusOr<PhaseTimes> Queue::Run(const Commands& commands) {
   Phase upload(commands.uploads.size() + commands.copies.size());
   Phase kernels(commands.dispatches.size());
   Phase download(commands.downloads.size() + commands.strided_downloads.size());
-  Status status = EnqueueWritesInOrder(commands, workspace, upload, kernels);
+  Status status = EnqueueSlices(commands, workspace, upload, kernels);
   if (status.ok()) status = EnqueueReads(commands, workspace, download);
   if (status.ok() && commands.wait_asleep) {
     for (const Phase* phase : {&upload, &kernels, &download}) SleepUntilDone(queue_, phase->last());

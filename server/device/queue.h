@@ -1,8 +1,10 @@
 // A command queue, and the list of commands that it runs for one batch.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "server/base/clock.h"
@@ -38,6 +40,8 @@ struct Dispatch {
   uint32_t rows = 0;
   uint32_t first_group = 0;
   uint32_t groups = 0;
+  // The commands before it have been long enough: wait for them, and call Commands::pause.
+  bool after_pause = false;
 };
 
 // Run in this order. The caller keeps the programs and slabs alive.
@@ -52,6 +56,8 @@ struct Commands {
   std::vector<Slab*> written;
   // NVIDIA's driver spins while it waits. Sleeping frees that core, and answers a little later.
   bool wait_asleep = false;
+  // May be empty. An error from it ends the commands there.
+  std::function<Status()> pause;
 };
 
 // By the device's clock, each from its first command's start to its last one's end. Where the
@@ -76,10 +82,19 @@ class Queue {
   class Phase;
 
   Status Launch(const Dispatch& dispatch, const cl::Buffer& workspace, cl::Event* event);
-  Status EnqueueWrites(const Commands& commands, const cl::Buffer& workspace, Phase& upload,
+  // The dispatches from one pause to the next. The first slice also has the uploads and copies.
+  struct Slice {
+    std::span<const Dispatch> dispatches;
+    bool first = false;
+  };
+
+  Status EnqueueUploads(const Commands& commands, const cl::Buffer& workspace, Phase& upload);
+  Status EnqueueWrites(const Commands& commands, const Slice& slice, const cl::Buffer& workspace,
+                       Phase& upload, Phase& kernels);
+  Status EnqueueWritesInOrder(const Commands& commands, const Slice& slice,
+                              const cl::Buffer& workspace, Phase& upload, Phase& kernels);
+  Status EnqueueSlices(const Commands& commands, const cl::Buffer& workspace, Phase& upload,
                        Phase& kernels);
-  Status EnqueueWritesInOrder(const Commands& commands, const cl::Buffer& workspace, Phase& upload,
-                              Phase& kernels);
   Status EnqueueReads(const Commands& commands, const cl::Buffer& workspace, Phase& download);
 
   cl::CommandQueue queue_;

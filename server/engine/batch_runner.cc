@@ -10,9 +10,13 @@
 #include "server/base/checked.h"
 #include "server/engine/transfer_runs.h"
 #include "server/plan/memory.h"
+#include "server/plan/work.h"
 
 namespace pixmill {
 namespace {
+
+// The default max-work is about ten seconds.
+constexpr int64_t kSlicesInMaxWork = 100;
 
 struct Address {
   Slab* slab = nullptr;  // Null is the workspace.
@@ -27,7 +31,7 @@ void AddOnce(std::vector<Slab*>& slabs, Slab* slab) {
 // the packed buffers, and the tables.
 class Layout {
  public:
-  Layout(std::span<Plan* const> plans, int64_t max_groups, bool with_runs);
+  Layout(std::span<Plan* const> plans, const DeviceTraits& traits, bool with_runs);
 
   void AddLaunch(size_t launch, Program* program);
   // Adds the transfers. `results` receives each downloaded buffer and where its bytes will be.
@@ -39,6 +43,7 @@ class Layout {
   struct Table {
     std::vector<Slab*> slabs;
     std::vector<uint32_t> ends;
+    std::vector<int64_t> group_work;
     std::string rows;
   };
 
@@ -47,10 +52,14 @@ class Layout {
   void AddUploadRun(const TransferRun& run);
   void AddDownloadRun(const TransferRun& run);
   bool TryAddRow(const Row& row, const std::vector<Address>& addresses, Table& table);
+  // Gives the work-group at which a dispatch that starts at `first` ends, and counts its work.
+  int64_t EndOfDispatch(const Table& table, int64_t first);
   void AddTable(const Table& table, Program* program);
 
   std::span<Plan* const> plans_;
-  int64_t max_groups_;
+  const DeviceTraits& traits_;
+  int64_t slice_work_;
+  int64_t work_since_pause_ = 0;
   std::vector<std::vector<Address>> addresses_;  // By plan and buffer.
   std::unordered_map<const Buffer*, int64_t> offsets_in_runs_;
   // Plans from one draft share their constants, which are then packed once.
@@ -63,8 +72,8 @@ class Layout {
   Commands commands_;
 };
 
-Layout::Layout(std::span<Plan* const> plans, int64_t max_groups, bool with_runs)
-    : plans_(plans), max_groups_(max_groups) {
+Layout::Layout(std::span<Plan* const> plans, const DeviceTraits& traits, bool with_runs)
+    : plans_(plans), traits_(traits), slice_work_(DefaultMaxWork(traits) / kSlicesInMaxWork) {
   for (const Plan* plan : plans) results_start_ += plan->workspace_bytes;
   if (with_runs) {
     for (const TransferRun& run : FindUploadRuns(plans)) AddUploadRun(run);
@@ -148,10 +157,30 @@ bool Layout::TryAddRow(const Row& row, const std::vector<Address>& addresses, Ta
   if (!table.ends.empty() && (slabs.size() > kSlabsPerLaunch || end > INT32_MAX)) return false;
   table.slabs = std::move(slabs);
   table.ends.push_back(static_cast<uint32_t>(end));
+  table.group_work.push_back(std::max<int64_t>(row.group_work, 1));
   table.rows.append(reinterpret_cast<const char*>(operands.data()), sizeof(operands));
   table.rows += row.params;
   table.rows.resize(RoundUp(std::ssize(table.rows), kRowAlignment));
   return true;
+}
+
+int64_t Layout::EndOfDispatch(const Table& table, int64_t first) {
+  const int64_t most = std::min<int64_t>(table.ends.back(), first + traits_.max_groups);
+  // Fewer would leave part of the device idle.
+  const int64_t least = first + int64_t{traits_.compute_units} * (traits_.gpu ? 8 : 1);
+  int64_t end = first;
+  for (size_t row = std::ranges::upper_bound(table.ends, first) - table.ends.begin(); end < most;
+       ++row) {
+    const int64_t row_end = std::min<int64_t>(table.ends[row], most);
+    const int64_t fitting =
+        CeilDiv(std::max<int64_t>(slice_work_ - work_since_pause_, 0), table.group_work[row]);
+    const int64_t taken = std::min(row_end - end, std::max(fitting, least - end));
+    work_since_pause_ =
+        SaturatingAdd(work_since_pause_, SaturatingMultiply(taken, table.group_work[row]));
+    end += taken;
+    if (end < row_end) break;
+  }
+  return end;
 }
 
 void Layout::AddTable(const Table& table, Program* program) {
@@ -160,12 +189,14 @@ void Layout::AddTable(const Table& table, Program* program) {
                  table.ends.size() * sizeof(uint32_t));
   tables_.resize(RoundUp(std::ssize(tables_), kRowAlignment));
   tables_ += table.rows;
-  const int64_t groups = table.ends.back();
-  for (int64_t first = 0; first < groups; first += max_groups_) {
-    commands_.dispatches.push_back({program, table.slabs, offset,
-                                    static_cast<uint32_t>(table.ends.size()),
-                                    static_cast<uint32_t>(first),
-                                    static_cast<uint32_t>(std::min(max_groups_, groups - first))});
+  for (int64_t first = 0; first < table.ends.back();) {
+    const bool after_pause = work_since_pause_ >= slice_work_;
+    if (after_pause) work_since_pause_ = 0;
+    const int64_t end = EndOfDispatch(table, first);
+    commands_.dispatches.push_back(
+        {program, table.slabs, offset, static_cast<uint32_t>(table.ends.size()),
+         static_cast<uint32_t>(first), static_cast<uint32_t>(end - first), after_pause});
+    first = end;
   }
 }
 
@@ -269,11 +300,12 @@ Status AllocateHeld(Plan& plan, Device& device) {
 StatusOr<BatchReport> RunBatch(std::span<Plan* const> plans,
                                std::span<const std::shared_ptr<Program>> programs, Device& device,
                                Queue& queue, const BatchManner& manner) try {
-  Layout layout(plans, device.traits().max_groups, !manner.frugal && plans.size() > 1);
+  Layout layout(plans, device.traits(), !manner.frugal && plans.size() > 1);
   for (size_t i = 0; i < programs.size(); ++i) layout.AddLaunch(i, programs[i].get());
   std::vector<std::pair<Buffer*, HostBytes>> results;
   ASSIGN_OR_RETURN(Commands commands, layout.Finish(device.host_allocator(), results));
   commands.wait_asleep = manner.wait_asleep;
+  commands.pause = manner.pause;
 
   BatchReport report{.launches = static_cast<int>(commands.dispatches.size())};
   ASSIGN_OR_RETURN(report.times, queue.Run(commands));

@@ -22,6 +22,8 @@ struct BatchManner {
   bool frugal = false;
   // Commands::wait_asleep.
   bool wait_asleep = false;
+  // Commands::pause. Long work is cut into slices of about a tenth of a second.
+  std::function<Status()> pause;
 };
 
 // What std::bad_alloc becomes.

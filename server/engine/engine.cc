@@ -1,6 +1,7 @@
 #include "server/engine/engine.h"
 
 #include <algorithm>
+#include <bit>
 #include <future>
 
 #include "server/base/host_memory.h"
@@ -15,6 +16,30 @@ Limits WithHostDefaults(Limits limits) {
   if (limits.max_queued_bytes == 0) limits.max_queued_bytes = UsableMemory() / 4;
   if (limits.max_region_bytes == 0) limits.max_region_bytes = UsableMemory() / 4;
   return limits;
+}
+
+// Requests with the same operators, and inputs of about one size, are taken to cost the same.
+uint64_t KindOf(const Request& request, int64_t bytes) {
+  uint64_t kind = std::hash<std::string>()(request.caller.owner);
+  const auto mix = [&kind](uint64_t value) { kind = (kind ^ value) * 0x100000001b3; };
+  mix(static_cast<uint64_t>(FlowOf(request).priority));
+  mix(std::bit_width(static_cast<uint64_t>(bytes)) / 2);
+  for (const v1::Step& step : request.message.steps()) mix(step.op_case());
+  return kind;
+}
+
+// Gives a `done` that also tells the forecast; or else refuses the request, and gives none.
+template <typename Done>
+Done Foreseen(Forecast& forecast, const Request& request, uint64_t kind, Done done) {
+  Forecast::Visit visit{FlowOf(request), kind, Clock::now(), request.patience.deadline};
+  if (const Status admitted = forecast.Admit(visit); !admitted.ok()) {
+    done(admitted);
+    return nullptr;
+  }
+  return [&forecast, visit, done = std::move(done)](auto reply) {
+    forecast.End(visit, reply.status(), Clock::now());
+    done(std::move(reply));
+  };
 }
 
 }  // namespace
@@ -35,11 +60,13 @@ StatusOr<std::unique_ptr<Engine>> Engine::Start(const std::vector<DeviceInfo>& d
                                                 Metrics& metrics) {
   std::unique_ptr<Engine> engine(new Engine(options, std::move(operators), metrics));
   Engine* const self = engine.get();
-  const auto on_loss = [self] {
+  const auto on_change = [self] {
     self->handles_.Expire(Time::min());
-    self->regions_.EndThoseOnLostDevices();
+    // Pinning and unpinning call the drivers of other devices, which may hang too.
+    const std::lock_guard lock(self->mutex_);
+    if (self->expiry_ != nullptr) self->expiry_->Poke();
   };
-  ASSIGN_OR_RETURN(engine->fleet_, Fleet::Open(devices, tuning, options, metrics, on_loss));
+  ASSIGN_OR_RETURN(engine->fleet_, Fleet::Open(devices, tuning, options, metrics, on_change));
   Limits& limits = engine->limits_;
   limits.max_device_bytes = limits.max_held_bytes = INT64_MAX;
   int64_t default_work = INT64_MAX;
@@ -52,10 +79,12 @@ StatusOr<std::unique_ptr<Engine>> Engine::Start(const std::vector<DeviceInfo>& d
   }
   if (limits.max_work == 0) limits.max_work = default_work;
   const Duration idle = std::chrono::seconds(limits.idle_seconds);
+  const std::lock_guard lock(engine->mutex_);
   engine->expiry_ =
       std::make_unique<Ticker>(std::min<Duration>(idle / 8, std::chrono::minutes(1)), [self, idle] {
         self->handles_.Expire(Clock::now() - idle);
         self->regions_.Expire(Clock::now() - idle);
+        self->regions_.FollowDevices(*self->fleet_);
       });
   return engine;
 }
@@ -64,6 +93,8 @@ Engine::~Engine() {
   if (fleet_ != nullptr) StopDelaying();
   std::unique_lock lock(mutex_);
   idle_.wait(lock, [this] { return in_flight_ == 0; });
+  const std::unique_ptr<Ticker> expiry = std::move(expiry_);
+  lock.unlock();
 }
 
 Engine::InFlight::InFlight(Engine& engine) : engine_(engine) {
@@ -77,10 +108,15 @@ Engine::InFlight::~InFlight() {
 }
 
 int64_t Engine::Run(Request request, Done done) {
+  done = Foreseen(forecast_, request, KindOf(request, request.unread_bytes), std::move(done));
+  if (!done) return 0;
   return std::make_shared<RequestJob>(*this, std::move(request), std::move(done))->Start();
 }
 
 int64_t Engine::RunBatch(BatchRequest request, BatchDone done) {
+  const int64_t bytes = request.ticket != nullptr ? request.ticket->bytes() : 0;
+  done = Foreseen(forecast_, request.common, ~KindOf(request.common, bytes), std::move(done));
+  if (!done) return 0;
   return std::make_shared<BatchCall>(*this, std::move(request), std::move(done))->Start();
 }
 

@@ -10,6 +10,7 @@
 #include "server/engine/batch_request.h"
 #include "server/engine/fair_pool.h"
 #include "server/engine/fleet.h"
+#include "server/engine/forecast.h"
 #include "server/engine/handle_table.h"
 #include "server/engine/region_table.h"
 #include "server/engine/request.h"
@@ -105,6 +106,7 @@ class Engine {
   Operators operators_;
   Metrics& metrics_;
   std::shared_ptr<Admission> admission_;
+  Forecast forecast_;
   HandleTable handles_;
   RegionTable regions_;
   PlanCache plans_;

@@ -61,19 +61,19 @@ StatusOr<std::shared_ptr<DeviceBlock>> Station::Allocate(int64_t bytes) const {
 }
 
 Fleet::Fleet(TuningTable tuning, EngineOptions options, Metrics& metrics,
-             std::function<void()> on_loss)
+             std::function<void()> on_change)
     : tuning_(std::move(tuning)),
       options_(std::move(options)),
       metrics_(metrics),
-      on_loss_(std::move(on_loss)) {}
+      on_change_(std::move(on_change)) {}
 
 StatusOr<std::unique_ptr<Fleet>> Fleet::Open(const std::vector<DeviceInfo>& devices,
                                              const TuningTable& tuning, EngineOptions options,
-                                             Metrics& metrics, std::function<void()> on_loss) {
+                                             Metrics& metrics, std::function<void()> on_change) {
   options.device.programs.observer = [&metrics](const char* outcome, Duration duration) {
     metrics.ProgramBuilt(outcome, duration);
   };
-  std::unique_ptr<Fleet> fleet(new Fleet(tuning, options, metrics, std::move(on_loss)));
+  std::unique_ptr<Fleet> fleet(new Fleet(tuning, options, metrics, std::move(on_change)));
   for (const DeviceInfo& info : devices) {
     ASSIGN_OR_RETURN(std::unique_ptr<Device> device, Device::Open(info, tuning, options.device));
     fleet->lanes_.push_back({.info = info, .queues = static_cast<int>(device->queues().size())});
@@ -106,6 +106,8 @@ void Fleet::Install(int index, std::unique_ptr<Device> device) {
   auto station = std::make_shared<Station>();
   station->index = index;
   station->device = std::move(device);
+  // A little longer than the supervisor allows, which should be the one to notice.
+  station->device->memory().watch()->set_hang_time(options_.hang * 3 / 2);
   station->decoders = std::make_unique<DecoderPolicy>(options_.jpeg_decoder,
                                                       station->device->traits(), UsableCores());
   // A CPU device needs the core for its kernels.
@@ -194,7 +196,7 @@ void Fleet::Retire(Lane& lane) {
     retired_.push_back(std::move(lane.station));
   }
   lane.failed_rebuilds = 0;
-  on_loss_();
+  on_change_();
 }
 
 Status Fleet::Rebuild(int index, Time now) {
@@ -217,6 +219,7 @@ Status Fleet::Rebuild(int index, Time now) {
   if (device.ok()) {
     Install(index, *std::move(device));
     spdlog::info("{} works again", name);
+    on_change_();
     return OkStatus();
   }
   Status failure = Within(StrCat(name, " cannot be rebuilt"), device.status());

@@ -54,10 +54,10 @@ class Fleet {
     std::function<void(const Status&)> failure;
   };
 
-  // `on_loss` is called after each loss, to let go of what was on the device.
+  // `on_change` is called after each loss and each rebuild, and should not block.
   static StatusOr<std::unique_ptr<Fleet>> Open(const std::vector<DeviceInfo>& devices,
                                                const TuningTable& tuning, EngineOptions options,
-                                               Metrics& metrics, std::function<void()> on_loss);
+                                               Metrics& metrics, std::function<void()> on_change);
   ~Fleet();
   Fleet(const Fleet&) = delete;
   Fleet& operator=(const Fleet&) = delete;
@@ -96,7 +96,8 @@ class Fleet {
     int failed_rebuilds = 0;
   };
 
-  Fleet(TuningTable tuning, EngineOptions options, Metrics& metrics, std::function<void()> on_loss);
+  Fleet(TuningTable tuning, EngineOptions options, Metrics& metrics,
+        std::function<void()> on_change);
 
   void Install(int index, std::unique_ptr<Device> device);
   void Supervise();
@@ -107,7 +108,7 @@ class Fleet {
   const TuningTable tuning_;
   const EngineOptions options_;
   Metrics& metrics_;
-  const std::function<void()> on_loss_;
+  const std::function<void()> on_change_;
 
   mutable std::mutex mutex_;
   std::vector<Lane> lanes_;

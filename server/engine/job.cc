@@ -18,9 +18,10 @@ int64_t Micros(Duration duration) {
   return std::chrono::round<std::chrono::microseconds>(duration).count();
 }
 
-// Decoded images, constants and downloads, and as much again as goes into an encoder.
+// Decoded images, constants and downloads, the codecs' own memory, and as much again as goes into
+// an encoder.
 int64_t HostBytesOf(const Plan& plan) {
-  int64_t bytes = 0;
+  int64_t bytes = SaturatingAdd(plan.decoder_bytes, plan.encoder_bytes);
   for (const Buffer& buffer : plan.buffers) {
     const bool made_on_host = buffer.from_host && buffer.step >= 0;
     const bool downloaded = buffer.download && buffer.destination.size() == 0;
@@ -232,6 +233,7 @@ void Job::RunHostStages(const std::vector<HostStage>& stages, Metrics::Stage met
 }
 
 Status Job::AwaitPrograms() {
+  if (plan_->decoder_bytes > 0) ticket_->Settle(ticket_->bytes() - plan_->decoder_bytes);
   if (!UsesDevice(*plan_)) return AfterDevice();
   if (device().memory().lost()) return SurviveLoss(Scheduler::Loss::kBeforeRunning);
   RETURN_IF_ERROR(AllocateHeld(*plan_, device()));
@@ -326,6 +328,7 @@ Status Job::AfterDevice() {
 }
 
 Status Job::Collect() {
+  if (plan_->encoder_bytes > 0) ticket_->Settle(ticket_->bytes() - plan_->encoder_bytes);
   RETURN_IF_ERROR(planner_->Collect(*plan_));
   if (!planner_->done()) {
     ContinueOnHostThread(&Job::PlanNext);

@@ -1,5 +1,7 @@
 #include "server/engine/region.h"
 
+#include <algorithm>
+
 #include "server/engine/fleet.h"
 
 namespace pixmill {
@@ -10,11 +12,26 @@ Status UnknownRegion(const std::string& message) {
 
 Region::Region(std::unique_ptr<SharedMapping> mapping, const Fleet& fleet)
     : mapping_(std::move(mapping)), usable_size_(mapping_->size()) {
+  PinOnDevices(fleet);
+}
+
+void Region::PinOnDevices(const Fleet& fleet) {
+  if (mapping_ == nullptr) return;
+  decltype(pins_) lost;  // Unpinning is slow, so it waits for the lock to go.
+  std::unique_lock lock(mutex_);
+  for (auto pin = pins_.begin(); pin != pins_.end();) {
+    const auto current = pin++;
+    if (current->first->lost()) lost.insert(pins_.extract(current));
+  }
   for (const std::shared_ptr<Station>& station : fleet.Healthy()) {
+    const auto memory = station->device->memory().shared_from_this();
+    if (!pins_.try_emplace(memory).second) continue;
+    lock.unlock();
     // Without the pin its bytes go through the device's own pinned memory, which is only slower.
     auto pinned = station->device->Pin(mapping_->pages(), mapping_);
     station->scheduler->Suspect(pinned.status());
-    if (pinned.ok()) pins_[&station->device->memory()] = *std::move(pinned);
+    lock.lock();
+    if (pinned.ok()) pins_[memory] = *std::move(pinned);
   }
 }
 
@@ -27,7 +44,11 @@ Status Region::Check() const {
   return UnknownRegion("the region ended when its device was lost; make a new one");
 }
 
-bool Region::IsPinnedOn(const DeviceMemory& memory) const { return pins_.contains(&memory); }
+bool Region::IsPinnedOn(const DeviceMemory& memory) const {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(
+      pins_, [&](const auto& pin) { return pin.first.get() == &memory && pin.second != nullptr; });
+}
 
 void Region::Abandon() {
   if (mapping_ != nullptr) mapping_->Sever();

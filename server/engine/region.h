@@ -36,6 +36,8 @@ class Region {
   Status Check() const;
   // Whether that device can transfer a mapping's bytes directly.
   bool IsPinnedOn(const DeviceMemory& memory) const;
+  // Pins a mapping on the devices that have not been tried, and forgets the lost ones. Blocks.
+  void PinOnDevices(const Fleet& fleet);
   // For when a hung device may still write to it.
   void Abandon();
 
@@ -48,9 +50,10 @@ class Region {
   const std::shared_ptr<SharedMapping> mapping_;
   const std::shared_ptr<DeviceBlock> device_memory_;
   const int64_t usable_size_;
-  std::map<const DeviceMemory*, std::shared_ptr<void>> pins_;
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
+  // Null where pinning has failed.
+  std::map<std::shared_ptr<const DeviceMemory>, std::shared_ptr<void>> pins_;
   std::condition_variable unused_;
   int users_ = 0;
   bool abandoned_ = false;

@@ -213,11 +213,16 @@ void RegionTable::EndIfOwner(const std::function<bool(const std::string&)>& matc
   EndIf([&](const std::string&, const Entry& entry) { return matches(entry.owner); });
 }
 
-void RegionTable::EndThoseOnLostDevices() {
-  EndIf([](const std::string&, const Entry& entry) {
+void RegionTable::FollowDevices(const Fleet& fleet) {
+  std::vector<std::weak_ptr<Region>> all;
+  EndIf([&](const std::string&, const Entry& entry) {
+    all.push_back(entry.region);
     const DeviceBlock* block = entry.region != nullptr ? entry.region->device_memory() : nullptr;
     return block != nullptr && block->memory()->lost();
   });
+  for (const std::weak_ptr<Region>& weak : all) {
+    if (const std::shared_ptr<Region> region = weak.lock()) region->PinOnDevices(fleet);
+  }
 }
 
 bool RegionTable::Contains(const std::string& name) const {

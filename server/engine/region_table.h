@@ -41,10 +41,11 @@ class RegionTable {
   void Expire(Time time);
   // Ends those that were reserved before `time` and still have no memory.
   void ExpireReservations(Time time);
-  // For these three, requests that are using the regions run to their end.
+  // For the rest, requests that are using the regions run to their end.
   void End(const std::string& name);
   void EndIfOwner(const std::function<bool(const std::string&)>& matches);
-  void EndThoseOnLostDevices();
+  // Ends those on a lost device, and pins the others on one that has been rebuilt. Blocks.
+  void FollowDevices(const Fleet& fleet);
 
   // Asking does not count as a use.
   bool Contains(const std::string& name) const;

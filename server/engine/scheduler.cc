@@ -31,6 +31,8 @@ bool IsBulk(std::span<const Scheduler::Work> batch) {
   return bytes >= kLeastBytes;
 }
 
+bool IsUnwanted(const Scheduler::Work& work, Time now) { return !work.patience->Check(now).ok(); }
+
 Scheduler::Outcome Lost(Scheduler::Loss loss) { return {.status = DeviceLost(), .loss = loss}; }
 
 }  // namespace
@@ -160,10 +162,9 @@ Priority Scheduler::LowestAllowed() const {
 
 Scheduler::Task Scheduler::NextTask(Time now) {
   Task task{.test_device = std::exchange(suspected_, false)};
-  const auto unwanted = [now](const Work& work) { return !work.patience->Check(now).ok(); };
   if (now >= next_sweep_) {
     next_sweep_ = now + kSweepPeriod;
-    task.unwanted = batcher_.TakeIf(unwanted);
+    task.unwanted = batcher_.TakeIf([now](const Work& work) { return IsUnwanted(work, now); });
   }
   if (!task.empty() || running_alone_) return task;
 
@@ -173,14 +174,18 @@ Scheduler::Task Scheduler::NextTask(Time now) {
     task.batch.push_back(std::move(waiting_alone_.front()));
     waiting_alone_.pop_front();
   }
+  StartBatch(task, now);
+  return task;
+}
+
+void Scheduler::StartBatch(Task& task, Time now) {
   for (Work& work : task.batch) {
-    if (unwanted(work)) task.unwanted.push_back(std::exchange(work, {}));
+    if (IsUnwanted(work, now)) task.unwanted.push_back(std::exchange(work, {}));
   }
   std::erase_if(task.batch, [](const Work& work) { return work.plan == nullptr; });
   if (!task.batch.empty()) {
     CountRunning(task.batch[0].flow.priority == Priority::kLow, task.batch[0].alone, +1);
   }
-  return task;
 }
 
 // Waking a sleeping core and refilling its caches takes longer than a small batch does.
@@ -228,14 +233,45 @@ void Scheduler::Serve(Queue& queue) {
   while (true) {
     Task task = AwaitTask(waiter, poll_ > Duration{} && !after_bulk);
     if (task.empty()) return;
-    for (Work& work : task.unwanted) Answer(work, {work.patience->Check(Clock::now())});
-    if (task.test_device) TestDevice({});
-    if (task.batch.empty()) continue;
-    after_bulk = IsBulk(task.batch);
-    Run(task.batch, task.batch.size(), queue);
-    const std::lock_guard lock(mutex_);
-    CountRunning(task.batch[0].flow.priority == Priority::kLow, task.batch[0].alone, -1);
+    if (!task.batch.empty()) after_bulk = IsBulk(task.batch);
+    RunTask(task, queue);
   }
+}
+
+void Scheduler::RunTask(Task& task, Queue& queue) {
+  for (Work& work : task.unwanted) Answer(work, {work.patience->Check(Clock::now())});
+  if (task.test_device) TestDevice({});
+  if (task.batch.empty()) return;
+  Run(task.batch, task.batch.size(), queue);
+  const std::lock_guard lock(mutex_);
+  CountRunning(task.batch[0].flow.priority == Priority::kLow, task.batch[0].alone, -1);
+}
+
+Status Scheduler::Pause(std::span<Work> held, size_t size) {
+  const Time now = Clock::now();
+  std::unique_lock lock(mutex_);
+  const auto flight = std::ranges::find(flights_, held.data(),
+                                        [](const Flight& other) { return other.works.data(); });
+  // The works have been answered, so they may not be asked anything.
+  if (flight->abandoned || device_.memory().lost()) return DeviceLost();
+  flight->started = now;
+  flights_.splice(flights_.end(), flights_, flight);
+  const auto unwanted = [now](const Work& work) { return IsUnwanted(work, now); };
+  if (std::ranges::all_of(held.first(size), unwanted)) return absl::CancelledError("");
+  if (!idle_.empty() || spare_in_use_ || held[0].alone) return OkStatus();
+
+  // Every queue is busy, so this thread does what a free one would, for higher priorities.
+  Task task{.unwanted = batcher_.TakeIf(unwanted)};
+  if (const Priority own = held[0].flow.priority; own != Priority::kHigh) {
+    task.batch = batcher_.Take(now, own == Priority::kLow ? Priority::kNormal : Priority::kHigh);
+    StartBatch(task, now);
+  }
+  spare_in_use_ = true;
+  lock.unlock();
+  RunTask(task, device_.spare_queue());
+  lock.lock();
+  spare_in_use_ = false;
+  return OkStatus();
 }
 
 void Scheduler::Run(std::span<Work> held, size_t size, Queue& queue, Attempt attempt) {
@@ -248,7 +284,9 @@ void Scheduler::Run(std::span<Work> held, size_t size, Queue& queue, Attempt att
   std::vector<Plan*> plans;
   for (const Work& work : batch) plans.push_back(work.plan.get());
   const Time start = Clock::now();
-  const BatchManner manner{.frugal = attempt != Attempt::kFirst, .wait_asleep = IsBulk(batch)};
+  const BatchManner manner{.frugal = attempt != Attempt::kFirst,
+                           .wait_asleep = IsBulk(batch),
+                           .pause = [&] { return Pause(held, size); }};
   BatchReport report;
   const Status status = Fly(held, [&]() -> Status {
     ASSIGN_OR_RETURN(report, RunBatch(plans, batch.front().programs, device_, queue, manner));
@@ -257,6 +295,11 @@ void Scheduler::Run(std::span<Work> held, size_t size, Queue& queue, Attempt att
   if (status.ok()) {
     Count(batch, report);
     return Deliver(batch, report, start);
+  }
+
+  if (absl::IsCancelled(status)) {
+    for (Work& work : batch) Answer(work, {work.patience->Check(Clock::now())});
+    return;
   }
 
   // A driver whose context is lost may also say that it has no memory.

@@ -90,6 +90,7 @@ class Scheduler {
   };
   // A stay in the driver. Until it ends, the works' `done` are guarded by the mutex.
   struct Flight {
+    // Or its last pause.
     Time started;
     std::span<Work> works;
     bool abandoned = false;
@@ -106,6 +107,9 @@ class Scheduler {
   void Serve(Queue& queue);
   Task AwaitTask(Waiter& waiter, bool may_poll);
   Task NextTask(Time now);
+  // Leaves out of the batch, and adds to `unwanted`, the works that nobody waits for.
+  void StartBatch(Task& task, Time now);
+  void RunTask(Task& task, Queue& queue);
   Priority LowestAllowed() const;
   void Poll(Waiter& waiter, Time until, std::unique_lock<std::mutex>& lock);
   void RunErrand(Waiter& waiter, std::unique_lock<std::mutex>& lock);
@@ -114,6 +118,8 @@ class Scheduler {
 
   // Runs the first `size` of the works that this thread holds; a hang would hold up all of them.
   void Run(std::span<Work> held, size_t size, Queue& queue, Attempt attempt = Attempt::kFirst);
+  // Between the slices of a long batch. An error says that nobody waits for it any more.
+  Status Pause(std::span<Work> held, size_t size);
   void Count(std::span<const Work> batch, const BatchReport& report);
   void Deliver(std::span<Work> batch, const BatchReport& report, Time start);
   Status Fly(std::span<Work> works, const std::function<Status()>& call);
@@ -134,6 +140,7 @@ class Scheduler {
   std::deque<Work> waiting_alone_;
   std::list<Flight> flights_;
   Time next_sweep_;
+  bool spare_in_use_ = false;
   bool suspected_ = false;
   bool stopping_ = false;
   std::atomic<int> running_ = 0;

@@ -13,6 +13,9 @@
 #include <mutex>
 #include <system_error>
 
+#include "server/base/checked.h"
+#include "server/engine/secret_name.h"
+
 namespace pixmill {
 namespace {
 
@@ -123,24 +126,35 @@ StatusOr<std::unique_ptr<SharedMapping>> SharedMapping::Map(Descriptor descripto
     if (!slots[i].taken.exchange(true)) mapping->slot_ = i;
   }
   if (mapping->slot_ < 0) return absl::ResourceExhaustedError("too many regions are mapped");
-  const int64_t lead = offset % sysconf(_SC_PAGESIZE);
-  void* pages = mmap(nullptr, lead + size, PROT_READ | PROT_WRITE, MAP_SHARED, mapping->file_.get(),
-                     offset - lead);
+  const int64_t page = sysconf(_SC_PAGESIZE);
+  const int64_t lead = offset % page;
+  const int64_t length = RoundUp(lead + size, page);
+  const int number = mapping->file_.get();
+  constexpr int kAccess = PROT_READ | PROT_WRITE;
+  void* pages = mmap(nullptr, length + page, kAccess, MAP_SHARED, number, offset - lead);
+  if (pages != MAP_FAILED) {
+    mapping->pages_ = {static_cast<uint8_t*>(pages), static_cast<size_t>(lead + size)};
+    mapping->mapped_bytes_ = length + page;
+    pages = mmap(mapping->pages_.data() + length, page, kAccess, MAP_PRIVATE | MAP_FIXED, number,
+                 offset - lead + length - page);
+  }
   if (pages == MAP_FAILED) {
     return absl::ResourceExhaustedError(StrCat("mapping ", name, ": ", LastError()));
   }
-  mapping->pages_ = {static_cast<uint8_t*>(pages), static_cast<size_t>(lead + size)};
+  ASSIGN_OR_RETURN(mapping->canary_, SecretName());
+  mapping->canary_page_ = static_cast<char*>(pages);
   Slot& slot = slots[mapping->slot_];
   slot.severed = false;
-  slot.size = mapping->pages_.size();
+  slot.size = mapping->mapped_bytes_;
   slot.start = mapping->pages_.data();
   ClaimBusErrors();
+  mapping->canary_.copy(mapping->canary_page_, mapping->canary_.size());
   return mapping;
 }
 
 SharedMapping::~SharedMapping() {
   if (slot_ >= 0) slots[slot_].start = nullptr;
-  if (!pages_.empty()) munmap(pages_.data(), pages_.size());
+  if (!pages_.empty()) munmap(pages_.data(), mapped_bytes_);
   if (slot_ >= 0) slots[slot_].taken = false;
 }
 
@@ -148,7 +162,10 @@ Status SharedMapping::Check() const {
   ClaimBusErrors();
   // A device writes to pinned pages without a fault, even once they are no longer the client's.
   struct stat file {};
-  if (!severed() && (fstat(file_.get(), &file) != 0 || file.st_size < offset_ + size_)) Sever();
+  if (!severed() && (fstat(file_.get(), &file) != 0 || file.st_size < offset_ + size_ ||
+                     std::string_view(canary_page_, canary_.size()) != canary_)) {
+    Sever();
+  }
   if (!severed()) return OkStatus();
   return absl::FailedPreconditionError(
       "the region has shrunk, its file system is full, or a device hung while using it; register "

@@ -54,6 +54,11 @@ class SharedMapping {
   Descriptor file_;
   int slot_ = -1;
   std::span<uint8_t> pages_;
+  int64_t mapped_bytes_ = 0;
+  // After the pages comes a private copy of the last one, with a secret written on it. Truncation
+  // takes away even a private copy, so it shows although the object has grown again since.
+  char* canary_page_ = nullptr;
+  std::string canary_;
   int64_t offset_ = 0;
   int64_t size_ = 0;
   ObjectId object_;

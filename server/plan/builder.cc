@@ -176,6 +176,14 @@ void PlanBuilder::AddCodecTime(int64_t nanoseconds) {
   recording_.work = SaturatingAdd(recording_.work, WorkOfCodec(nanoseconds, *traits_));
 }
 
+void PlanBuilder::AddDecoderMemory(int64_t bytes) {
+  recording_.plan.decoder_bytes = SaturatingAdd(recording_.plan.decoder_bytes, bytes);
+}
+
+void PlanBuilder::AddEncoderMemory(int64_t bytes) {
+  recording_.plan.encoder_bytes = SaturatingAdd(recording_.plan.encoder_bytes, bytes);
+}
+
 void PlanBuilder::AddPlacement(Placement placement) {
   placement.step = step_;
   recording_.placements.push_back(placement);

@@ -146,6 +146,9 @@ class PlanBuilder {
   View AddStageAfter(const View& input, HostStage::Function run);
 
   void AddCodecTime(int64_t nanoseconds);
+  // For Plan::decoder_bytes and Plan::encoder_bytes.
+  void AddDecoderMemory(int64_t bytes);
+  void AddEncoderMemory(int64_t bytes);
 
   void AddPlacement(Placement placement);
 

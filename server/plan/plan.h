@@ -133,6 +133,9 @@ struct Plan {
   std::vector<HostStage> after;
   std::vector<Derivation> derivations;
   std::vector<DecodedImage> images;
+  // What the codecs of `before` and of `after` take on the host at most, beside their buffers.
+  int64_t decoder_bytes = 0;
+  int64_t encoder_bytes = 0;
 
   // Decided by PlaceBuffers().
   int64_t workspace_bytes = 0;

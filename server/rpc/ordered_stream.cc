@@ -123,8 +123,9 @@ void OrderedStream::Accept() {
   }
   const std::shared_ptr<OrderedStream> self = shared_from_this();
   const Patience patience{deadline_, [self] { return self->broken_.load(); }};
-  const auto respond = [self, slot](grpc::ByteBuffer answer) {
+  const auto respond = [self, slot](grpc::ByteBuffer answer, std::function<void()> undo) {
     const std::lock_guard lock(self->mutex_);
+    slot->undo = std::move(undo);
     slot->answer.emplace().Swap(&answer);
     const auto bytes = static_cast<int64_t>(slot->answer->Length());
     self->bytes_ += bytes - std::exchange(slot->bytes, bytes);
@@ -147,6 +148,7 @@ void OrderedStream::OnWriteDone(bool ok) {
   writing_since_ = Time::max();
   bytes_ -= slots_.front()->bytes;
   slots_.front()->answer->Clear();
+  if (ok) slots_.front()->undo = nullptr;
   slots_.pop_front();
   Advance();
 }

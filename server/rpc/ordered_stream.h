@@ -19,8 +19,9 @@ namespace pixmill {
 class OrderedStream final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>,
                             public std::enable_shared_from_this<OrderedStream> {
  public:
-  // Called exactly once, on any thread.
-  using Respond = std::function<void(grpc::ByteBuffer)>;
+  // Called exactly once, on any thread. `undo` may be empty; it is called if the answer is not
+  // sent.
+  using Respond = std::function<void(grpc::ByteBuffer, std::function<void()> undo)>;
   // Starts on one message, without blocking, and gives the bytes that it holds until it is
   // answered. The message is valid only during the call. The patience may be used even after the
   // stream ends. Calls may overlap.
@@ -40,6 +41,14 @@ class OrderedStream final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grp
 
  private:
   struct Slot {
+    Slot() = default;
+    ~Slot() {
+      if (undo) undo();
+    }
+    Slot(const Slot&) = delete;
+    Slot& operator=(const Slot&) = delete;
+
+    std::function<void()> undo;
     int64_t bytes = 0;
     std::optional<grpc::ByteBuffer> answer;
   };

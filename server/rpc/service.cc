@@ -74,7 +74,21 @@ void DescribeDaemon(const Gateway& gateway, v1::DescribeResponse& response) {
   }
 }
 
-using Done = std::function<void(const std::string& id, StatusOr<grpc::ByteBuffer>)>;
+using Undo = std::function<void()>;
+using Done = std::function<void(const std::string& id, StatusOr<grpc::ByteBuffer>, Undo)>;
+
+// Releases the reply's handles, which nobody else can if it does not arrive. Empty if it has none.
+Undo UndoOf(const StatusOr<Reply>& reply, HandleTable& handles, const std::string& owner) {
+  if (!reply.ok()) return nullptr;
+  std::vector<std::string> made;
+  for (const v1::Tensor& output : reply->message.outputs()) {
+    if (output.has_handle()) made.push_back(output.handle());
+  }
+  if (made.empty()) return nullptr;
+  return [&handles, owner, made] {
+    for (const std::string& handle : made) handles.Release(owner, handle);
+  };
+}
 
 // Empties `message`. Gives the bytes that the request holds.
 int64_t Start(Gateway& gateway, grpc::ByteBuffer& message, const StatusOr<Caller>& caller,
@@ -87,44 +101,49 @@ int64_t Start(Gateway& gateway, grpc::ByteBuffer& message, const StatusOr<Caller
   StatusOr<Request> request = caller.ok() ? ParseRequest(taken) : caller.status();
   if (!request.ok()) {
     gateway.Ended("", request.status(), arrived);
-    done("", request.status());
+    done("", request.status(), nullptr);
     return 0;
   }
   request->caller = *caller;
   request->patience = patience;
-  auto answer = [&metrics, done, id = request->message.id()](StatusOr<Reply> reply) {
-    done(id, Serialize(std::move(reply), metrics));
+  auto answer = [&engine = gateway.engine(), done, id = request->message.id(),
+                 owner = caller->owner](StatusOr<Reply> reply) {
+    Undo undo = UndoOf(reply, engine.handles(), owner);
+    StatusOr<grpc::ByteBuffer> buffer = Serialize(std::move(reply), engine.metrics());
+    if (!buffer.ok() && undo) std::exchange(undo, nullptr)();
+    done(id, std::move(buffer), std::move(undo));
   };
   return gateway.Run(*std::move(request), arrived, std::move(answer));
 }
 
 void AddRunMethods(RawService& service, Gateway& gateway) {
-  service.AddUnaryCallback(
-      "Run", [&gateway](grpc::CallbackServerContext& context, grpc::ByteBuffer& request,
-                        grpc::ByteBuffer& response) {
-        UnaryCall* call = UnaryCall::Start(gateway.unread_answers(), context);
-        const auto start = [&gateway, &context, &request, &response, call] {
-          Start(gateway, request, gateway.Identify(context), Gateway::PatienceOf(context),
-                [&response, call](const std::string&, StatusOr<grpc::ByteBuffer> answer) {
-                  if (answer.ok()) response.Swap(&*answer);
-                  call->End(answer.status());
-                });
-        };
-        if (request.Length() <= kLargestSmallRequest) {
-          gateway.engine().OnWarmThread(start);
-        } else {
-          start();
-        }
-        return call;
-      });
+  service.AddUnaryCallback("Run", [&gateway](grpc::CallbackServerContext& context,
+                                             grpc::ByteBuffer& request,
+                                             grpc::ByteBuffer& response) {
+    UnaryCall* call = UnaryCall::Start(gateway.unread_answers(), context);
+    const auto start = [&gateway, &context, &request, &response, call] {
+      Start(gateway, request, gateway.Identify(context), Gateway::PatienceOf(context),
+            [&response, call](const std::string&, StatusOr<grpc::ByteBuffer> answer, Undo undo) {
+              if (answer.ok()) response.Swap(&*answer);
+              call->End(answer.status(), std::move(undo));
+            });
+    };
+    if (request.Length() <= kLargestSmallRequest) {
+      gateway.engine().OnWarmThread(start);
+    } else {
+      start();
+    }
+    return call;
+  });
 
   const auto on_message = [&gateway](grpc::ByteBuffer& message, const Caller& caller,
                                      const Patience& patience, OrderedStream::Respond respond) {
-    return Start(
-        gateway, message, caller, patience,
-        [respond = std::move(respond)](const std::string& id, StatusOr<grpc::ByteBuffer> answer) {
-          respond(answer.ok() ? *answer : SerializeError(id, answer.status()));
-        });
+    return Start(gateway, message, caller, patience,
+                 [respond = std::move(respond)](const std::string& id,
+                                                StatusOr<grpc::ByteBuffer> answer, Undo undo) {
+                   respond(answer.ok() ? *answer : SerializeError(id, answer.status()),
+                           std::move(undo));
+                 });
   };
   service.AddStreamCallback("RunStream",
                             [&gateway, on_message](grpc::CallbackServerContext& context) {

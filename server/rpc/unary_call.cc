@@ -15,7 +15,8 @@ void UnreadAnswers::CancelSentBefore(Time time) {
   }
 }
 
-void UnaryCall::End(const Status& status) {
+void UnaryCall::End(const Status& status, std::function<void()> undo) {
+  undo_ = std::move(undo);
   {
     const std::lock_guard lock(unread_.mutex_);
     entry_ = unread_.entries_.insert(unread_.entries_.end(), {&context_, Clock::now()});
@@ -28,6 +29,7 @@ void UnaryCall::OnDone() {
     const std::lock_guard lock(unread_.mutex_);
     unread_.entries_.erase(entry_);
   }
+  if (undo_ && context_.IsCancelled()) undo_();
   delete this;
 }
 

@@ -2,6 +2,7 @@
 
 #include <grpcpp/support/server_callback.h>
 
+#include <functional>
 #include <list>
 #include <mutex>
 
@@ -37,8 +38,8 @@ class UnaryCall final : public grpc::ServerUnaryReactor {
     return new UnaryCall(unread, context);
   }
 
-  // Exactly once, on any thread.
-  void End(const Status& status);
+  // Exactly once, on any thread. `undo` is called if the call turns out to have been cancelled.
+  void End(const Status& status, std::function<void()> undo = nullptr);
 
  private:
   UnaryCall(UnreadAnswers& unread, grpc::CallbackServerContext& context)
@@ -51,6 +52,7 @@ class UnaryCall final : public grpc::ServerUnaryReactor {
   UnreadAnswers& unread_;
   grpc::CallbackServerContext& context_;
   std::list<UnreadAnswers::Entry>::iterator entry_;
+  std::function<void()> undo_;
 };
 
 }  // namespace pixmill

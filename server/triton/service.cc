@@ -204,7 +204,8 @@ OrderedStream* Service::StreamInfer(CallbackServerContext& context) {
                                                                   StatusOr<InferResponse> answer) {
                                respond(answer.ok()
                                            ? Counted(SerializeStreamResponse(*std::move(answer)))
-                                           : SerializeStreamError(id, answer.status()));
+                                           : SerializeStreamError(id, answer.status()),
+                                       nullptr);
                              });
       });
 }

@@ -1,4 +1,4 @@
-"""Rows F1 and F2: fairness under a flood, and overload."""
+"""Rows F1 to F3: fairness under a flood, and overload without and with deadlines."""
 
 import statistics
 import time
@@ -28,6 +28,9 @@ F2_PEAK_CONCURRENCY = {"gpu": 64, "cpu": 8}
 F2_CONCURRENCY = 2048
 F2_TARGET = 0.9
 FLAT_MEMORY = 1.1
+F3_WORK = "The same, with deadlines and room to queue it all"
+F3_REQUESTS_IN_DEADLINE = 20
+F3_TARGET = 0.8
 SAMPLE_SECONDS = 0.05
 
 
@@ -125,8 +128,36 @@ def _measure_overload(bench: Bench) -> Line:
     )
 
 
+def _measure_deadlines(bench: Bench) -> Line:
+    device, seconds, daemon = bench.options.device, 2 * bench.options.seconds, bench.daemon
+    load = _checked_frame_work(bench, daemon, F2_WARPS[device], F2_PEAK_CONCURRENCY[device])
+    peak = measure_load(bench, daemon, load)
+    deadline = F3_REQUESTS_IN_DEADLINE / peak["rate"]
+    too_much = replace(load, concurrency=F2_CONCURRENCY, connections=8).with_flags(
+        f"--rate={F2_FACTOR * peak['rate']:.3f}",
+        f"--timeout={deadline:.4f}",
+        *("--retry-seconds=0", "--verify"),
+    )
+    with started(bench, daemon.address, too_much, seconds, 0) as running:
+        over = running.report(allowed_errors=["RESOURCE_EXHAUSTED", "DEADLINE_EXCEEDED"])
+    offered, kept = over["requests"] / seconds / peak["rate"], over["rate"] / peak["rate"]
+    overloaded = True if offered >= 0.9 * F2_FACTOR else None
+    return Line(
+        F3_WORK,
+        f"{rate_text(over['rate'])} within {deadline * 1000:.0f} ms, with {offered:.1f}x peak"
+        f" offered; {over['errors_by_code'].get('DEADLINE_EXCEEDED', 0):,} expired",
+        peer=f"its peak, {rate_text(peak['rate'])}",
+        result=f"{kept:.2f}x peak",
+        target=f"{F3_TARGET:g}x peak",
+        verdict=bench.judge(overloaded, kept >= F3_TARGET),
+        ratio=kept,
+        details={"peak": peak, "overloaded": over},
+    )
+
+
 def scheduler_rows() -> list[Row]:
     return [
         Row("F1", [Case("F1", F1_WORK, _measure_fairness)]),
         Row("F2", [Case("F2", F2_WORK, _measure_overload)]),
+        Row("F3", [Case("F3", F3_WORK, _measure_deadlines)]),
     ]

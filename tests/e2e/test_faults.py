@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 import pytest
+from batches import Lent
 from harness import BUILD, Daemon
 from raw import (
     TRANSPOSE,
@@ -193,6 +194,40 @@ def test_a_region_outlives_a_loss_but_not_a_hang(faults, action):
             client.Run(shared)
             np.testing.assert_array_equal(memory.bytes[x.nbytes :], x.T.ravel())
         client.unregister(region, timeout=10)
+
+
+def test_a_region_is_pinned_again_on_a_rebuilt_device(faults):
+    x = noise(2000, 2000)
+    with (
+        faulty(faults, allow_shared_memory="true", max_queued_bytes="3MiB") as (daemon, client),
+        SharedMemory(2 * x.nbytes) as memory,
+    ):
+        region = client.register(memory)
+        outputs = [{"shared": span(region, x.nbytes, x.nbytes)}]
+        shared = request(TRANSPOSE, tensor(x, shared=span(region, 0, x.nbytes)), outputs=outputs)
+        faults.inject(LAUNCH, "lose")
+        client.check()
+        assert losses(daemon) == 1
+        # Unpinned, its bytes would have to be copied, which the limit has no room for.
+        eventually(lambda: client.Run.future(shared).code().name == "OK", 20)
+
+
+def test_two_devices_that_hang_together_are_both_rebuilt(faults):
+    two = {"POCL_DEVICES": "pthread pthread"}
+    settings = {"device": "cpu", "allow_shared_memory": "true", "hang_seconds": 2}
+    with faulty(faults, two, **settings) as (daemon, client):
+        with Lent(client, 4096) as lent:
+            source = lent.put(0, X)
+            client.run(TRANSPOSE, source)
+            faults.inject(LAUNCH, "hang")
+            faults.inject("clEnqueueUnmapMemObject", "hang")
+            call = client.Run.future(request(TRANSPOSE, source), timeout=60)
+            eventually(lambda: not faults.pending(LAUNCH))
+        # The region's last user is now the hung request, so the supervisor must unpin it.
+        with refused("FAILED_PRECONDITION", "hung"):
+            call.result()
+        eventually(lambda: losses(daemon) == 2 and daemon.metric("pixmill_device_healthy") == 2)
+        client.check()
 
 
 @pytest.mark.parametrize("action,cause", [("fail", "cannot be rebuilt"), ("hang", "has hung")])

@@ -153,9 +153,12 @@ def test_reservations_count_against_the_limits_until_they_expire(daemon, client)
 
 
 def test_it_needs_the_opt_in_and_a_token_of_its_own(tmp_path):
-    with Daemon() as daemon, Connection(daemon.address) as client:
-        with refused("FAILED_PRECONDITION", "--allow-shared-memory"):
-            reserve(client, MIB)
+    with (
+        Daemon() as daemon,
+        Connection(daemon.address) as client,
+        refused("FAILED_PRECONDITION", "--allow-shared-memory"),
+    ):
+        reserve(client, MIB)
     (tmp_path / "tokens").write_text("one\ntwo\n")
     one, two = ({"metadata": [("authorization", f"Bearer {x}")]} for x in ("one", "two"))
     with sharing(token_file=tmp_path / "tokens") as daemon, Connection(daemon.address) as client:

@@ -185,6 +185,17 @@ def test_an_unlinked_region_goes_on_working_and_a_shrunk_one_never_again(client,
     client.unregister(region)
 
 
+@pytest.mark.parametrize("shrunk", [0, MIB])
+def test_a_region_that_shrank_and_grew_again_between_requests_is_noticed(client, memory, shrunk):
+    x, region = noise(400, 300), client.register(memory)
+    client.Run(through(region, x, 0, MIB))
+    os.ftruncate(memory.file, shrunk)
+    os.ftruncate(memory.file, memory.size)
+    with refused("FAILED_PRECONDITION", "shrunk"):
+        client.Run(through(region, x, 0, MIB))
+    client.unregister(region)
+
+
 @pytest.mark.parametrize("side", [20, 1500])
 def test_shrinking_after_the_check_harms_nobody_else(side):
     """The batch's delay puts the shrinking between the request's check and its copies."""

@@ -61,7 +61,7 @@ TEST(FairPoolTest, ADecodeOfHighPriorityOrOfAnotherClientOvertakesAFlood) {
     std::promise<void> started;
     std::promise<void> posted;
     FairPool pool(1);
-    pool.Post({}, 0, [&] {
+    pool.Post({3, Priority::kHigh}, 0, [&] {
       started.set_value();
       posted.get_future().wait();
     });
@@ -72,6 +72,24 @@ TEST(FairPoolTest, ADecodeOfHighPriorityOrOfAnotherClientOvertakesAFlood) {
     posted.set_value();
   }
   EXPECT_EQ(order, "Habaaa");
+}
+
+TEST(FairPoolTest, LongTasksOfLowerPrioritiesDoNotHoldEveryThread) {
+  std::promise<void> urgent_ran;
+  const std::shared_future<void> ran = urgent_ran.get_future().share();
+  std::atomic<int> waited_in_vain = 0;
+  {
+    FairPool pool(2);
+    for (const Priority priority : {Priority::kLow, Priority::kNormal}) {
+      for (int i = 0; i < 3; ++i) {
+        pool.Post({1, priority}, 1000, [&] {
+          waited_in_vain += ran.wait_for(std::chrono::seconds(10)) != std::future_status::ready;
+        });
+      }
+    }
+    pool.Post({2, Priority::kHigh}, 1000, [&] { urgent_ran.set_value(); });
+  }
+  EXPECT_EQ(waited_in_vain, 0);
 }
 
 }  // namespace

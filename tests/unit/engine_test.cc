@@ -128,7 +128,8 @@ TEST_F(EngineTest, AThreadThatWatchesAnIdleDeviceTakesAnErrand) {
     const auto done = [&threads, planner = std::this_thread::get_id()](const auto&) {
       threads.set_value({planner, std::this_thread::get_id()});
     };
-    scheduler.Submit({.plan = std::make_shared<Plan>(), .patience = &patience, .done = done});
+    Scheduler::Work work{.plan = std::make_shared<Plan>(), .patience = &patience, .done = done};
+    scheduler.Submit({&work, 1});
   };
   while (!scheduler.Entrust(errand)) std::this_thread::yield();
   const auto [planner, runner] = answered.get();
@@ -156,10 +157,11 @@ TEST_F(EngineTest, UrgentAnswersOvertakeABacklogOfOthers) {
                       metrics_, nullptr);
   const auto run = [&](int count, Priority priority, const auto& done) {
     for (int i = 0; i < count; ++i) {
-      scheduler.Submit({.plan = std::make_shared<Plan>(),
-                        .flow = {1, priority},
-                        .patience = &patience,
-                        .done = done});
+      Scheduler::Work work{.plan = std::make_shared<Plan>(),
+                           .flow = {1, priority},
+                           .patience = &patience,
+                           .done = done};
+      scheduler.Submit({&work, 1});
     }
     // The busy time stands still once the queues have handed their answers on.
     for (Duration before = Duration::min();
