@@ -35,10 +35,10 @@ std::vector<std::string> Items(const std::string& declared, const std::string& w
   const auto inputs = BatchInputs::Read(*request, model, no_regions, HostBytes::OnHeap);
   if (!inputs.ok()) return {std::string(inputs.status().message())};
   std::vector<std::string> items;
-  for (int i = 0; i < inputs->size(); ++i) {
-    Request item;
-    inputs->Fill(i, item);
-    items.emplace_back(item.data["x"].span().begin(), item.data["x"].span().end());
+  BatchRequest batch;
+  inputs->Fill(batch);
+  for (const HostBytes& item : batch.item_inputs.at(0).data) {
+    items.emplace_back(item.span().begin(), item.span().end());
   }
   return items;
 }
