@@ -32,11 +32,15 @@ class Batcher {
   explicit Batcher(const BatchPolicy& policy) : policy_(policy) {}
 
   // Items may share a batch if their `kind` and priority are equal and their `bytes` of work alike.
-  void Add(std::string kind, int64_t bytes, Item item, Time now, const Flow& flow = {}) {
+  // `bulk` items make batches of twice the bytes: a GPU that also runs a model loses time to each
+  // switch between the two.
+  void Add(std::string kind, int64_t bytes, Item item, Time now, const Flow& flow = {},
+           bool bulk = false) {
+    const int64_t room = bulk ? bytes / 2 : bytes;
     Line& line = lines_[{flow.priority, SizeClass(bytes), std::move(kind)}];
-    line.entries.emplace(order_.Join(flow, bytes), Entry{std::move(item), bytes, now});
+    line.entries.emplace(order_.Join(flow, bytes), Entry{std::move(item), bytes, room, now});
     line.arrivals.insert(now);
-    line.bytes += bytes;
+    line.room += room;
     ++size_;
   }
 
@@ -55,11 +59,13 @@ class Batcher {
     const FairOrder::Turn turn = line.turn();
     std::vector<Item> batch;
     int64_t bytes = 0;
+    int64_t room = 0;
     do {
       bytes += line.entries.begin()->second.bytes;
+      room += line.entries.begin()->second.room;
       batch.push_back(Remove(line, line.entries.begin()));
     } while (!line.entries.empty() && std::ssize(batch) < policy_.max_batch_size &&
-             bytes + line.entries.begin()->second.bytes <= policy_.max_batch_bytes);
+             room + line.entries.begin()->second.room <= policy_.max_batch_bytes);
     if (line.entries.empty()) lines_.erase(next);
     order_.Serve(turn, bytes, std::ssize(batch));
     if (size_ == 0) order_.Settle();
@@ -98,13 +104,15 @@ class Batcher {
   struct Entry {
     Item item;
     int64_t bytes;
+    // Of max_batch_bytes.
+    int64_t room;
     Time arrived;
   };
   using Entries = std::map<FairOrder::Turn, Entry>;
   struct Line {
     Entries entries;
     std::multiset<Time> arrivals;
-    int64_t bytes = 0;
+    int64_t room = 0;
 
     const FairOrder::Turn& turn() const { return entries.begin()->first; }
   };
@@ -123,14 +131,14 @@ class Batcher {
   Item Remove(Line& line, typename Entries::iterator position) {
     Entry entry = std::move(line.entries.extract(position).mapped());
     line.arrivals.erase(line.arrivals.find(entry.arrived));
-    line.bytes -= entry.bytes;
+    line.room -= entry.room;
     --size_;
     return std::move(entry.item);
   }
 
   Time ReadyAt(const Line& line) const {
     const bool full =
-        std::ssize(line.entries) >= policy_.max_batch_size || line.bytes >= policy_.max_batch_bytes;
+        std::ssize(line.entries) >= policy_.max_batch_size || line.room >= policy_.max_batch_bytes;
     return *line.arrivals.begin() + (full ? Duration{} : policy_.delay);
   }
 

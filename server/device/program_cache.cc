@@ -42,11 +42,14 @@ void ProgramCache::Get(const std::vector<KernelSpec>& specs, std::function<void(
   request->programs.resize(specs.size());
   request->done = std::move(done);
   request->wanted = std::move(wanted);
+  std::vector<std::string> keys;  // Every request takes the lock, so it is held for little else.
+  keys.reserve(specs.size());
+  for (const KernelSpec& spec : specs) keys.push_back(spec.Key());
   {
     const std::lock_guard lock(mutex_);
     if (abandoned_) request->status = DeviceLost();
     for (size_t i = 0; i < specs.size() && !abandoned_; ++i) {
-      const auto [found, is_new] = entries_.try_emplace(specs[i].Key());
+      const auto [found, is_new] = entries_.try_emplace(std::move(keys[i]));
       Entry& entry = found->second;
       entry.last_use = ++uses_;
       request->programs[i] = entry.program;

@@ -10,6 +10,7 @@ namespace {
 
 // How often, at most, everything that waits is asked whether it is still wanted.
 constexpr std::chrono::milliseconds kSweepPeriod{20};
+constexpr int64_t kBulkAnswersPerThread = 256;
 
 BatchPolicy FittedTo(Device& device, BatchPolicy policy) {
   policy.max_batch_bytes = std::min<int64_t>(
@@ -91,7 +92,8 @@ void Scheduler::Submit(std::span<Work> works) {
     std::string kind = std::move(work.kind);
     const int64_t bytes = work.bytes;
     const Flow flow = work.flow;
-    batcher_.Add(std::move(kind), bytes, std::move(work), now, flow);
+    const bool bulk = work.bulk;
+    batcher_.Add(std::move(kind), bytes, std::move(work), now, flow, bulk);
   }
   // A thread on an errand looks for work next.
   if (on_errand_ != std::this_thread::get_id()) WakeOne();
@@ -336,7 +338,9 @@ void Scheduler::Deliver(std::span<Work> batch, const BatchReport& report, Time s
   if (batch.size() == 1 && (running_ == 1 || batch[0].flow.priority == Priority::kHigh)) {
     return answer(batch);
   }
-  const size_t each = CeilDiv(std::ssize(batch), couriers_.size());
+  // A batch call's items write to no socket, and many threads would only contend for their call.
+  const int64_t least = batch[0].bulk ? kBulkAnswersPerThread : 1;
+  const size_t each = std::max(least, CeilDiv(std::ssize(batch), couriers_.size()));
   for (size_t first = 0; first < batch.size(); first += each) {
     const std::span<Work> works = batch.subspan(first, std::min(each, batch.size() - first));
     const auto part = std::make_shared<std::vector<Work>>(std::make_move_iterator(works.begin()),
