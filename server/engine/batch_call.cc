@@ -12,9 +12,10 @@ constexpr int64_t kWindowsInLimit = 8;
 constexpr int64_t kLargestWindowBytes = int64_t{1} << 30;
 // What is kept of each item until the call ends.
 constexpr int64_t kBytesPerItem = 2 << 10;
-// One thread plans this much at a time: enough to be worth waking it, and about a millisecond.
-constexpr size_t kChunkItems = 32;
-constexpr int64_t kChunkBytes = 4 << 20;
+// One thread plans this much at a time, which takes it a few milliseconds. Smaller chunks answer
+// sooner, but their threads contend for locks, and take up to half as much CPU time again.
+constexpr size_t kChunkItems = 128;
+constexpr int64_t kChunkBytes = 8 << 20;
 
 }  // namespace
 
