@@ -1,6 +1,8 @@
 """The Python in the docs runs as it is written."""
 
 import re
+import sys
+import types
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +20,10 @@ def run_page(daemon, image, tmp_path, monkeypatch):
     Image.fromarray(image).resize((400, 300)).save("photo.jpg")
     variables = {}
 
-    def run(page):
-        for block in re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M):
+    def run(page, **given):
+        variables.update(given)
+        text = (ROOT / page).read_text().replace('device="cuda"', 'device="cpu"')
+        for block in re.findall(r"^```python\n(.*?)^```", text, re.S | re.M):
             exec(block, variables)
         return variables
 
@@ -46,11 +50,15 @@ def test_the_page_on_batches(run_page):
     assert_allclose(batch.array, [references.imagenet("photo.jpg")] * 2, atol=1e-5)
 
 
-def test_the_readme(run_page):
-    variables = run_page("README.md")
+def test_the_readme(run_page, monkeypatch):
+    numpy_as_torch = types.SimpleNamespace(from_dlpack=np.from_dlpack, from_numpy=np.asarray)
+    monkeypatch.setitem(sys.modules, "torch", numpy_as_torch)
+    variables = run_page("README.md", paths=["photo.jpg"] * 2, labels=[7, 7])
+    assert (variables["x"] == variables["array"]).all()
+    assert variables["y"].tolist() == [7, 7]
     square = variables["client"].run(variables["square"], "photo.jpg")
     assert_turned_as_by_pillow(variables["tilted"], square)
-    tensor = variables["tensor"].transpose(1, 2, 0)
+    tensor = variables["array"].transpose(1, 2, 0)
     assert_allclose(
         (tensor - references.MEAN) / references.STDDEV,
         references.imagenet("photo.jpg").transpose(1, 2, 0),
