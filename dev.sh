@@ -8,11 +8,14 @@ readonly USAGE="usage: ./dev.sh COMMAND
   build         build build/bin/pixmilld and build/bin/pixmill
   test          build and run the tests; further arguments go to ctest
   test-full     run the tests under the sanitizers, fuzz briefly, try tensors of 2 GB, and try
-                PyTorch, the package, the images and the cluster
+                other vendors' compilers, PyTorch, the package, the images and the cluster
   fuzz [SECONDS [TARGET...]]
                 run libFuzzer on each parser, for ten minutes unless told
   lint          run clang-format, ruff, shellcheck, mypy and clang-tidy
   conformance   run the contract's checks in ../shared/conformance; arguments go to pytest
+  conformance-intel
+                the same on Intel's CPU runtime, with the kernels that a GPU gets; x86-64 only
+  compile-amd   compile the kernels for AMD's GPUs, and fail on errors and spills; needs micromamba
   bench         run the benchmarks beside their peers; arguments go to tests/bench/run.py
   package       make the relocatable build/pixmill-VERSION.tar.gz, and the two wheels beside it
   package-tests that archive with the tests' programs, for tests/on_device.sh on another machine
@@ -32,6 +35,7 @@ readonly SANITIZER_PACKAGES=(clang libclang-rt-dev llvm)
 readonly BENCH_PACKAGES=(libclblast1)
 readonly BENCH_WHEELS=(torch==2.16.0 torchvision==0.29.2 opencv-python-headless==5.1.0.95)
 readonly NVIDIA_BENCH_WHEELS=(nvidia-dali-cuda130==2.4.0)
+readonly INTEL_WHEELS=(intel-opencl-rt==2026.2.0 intel-cmplr-lib-rt==2026.2.0)
 readonly PACKAGING_PACKAGES=(patchelf python3-hatchling)
 # Debian's default clang-tidy also walks the system's headers, and takes twice as long.
 readonly CLANG_TIDY=clang-tidy-22
@@ -39,6 +43,7 @@ readonly LINT_PACKAGES=(clang-format "$CLANG_TIDY" shellcheck)
 readonly LINT_WHEELS=(ruff==0.17.8 mypy==2.5.0) # Debian 12 has no ruff, and an old mypy.
 
 readonly PYTHON=/usr/bin/python3 # The one that sees Debian's python3-* packages.
+readonly CONFORMANCE=../shared/conformance
 readonly CALLER_DIR=$PWD
 readonly JOBS=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 cd "$(dirname "$(readlink -f "$0")")"
@@ -199,6 +204,12 @@ command_test_full() {
   compile build large_test jpeg_test
   build/tests/large_test
   PIXMILL_WIDE_SWEEP=1 build/tests/jpeg_test
+  command_compile_amd
+  if [[ -d $CONFORMANCE && $(uname -m) == x86_64 ]]; then
+    command_conformance_intel
+  else
+    echo "Skipping conformance-intel, which needs $CONFORMANCE and x86-64"
+  fi
   command_package
   PIXMILL_BUILD=build run_pytest tests/e2e/test_{package,wheels}.py
   PIXMILL_BUILD=build run_pytest tests/python -m registry
@@ -223,11 +234,30 @@ command_lint() {
 }
 
 command_conformance() {
-  local suite=../shared/conformance
-  [[ -d $suite ]] || die "there is no $suite"
+  [[ -d $CONFORMANCE ]] || die "there is no $CONFORMANCE"
   install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
   command_build
-  PIXMILLD=build/bin/pixmilld run_pytest "$suite" "$@"
+  PIXMILLD=build/bin/pixmilld run_pytest "$CONFORMANCE" "$@"
+}
+
+# shellcheck disable=SC2120 # Only the command line passes arguments.
+command_conformance_intel() {
+  install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
+  install_wheels build/intel "${INTEL_WHEELS[@]}"
+  # Each knob's first choice is a GPU's.
+  awk '/^\[/ { choices = $0 == "[choices]" } choices && $2 == "=" { print $1, $2, $3 }' \
+    kernels/tuning.txt >build/intel/tuning.txt
+  OCL_ICD_VENDORS=$PWD/build/intel/lib/libintelocl.so PIXMILL_DEVICE=cpu PIXMILL_JPEG_DECODER=device \
+    PIXMILL_TUNING_FILE=build/intel/tuning.txt PIXMILL_CACHE_DIR=build/intel/cache \
+    command_conformance "$@"
+}
+
+command_compile_amd() {
+  install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
+  tests/deploy/tools.sh build/tools amd-compiler
+  configure build -DPIXMILL_TESTS=ON
+  compile build amd_test
+  PIXMILL_AMD_COMPILER=build/tools/amd-compiler build/tests/amd_test
 }
 
 command_bench() {
@@ -287,7 +317,7 @@ command_demo() {
 }
 
 case ${1:-} in
-  deps | build | test | test-full | fuzz | lint | conformance | bench | demo | \
+  deps | build | test | test-full | fuzz | lint | conformance | conformance-intel | compile-amd | bench | demo | \
     package | package-tests | package-deps) "command_${1/-/_}" "${@:2}" ;;
   help | -h | --help) echo "$USAGE" ;;
   *)

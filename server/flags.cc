@@ -74,7 +74,7 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
       ->check(CLI::Range(int64_t{1}, kLargest));
   add("max-steps", limits.max_steps, "Steps in a request")->check(CLI::Range(1, 1 << 16));
   add_size("max-device-bytes", limits.max_device_bytes, 0, kLargest,
-           "Memory used per device; 0 means 80% of a GPU's, half of a CPU's");
+           "Memory used per device; 0 means 80% of a GPU's, or half of the host's");
   add_size("max-held-bytes", limits.max_held_bytes, 0, kLargest,
            "Held tensors per device; 0 means 75% of max-device-bytes");
   add("max-work", limits.max_work, "Multiply-adds and the like in a request; 0 means by device")

@@ -5,20 +5,25 @@
 #include <csignal>
 
 #include "absl/synchronization/mutex.h"
+#include "server/device/compiler.h"
 #include "server/flags.h"
 #include "server/ops/operators.h"
 #include "server/rpc/logging.h"
 #include "server/serve.h"
+#include "server/tune/self_test.h"
 #include "server/tune/tuner.h"
 
 namespace pixmill {
 namespace {
+
+constexpr char kThisProgram[] = "/proc/self/exe";
 
 EngineOptions OptionsFrom(const Flags& flags) {
   EngineOptions options;
   options.device.queues = flags.queues;
   options.device.limits = flags.limits;
   if (!flags.cache_dir.empty()) options.device.programs.folder = flags.cache_dir / "programs";
+  options.device.programs.compiler = kThisProgram;
   options.batching.max_batch_size = flags.max_batch_size;
   options.batching.delay = std::chrono::microseconds(flags.batch_delay_us);
   options.poll = std::chrono::microseconds(flags.poll_us);
@@ -35,13 +40,38 @@ Status TuneAndSave(const Flags& flags, const std::vector<DeviceInfo>& devices, T
   }
   DeviceOptions options = OptionsFrom(flags).device;
   options.programs.folder.clear();  // Most of these variants will never run again.
+  Status outcome = absl::FailedPreconditionError("no device is left to tune");
   for (const DeviceInfo& info : devices) {
-    ASSIGN_OR_RETURN(const std::unique_ptr<Device> device, Device::Open(info, table, options));
-    ASSIGN_OR_RETURN(const Tuning best, Tune(*device, table, AllOperators(), AllProbes()));
+    const StatusOr<std::unique_ptr<Device>> device = Device::Open(info, table, options);
+    if (!device.ok()) {
+      spdlog::warn("device {} ({}) is left out: {}", info.index, info.name,
+                   std::string(device.status().message()));
+      continue;
+    }
+    ASSIGN_OR_RETURN(const Tuning best, Tune(**device, table, AllOperators(), AllProbes()));
     RETURN_IF_ERROR(table.Save(info.name, best));
     spdlog::info("saved the values for {} in {}", info.name, flags.tuning_file.string());
+    outcome = OkStatus();
   }
-  return OkStatus();
+  return outcome;
+}
+
+void LogDevices(const std::vector<DeviceInfo>& devices) {
+  for (const DeviceInfo& device : devices) {
+    spdlog::info("device {}: {} ({}, {} MiB; {}, {})", device.index, device.name,
+                 device.gpu ? "GPU" : "CPU", device.memory_bytes >> 20, device.platform,
+                 device.driver);
+  }
+}
+
+// On those of the devices that work.
+StatusOr<std::unique_ptr<Engine>> StartEngine(const Flags& flags, const SelfTestOptions& self_test,
+                                              const std::vector<DeviceInfo>& devices,
+                                              const TuningTable& tuning, Metrics& metrics) {
+  const std::vector<DeviceInfo> passed = SelfTest(devices, tuning, AllOperators(), self_test, [] {
+    if (StopIsPending()) _exit(0);
+  });
+  return Engine::Start(passed, tuning, OptionsFrom(flags), AllOperators(), metrics);
 }
 
 // Each connection and region takes a descriptor, and the usual soft limit is 1,024.
@@ -52,20 +82,27 @@ void RaiseFileLimit() {
   setrlimit(RLIMIT_NOFILE, &files);
 }
 
-Status Main(const Flags& flags) {
+// `words` are the flags as they were given. Only a self-test's process has `test_arguments`.
+Status Main(const Flags& flags, std::span<char*> words, std::span<char*> test_arguments) {
+  const SelfTestOptions self_test{
+      .folder = flags.cache_dir.empty() ? "" : flags.cache_dir / "self-test",
+      .program = kThisProgram,
+      .flags = {words.begin(), words.end()},
+      .hang_seconds = flags.hang_seconds};
+  if (!test_arguments.empty()) {
+    ASSIGN_OR_RETURN(const TuningTable tuning, TuningTable::Load(flags.tuning_file));
+    SelfTestForParent(test_arguments, tuning, AllOperators(), self_test);
+  }
   if (!flags.tune) HoldSignals();
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);  // A cache file past the size limit is only a failed write.
+  std::signal(SIGCHLD, SIG_DFL);  // If a parent has it ignored, children's statuses are lost.
   RaiseFileLimit();
   PrepareDrivers();
   if (flags.exit_on_stdin_close) StopWhenStdinCloses();
 
   ASSIGN_OR_RETURN(const std::vector<DeviceInfo> devices, SelectDevices(flags.device));
-  for (const DeviceInfo& device : devices) {
-    spdlog::info("device {}: {} ({}, {} MiB; {}, {})", device.index, device.name,
-                 device.gpu ? "GPU" : "CPU", device.memory_bytes >> 20, device.platform,
-                 device.driver);
-  }
+  LogDevices(devices);
   if (flags.device == "auto" && !devices.front().gpu) {
     spdlog::warn("no GPU found, so kernels run on the CPU; --device gpu says what a GPU needs");
   }
@@ -73,15 +110,32 @@ Status Main(const Flags& flags) {
   if (flags.tune) return TuneAndSave(flags, devices, tuning);
 
   Metrics metrics;
-  ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine,
-                   Engine::Start(devices, tuning, OptionsFrom(flags), AllOperators(), metrics));
-  return Serve(flags, *engine);
+  StatusOr<std::unique_ptr<Engine>> engine =
+      StartEngine(flags, self_test, devices, tuning, metrics);
+  if (!engine.ok() && flags.device == "auto" && devices.front().gpu) {
+    if (const StatusOr<std::vector<DeviceInfo>> cpus = SelectDevices("cpu"); cpus.ok()) {
+      spdlog::warn("no GPU works, so kernels run on the CPU");
+      LogDevices(*cpus);
+      engine = StartEngine(flags, self_test, *cpus, tuning, metrics);
+    }
+  }
+  return engine.ok() ? Serve(flags, **engine) : engine.status();
 }
 
 }  // namespace
 }  // namespace pixmill
 
 int main(int argc, char** argv) try {
+  if (argc > 1 && std::string_view(argv[1]) == pixmill::kCompileArgument) {
+    pixmill::CompileForParent({argv + 2, argv + argc});
+  }
+  std::span<char*> test_arguments;
+  if (argc > 1 + pixmill::kSelfTestArguments &&
+      std::string_view(argv[1]) == pixmill::kSelfTestArgument) {
+    test_arguments = {argv + 2, pixmill::kSelfTestArguments};
+    argc -= 1 + pixmill::kSelfTestArguments;
+    argv += 1 + pixmill::kSelfTestArguments;
+  }
   // Debian's Abseil looks for deadlocks, under one global lock, whenever gRPC takes a mutex.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   const auto parsed = pixmill::ParseFlags(argc, argv);
@@ -89,7 +143,7 @@ int main(int argc, char** argv) try {
   const auto& flags = std::get<pixmill::Flags>(parsed);
   pixmill::StartLogging(flags.log_format, flags.log_level);
 
-  const pixmill::Status status = pixmill::Main(flags);
+  const pixmill::Status status = pixmill::Main(flags, {argv + 1, argv + argc}, test_arguments);
   if (!status.ok()) spdlog::error("{}", std::string(status.message()));
   return status.ok() ? 0 : 1;
 } catch (const std::exception& error) {

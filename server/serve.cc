@@ -28,12 +28,6 @@ sigset_t HeldSignals() {
   return signals;
 }
 
-bool StopIsPending() {
-  sigset_t pending;
-  sigpending(&pending);
-  return sigismember(&pending, SIGINT) == 1 || sigismember(&pending, SIGTERM) == 1;
-}
-
 // What /readyz and gRPC's health service say. Thread-safe.
 class Readiness {
  public:
@@ -102,6 +96,12 @@ RpcOptions RpcOptionsFrom(const Flags& flags, const PipelineSet& pipelines,
 void HoldSignals() {
   const sigset_t signals = HeldSignals();
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+}
+
+bool StopIsPending() {
+  sigset_t pending;
+  sigpending(&pending);
+  return sigismember(&pending, SIGINT) == 1 || sigismember(&pending, SIGTERM) == 1;
 }
 
 void StopWhenStdinCloses() {

@@ -8,6 +8,8 @@ namespace pixmill {
 
 // Keeps the signals that Serve() waits for from every thread. Call it before any starts.
 void HoldSignals();
+// Whether SIGTERM or SIGINT has come, and waits for Serve().
+bool StopIsPending();
 // For --exit-on-stdin-close. Comes after HoldSignals().
 void StopWhenStdinCloses();
 

@@ -9,8 +9,10 @@
 // `count` is a constant, 16 at most.
 INLINE void ApplyPointwise(global const uchar* table, float* values, const uint* channels,
                            int count) {
-  global const PointEntry* entry = (global const PointEntry*)table;
-  for (int kind = entry->kind; kind != kPointEnd; kind = (++entry)->kind) {
+  global const PointEntry* const entries = (global const PointEntry*)table;
+  // Mesa's rusticl crashes if this loop steps a pointer.
+  for (int step = 0, kind = entries->kind; kind != kPointEnd; kind = entries[++step].kind) {
+    global const PointEntry* const entry = entries + step;
     float given[16];
     if (entry->values_at == 0) {
       EACH_VALUE given[i] = entry->value;

@@ -12,8 +12,9 @@ add_custom_command(
   DEPENDS ${kernel_paths} ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
   VERBATIM)
 
-add_library(pixmill_device binary_store.cc device.cc discovery.cc imported_memory.cc kernel_source.cc memory.cc
-                           nvidia_driver.cc pinned_pool.cc program_cache.cc queue.cc tuning.cc
-                           ${embedded})
+add_library(pixmill_device binary_store.cc child.cc compiler.cc device.cc discovery.cc
+                           imported_memory.cc kernel_source.cc memory.cc nvidia_driver.cc
+                           pinned_pages.cc pinned_pool.cc pocl.cc program_cache.cc queue.cc
+                           tuning.cc ${embedded})
 target_link_libraries(pixmill_device PUBLIC pixmill_base OpenCL::OpenCL spdlog::spdlog
                       PRIVATE OpenSSL::Crypto ${CMAKE_DL_LIBS})

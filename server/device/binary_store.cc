@@ -1,6 +1,7 @@
 #include "server/device/binary_store.h"
 
 #include <openssl/sha.h>
+#include <spdlog/spdlog.h>
 
 #include <algorithm>
 #include <tuple>
@@ -43,7 +44,10 @@ std::optional<std::string> BinaryStore::Load(const std::string& key) const {
 }
 
 void BinaryStore::Save(const std::string& key, const std::string& binary) const {
-  if (!folder_.empty() && ReplaceFile(PathOf(key), Digest(binary) + binary).ok()) Trim();
+  if (folder_.empty()) return;
+  if (ReplaceFile(PathOf(key), Digest(binary) + binary).ok()) return Trim();
+  spdlog::warn("{} is full or cannot be written to, so the next start will do this work again",
+               folder_.string());
 }
 
 void BinaryStore::Trim() const {

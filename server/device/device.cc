@@ -1,9 +1,12 @@
 #include "server/device/device.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
-#include <cstdlib>
 
 #include "server/base/host_memory.h"
+#include "server/device/pinned_pages.h"
+#include "server/device/pocl.h"
 
 namespace pixmill {
 namespace {
@@ -14,9 +17,9 @@ constexpr size_t kNeededGroupSize = 256;
 constexpr int64_t kNeededLocalBytes = 32 << 10;
 
 DeviceMemory::Caps CapsFor(const DeviceInfo& info, const Limits& limits) {
-  // A CPU device's memory is the host's, which the rest of the daemon needs too.
-  const int64_t share =
-      info.gpu ? info.memory_bytes / 10 * 8 : std::min(info.memory_bytes, UsableMemory()) / 2;
+  int64_t share = info.gpu ? info.memory_bytes / 10 * 8 : info.memory_bytes / 2;
+  // The rest of the daemon needs the host's memory too.
+  if (info.uses_host_memory) share = std::min(share, UsableMemory() / 2);
   const int64_t total =
       limits.max_device_bytes > 0 ? std::min(limits.max_device_bytes, info.memory_bytes) : share;
   const int64_t held =
@@ -30,72 +33,58 @@ int NvidiaGeneration(const cl::Device& device) {
   return error == CL_SUCCESS ? static_cast<int>(major) : 0;
 }
 
-struct PinnedPages {
-  std::shared_ptr<void> owner;  // First, so that the pages outlive the buffer.
-  cl::CommandQueue queue;
-  cl::Buffer buffer;
-  void* data = nullptr;
-};
-
-StatusOr<PinnedPages> PinPages(const cl::Context& context, const cl::Device& device,
-                               std::span<uint8_t> pages, const std::shared_ptr<void>& owner) {
-  cl_int error = CL_SUCCESS;
-  const cl::CommandQueue queue(context, device, 0, &error);
-  RETURN_IF_ERROR(Check(error, "creating a queue"));
-  const cl::Buffer buffer(context, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, pages.size(),
-                          pages.data(), &error);
-  RETURN_IF_ERROR(Check(error, "wrapping shared memory"));
-  // Drivers pin the pages when they are mapped. For reading only, so that unmapping copies nothing.
-  void* data = queue.enqueueMapBuffer(buffer, CL_TRUE, CL_MAP_READ, 0, pages.size(), nullptr,
-                                      nullptr, &error);
-  RETURN_IF_ERROR(Check(error, "pinning shared memory"));
-  return PinnedPages{owner, queue, buffer, data};
-}
-
 }  // namespace
 
-void PrepareDrivers() {
-  // Otherwise PoCL compiles each kernel again at its first launch, holding up every queue.
-  setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", /*replace=*/0);
+void PrepareDrivers() { PreparePocl(); }
+
+StatusOr<DeviceTraits> TraitsOf(const DeviceInfo& info, const TuningTable& tuning) {
+  const auto local_bytes = static_cast<int64_t>(info.handle.getInfo<CL_DEVICE_LOCAL_MEM_SIZE>());
+  const size_t group_size = info.handle.getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>();
+  const auto unfit = [](const auto&... why) {
+    return absl::FailedPreconditionError(StrCat(why...));
+  };
+  if (group_size < kNeededGroupSize) {
+    return unfit("its work-groups hold ", group_size, " items, and the kernels need ",
+                 kNeededGroupSize);
+  }
+  if (local_bytes < kNeededLocalBytes) {
+    return unfit("it has ", local_bytes, " bytes of local memory, and the kernels need ",
+                 kNeededLocalBytes);
+  }
+  if (info.handle.getInfo<CL_DEVICE_ENDIAN_LITTLE>() == CL_FALSE) return unfit("it is big-endian");
+  return DeviceTraits{
+      .gpu = info.gpu,
+      .compute_units = static_cast<int>(info.handle.getInfo<CL_DEVICE_MAX_COMPUTE_UNITS>()),
+      .nvidia_generation = NvidiaGeneration(info.handle),
+      .local_bytes = local_bytes,
+      .tuning = tuning.Lookup(info.gpu, info.vendor, info.name),
+      .work_per_nanosecond = info.work_per_nanosecond,
+  };
 }
 
 StatusOr<std::unique_ptr<Device>> Device::Open(const DeviceInfo& info, const TuningTable& tuning,
                                                const DeviceOptions& options) {
   auto device = std::make_unique<Device>();
   device->info_ = info;
-  device->traits_ = {
-      .gpu = info.gpu,
-      .compute_units = static_cast<int>(info.handle.getInfo<CL_DEVICE_MAX_COMPUTE_UNITS>()),
-      .nvidia_generation = NvidiaGeneration(info.handle),
-      .local_bytes = static_cast<int64_t>(info.handle.getInfo<CL_DEVICE_LOCAL_MEM_SIZE>()),
-      .tuning = tuning.Lookup(info.gpu, info.vendor, info.name),
-  };
-  if (info.handle.getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>() < kNeededGroupSize ||
-      device->traits_.local_bytes < kNeededLocalBytes ||
-      info.handle.getInfo<CL_DEVICE_ENDIAN_LITTLE>() == CL_FALSE) {
-    return absl::FailedPreconditionError(
-        StrCat(info.name,
-               " must be little-endian, with work-groups of 256 and 32 KiB of local "
-               "memory; choose another with --device"));
-  }
+  ASSIGN_OR_RETURN(device->traits_, TraitsOf(info, tuning));
 
   cl_int error = CL_SUCCESS;
   const cl::Context context(info.handle, nullptr, nullptr, nullptr, &error);
-  RETURN_IF_ERROR(Within(info.name, Check(error, "creating a context")));
+  RETURN_IF_ERROR(Check(error, "creating a context"));
   // A GPU uploads, computes and downloads at once; one more queue has the next batch ready.
   const int default_queues = info.gpu ? 4 : 2;
   const int count = options.queues > 0 ? options.queues : default_queues;
   std::vector<cl::CommandQueue> queues;
   for (int i = 0; i < count + 3; ++i) {
     queues.emplace_back(context, info.handle, CL_QUEUE_PROFILING_ENABLE, &error);
-    RETURN_IF_ERROR(Within(info.name, Check(error, "creating a queue")));
+    RETURN_IF_ERROR(Check(error, "creating a queue"));
   }
 
   device->context_ = context;
   device->upkeep_ = queues[count + 1];
   device->test_buffer_ = cl::Buffer(context, CL_MEM_READ_WRITE, sizeof(cl_uint), nullptr, &error);
-  RETURN_IF_ERROR(Within(info.name, Check(error, "creating a buffer")));
-  RETURN_IF_ERROR(Within(info.name, device->Test()));
+  RETURN_IF_ERROR(CheckAllocation(error, "creating a buffer", device->upkeep_));
+  RETURN_IF_ERROR(device->Test());
   device->memory_ = std::make_shared<DeviceMemory>(context, device->upkeep_,
                                                    CapsFor(info, options.limits), count + 1);
   for (int i = 0; i < count; ++i) device->queues_.emplace_back(queues[i], i, device->memory_);
@@ -138,16 +127,19 @@ StatusOr<std::shared_ptr<void>> Device::Pin(std::span<uint8_t> pages, std::share
   const auto pin = [context = context_, device = info_.handle, pages, owner = std::move(owner)] {
     return PinPages(context, device, pages, owner);
   };
-  ASSIGN_OR_RETURN(PinnedPages pinned, watch->Await(pin));
+  StatusOr<PinnedPages> result = watch->Await(pin);
+  if (absl::IsFailedPrecondition(result.status()) && !copies_host_memory_.exchange(true)) {
+    spdlog::warn("device {}: {}, so shared memory is not pinned, and is slower", info_.index,
+                 std::string(result.status().message()));
+  }
+  ASSIGN_OR_RETURN(PinnedPages pinned, std::move(result));
   // The weak pointer also keeps the memory's address, by which regions know their pins, from reuse.
   auto unpin = [pinned = std::move(pinned), watch, weak = std::weak_ptr(memory_)](void*) mutable {
     const auto memory = weak.lock();
     const bool works = memory != nullptr && !memory->lost();
     auto release = [pinned = std::move(pinned), works]() mutable {
       const PinnedPages last = std::move(pinned);
-      if (!works) return OkStatus();
-      last.queue.enqueueUnmapMemObject(last.buffer, last.data);
-      return Check(last.queue.finish(), "unpinning shared memory");
+      return works ? last.Unmap() : OkStatus();
     };
     watch->Await(std::move(release)).IgnoreError();
   };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -19,6 +20,9 @@ struct DeviceOptions {
   Limits limits;
   ProgramCache::Options programs;
 };
+
+// FAILED_PRECONDITION, saying what it lacks, for a device that cannot run the kernels.
+StatusOr<DeviceTraits> TraitsOf(const DeviceInfo& info, const TuningTable& tuning);
 
 // One device's context, with the queues, memory and programs that belong to it.
 class Device {
@@ -54,7 +58,8 @@ class Device {
   StatusOr<std::shared_ptr<DeviceBlock>> Import(Descriptor memory, int64_t size);
 
   // Lets the device transfer these bytes directly, for as long as the result lives. Blocks.
-  // `owner` keeps them mapped, also for a driver that hangs.
+  // `owner` keeps them mapped, also for a driver that hangs. FAILED_PRECONDITION if the driver
+  // would work on a copy of them.
   StatusOr<std::shared_ptr<void>> Pin(std::span<uint8_t> pages, std::shared_ptr<void> owner);
   // Whether the device still does simple work. It needs no new memory, so a full one passes.
   // Blocks.
@@ -69,6 +74,7 @@ class Device {
   std::mutex test_mutex_;
   cl::Buffer test_buffer_;
   cl_uint test_pattern_ = 0x7069786d;
+  std::atomic<bool> copies_host_memory_ = false;
   DeviceInfo info_;
   DeviceTraits traits_;
   std::shared_ptr<DeviceMemory> memory_;

@@ -9,6 +9,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "server/device/nvidia_driver.h"
+#include "server/device/pocl.h"
 
 namespace pixmill {
 namespace {
@@ -21,6 +22,19 @@ constexpr char kCpuAdvice[] =
     "For the CPU, install PoCL (Debian, Ubuntu: pocl-opencl-icd). Without root, on x86-64: pip "
     "install --prefix ~/opencl intel-opencl-rt intel-cmplr-lib-rt, then export "
     "OCL_ICD_VENDORS=~/opencl/lib/libintelocl.so";
+
+// PoCL lists no device if it cannot make its cache folder.
+std::string CpuAdvice() {
+  std::vector<cl::Platform> platforms;
+  cl::Platform::get(&platforms);
+  const bool installed = std::ranges::any_of(platforms, [](const cl::Platform& platform) {
+    return platform.getInfo<CL_PLATFORM_NAME>().starts_with(kPoclPlatform);
+  });
+  if (!installed) return kCpuAdvice;
+  const Status cache = CheckPoclCache();
+  return StrCat("PoCL is installed, but lists no device: ",
+                cache.ok() ? "POCL_DEBUG=all makes it say why" : cache.message());
+}
 
 // Drivers pad their strings with spaces and NULs.
 std::string Tidy(const std::string& text) {
@@ -49,6 +63,7 @@ std::vector<DeviceInfo> AllDevices() {
     std::vector<cl::Device> devices;
     platform.getDevices(CL_DEVICE_TYPE_ALL, &devices);
     for (const cl::Device& device : devices) {
+      const bool gpu = (device.getInfo<CL_DEVICE_TYPE>() & CL_DEVICE_TYPE_GPU) != 0;
       all.push_back({
           .handle = device,
           .index = static_cast<int>(all.size()),
@@ -57,12 +72,13 @@ std::vector<DeviceInfo> AllDevices() {
           .platform = Tidy(platform.getInfo<CL_PLATFORM_NAME>()),
           .driver = StrCat(Tidy(device.getInfo<CL_DRIVER_VERSION>()), ", ",
                            Tidy(platform.getInfo<CL_PLATFORM_VERSION>())),
-          .gpu = (device.getInfo<CL_DEVICE_TYPE>() & CL_DEVICE_TYPE_GPU) != 0,
+          .gpu = gpu,
           .memory_bytes = static_cast<int64_t>(device.getInfo<CL_DEVICE_GLOBAL_MEM_SIZE>()),
           .largest_buffer_bytes =
               static_cast<int64_t>(device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>()),
           .uuid = UuidOf(device),
           .imports_memory = HasExtension(device, "cl_khr_external_memory_opaque_fd"),
+          .uses_host_memory = !gpu || device.getInfo<CL_DEVICE_HOST_UNIFIED_MEMORY>() == CL_TRUE,
       });
     }
   }
@@ -92,11 +108,11 @@ StatusOr<std::vector<DeviceInfo>> SelectDevices(const std::string& selection) {
     if (!chosen.empty()) return chosen;
     if (selection == "auto") {
       return absl::FailedPreconditionError(
-          StrCat("there is no OpenCL device. ", kGpuAdvice, " ", kCpuAdvice));
+          StrCat("there is no OpenCL device. ", kGpuAdvice, " ", CpuAdvice()));
     }
     return absl::FailedPreconditionError(
         StrCat("--device ", selection, ": no ", selection == "cpu" ? "CPU device" : "GPU",
-               " found; ", List(all), ". ", selection == "cpu" ? kCpuAdvice : kGpuAdvice));
+               " found; ", List(all), ". ", selection == "cpu" ? CpuAdvice() : kGpuAdvice));
   }
   if (selection.starts_with("uuid:")) {
     // nvidia-smi writes it as GPU-8f6a1c2e-....

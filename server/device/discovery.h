@@ -25,6 +25,10 @@ struct DeviceInfo {
   // As other APIs know the device. Empty if the driver does not say.
   std::string uuid;
   bool imports_memory = false;
+  // A CPU, or a GPU without memory of its own.
+  bool uses_host_memory = false;
+  // For DeviceTraits, once the device has been timed.
+  double work_per_nanosecond = 0;
 };
 
 // `selection` is --device: auto, gpu, cpu, uuid:HEX or INDEX,... An error says what to install or

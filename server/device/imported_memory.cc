@@ -9,13 +9,16 @@ extern "C" cl_mem clCreateBufferWithProperties(cl_context, const cl_ulong*, cl_m
 namespace pixmill {
 namespace {
 
-StatusOr<cl::Buffer> ImportBuffer(const cl::Context& context, Descriptor& memory, int64_t size) {
+StatusOr<cl::Buffer> ImportBuffer(const cl::Context& context, const cl::CommandQueue& queue,
+                                  Descriptor& memory, int64_t size) {
   const std::array<cl_ulong, 3> properties = {CL_EXTERNAL_MEMORY_HANDLE_OPAQUE_FD_KHR,
                                               static_cast<cl_ulong>(memory.get()), 0};
   cl_int error = CL_SUCCESS;
   cl_mem buffer = clCreateBufferWithProperties(context(), properties.data(), CL_MEM_READ_WRITE,
                                                size, nullptr, &error);
-  if (error != CL_SUCCESS) {
+  Status status = CheckAllocation(error, "importing a region", queue);
+  if (absl::IsResourceExhausted(status) || error == CL_OUT_OF_RESOURCES) return status;
+  if (!status.ok()) {
     return absl::FailedPreconditionError(StrCat("the driver cannot import the descriptor as ", size,
                                                 " bytes of this GPU's memory (OpenCL error ", error,
                                                 ")"));
@@ -28,8 +31,8 @@ StatusOr<cl::Buffer> ImportBuffer(const cl::Context& context, Descriptor& memory
 
 StatusOr<std::shared_ptr<DeviceBlock>> Device::Import(Descriptor memory, int64_t size) {
   const std::shared_ptr<DriverWatch>& watch = memory_->watch();
-  auto import = [context = context_, memory = std::move(memory), size]() mutable {
-    return ImportBuffer(context, memory, size);
+  auto import = [context = context_, queue = upkeep_, memory = std::move(memory), size]() mutable {
+    return ImportBuffer(context, queue, memory, size);
   };
   ASSIGN_OR_RETURN(cl::Buffer buffer, watch->Await(std::move(import)));
   const auto release = [watch](Slab* slab) {

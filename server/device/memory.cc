@@ -23,7 +23,7 @@ StatusOr<cl::Buffer> CreateBuffer(const cl::Context& context, const cl::CommandQ
   if (error == CL_SUCCESS && used.wait() != CL_SUCCESS) {
     error = std::min(-1, used.getInfo<CL_EVENT_COMMAND_EXECUTION_STATUS>());
   }
-  RETURN_IF_ERROR(Check(error, "creating a buffer"));
+  RETURN_IF_ERROR(CheckAllocation(error, "creating a buffer", queue));
   return buffer;
 }
 

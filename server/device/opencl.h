@@ -21,4 +21,12 @@ inline Status Check(cl_int error, const char* action) {
                                            : absl::UnavailableError(message);
 }
 
+// Check(), for a call that makes memory. CL_OUT_OF_RESOURCES is how some drivers say that they have
+// none, and also how they say that the context is lost, so `queue` is asked whether it still works.
+inline Status CheckAllocation(cl_int error, const char* action, const cl::CommandQueue& queue) {
+  const bool full = error == CL_OUT_OF_RESOURCES &&
+                    queue.enqueueMarkerWithWaitList() == CL_SUCCESS && queue.finish() == CL_SUCCESS;
+  return Check(full ? CL_MEM_OBJECT_ALLOCATION_FAILURE : error, action);
+}
+
 }  // namespace pixmill

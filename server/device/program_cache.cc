@@ -1,10 +1,10 @@
 #include "server/device/program_cache.h"
 
-#include <spdlog/spdlog.h>
-
 #include <algorithm>
 
+#include "server/device/compiler.h"
 #include "server/device/kernel_source.h"
+#include "server/device/pocl.h"
 
 namespace pixmill {
 namespace {
@@ -14,6 +14,16 @@ std::string BuildOptions(const cl::Device& device, const KernelSpec& spec) {
       (device.getInfo<CL_DEVICE_SINGLE_FP_CONFIG>() & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
   return StrCat("-cl-std=CL1.2 -w", exact_division ? " -cl-fp32-correctly-rounded-divide-sqrt" : "",
                 " -DGROUP=", spec.group_size, spec.options);
+}
+
+std::optional<cl::Program> Load(const cl::Context& context, const cl::Device& device,
+                                const std::string& binary, const std::string& options) {
+  if (binary.empty()) return std::nullopt;
+  cl_int error = CL_SUCCESS;
+  const cl::Program::Binaries binaries = {{binary.begin(), binary.end()}};
+  const cl::Program program(context, {device}, binaries, nullptr, &error);
+  if (error == CL_SUCCESS) error = program.build({device}, options.c_str());
+  return error == CL_SUCCESS ? std::optional(program) : std::nullopt;
 }
 
 }  // namespace
@@ -157,37 +167,45 @@ std::vector<std::shared_ptr<Program>> ProgramCache::Evict() {
   return evicted;
 }
 
-StatusOr<std::shared_ptr<Program>> ProgramCache::Build(const KernelSpec& spec,
-                                                       const char*& outcome) const {
+StatusOr<cl::Program> ProgramCache::LoadOrCompile(const KernelSpec& spec,
+                                                  const char*& outcome) const {
   ASSIGN_OR_RETURN(const std::string source, KernelSource(spec.name));
   const std::string options = BuildOptions(device_.handle, spec);
   const std::string key = StrCat(device_.name, "\n", device_.driver, "\n", options, "\n", source);
 
-  cl::Program program;
-  cl_int error = CL_INVALID_BINARY;
-  if (const std::optional<std::string> binary = store_.Load(key)) {
-    outcome = "loaded";
-    const cl::Program::Binaries binaries = {{binary->begin(), binary->end()}};
-    program = cl::Program(context_, {device_.handle}, binaries, nullptr, &error);
-    if (error == CL_SUCCESS) error = program.build({device_.handle}, options.c_str());
+  outcome = "loaded";
+  if (auto loaded = Load(context_, device_.handle, store_.Load(key).value_or(""), options)) {
+    return *loaded;
   }
-  if (error != CL_SUCCESS) {
-    outcome = "compiled";
-    program = cl::Program(context_, source, /*build=*/false, &error);
-    if (error == CL_SUCCESS) error = program.build({device_.handle}, options.c_str());
-    if (error != CL_SUCCESS) {
-      spdlog::error("kernel {} did not build with {}:\n{}", spec.name, options,
-                    program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(device_.handle));
-      return Within(spec.name, Check(error, "building the kernel"));
+  outcome = "compiled";
+  // PoCL generates code under a lock that every launch needs.
+  if (device_.platform == kPoclPlatform && !options_.compiler.empty()) {
+    ASSIGN_OR_RETURN(const std::string binary,
+                     CompileInChild(options_.compiler, device_, spec.name, options));
+    if (auto loaded = Load(context_, device_.handle, binary, options)) {
+      store_.Save(key, binary);
+      return *loaded;
     }
-    // Asked for even with no store: it makes PoCL generate its code here, not in a queue.
-    const cl::Program::Binaries binaries = program.getInfo<CL_PROGRAM_BINARIES>();
-    if (binaries.size() == 1) store_.Save(key, {binaries[0].begin(), binaries[0].end()});
   }
+  ASSIGN_OR_RETURN(cl::Program program, Compile(context_, device_.handle, spec.name, options));
+  // Asked for even with no store: it makes PoCL generate its code here, not in a queue.
+  if (const std::string binary = BinaryOf(program); !binary.empty()) store_.Save(key, binary);
+  return program;
+}
 
+StatusOr<std::shared_ptr<Program>> ProgramCache::Build(const KernelSpec& spec,
+                                                       const char*& outcome) const {
+  // Before, since PoCL aborts over a library that it wrote only in part; and after, for the cause.
+  const bool pocl = device_.platform == kPoclPlatform;
+  if (pocl) RETURN_IF_ERROR(CheckPoclCache());
+  const StatusOr<cl::Program> program = LoadOrCompile(spec, outcome);
+  if (pocl && !program.ok()) RETURN_IF_ERROR(CheckPoclCache());
+  RETURN_IF_ERROR(program.status());
+
+  cl_int error = CL_SUCCESS;
   auto built = std::make_shared<Program>(Program{spec, {}});
   for (int i = 0; i < queues_; ++i) {
-    built->kernels.emplace_back(program, spec.name.c_str(), &error);
+    built->kernels.emplace_back(*program, spec.name.c_str(), &error);
     RETURN_IF_ERROR(Check(error, "creating a kernel"));
   }
   return built;

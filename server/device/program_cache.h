@@ -35,6 +35,8 @@ class ProgramCache {
     std::filesystem::path folder;
     int64_t max_disk_bytes = int64_t{256} << 20;
     Observer observer;
+    // A program that knows kCompileArgument. Without one, a compile on PoCL holds up every launch.
+    std::filesystem::path compiler;
   };
 
   ProgramCache(cl::Context context, DeviceInfo device, int queues, Options options);
@@ -68,6 +70,7 @@ class ProgramCache {
   static void Settle(Entry& entry, const StatusOr<std::shared_ptr<Program>>& program,
                      Requests& finished);
   StatusOr<std::shared_ptr<Program>> Build(const KernelSpec& spec, const char*& outcome) const;
+  StatusOr<cl::Program> LoadOrCompile(const KernelSpec& spec, const char*& outcome) const;
   std::vector<std::shared_ptr<Program>> Evict();
 
   const cl::Context context_;

@@ -75,10 +75,19 @@ StatusOr<std::unique_ptr<Fleet>> Fleet::Open(const std::vector<DeviceInfo>& devi
   };
   std::unique_ptr<Fleet> fleet(new Fleet(tuning, options, metrics, std::move(on_change)));
   for (const DeviceInfo& info : devices) {
-    ASSIGN_OR_RETURN(std::unique_ptr<Device> device, Device::Open(info, tuning, options.device));
+    StatusOr<std::unique_ptr<Device>> opened = Device::Open(info, tuning, options.device);
+    if (!opened.ok()) {
+      spdlog::warn("device {} ({}) is left out: {}", info.index, info.name,
+                   std::string(opened.status().message()));
+      continue;
+    }
+    std::unique_ptr<Device> device = *std::move(opened);
     fleet->lanes_.push_back({.info = info, .queues = static_cast<int>(device->queues().size())});
     metrics.AddDevice(info.index, info.name);
     fleet->Install(fleet->size() - 1, std::move(device));
+  }
+  if (fleet->size() == 0) {
+    return absl::FailedPreconditionError("no device is left to run on; the warnings above say why");
   }
   fleet->supervisor_ = std::make_unique<Ticker>(std::min<Duration>(seconds(1), options.hang / 4),
                                                 [self = fleet.get()] { self->Supervise(); });

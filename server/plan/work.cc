@@ -5,13 +5,11 @@
 #include "server/base/checked.h"
 
 namespace pixmill {
-namespace {
 
-int64_t WorkPerNanosecond(const DeviceTraits& traits) {
-  return int64_t{traits.gpu ? 8 : 1} * traits.compute_units;
+double WorkPerNanosecond(const DeviceTraits& traits) {
+  if (traits.work_per_nanosecond > 0) return traits.work_per_nanosecond;
+  return (traits.gpu ? 8.0 : 1.0) * traits.compute_units;
 }
-
-}  // namespace
 
 int64_t WorkOfLaunch(const Launch& launch, const DeviceTraits& traits) {
   int64_t total = 0;
@@ -24,7 +22,8 @@ int64_t WorkOfLaunch(const Launch& launch, const DeviceTraits& traits) {
 }
 
 int64_t WorkOfCodec(int64_t nanoseconds, const DeviceTraits& traits) {
-  return SaturatingMultiply(nanoseconds, WorkPerNanosecond(traits));
+  const double work = static_cast<double>(nanoseconds) * WorkPerNanosecond(traits);
+  return work < static_cast<double>(kTooLarge) ? static_cast<int64_t>(work) : kTooLarge;
 }
 
 // Most steps run two or more times faster than they are counted.

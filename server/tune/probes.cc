@@ -7,6 +7,9 @@ namespace pixmill {
 namespace {
 
 constexpr int kResized = 224;
+constexpr int kThumbnail = 70;
+// Sums are near 6e6 and one term is near 16,000, so this is above rounding and below any slip.
+constexpr double kSumTolerance = 600;
 
 double Transposed(const ReadInput& read, const Shape& /*shape*/, const Shape& at) {
   return read(0, {at[0], at[2], at[1], at[3]});
@@ -50,9 +53,10 @@ double Turned(const ReadInput& read, const Shape& /*shape*/, const Shape& at) {
               1, 1);
 }
 
+template <int kSide>
 double Shrunk(const ReadInput& read, const Shape& shape, const Shape& at) {
-  const double x_step = static_cast<double>(shape[2]) / kResized;
-  const double y_step = static_cast<double>(shape[1]) / kResized;
+  const double x_step = static_cast<double>(shape[2]) / kSide;
+  const double y_step = static_cast<double>(shape[1]) / kSide;
   const auto tent = [&](const ReadInput& values) {
     return Tent(values, at, (at[2] + 0.5) * x_step - 0.5, (at[1] + 0.5) * y_step - 0.5,
                 std::max(x_step, 1.0), std::max(y_step, 1.0));
@@ -60,6 +64,12 @@ double Shrunk(const ReadInput& read, const Shape& shape, const Shape& at) {
   return tent(read) / tent([&](int /*input*/, const Shape& index) {
            return index[1] >= 0 && index[1] < shape[1] && index[2] >= 0 && index[2] < shape[2];
          });
+}
+
+double NormalizedThumbnail(const ReadInput& read, const Shape& shape, const Shape& at) {
+  const auto channel = static_cast<double>(at[1]);
+  const double pixel = Shrunk<kThumbnail>(read, shape, {at[0], at[2], at[3], at[1]});
+  return (pixel * 0.5 - 10 * (channel + 1)) / (channel + 2);
 }
 
 double Convolved(const ReadInput& read, const Shape& shape, const Shape& at) {
@@ -89,8 +99,6 @@ std::vector<Probe> AllProbes() {
                                     " height: ", kResized, " } }");
   const std::string winograd = R"(steps { inputs: ["a", "b"] conv2d {
       layout: NHWC pads: [1, 1, 1, 1] algorithm: WINOGRAD_4X4 } })";
-  // Sums are near 6e6 and one term is near 16,000, so this is above rounding and below any slip.
-  constexpr double kSumTolerance = 600;
   return {
       {"elementwise.", subtract, kFloats, 2, Difference},
       {"elementwise.", subtract, kBytes, 2, SaturatedDifference},
@@ -103,11 +111,29 @@ std::vector<Probe> AllProbes() {
        "steps { warp { inverse: true matrix: [0.966, -0.259, 172.5, 0.259, 0.966, -230] } }",
        kBytes, 1, Turned, 0.6},
       // Each of the two passes rounds.
-      {"resize_across.", resize, kBytes, 1, Shrunk, 1.1},
-      {"resize_down.", resize, kBytes, 1, Shrunk, 1.1},
-      {"resize.", resize, kFloats, 1, Shrunk, 0.01},
+      {"resize_across.", resize, kBytes, 1, Shrunk<kResized>, 1.1},
+      {"resize_down.", resize, kBytes, 1, Shrunk<kResized>, 1.1},
+      {"resize.", resize, kFloats, 1, Shrunk<kResized>, 0.01},
       {"conv.simd_vectors", winograd, kFloats, 2, Convolved, kSumTolerance, LayerShapes},
       {"conv.transform_", winograd, kFloats, 2, Convolved, kSumTolerance, LayerShapes},
+  };
+}
+
+std::vector<Probe> SelfTestProbes() {
+  const std::string thumbnail =
+      StrCat("steps { resize { filter: LINEAR_ANTIALIAS width: ", kThumbnail,
+             " height: ", kThumbnail, R"( } }
+      steps { normalize { scale: 0.5 mean: [10, 20, 30] stddev: [2, 3, 4] } }
+      steps { transpose { perm: [0, 3, 1, 2] } })");
+  const auto photo = [](bool /*gpu*/, bool /*timed*/) {
+    return std::vector<Shape>{{1, 83, 131, 3}};
+  };
+  // It uses the direct form's product too. Mesa 25.0 gets that form right, and this one wrong.
+  const std::string convolution = R"(steps { inputs: ["a", "b"] conv2d {
+      layout: NHWC pads: [1, 1, 1, 1] algorithm: WINOGRAD_2X2 } })";
+  return {
+      {"Resize with Normalize", thumbnail, DataType::kUint8, 1, NormalizedThumbnail, 0.3, photo},
+      {"Conv2d", convolution, DataType::kFloat32, 2, Convolved, kSumTolerance, LayerShapes},
   };
 }
 

@@ -1,4 +1,4 @@
-// The workloads by which --tune judges kernel variants.
+// The workloads by which --tune judges kernel variants, and the self-test a device.
 #pragma once
 
 #include <functional>
@@ -13,7 +13,7 @@ namespace pixmill {
 using ReadInput = std::function<double(int input, const Shape& index)>;
 
 struct Probe {
-  // It judges the knobs whose names start with this.
+  // It judges the knobs whose names start with this. In the self-test, what it is called.
   std::string knobs;
   // A RunRequest in text format, over inputs "a" and "b".
   std::string request;
@@ -29,5 +29,7 @@ struct Probe {
 };
 
 std::vector<Probe> AllProbes();
+// Few, since the first start waits for their kernels to compile.
+std::vector<Probe> SelfTestProbes();
 
 }  // namespace pixmill

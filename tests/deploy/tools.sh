@@ -8,7 +8,7 @@ die() {
   exit 1
 }
 
-(($# == 2)) || die "usage: tools.sh DIR prometheus|haproxy|kubernetes|compose"
+(($# == 2)) || die "usage: tools.sh DIR prometheus|haproxy|kubernetes|compose|amd-compiler"
 mkdir -p "$1/bin"
 tools=$(readlink -f "$1")
 readonly tools name=$2 prefix=$tools/$2
@@ -28,7 +28,8 @@ from_debian() {
 
 # from_conda PACKAGE...
 from_conda() {
-  command -v micromamba >/dev/null || die "$* come from conda-forge, which needs micromamba"
+  command -v micromamba >/dev/null || die "$* come from conda-forge, which needs micromamba on the PATH.
+It is one file and needs no root: see \"Micromamba Installation\" in Mamba's documentation."
   micromamba create --quiet --yes --root-prefix "$tools/mamba" --prefix "$prefix" \
     --override-channels --channel conda-forge "$@"
 }
@@ -64,6 +65,9 @@ case $name in
   compose)
     from_conda docker-compose
     expose bin/docker-compose
+    ;;
+  amd-compiler) # Debian 12's device libraries are older than its compilers and AMD's later GPUs.
+    from_conda clang-19 rocm-device-libs=6.4
     ;;
   *) die "there is no tool $name" ;;
 esac

@@ -3,38 +3,68 @@
 // A file in $OPENCL_FAULTS that is named after a function holds "ACTION VALUE TIMES [KERNEL]":
 //   fail CODE   returns that error           lose 0   loses the context: all its calls then fail
 //   hang 0      never returns                cap N    refuses buffers of more than N bytes
+//   skip 0      a launch does nothing        die N    raises that signal
 // The file goes when it has been used TIMES times. KERNEL limits it to launches of that kernel.
 //
 // With $PIXMILL_FAULT_IMPORT_UUID, 32 hexadecimal digits, every device has that UUID and imports
 // memory as a GPU does. A memfd stands in for the GPU's memory.
+//
+// $PIXMILL_FAULT_DEVICE_INFO, "QUERY=NUMBER ...", is what the first device says of itself.
+//
+// With $PIXMILL_FAULT_COPY_UNLESS_MULTIPLE_OF, a buffer over host memory of any other size is a
+// copy, which is written back when the buffer is released.
+//
+// The daemon's compilers heed the file `compiler` alone, as they start to build.
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl.h>
 #include <CL/cl_ext.h>
+#include <dirent.h>
 #include <dlfcn.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <cerrno>
+#include <csignal>
 #include <cstdlib>
+#include <cstring>
 #include <fstream>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <set>
 #include <span>
+#include <sstream>
 #include <string>
 
 namespace {
 
 std::mutex mutex;
 std::set<cl_context> lost_contexts;
+struct Copy {
+  void* host;
+  std::string bytes;
+};
+std::map<cl_mem, Copy> copies;
+
+constexpr cl_int kSkip = 1;
+
+bool IsCompiler() { return std::strcmp(program_invocation_name, "pixmill-compiler") == 0; }
 
 cl_int Fault(const char* function, cl_context context, size_t bytes = 0,
              const std::string& kernel = "") {
   std::unique_lock lock(mutex);
   if (lost_contexts.contains(context)) return CL_OUT_OF_RESOURCES;
   const char* folder = std::getenv("OPENCL_FAULTS");
-  if (folder == nullptr) return CL_SUCCESS;
+  if (folder == nullptr || IsCompiler() != (std::strcmp(function, "compiler") == 0))
+    return CL_SUCCESS;
+  // Self-tests are processes that run side by side.
+  const auto unlock = [](DIR* locked) { closedir(locked); };
+  std::unique_ptr<DIR, decltype(unlock)> turn(opendir(folder), unlock);
+  if (turn != nullptr) flock(dirfd(turn.get()), LOCK_EX);
   const std::string path = std::string(folder) + "/" + function;
   std::string action;
   std::string only;
@@ -50,7 +80,13 @@ cl_int Fault(const char* function, cl_context context, size_t bytes = 0,
   } else {
     std::ofstream(path) << action << ' ' << value << ' ' << times - 1 << ' ' << only;
   }
+  turn.reset();
   if (action == "fail") return static_cast<cl_int>(value);
+  if (action == "skip") return kSkip;
+  if (action == "die") {
+    std::signal(static_cast<int>(value), SIG_DFL);  // LLVM handles most.
+    raise(static_cast<int>(value));
+  }
   if (action == "lose") {
     clRetainContext(context);  // So that no later one has its address.
     lost_contexts.insert(context);
@@ -79,6 +115,22 @@ cl_int Give(const std::string& bytes, size_t size, void* value, size_t* real_siz
   return CL_SUCCESS;
 }
 
+bool IsFirst(cl_device_id device) {
+  cl_platform_id platform = nullptr;
+  cl_device_id first = nullptr;
+  clGetDeviceInfo(device, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &platform, nullptr);
+  clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &first, nullptr);
+  return device == first;
+}
+
+void WriteBack(cl_mem buffer) {
+  const std::lock_guard lock(mutex);
+  const auto found = copies.find(buffer);
+  if (found == copies.end()) return;
+  std::memcpy(found->second.host, found->second.bytes.data(), found->second.bytes.size());
+  copies.erase(found);
+}
+
 }  // namespace
 
 #define REAL(function) reinterpret_cast<decltype(&(function))>(dlsym(RTLD_NEXT, #function))
@@ -96,7 +148,13 @@ cl_context clCreateContext(const cl_context_properties* properties, cl_uint coun
 cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void* host,
                       cl_int* error) {
   if (const cl_int fault = Fault(__func__, context, size)) return Refuse(fault, error);
-  return REAL(clCreateBuffer)(context, flags, size, host, error);
+  cl_mem buffer = REAL(clCreateBuffer)(context, flags, size, host, error);
+  const char* unit = std::getenv("PIXMILL_FAULT_COPY_UNLESS_MULTIPLE_OF");
+  if (unit != nullptr && (flags & CL_MEM_USE_HOST_PTR) != 0 && size % std::stoul(unit) != 0) {
+    const std::lock_guard lock(mutex);
+    copies[buffer] = {host, std::string(static_cast<char*>(host), size)};
+  }
+  return buffer;
 }
 
 cl_int clGetDeviceInfo(cl_device_id device, cl_device_info which, size_t size, void* value,
@@ -113,7 +171,17 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info which, size_t size, v
     const std::string names = "cl_khr_device_uuid cl_khr_external_memory_opaque_fd";
     return Give(names + '\0', size, value, real_size);
   }
-  return REAL(clGetDeviceInfo)(device, which, size, value, real_size);
+  const cl_int error = REAL(clGetDeviceInfo)(device, which, size, value, real_size);
+  const char* claims = std::getenv("PIXMILL_FAULT_DEVICE_INFO");
+  if (claims == nullptr || error != CL_SUCCESS || value == nullptr) return error;
+  std::istringstream words(claims);
+  cl_device_info query = 0;
+  char equals = 0;
+  for (uint64_t number = 0; words >> query >> equals >> number;) {
+    if (query == which && IsFirst(device))
+      std::memcpy(value, &number, std::min(size, sizeof(number)));
+  }
+  return error;
 }
 
 cl_mem clCreateBufferWithProperties(cl_context context, const cl_mem_properties* properties,
@@ -152,6 +220,7 @@ cl_int clEnqueueFillBuffer(cl_command_queue queue, cl_mem buffer, const void* pa
 cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id* devices,
                       const char* options, void (*notify)(cl_program, void*), void* data) {
   if (const cl_int fault = Fault(__func__, nullptr)) return fault;
+  Fault("compiler", nullptr);
   return REAL(clBuildProgram)(program, count, devices, options, notify, data);
 }
 
@@ -160,7 +229,9 @@ cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint 
                               cl_uint waits, const cl_event* wait_list, cl_event* event) {
   std::array<char, 64> name{};
   clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, name.size() - 1, name.data(), nullptr);
-  if (const cl_int fault = Fault(__func__, ContextOf(queue), 0, name.data())) return fault;
+  const cl_int fault = Fault(__func__, ContextOf(queue), 0, name.data());
+  if (fault == kSkip) return clEnqueueMarkerWithWaitList(queue, waits, wait_list, event);
+  if (fault != CL_SUCCESS) return fault;
   return REAL(clEnqueueNDRangeKernel)(queue, kernel, rank, offset, global, local, waits, wait_list,
                                       event);
 }
@@ -196,6 +267,7 @@ cl_int clReleaseMemObject(cl_mem buffer) {
   clGetMemObjectInfo(buffer, CL_MEM_FLAGS, sizeof(flags), &flags, nullptr);
   // Only a region's buffer is sure to be released by a client's call.
   if ((flags & CL_MEM_USE_HOST_PTR) != 0) Fault(__func__, nullptr);
+  WriteBack(buffer);
   return REAL(clReleaseMemObject)(buffer);
 }
 

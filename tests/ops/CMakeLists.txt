@@ -35,9 +35,15 @@ pixmill_test(oclgrind_test SOURCES oclgrind_test.cc LIBRARIES pixmill_sample_fil
 set_tests_properties(oclgrind_test PROPERTIES ENVIRONMENT PIXMILL_DEVICE=auto)
 file(GLOB kernel_names CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/*.cl)
 list(FILTER kernel_names EXCLUDE REGEX "_mma\\.cl$") # PTX, which Oclgrind cannot run.
+list(FILTER kernel_names EXCLUDE REGEX "/speed\\.cl$") # No operator's.
 list(TRANSFORM kernel_names REPLACE "^.*/(.*)\\.cl$" "\\1")
 list(JOIN kernel_names "," kernel_names)
 target_compile_definitions(oclgrind_test PRIVATE PIXMILL_KERNEL_NAMES="${kernel_names}")
+
+# `./dev.sh compile-amd` runs the tests that need AMD's compiler.
+pixmill_test(amd_test SOURCES amd_test.cc LIBRARIES pixmill_sample_files)
+target_compile_definitions(amd_test PRIVATE PIXMILL_KERNEL_NAMES="${kernel_names}")
+set_tests_properties(amd_test PROPERTIES ENVIRONMENT GTEST_FILTER=*ReachEveryKernel)
 
 # `./dev.sh test-full` runs this one.
 pixmill_test(large_test SOURCES large_test.cc LIBRARIES pixmill_op_tester)

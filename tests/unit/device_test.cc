@@ -6,6 +6,7 @@
 
 #include "server/base/files.h"
 #include "server/ops/operators.h"
+#include "server/tune/speed.h"
 #include "server/tune/tuner.h"
 #include "tests/support/op_tester.h"
 
@@ -183,6 +184,19 @@ TEST_F(DeviceTest, TuningGoesByDeviceThenVendorThenKind) {
   ASSERT_TRUE(ReplaceFile(file, "\nconcat.chunks = 0\n").ok());
   EXPECT_THAT(std::string(TuningTable::Load(file).status().message()),
               HasSubstr("line 2: concat.chunks must be one of"));
+}
+
+TEST(SpeedTest, UsualDevicesKeepTheirLimitsWhateverTheNoiseAndSlowOnesGetLess) {
+  const DeviceTraits h100{.gpu = true, .compute_units = 132};
+  const DeviceTraits two_cores{.compute_units = 2};
+  for (const double noise : {0.35, 0.5, 1.0, 1.6, 8.0}) {
+    EXPECT_EQ(SettledSpeed(1056 * noise, h100), 1056);
+    EXPECT_EQ(SettledSpeed(2 * noise, two_cores), 2);
+  }
+  const DeviceTraits integrated{.gpu = true, .compute_units = 96};
+  EXPECT_EQ(SettledSpeed(30, integrated), 24);
+  EXPECT_EQ(SettledSpeed(20, integrated), 24);
+  EXPECT_EQ(SettledSpeed(0.6, two_cores), 0.5);
 }
 
 // Concat, but unless concat.chunks is `kChunks` it does half of its work: fast, and wrong.
