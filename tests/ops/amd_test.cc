@@ -129,10 +129,10 @@ TEST(AmdTest, EveryKernelCompilesWithoutSpills) {
 
 TEST(AmdTest, ShowsErrorsAndSpills) {
   const std::string hoarder = R"(
-      kernel void hoard(volatile global float* values) {
-        float kept[600];
-        _Pragma("unroll") for (int i = 0; i < 600; ++i) kept[i] = values[i + get_local_id(0)];
-        _Pragma("unroll") for (int i = 0; i < 600; ++i) values[i] = kept[599 - i];
+      kernel __attribute__((amdgpu_num_vgpr(32))) void hoard(volatile global float* values) {
+        float kept[48];
+        _Pragma("unroll") for (int i = 0; i < 48; ++i) kept[i] = values[i + get_local_id(0)];
+        _Pragma("unroll") for (int i = 0; i < 48; ++i) values[i] = kept[47 - i];
       })";
   EXPECT_TRUE(FaultsOf(hoarder, {}, "gfx1100").starts_with("it spills"));
   EXPECT_TRUE(FaultsOf("kernel void", {}, "gfx90a").starts_with("it does not compile"));
