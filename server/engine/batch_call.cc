@@ -44,6 +44,9 @@ Status BatchCall::Prepare() try {
   ASSIGN_OR_RETURN(const std::vector<std::string> names, BatchItems::Names(request_));
   ASSIGN_OR_RETURN(Graph graph, ResolveGraph(common.message, names, engine_.operators(), limits));
   graph_number_ = engine_.plans().GraphNumber(common.message, names);
+  ASSIGN_OR_RETURN(const int64_t list_bytes,
+                   BatchItems::BytesToList(request_, engine_.batching().max_batch_size));
+  RETURN_IF_ERROR(ticket.Resize(ticket.bytes() + list_bytes));
   ASSIGN_OR_RETURN(items_, BatchItems::Find(request_, graph, engine_, regions_));
   size_ = items_->size();
   RETURN_IF_ERROR(
@@ -180,9 +183,15 @@ void BatchCall::Note(int item, StatusOr<ItemResult> result) {
   Admission::Ticket& ticket = *request_.ticket;
   const Status error = result.status();
   if (error.ok()) {
-    const int64_t before = rows_->inline_bytes();
+    if (request_.only_placements) {
+      for (Tensor& output : result->outputs) {
+        output.desc = {.shape = {0}};
+        output.host.reset();
+      }
+    }
+    const int64_t before = rows_->host_bytes();
     if (const Status added = rows_->Add(item, *std::move(result)); !added.ok()) return Fail(added);
-    const int64_t more = rows_->inline_bytes() - before;
+    const int64_t more = rows_->host_bytes() - before;
     if (more > 0) ticket.Settle(ticket.bytes() + more);
   } else if (IsItemFault(error) && request_.all_or_nothing) {
     Fail(size_ > 1 ? Within(StrCat("item ", item), error) : error, item);

@@ -43,6 +43,22 @@ StatusOr<std::vector<std::string>> BatchItems::Names(const BatchRequest& request
   return names;
 }
 
+StatusOr<int64_t> BatchItems::BytesToList(const BatchRequest& request, int at_once) {
+  int64_t inputs = request.common.message.inputs_size() + std::ssize(request.common.constants);
+  int64_t listed = 0;
+  int64_t items = 0;
+  for (const ItemInput& input : request.item_inputs) {
+    const StatusOr<int64_t> count = CountItems(input.message);
+    RETURN_IF_ERROR(InInput(input.message.name(), count.status()));
+    items = std::max(items, *count);
+    listed += input.message.tensors_size();
+    ++inputs;
+  }
+  // An item's planner has a copy of each input too.
+  constexpr int64_t kInputBytes = sizeof(Input) + sizeof(Planner::Slot);
+  return (listed + inputs * std::min<int64_t>(items, at_once)) * kInputBytes;
+}
+
 Status BatchItems::Column::CutIntoFiles(const v1::Files& files) {
   if (!files.offsets().empty() && files.offsets_size() != files.sizes_size()) {
     return BadRequest("files has ", files.offsets_size(), " offsets for ", files.sizes_size(),
@@ -81,10 +97,8 @@ Status BatchItems::Column::CutIntoRows(const v1::Tensor& stacked, const Limits& 
     return BadRequest("it has ", content_bytes(), " bytes, but ", count, " items of ",
                       ToString(desc), " need ", strided ? "at least " : "", end);
   }
-  for (int64_t i = 0; i < count; ++i) {
-    offsets.push_back(i * stride);
-    sizes.push_back(dense_rows ? desc.bytes() : content_bytes() - i * stride);
-  }
+  row_stride = stride;
+  if (dense_rows) row_length = desc.bytes();
   // If the last row lies within the bytes, all do.
   return At(static_cast<int>(count - 1), limits).status();
 }
@@ -95,10 +109,10 @@ StatusOr<Input> BatchItems::Column::At(int item, const Limits& limits) const {
   if (!row) Describe({DataType::kUint8, {sizes[item]}}, file);
   const v1::Tensor& message = row ? *row : file;
   Input input{name};
-  if (span) input.span = span->Part(offsets[item], sizes[item]);
+  if (span) input.span = span->Part(OffsetOf(item), SizeOf(item));
   ASSIGN_OR_RETURN(input.tensor,
                    span ? TensorIn(*input.span, message, limits)
-                        : ParseTensor(message, data.Slice(offsets[item], sizes[item]), limits));
+                        : ParseTensor(message, data.Slice(OffsetOf(item), SizeOf(item)), limits));
   return input;
 }
 
@@ -137,13 +151,13 @@ Status BatchItems::AddColumn(ItemInput& input, const Caller& caller, Engine& eng
 
 Status BatchItems::ShareCommonInputs(Admission::Ticket& ticket) {
   for (Input& input : common_.all()) {
-    if (input.held != nullptr || !input.tensor.host || !input.tensor.strides.empty()) continue;
+    if (input.held != nullptr || !input.tensor.host) continue;
     if (input.span) {
       RETURN_IF_ERROR(ticket.Resize(SaturatingAdd(ticket.bytes(), input.tensor.host->size())));
       ASSIGN_OR_RETURN(input.tensor.host, CopyOf(*input.tensor.host, HostBytes::OnHeap));
       input.span.reset();
     }
-    if (input.tensor.host->size() <= kLargestPacked) continue;
+    if (input.tensor.host->size() <= kLargestPacked || !input.tensor.strides.empty()) continue;
     input.held = Engine::MakeConstant(std::exchange(input.tensor, {}));
   }
   return OkStatus();
@@ -178,7 +192,7 @@ int64_t BatchItems::BytesOf(int item) const {
   int64_t bytes = 0;
   for (const Column& column : columns_) {
     if (column.tensors.empty()) {
-      bytes += column.sizes[item];
+      bytes += column.SizeOf(item);
     } else if (const StatusOr<Input>& input = column.tensors[item]; input.ok()) {
       bytes += input->tensor.host ? input->tensor.host->size() : 0;
     }

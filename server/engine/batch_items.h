@@ -15,6 +15,8 @@ class BatchItems {
  public:
   // Of all inputs, in the order that the graph must number them.
   static StatusOr<std::vector<std::string>> Names(const BatchRequest& request);
+  // What Find() takes, and InputsOf() for up to `at_once` items.
+  static StatusOr<int64_t> BytesToList(const BatchRequest& request, int at_once);
   // Takes the inputs from the request.
   static StatusOr<BatchItems> Find(BatchRequest& request, const Graph& graph, Engine& engine,
                                    RegionsInUse& regions);
@@ -39,12 +41,19 @@ class BatchItems {
     // In the others, each item is a part of one span, or of these bytes.
     std::optional<Span> span;
     HostBytes data;
+    // For files.
     std::vector<int64_t> offsets;
     std::vector<int64_t> sizes;
-    // Describes each item, unless they are files.
+    // For the rows of a tensor. Without a length, each reaches as far as its strides take it.
     std::optional<v1::Tensor> row;
+    int64_t row_stride = 0;
+    std::optional<int64_t> row_length;
 
     int64_t content_bytes() const { return span ? span->size : data.size(); }
+    int64_t OffsetOf(int item) const { return row ? item * row_stride : offsets[item]; }
+    int64_t SizeOf(int item) const {
+      return row ? row_length.value_or(content_bytes() - OffsetOf(item)) : sizes[item];
+    }
     Status CutIntoFiles(const v1::Files& files);
     Status CutIntoRows(const v1::Tensor& stacked, const Limits& limits);
     StatusOr<Input> At(int item, const Limits& limits) const;

@@ -25,6 +25,8 @@ struct BatchRequest {
   std::shared_ptr<Admission::Ticket> ticket;
   // The first item that fails is the call's failure.
   bool all_or_nothing = false;
+  // The outputs are made but dropped, so they need not stack. None may have a span.
+  bool only_placements = false;
 };
 
 struct BatchReply {

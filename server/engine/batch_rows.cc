@@ -28,7 +28,11 @@ void AddStats(const v1::RunStats& item, v1::RunStats& all) {
 }  // namespace
 
 BatchRows::BatchRows(const Graph& graph, OutputSpans spans, int items, const Limits& limits)
-    : graph_(graph), limits_(limits), spans_(std::move(spans)), items_(items) {
+    : graph_(graph),
+      limits_(limits),
+      spans_(std::move(spans)),
+      items_(items),
+      totals_(spans_.size()) {
   for (size_t i = 0; i < spans_.size(); ++i) has_files_ |= IsFile(i);
 }
 
@@ -90,9 +94,18 @@ Status BatchRows::CheckStacks(int item, const ItemResult& result) const {
 
 Status BatchRows::Add(int item, ItemResult result) {
   std::vector<int64_t> row_bytes;
+  for (const Tensor& output : result.outputs) row_bytes.push_back(output.desc.bytes());
   for (size_t i = 0; i < spans_.size(); ++i) {
-    row_bytes.push_back(result.outputs[i].desc.bytes());
-    if (!spans_[i]) inline_bytes_ += row_bytes.back();
+    totals_[i] += row_bytes[i];
+    if (!spans_[i]) {
+      inline_bytes_ += row_bytes[i];
+    } else if (totals_[i] > spans_[i]->size) {
+      // The call will fail. The other items run only to tell the client the size that it needs.
+      result.outputs[i].host.reset();
+      result.outputs[i].held.reset();
+    } else if (!spans_[i]->on_device() && row_bytes != row_bytes_) {
+      waiting_bytes_ += row_bytes[i];
+    }
   }
   if (!results_.empty()) {
     RETURN_IF_ERROR(CheckStacks(item, result));
@@ -136,11 +149,7 @@ void BatchRows::Describe(size_t output, v1::BatchOutput& message) const {
 
 StatusOr<BatchReply> BatchRows::Join(const google::protobuf::RepeatedPtrField<v1::Output>& wanted,
                                      const Fleet& fleet) {
-  std::vector<int64_t> totals(spans_.size());
-  for (const auto& [item, result] : results_) {
-    for (size_t i = 0; i < spans_.size(); ++i) totals[i] += result.outputs[i].desc.bytes();
-  }
-  RETURN_IF_ERROR(CheckRoom(totals));
+  RETURN_IF_ERROR(CheckRoom(totals_));
 
   BatchReply reply;
   std::vector<BlockCopy> copies;
@@ -161,7 +170,7 @@ StatusOr<BatchReply> BatchRows::Join(const google::protobuf::RepeatedPtrField<v1
     }
     if (!spans_[i]) continue;
     *message.mutable_tensor()->mutable_shared() = wanted[static_cast<int>(i)].shared();
-    message.mutable_tensor()->mutable_shared()->set_size(totals[i]);
+    message.mutable_tensor()->mutable_shared()->set_size(totals_[i]);
   }
   if (!copies.empty()) {
     const std::shared_ptr<Station> station = fleet.StationOf(*copies.front().to);

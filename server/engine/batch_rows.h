@@ -32,6 +32,8 @@ class BatchRows {
   // An error is the call's: the outputs do not stack, or do not fit.
   Status Add(int item, ItemResult result);
   int64_t inline_bytes() const { return inline_bytes_; }
+  // Those, and what waits on the host for its place in a span.
+  int64_t host_bytes() const { return inline_bytes_ + waiting_bytes_; }
 
   bool JoinMayBlock() const;
   // Once every item has ended. `wanted` are the request's outputs.
@@ -53,7 +55,10 @@ class BatchRows {
   bool has_files_ = false;
   std::optional<std::vector<int64_t>> row_bytes_;
   std::map<int, ItemResult> results_;
+  // Of each output so far.
+  std::vector<int64_t> totals_;
   int64_t inline_bytes_ = 0;
+  int64_t waiting_bytes_ = 0;
 };
 
 }  // namespace pixmill

@@ -20,10 +20,9 @@ Limits WithHostDefaults(Limits limits) {
 
 // Requests with the same operators, and inputs of about one size, are taken to cost the same.
 uint64_t KindOf(const Request& request, int64_t bytes) {
-  uint64_t kind = std::hash<std::string>()(request.caller.owner);
+  auto kind = static_cast<uint64_t>(FlowOf(request).priority);
   const auto mix = [&kind](uint64_t value) { kind = (kind ^ value) * 0x100000001b3; };
-  mix(static_cast<uint64_t>(FlowOf(request).priority));
-  mix(std::bit_width(static_cast<uint64_t>(bytes)) / 2);
+  mix(std::bit_width(static_cast<uint64_t>(bytes)) / 2 << 8);
   for (const v1::Step& step : request.message.steps()) mix(step.op_case());
   return kind;
 }
@@ -31,7 +30,8 @@ uint64_t KindOf(const Request& request, int64_t bytes) {
 // Gives a `done` that also tells the forecast; or else refuses the request, and gives none.
 template <typename Done>
 Done Foreseen(Forecast& forecast, const Request& request, uint64_t kind, Done done) {
-  Forecast::Visit visit{FlowOf(request), kind, Clock::now(), request.patience.deadline};
+  if (request.patience.deadline == Time::max()) return done;
+  Forecast::Visit visit{request.caller.client, kind, Clock::now(), request.patience.deadline};
   if (const Status admitted = forecast.Admit(visit); !admitted.ok()) {
     done(admitted);
     return nullptr;

@@ -7,7 +7,7 @@ namespace {
 
 // The rest of a request's time is for the spread of waits, and for the answer's way back.
 constexpr double kUsableShare = 0.7;
-constexpr size_t kMostKinds = 4096;
+constexpr size_t kMostRecords = 16384;
 
 // A client's clock starts before the daemon's, so it gives up first, and the call is cancelled.
 bool RanOutOfTime(const Forecast::Visit& visit, const Status& status, Time now) {
@@ -17,59 +17,52 @@ bool RanOutOfTime(const Forecast::Visit& visit, const Status& status, Time now) 
 
 }  // namespace
 
-int64_t Forecast::PlaceOf(const Flow& flow) const {
-  const auto level = static_cast<size_t>(flow.priority);
-  const auto& equals = in_flight_by_client_[level];
-  const auto own = equals.find(flow.client);
-  const int64_t turns = 1 + (own == equals.end() ? 0 : own->second);
-  // Clients take turns, so each other one gets no more than this one does.
-  int64_t place = 1;
-  for (const auto& [client, count] : equals) place += std::min(count, turns);
-  return place;
-}
-
 Status Forecast::Admit(Visit& visit) {
   const std::lock_guard lock(mutex_);
-  if (visit.deadline != Time::max()) {
-    visit.place = PlaceOf(visit.flow);
-    const auto kind = kinds_.find(visit.kind);
-    // The first in line is never refused, so that the forecast is always put to the test.
-    if (visit.place > 1 && kind != kinds_.end() && visit.arrived < kind->second.overloaded_until) {
-      const double needed = kind->second.seconds_per_place * static_cast<double>(visit.place);
-      const double usable = kUsableShare * Seconds(visit.deadline - visit.arrived);
-      if (needed > usable) {
-        kind->second.overloaded_until = visit.arrived + kMemory;
-        const int wait_ms = static_cast<int>(std::clamp(needed * 500, 10.0, 5000.0));
-        return TryLater(wait_ms, StrCat("the daemon is too busy just now to finish this before its "
-                                        "deadline; try again in ",
-                                        wait_ms, " ms, or allow more time"));
-      }
+  auto& by_client = in_flight_[visit.kind];
+  const int64_t own = by_client.contains(visit.client) ? by_client[visit.client] : 0;
+  // Clients take turns, so each other one gets no more than this one does.
+  visit.place = 1;
+  for (const auto& [client, count] : by_client) visit.place += std::min(count, own + 1);
+
+  const auto record = records_.find({visit.kind, visit.client});
+  // The first in line is never refused, so that the forecast is always put to the test.
+  if (visit.place > 1 && record != records_.end() &&
+      visit.arrived < record->second.overloaded_until) {
+    const double needed = record->second.seconds_per_place * static_cast<double>(visit.place);
+    if (needed > kUsableShare * Seconds(visit.deadline - visit.arrived)) {
+      // Only a client with requests in flight keeps its record up to date.
+      if (own > 0) record->second.overloaded_until = visit.arrived + kMemory;
+      const int wait_ms = static_cast<int>(std::clamp(needed * 500, 10.0, 5000.0));
+      return TryLater(wait_ms, StrCat("the daemon is too busy just now to finish this before its "
+                                      "deadline; try again in ",
+                                      wait_ms, " ms, or allow more time"));
     }
   }
-  ++in_flight_by_client_[static_cast<size_t>(visit.flow.priority)][visit.flow.client];
+  ++by_client[visit.client];
   return OkStatus();
 }
 
 void Forecast::End(const Visit& visit, const Status& status, Time now) {
   const std::lock_guard lock(mutex_);
-  auto& equals = in_flight_by_client_[static_cast<size_t>(visit.flow.priority)];
-  if (--equals[visit.flow.client] == 0) equals.erase(visit.flow.client);
-  if (visit.deadline == Time::max()) return;
+  auto& by_client = in_flight_[visit.kind];
+  if (--by_client[visit.client] == 0) by_client.erase(visit.client);
+  if (by_client.empty()) in_flight_.erase(visit.kind);
   const bool missed = RanOutOfTime(visit, status, now);
   if (!missed && !status.ok()) return;
 
-  if (kinds_.size() >= kMostKinds && !kinds_.contains(visit.kind)) {
-    std::erase_if(kinds_, [now](const auto& kind) { return kind.second.overloaded_until < now; });
-    if (kinds_.size() >= kMostKinds / 2) kinds_.clear();
+  if (records_.size() >= kMostRecords) {
+    std::erase_if(records_, [now](const auto& old) { return old.second.overloaded_until < now; });
+    if (records_.size() >= kMostRecords / 2) records_.clear();
   }
-  Kind& kind = kinds_[visit.kind];
+  Record& record = records_[{visit.kind, visit.client}];
+  if (missed) record.overloaded_until = now + kMemory;
+  double& average = record.seconds_per_place;
   const double seen = Seconds(now - visit.arrived) / static_cast<double>(visit.place);
-  if (missed) kind.overloaded_until = now + kMemory;
   // One that was given up on would have taken longer still.
-  if (status.ok() || seen > kind.seconds_per_place) {
-    kind.seconds_per_place +=
-        (seen - kind.seconds_per_place) / (kind.seconds_per_place > 0 ? 8 : 1);
-  }
+  if (!status.ok() && seen < average) return;
+  // What was learned while a kernel compiled must not outlast the first quick answer.
+  average = average == 0 || seen < average / 4 ? seen : average + (seen - average) / 8;
 }
 
 }  // namespace pixmill

@@ -12,6 +12,9 @@ namespace {
 // Operators read small inputs on the host, as sizes and constants.
 constexpr int64_t kLargestReadOnHost = 64 << 10;
 
+// These copies are made before their items are admitted.
+constexpr int64_t kMostCopiedTogether = 12 << 20;
+
 StatusOr<Tensor> TensorInBytes(const HostBytes& bytes, const v1::Tensor& message,
                                const Limits& limits) {
   if (!message.strides().empty()) return ParseTensor(message, bytes, limits);
@@ -138,6 +141,7 @@ void Inputs::CopyTogether(std::span<StatusOr<Inputs>> items, const Station& stat
     if (!item.ok()) continue;
     for (Input& input : item->inputs_) {
       if (!item->MustCopy(input, station) || input.tensor.host->size() > kLargestInRun) continue;
+      if (bytes >= kMostCopiedTogether) break;
       copied.emplace_back(&*item, &input);
       bytes += RoundUp(input.tensor.host->size(), kTensorAlignment);
     }

@@ -249,6 +249,14 @@ void Scheduler::RunTask(Task& task, Queue& queue) {
   CountRunning(task.batch[0].flow.priority == Priority::kLow, task.batch[0].alone, -1);
 }
 
+void Scheduler::NoteProgress() {
+  const Time now = Clock::now();
+  for (Flight& flight : flights_) {
+    if (flight.thread == std::this_thread::get_id()) flight.started = now;
+  }
+  flights_.sort([](const Flight& a, const Flight& b) { return a.started < b.started; });
+}
+
 Status Scheduler::Pause(std::span<Work> held, size_t size) {
   const Time now = Clock::now();
   std::unique_lock lock(mutex_);
@@ -256,8 +264,7 @@ Status Scheduler::Pause(std::span<Work> held, size_t size) {
                                         [](const Flight& other) { return other.works.data(); });
   // The works have been answered, so they may not be asked anything.
   if (flight->abandoned || device_.memory().lost()) return DeviceLost();
-  flight->started = now;
-  flights_.splice(flights_.end(), flights_, flight);
+  NoteProgress();
   const auto unwanted = [now](const Work& work) { return IsUnwanted(work, now); };
   if (std::ranges::all_of(held.first(size), unwanted)) return absl::CancelledError("");
   if (!idle_.empty() || spare_in_use_ || held[0].alone) return OkStatus();
@@ -273,6 +280,7 @@ Status Scheduler::Pause(std::span<Work> held, size_t size) {
   RunTask(task, device_.spare_queue());
   lock.lock();
   spare_in_use_ = false;
+  NoteProgress();
   return OkStatus();
 }
 

@@ -94,6 +94,7 @@ class Scheduler {
     Time started;
     std::span<Work> works;
     bool abandoned = false;
+    std::thread::id thread = std::this_thread::get_id();
   };
   // What a queue's thread does next. With nothing to do, it is time to stop.
   struct Task {
@@ -120,6 +121,8 @@ class Scheduler {
   void Run(std::span<Work> held, size_t size, Queue& queue, Attempt attempt = Attempt::kFirst);
   // Between the slices of a long batch. An error says that nobody waits for it any more.
   Status Pause(std::span<Work> held, size_t size);
+  // This thread has heard from the driver, so none of its flights has hung. The caller locks.
+  void NoteProgress();
   void Count(std::span<const Work> batch, const BatchReport& report);
   void Deliver(std::span<Work> batch, const BatchReport& report, Time start);
   Status Fly(std::span<Work> works, const std::function<Status()>& call);

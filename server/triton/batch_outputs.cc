@@ -92,6 +92,8 @@ StatusOr<BatchOutputs> BatchOutputs::Read(const inference::ModelInferRequest& re
 
 void BatchOutputs::Fill(BatchRequest& request) const {
   v1::RunRequest& message = request.common.message;
+  request.only_placements =
+      std::ranges::all_of(outputs_, [](const Output& output) { return output.index < 0; });
   for (const std::string& step : steps_) message.add_outputs()->set_name(step);
   for (const Output& output : outputs_) {
     if (!in_place_ || !output.shared) continue;

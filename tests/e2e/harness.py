@@ -100,6 +100,10 @@ class Daemon:
         samples = (line.rpartition(" ") for line in self.get("/metrics").splitlines())
         return sum(float(v) for s, _, v in samples if s.partition("{")[0] == name and label in s)
 
+    def peak_kib(self):
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0])
+
     def log(self):
         file = self._log.fileno()
         return os.pread(file, os.fstat(file).st_size, 0).decode(errors="replace")

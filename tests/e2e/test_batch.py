@@ -1,6 +1,7 @@
 """RunBatch: rows, errors for single items, reused plans and limits."""
 
 import io
+import os
 
 import grpc
 import numpy as np
@@ -261,6 +262,36 @@ def test_a_batch_larger_than_the_daemons_memory_runs_in_parts():
         with refused("INVALID_ARGUMENT", "max-response-bytes"):
             client.RunBatch(batch(TRANSPOSE, noise(5, 30, 30)))
         eventually(lambda: daemon.metric("pixmill_queued_bytes") == 0)
+
+
+def test_small_calls_cannot_take_memory_past_the_limit():
+    # AddressSanitizer would hold on to what is freed.
+    env = {"ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=1"}
+    with (
+        Daemon(env=env, max_queued_bytes="32MiB", allow_shared_memory="true") as daemon,
+        Connection(daemon.address) as client,
+        Lent(client, 4 * MIB) as lent,
+    ):
+        file = photo(258, 258, quality=10)
+        client.RunBatch(batch(SQUARE, [file] * 2))
+        before = daemon.peak_kib()
+
+        steps = [{"decode": {}, "name": "pixels"}, {"encode": {"format": "JPEG"}}]
+        outputs = [{"name": "pixels", "shared": lent.span(0, 9)}, {"shared": lent.span(9, 9)}]
+        with refused("INVALID_ARGUMENT", f"needs {1000 * 258 * 258 * 3}"):
+            client.RunBatch(batch(steps, [file] * 1000, outputs=outputs))
+
+        columns = batch([{"inputs": ["x"], "transpose": {}}], noise(65_536, 0))
+        for name in range(500):
+            columns.item_inputs.add(name=str(name)).stacked.CopyFrom(tensor(noise(65_536, 0)))
+        with refused("INVALID_ARGUMENT", "max-queued-bytes"):
+            client.RunBatch(columns)
+
+        sparse = batch([{"inputs": ["x"], "decode": {}}, *SQUARE[1:]], [file] * 128)
+        sparse.inputs["c"].CopyFrom(tensor(noise(2), shared=lent.span(0, 3 * MIB)))
+        sparse.inputs["c"].strides.append(2_000_000)
+        assert len(rows_of(client.RunBatch(sparse))) == 128
+        assert daemon.peak_kib() - before < 120 << 10
 
 
 def test_a_waiting_batch_can_expire_be_cancelled_or_keep_another_out():

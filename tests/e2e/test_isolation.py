@@ -62,6 +62,17 @@ def test_long_work_lets_higher_priorities_by_is_no_hang_and_can_be_cancelled(dae
     assert daemon.metric("pixmill_device_losses_total") == 0
 
 
+def test_long_work_that_overtakes_other_long_work_is_no_hang(daemon, client):
+    before, calls = busy_seconds(daemon), []
+    for priority, seconds in [("LOW", 0.5), ("HIGH", 6)]:
+        calls.append(client.Run.future(request(blur(8000), X, priority=priority)))
+        eventually(lambda: busy_seconds(daemon) > before + seconds)  # noqa: B023
+    for call in calls:
+        call.cancel()
+    eventually(lambda: is_idle(daemon), 30)
+    assert daemon.metric("pixmill_device_losses_total") == 0
+
+
 def test_work_in_slices_gives_the_result_of_one_launch(client):
     steps = blur(400)[:2]
     response = client.Run(request(steps, X))

@@ -1,10 +1,8 @@
 """Small requests that ask for far too much are refused by name, before anything is spent."""
 
 import io
-import re
 import struct
 import zlib
-from pathlib import Path
 
 import pytest
 from harness import Daemon
@@ -54,14 +52,10 @@ def limited():
         Connection(daemon.address) as client,
     ):
 
-        def peak_kib():
-            status = Path(f"/proc/{daemon.process.pid}/status").read_text()
-            return int(re.search(r"VmHWM:\s*(\d+)", status)[1])
-
         client.check()
-        before = peak_kib()
+        before = daemon.peak_kib()
         yield client
-        assert peak_kib() - before < 64 << 10
+        assert daemon.peak_kib() - before < 64 << 10
         assert daemon.metric("pixmill_batch_size_count") == 1
         client.check()
 

@@ -190,6 +190,12 @@ def test_files_come_back_as_bytes_beside_other_steps_and_placements(client):
         assert np.abs(np.asarray(opened(file), int) - expected).mean() < 10
 
 
+def test_placements_alone_need_no_output_to_stack(client):
+    outputs = [triton.InferRequestedOutput("placements")]
+    result = client.infer("decode", [tensor("image", as_bytes(FILES[:2]))], outputs=outputs)
+    assert list(result.get_output("placements").shape) == [2, 0, 6]
+
+
 def test_the_batch_axis_may_be_long_or_left_out(client):
     long = np.arange(2048, dtype=np.float32).reshape(1024, 1, 2)
     for x in [X, X[0], long, X[:, :0]]:

@@ -25,8 +25,8 @@ class Simulation {
     return answered_ - before;
   }
 
-  Status Arrive(Flow flow = {}, uint64_t kind = 0, Duration time = kDeadline) {
-    Forecast::Visit visit{flow, kind, now_, time == Duration::max() ? Time::max() : now_ + time};
+  Status Arrive(uint64_t client = 0, uint64_t kind = 0, Duration time = kDeadline) {
+    Forecast::Visit visit{client, kind, now_, now_ + time};
     RETURN_IF_ERROR(forecast_.Admit(visit));
     if (line_.empty()) done_at_ = now_ + kService;
     line_.push_back(visit);
@@ -74,11 +74,28 @@ TEST(ForecastTest, OneClientsOverloadRefusesNobodyElse) {
   daemon.Offer(kService / 10, milliseconds(1000));
   daemon.FillUp();
   EXPECT_GE(RetryAfterOf(daemon.Arrive()), 10);
-  EXPECT_EQ(daemon.Arrive({.client = 1}), OkStatus());
-  EXPECT_EQ(daemon.Arrive({.priority = Priority::kHigh}), OkStatus());
-  EXPECT_EQ(daemon.Arrive({}, /*kind=*/1), OkStatus());
-  EXPECT_EQ(daemon.Arrive({}, 0, 10 * kDeadline), OkStatus());
-  EXPECT_EQ(daemon.Arrive({}, 0, Duration::max()), OkStatus());
+  for (int i = 0; i < 100; ++i) ASSERT_EQ(daemon.Arrive(/*client=*/1), OkStatus());
+  EXPECT_EQ(daemon.Arrive(0, /*kind=*/1), OkStatus());
+  EXPECT_EQ(daemon.Arrive(0, 0, 10 * kDeadline), OkStatus());
+}
+
+TEST(ForecastTest, ASlowStartDoesNotKeepAClientOutBesideABusyOne) {
+  Forecast forecast;
+  Time now{std::chrono::hours(1)};
+  Forecast::Visit neighbours{1, 0, now, now + std::chrono::hours(1)};
+  ASSERT_EQ(forecast.Admit(neighbours), OkStatus());
+  const auto call = [&](Duration time, const Status& outcome) {
+    Forecast::Visit visit{0, 0, now, now + kDeadline};
+    now += time;
+    RETURN_IF_ERROR(forecast.Admit(visit));
+    forecast.End(visit, outcome, now);
+    return outcome;
+  };
+  call(kDeadline, absl::DeadlineExceededError("")).IgnoreError();
+  for (const Time end = now + Forecast::kMemory; now < end;) {
+    call(kService, OkStatus()).IgnoreError();
+  }
+  for (int i = 0; i < 100; ++i) ASSERT_EQ(call(kService, OkStatus()), OkStatus());
 }
 
 TEST(ForecastTest, ForgetsAnOverloadThatHasEnded) {
