@@ -11,7 +11,7 @@ namespace {
 constexpr int64_t kWindowsInLimit = 8;
 constexpr int64_t kLargestWindowBytes = int64_t{1} << 30;
 // What is kept of each item until the call ends.
-constexpr int64_t kBytesPerItem = 2 << 10;
+constexpr int64_t kBytesPerItem = 768;
 // One thread plans this much at a time, which takes it a few milliseconds. Smaller chunks answer
 // sooner, but their threads contend for locks, and take up to half as much CPU time again.
 constexpr size_t kChunkItems = 128;

@@ -112,6 +112,8 @@ Status BatchRows::Add(int item, ItemResult result) {
   } else if (!has_files_) {
     RETURN_IF_ERROR(CheckRoom(Times(row_bytes, items_)));
   }
+  // Only the first row's kernels are reported.
+  if (!results_.empty() && results_.begin()->first < item) *result.stats.mutable_kernels() = {};
   results_.emplace(item, std::move(result));
   return CheckInlineBytes(inline_bytes_);
 }
