@@ -23,6 +23,15 @@ pixmill_test(codec_test
                      support/sample_images.cc
              LIBRARIES pixmill_codec JPEG::JPEG TIFF::TIFF ZLIB::ZLIB PkgConfig::WebP)
 
+add_library(pixmill_costly_files OBJECT support/costly_files.cc)
+target_link_libraries(pixmill_costly_files PUBLIC pixmill_base TIFF::TIFF PkgConfig::WebP)
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize") # The sanitizers replace malloc too.
+  pixmill_test(codec_memory_test SOURCES unit/codec_memory_test.cc support/sample_images.cc
+               LIBRARIES pixmill_codec pixmill_costly_files JPEG::JPEG ZLIB::ZLIB)
+endif()
+# It visits every sample of large images.
+set_source_files_properties(support/sample_images.cc PROPERTIES COMPILE_OPTIONS -O1)
+
 # Debian's Python, even where another is first on the PATH: it has the python3-* packages.
 find_program(PIXMILL_PYTHON python3 HINTS /usr/bin REQUIRED)
 

@@ -8,27 +8,21 @@
 namespace pixmill::codec {
 namespace {
 
-// For formats whose structure cannot make a decoder go over anything twice.
-StatusOr<int64_t> OnePassNanoseconds(Bytes file, int64_t pixels) {
-  return SaturatingAdd(SaturatingMultiply(pixels, 12), 10 * std::ssize(file));
-}
-
 struct FormatTraits {
   const char* name;
   StatusOr<ImageInfo> (*read_info)(Bytes);
   Status (*decode)(Bytes, const Canvas&);
-  StatusOr<int64_t> (*decode_nanoseconds)(Bytes, int64_t pixels);
+  StatusOr<Cost> (*decode_cost)(Bytes, const Canvas&);
   int64_t longest_encoded_side;
-  int64_t encode_nanoseconds_per_byte;
 };
 
 // In the order of Format.
 constexpr FormatTraits kFormats[] = {
-    {"JPEG", ReadJpegInfo, DecodeJpeg, JpegNanoseconds, 65500, 2},
+    {"JPEG", ReadJpegInfo, DecodeJpeg, DecodeJpegCost, 65500},
     // Not PNG's own 2^31 - 1: libpng counts a row's bytes in 32 bits, and a pixel has up to 8.
-    {"PNG", ReadPngInfo, DecodePng, OnePassNanoseconds, int64_t{1} << 28, 20},
-    {"WebP", ReadWebpInfo, DecodeWebp, OnePassNanoseconds, 16383, 40},
-    {"TIFF", ReadTiffInfo, DecodeTiff, TiffNanoseconds, 0, 0},
+    {"PNG", ReadPngInfo, DecodePng, DecodePngCost, int64_t{1} << 28},
+    {"WebP", ReadWebpInfo, DecodeWebp, DecodeWebpCost, 16383},
+    {"TIFF", ReadTiffInfo, DecodeTiff, DecodeTiffCost, 0},
 };
 
 const FormatTraits& TraitsOf(Format format) { return kFormats[static_cast<int>(format)]; }
@@ -36,6 +30,10 @@ const FormatTraits& TraitsOf(Format format) { return kFormats[static_cast<int>(f
 Status CheckBuffer(const TensorDesc& image, size_t size) {
   if (image.bytes() == static_cast<int64_t>(size)) return OkStatus();
   return BadRequest("a buffer of ", size, " bytes does not match the image, ", ToString(image));
+}
+
+Picture PictureOf(const TensorDesc& image, const uint8_t* pixels) {
+  return {pixels, image.shape[1], image.shape[0], static_cast<int>(image.shape[2]), image.dtype};
 }
 
 }  // namespace
@@ -53,9 +51,11 @@ StatusOr<ImageInfo> ReadInfo(Bytes file, std::optional<BaselineJpeg>* baseline) 
   return OutOfMemory();
 }
 
-StatusOr<int64_t> DecodeNanoseconds(Bytes file, const ImageInfo& info) try {
-  return TraitsOf(info.format)
-      .decode_nanoseconds(file, SaturatingMultiply(info.width, info.height));
+StatusOr<Cost> DecodeCost(Bytes file, const ImageInfo& info, Color color, DataType dtype) try {
+  // No host has the memory for more, and up to this no format's sums can overflow.
+  constexpr int64_t kMostPixels = int64_t{1} << 44;
+  if (SaturatingMultiply(info.width, info.height) > kMostPixels) return Cost{kTooLarge, kTooLarge};
+  return TraitsOf(info.format).decode_cost(file, {nullptr, info.width, info.height, color, dtype});
 } catch (const std::bad_alloc&) {
   return OutOfMemory();
 }
@@ -107,16 +107,17 @@ Status CheckEncodable(Format format, const TensorDesc& image) {
   return OkStatus();
 }
 
-int64_t EncodeNanoseconds(Format format, const TensorDesc& image) {
-  return SaturatingMultiply(image.bytes(), TraitsOf(format).encode_nanoseconds_per_byte);
+Cost EncodeCost(Format format, int quality, const TensorDesc& image) {
+  const Picture picture = PictureOf(image, nullptr);
+  if (format == Format::kPng) return EncodePngCost(picture);
+  return (format == Format::kJpeg ? EncodeJpegCost : EncodeWebpCost)(picture, quality);
 }
 
 StatusOr<std::vector<uint8_t>> Encode(Format format, int quality, const TensorDesc& image,
                                       Bytes pixels) try {
   RETURN_IF_ERROR(CheckEncodable(format, image));
   RETURN_IF_ERROR(CheckBuffer(image, pixels.size()));
-  const Picture picture{pixels.data(), image.shape[1], image.shape[0],
-                        static_cast<int>(image.shape[2]), image.dtype};
+  const Picture picture = PictureOf(image, pixels.data());
   if (format == Format::kPng) return EncodePng(picture);
   if (quality < 1 || quality > 100) return BadRequest("quality must be 1 to 100, not ", quality);
   return format == Format::kJpeg ? EncodeJpeg(picture, quality) : EncodeWebp(picture, quality);

@@ -26,13 +26,22 @@ struct ImageInfo {
   int orientation = 1;
 };
 
+// The most that a codec is likely to spend on one image, whatever its pixels.
+struct Cost {
+  // Of one core, roughly.
+  int64_t nanoseconds = 0;
+  // At the peak, beside the pixels and a file that is read. A file that is written counts.
+  int64_t bytes = 0;
+};
+
 // Reads the header alone, and allocates nothing in proportion to the size it states.
 // `baseline`, if given, gets what ReadBaselineJpeg() would give, without a second reading.
 StatusOr<ImageInfo> ReadInfo(std::span<const uint8_t> file,
                              std::optional<BaselineJpeg>* baseline = nullptr);
 
-// Roughly how long Decode() can hold a core, judged without decoding. `info` is ReadInfo()'s.
-StatusOr<int64_t> DecodeNanoseconds(std::span<const uint8_t> file, const ImageInfo& info);
+// Of Decode() or DecodeJpegWindow(), judged without decoding. `info` is ReadInfo()'s.
+StatusOr<Cost> DecodeCost(std::span<const uint8_t> file, const ImageInfo& info, Color color,
+                          DataType dtype);
 
 // Fills all of `pixels`, a dense [height, width, channels] of UINT8 or UINT16, with the first frame
 // as stored: the caller applies the orientation. After an error `pixels` must not be used.
@@ -46,8 +55,8 @@ Status DecodeJpegWindow(std::span<const uint8_t> file, const Rectangle& window, 
 // Whether Encode can take an [H,W,C] image like this; BadRequest() if not.
 Status CheckEncodable(Format format, const TensorDesc& image);
 
-// Roughly how long Encode() can hold a core.
-int64_t EncodeNanoseconds(Format format, const TensorDesc& image);
+// For an image that CheckEncodable() has passed.
+Cost EncodeCost(Format format, int quality, const TensorDesc& image);
 
 // `quality` is 1 to 100, for the lossy formats.
 StatusOr<std::vector<uint8_t>> Encode(Format format, int quality, const TensorDesc& image,

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "server/base/checked.h"
 #include "server/codec/canvas.h"
 #include "server/codec/codec.h"
 
@@ -43,9 +44,20 @@ StatusOr<ImageInfo> ReadPngInfo(Bytes file);
 StatusOr<ImageInfo> ReadWebpInfo(Bytes file);
 StatusOr<ImageInfo> ReadTiffInfo(Bytes file);
 
-// For DecodeNanoseconds().
-StatusOr<int64_t> JpegNanoseconds(Bytes file, int64_t pixels);
-StatusOr<int64_t> TiffNanoseconds(Bytes file, int64_t pixels);
+// The canvas has no pixels.
+StatusOr<Cost> DecodeJpegCost(Bytes file, const Canvas& canvas);
+StatusOr<Cost> DecodePngCost(Bytes file, const Canvas& canvas);
+StatusOr<Cost> DecodeWebpCost(Bytes file, const Canvas& canvas);
+StatusOr<Cost> DecodeTiffCost(Bytes file, const Canvas& canvas);
+
+// Of the libraries alone, for streams that a TIFF file may hold too. A JPEG's own header gives its
+// size. `frame` is a WebP file, or the chunks of one frame.
+StatusOr<Cost> LibjpegCost(Bytes file);
+Cost LibwebpCost(Bytes frame, int64_t width, int64_t height);
+// For any frame of this length.
+Cost WorstLibwebpCost(int64_t frame_bytes, int64_t width, int64_t height);
+// Those of all frames too.
+int64_t CountWebpChunks(Bytes file);
 
 // Each checks its own reading of the header against the canvas, rather than trust an earlier one.
 Status DecodeJpeg(Bytes file, const Canvas& canvas);
@@ -59,6 +71,18 @@ Status DecodeTiff(Bytes file, const Canvas& canvas);
 StatusOr<std::vector<uint8_t>> EncodeJpeg(const Picture& picture, int quality);
 StatusOr<std::vector<uint8_t>> EncodePng(const Picture& picture);
 StatusOr<std::vector<uint8_t>> EncodeWebp(const Picture& picture, int quality);
+
+// The picture has no pixels.
+Cost EncodeJpegCost(const Picture& picture, int quality);
+Cost EncodePngCost(const Picture& picture);
+Cost EncodeWebpCost(const Picture& picture, int quality);
+
+// A buffer that doubles has its old and its new memory for a moment.
+inline constexpr int64_t kGrowth = 3;
+
+inline Cost operator+(const Cost& a, const Cost& b) {
+  return {SaturatingAdd(a.nanoseconds, b.nanoseconds), SaturatingAdd(a.bytes, b.bytes)};
+}
 
 inline Status CheckSize(const Canvas& canvas, int64_t width, int64_t height) {
   if (width == canvas.width && height == canvas.height) return OkStatus();

@@ -137,6 +137,9 @@ class Reader {
       jpeg_.progress = &progress_;
       jpeg_set_marker_processor(&jpeg_, JPEG_APP0 + 1, ReadExif);
       jpeg_read_header(&jpeg_, TRUE);
+      // libjpeg-turbo 2 refuses these two itself, but 3 reads their headers.
+      if (IsLossless()) ERREXIT1(&jpeg_, JERR_SOF_UNSUPPORTED, errors_.frame_marker);
+      if (jpeg_.data_precision != 8) ERREXIT1(&jpeg_, JERR_BAD_PRECISION, jpeg_.data_precision);
     }));
     if (jpeg_.jpeg_color_space == JCS_UNKNOWN) {
       return BadImage("a JPEG file of ", jpeg_.num_components, " channels is not supported");
@@ -307,8 +310,11 @@ class Reader {
     if (jpeg_.input_scan_number > kMaxJpegScans) return TooManyScans();
     if (errors_.msg_code == JERR_OUT_OF_MEMORY) return OutOfMemory();
     if (ran_out_) return CutShort();
-    return BadImage("cannot decode the JPEG file: ", errors_.message.data());
+    return BadImage("cannot decode the ", IsLossless() ? "lossless " : "",
+                    "JPEG file: ", errors_.message.data());
   }
+
+  bool IsLossless() const { return errors_.frame_marker % 4 == 3; }
 
   // Going by the first scan's header.
   bool HasSeveralScans() const {
@@ -367,6 +373,11 @@ std::optional<BaselineJpeg> ReadBaselineJpeg(Bytes file) {
   std::optional<BaselineJpeg> baseline;
   ReadJpegHeader(file, baseline).IgnoreError();
   return baseline;
+}
+
+StatusOr<Cost> DecodeJpegCost(Bytes file, const Canvas& canvas) {
+  ASSIGN_OR_RETURN(const Cost library, LibjpegCost(file));
+  return library + Cost{.bytes = kRowsPerCall * canvas.width * 4};
 }
 
 Status DecodeJpeg(Bytes file, const Canvas& canvas) {

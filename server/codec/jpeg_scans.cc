@@ -1,4 +1,4 @@
-// Finds how many passes over its image a JPEG file asks for, from its markers alone.
+// Finds what libjpeg will spend on a file, from its markers alone.
 #include <algorithm>
 #include <cstring>
 
@@ -15,12 +15,44 @@ bool StartsFrame(int code) { return code >> 4 == 0xc && (code == 0xc0 || code % 
 // Stuffing, TEM, a restart, the start of the image, or fill.
 bool HasNoLength(int code) { return code <= 1 || (code >= 0xd0 && code <= 0xd8) || code == 0xff; }
 
+int ByteAt(Bytes file, size_t at) { return at < file.size() ? file[at] : 0; }
+
+struct Frame {
+  int code = 0;
+  int components = 0;
+  // In whole MCUs.
+  int64_t width = 0;
+  int64_t height = 0;
+  int64_t mcu_height = 0;
+  int64_t samples = 0;
+};
+
+// `at` is the marker's code.
+Frame ReadFrame(Bytes file, size_t at) {
+  const auto byte = [&](size_t offset) { return ByteAt(file, at + offset); };
+  Frame frame{.code = byte(0), .components = byte(8)};
+  int64_t across = 1;
+  int64_t down = 1;
+  int64_t blocks = 0;
+  for (int c = 0; c < frame.components; ++c) {
+    const int64_t sampling = byte(10 + 3 * c);
+    across = std::max(across, sampling / 16);
+    down = std::max(down, sampling % 16);
+    blocks += sampling / 16 * (sampling % 16);
+  }
+  frame.mcu_height = 8 * down;
+  frame.height = RoundUp(byte(4) << 8 | byte(5), frame.mcu_height);
+  frame.width = RoundUp(byte(6) << 8 | byte(7), 8 * across);
+  frame.samples = frame.width / across * (frame.height / down) * blocks;
+  return frame;
+}
+
 }  // namespace
 
-StatusOr<int64_t> JpegNanoseconds(Bytes file, int64_t pixels) {
-  const auto byte = [&](size_t at) { return at < file.size() ? file[at] : 0; };
-  int frame = 0;
-  int components = 0;
+StatusOr<Cost> LibjpegCost(Bytes file) {
+  const auto byte = [&](size_t at) { return ByteAt(file, at); };
+  Frame frame;
+  bool one_scan = false;
   int scans = 0;
   int64_t passes = 0;
   for (size_t at = 0; at + 1 < file.size();) {
@@ -32,20 +64,26 @@ StatusOr<int64_t> JpegNanoseconds(Bytes file, int64_t pixels) {
     const int code = file[++at];
     if (code == kEndOfImage) break;
     if (HasNoLength(code)) continue;
-    if (StartsFrame(code) && frame == 0) {
-      frame = code;
-      components = byte(at + 8);
+    if (StartsFrame(code) && frame.code == 0) {
+      frame = ReadFrame(file, at);
     } else if (code == kStartOfScan) {
       if (++scans > kMaxJpegScans) return TooManyScans();
       passes += byte(at + 3);
-      const bool progressive = frame % 4 == 2;
-      if (scans == 1 && !progressive && passes >= components) break;
+      const bool progressive = frame.code % 4 == 2;
+      one_scan = scans == 1 && !progressive && passes >= frame.components;
+      if (one_scan) break;
     }
     at += 1 + std::max(byte(at + 1) << 8 | byte(at + 2), 2);
   }
   // An arithmetic decoder needs no bytes to keep it busy.
-  const int64_t per_pixel = 2 + passes * (frame > 0xc8 ? 20 : 1);
-  return SaturatingAdd(SaturatingMultiply(pixels, per_pixel), 8 * std::ssize(file));
+  const int64_t per_pixel = 2 + passes * (frame.code > 0xc8 ? 20 : 1);
+  constexpr int64_t kNanosecondsPerRow = 100;
+  constexpr int64_t kTableBytes = 96 << 10;
+  const int64_t row_bytes = 2 * frame.mcu_height * frame.width * frame.components;
+  // Between scans it keeps every coefficient, and a pointer to each row of blocks.
+  const int64_t kept_bytes = one_scan ? 0 : 2 * frame.samples + frame.height * frame.components;
+  return Cost{(frame.width * per_pixel + kNanosecondsPerRow) * frame.height + 8 * std::ssize(file),
+              kTableBytes + row_bytes + kept_bytes};
 }
 
 }  // namespace pixmill::codec

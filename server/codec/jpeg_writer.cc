@@ -69,6 +69,15 @@ class Writer {
 
 }  // namespace
 
+Cost EncodeJpegCost(const Picture& picture, int quality) {
+  const int64_t width = RoundUp(picture.width, 16);
+  const int64_t pixels = width * RoundUp(picture.height, 16);
+  const int64_t samples = picture.channels == 1 ? pixels : pixels * 3 / 2;
+  // Of black and white noise, the worst case.
+  const int64_t bits_per_sample = quality <= 75 ? 6 : quality <= 90 ? 8 : 16;
+  return {samples * 4, (64 << 10) + 48 * width + kGrowth * samples * bits_per_sample / 8};
+}
+
 StatusOr<std::vector<uint8_t>> EncodeJpeg(const Picture& picture, int quality) {
   return Writer().Write(picture, quality);
 }

@@ -23,18 +23,23 @@ struct JpegErrors : jpeg_error_mgr {
 
   [[noreturn]] static void OnError(j_common_ptr codec) {
     auto* self = static_cast<JpegErrors*>(codec->err);
+    if (self->msg_code == JERR_SOF_UNSUPPORTED) self->frame_marker = self->msg_parm.i[0];
     self->format_message(codec, self->message.data());
     std::longjmp(self->landing, 1);
   }
 
   static void OnMessage(j_common_ptr codec, int level) {
     const int code = codec->err->msg_code;
+    if (code == JTRC_SOF)
+      static_cast<JpegErrors*>(codec->err)->frame_marker = codec->err->msg_parm.i[0];
     const bool harmless = code == JWRN_EXTRANEOUS_DATA || code == JWRN_JFIF_MAJOR ||
                           code == JWRN_ADOBE_XFORM || code == JWRN_NOT_SEQUENTIAL;
     if (level < 0 && !harmless) OnError(codec);
   }
 
   std::jmp_buf landing{};
+  // The code of the file's start-of-frame marker, which only libjpeg's messages give away.
+  int frame_marker = 0;
   std::array<char, JMSG_LENGTH_MAX> message{};
 };
 

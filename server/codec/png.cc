@@ -19,6 +19,10 @@ namespace {
 constexpr bool kSwapBytes = std::endian::native == std::endian::little;
 // libpng inflates whatever follows the last row, and that can be a thousand times its length.
 constexpr size_t kMostSurplusBytes = 256 << 10;
+constexpr int64_t kNanosecondsPerRow = 60;
+// zlib's and libpng's own state.
+constexpr int64_t kInflateBytes = 96 << 10;
+constexpr int64_t kDeflateBytes = 320 << 10;
 
 // Turns libpng's errors into a jump to `landing`.
 struct Errors {
@@ -80,11 +84,22 @@ class Reader {
     return info_ == nullptr ? OutOfMemory() : OkStatus();
   }
 
+  Cost CostOf(const Canvas& canvas) const {
+    const int64_t pixels = width() * height();
+    const int64_t stored_bytes = height() * static_cast<int64_t>(png_get_rowbytes(png_, info_));
+    const int64_t rows_kept = IsInterlaced() ? height() : 1;
+    const int64_t rgb_bytes = png_get_bit_depth(png_, info_) == 16 ? 6 : 3;
+    // libpng has two rows of up to 8 bytes a pixel.
+    return {
+        std::max(12 * pixels, 4 * stored_bytes) + kNanosecondsPerRow * StoredRows() +
+            10 * std::ssize(rest_),
+        kInflateBytes + 16 * width() + (NeedsLuma(canvas) ? rows_kept * width() * rgb_bytes : 0)};
+  }
+
   // The last row verifies the last checksum, so nothing after the pixels is needed.
   Status ReadPixels(const Canvas& canvas) {
-    const bool has_color = (png_get_color_type(png_, info_) & PNG_COLOR_MASK_COLOR) != 0;
     // libpng's own luma does not round.
-    if (has_color && canvas.color == Color::kGray) {
+    if (NeedsLuma(canvas)) {
       return png_get_bit_depth(png_, info_) == 16 ? ReadThroughRgb<uint16_t>(canvas)
                                                   : ReadThroughRgb<uint8_t>(canvas);
     }
@@ -112,8 +127,14 @@ class Reader {
     --static_cast<Reader*>(png_get_io_ptr(png))->rows_left_;
   }
 
+  bool IsInterlaced() const { return png_get_interlace_type(png_, info_) != PNG_INTERLACE_NONE; }
+  bool NeedsLuma(const Canvas& canvas) const {
+    return canvas.color == Color::kGray &&
+           (png_get_color_type(png_, info_) & PNG_COLOR_MASK_COLOR) != 0;
+  }
+
   int64_t StoredRows() const {
-    if (png_get_interlace_type(png_, info_) == PNG_INTERLACE_NONE) return height();
+    if (!IsInterlaced()) return height();
     int64_t rows = 0;
     for (int pass = 0; pass < PNG_INTERLACE_ADAM7_PASSES; ++pass) {
       if (PNG_PASS_COLS(width(), pass) > 0) rows += PNG_PASS_ROWS(height(), pass);
@@ -199,11 +220,26 @@ StatusOr<ImageInfo> ReadPngInfo(Bytes file) {
   return ImageInfo{Format::kPng, reader.width(), reader.height(), FindOrientation(file)};
 }
 
+StatusOr<Cost> DecodePngCost(Bytes file, const Canvas& canvas) {
+  Reader reader(file);
+  RETURN_IF_ERROR(reader.ReadHeader());
+  RETURN_IF_ERROR(CheckSize(canvas, reader.width(), reader.height()));
+  return reader.CostOf(canvas);
+}
+
 Status DecodePng(Bytes file, const Canvas& canvas) {
   Reader reader(file);
   RETURN_IF_ERROR(reader.ReadHeader());
   RETURN_IF_ERROR(CheckSize(canvas, reader.width(), reader.height()));
   return reader.ReadPixels(canvas);
+}
+
+Cost EncodePngCost(const Picture& picture) {
+  // Each row starts with its filter's number, and noise grows by the chunks' framing.
+  const int64_t rows = (picture.row_bytes() + 1) * picture.height;
+  const int64_t file = SaturatingAdd(rows, rows / 64);
+  return Cost{SaturatingMultiply(rows, 20), SaturatingMultiply(file, kGrowth)} +
+         Cost{kNanosecondsPerRow * picture.height, kDeflateBytes + 2 * picture.row_bytes()};
 }
 
 StatusOr<std::vector<uint8_t>> EncodePng(const Picture& picture) {

@@ -12,6 +12,7 @@
 
 #include "server/base/checked.h"
 #include "server/codec/formats.h"
+#include "server/codec/tiff_costs.h"
 #include "server/codec/tiff_samples.h"
 
 namespace pixmill::codec {
@@ -72,35 +73,44 @@ class Reader {
   }
 
   // Blocks may be tiny, or all lie in the same long run of bytes, or each be a JPEG of many scans.
-  StatusOr<int64_t> Nanoseconds(int64_t pixels) {
-    constexpr int64_t kPerBlock = 5000;
+  StatusOr<Cost> CostOf(const Canvas& canvas) {
+    constexpr int64_t kNanosecondsPerBlock = 5000;
     constexpr int64_t kMostBlocksVisited = 1 << 21;
+    const int64_t pixels = canvas.width * canvas.height;
     const bool tiled = TIFFIsTiled(tiff_) != 0;
     const int64_t blocks = tiled ? TIFFNumberOfTiles(tiff_) : TIFFNumberOfStrips(tiff_);
-    if (blocks == 0) return 0;
+    if (blocks == 0) return Cost{};
+    const int64_t width = tiled ? Field<uint32_t>(TIFFTAG_TILEWIDTH) : canvas.width;
     const auto block_bytes = static_cast<int64_t>(
         std::min<uint64_t>(tiled ? TIFFTileSize64(tiff_) : TIFFStripSize64(tiff_),
                            UnpackedBytesAllowed(pixels) / blocks));
-    const bool jpeg = Field<uint16_t>(TIFFTAG_COMPRESSION) == COMPRESSION_JPEG;
-    const int64_t block_pixels = block_bytes / std::max<int64_t>(samples_.RowBytes(1), 1);
+    const TiffBlock shape{Field<uint16_t>(TIFFTAG_COMPRESSION), width,
+                          CeilDiv(block_bytes, std::max<int64_t>(samples_.RowBytes(width), 1)),
+                          block_bytes};
+    // libtiff copies a block to turn its bits around.
+    const bool copied = Field<uint16_t>(TIFFTAG_FILLORDER) != FILLORDER_MSB2LSB;
 
-    int64_t total = blocks * kPerBlock;
+    Cost cost{.nanoseconds = blocks * kNanosecondsPerBlock};
     int64_t unread = 2 * std::ssize(file_) + (1 << 20);
     for (int64_t i = 0; i < std::min(blocks, kMostBlocksVisited); ++i) {
       Bytes block = file_.subspan(std::min<uint64_t>(TIFFGetStrileOffset(tiff_, i), file_.size()));
       block = block.first(std::min<uint64_t>(TIFFGetStrileByteCount(tiff_, i), block.size()));
       unread -= std::ssize(block);
-      int64_t time = SaturatingAdd(SaturatingMultiply(block_bytes, 4), 10 * std::ssize(block));
-      if (jpeg && unread >= 0) {
-        ASSIGN_OR_RETURN(time, JpegNanoseconds(block, block_pixels));
-      } else if (jpeg) {
-        time = SaturatingAdd(time, SaturatingMultiply(block_pixels, kMaxJpegScans));
-      }
-      total = SaturatingAdd(total, time);
+      ASSIGN_OR_RETURN(const Cost one, UnpackingCost(shape, block, /*look_inside=*/unread >= 0));
+      cost.nanoseconds = SaturatingAdd(cost.nanoseconds, one.nanoseconds);
+      cost.bytes = std::max(cost.bytes, one.bytes + (copied ? std::ssize(block) : 0));
     }
-    return blocks <= kMostBlocksVisited
-               ? total
-               : SaturatingMultiply(total, CeilDiv(blocks, kMostBlocksVisited));
+    if (blocks > kMostBlocksVisited) {
+      ASSIGN_OR_RETURN(const Cost unseen, UnpackingCost(shape, {}, /*look_inside=*/false));
+      cost = {SaturatingMultiply(cost.nanoseconds, CeilDiv(blocks, kMostBlocksVisited)),
+              std::max(cost.bytes, unseen.bytes + (copied ? std::ssize(file_) : 0))};
+    }
+    // Two tables of 8 bytes a block, which grow as they are read; and each tag, read and then kept.
+    const int64_t header_bytes = (64 << 10) + 32 * blocks + 2 * TiffTagBytes(file_);
+    const int64_t pixel_bytes =
+        block_bytes * samples_.planes() + (samples_.is_ycbcr() ? 4 * pixels : 0);
+    return cost + Cost{samples_.NanosecondsPerPixel() * pixels + 40 * canvas.height,
+                       header_bytes + pixel_bytes};
   }
 
   Status ReadPixels(const Canvas& canvas) {
@@ -123,6 +133,10 @@ class Reader {
   static Reader& Of(void* handle) { return *static_cast<Reader*>(handle); }
 
   Status Open(int64_t pixel_bytes) {
+    // libtiff copies every tag's values, and thousands of tags can point at the same bytes.
+    if (TiffTagBytes(file_) > 2 * std::ssize(file_) + (1 << 20)) {
+      return BadImage("the TIFF file's tags are far larger than the file");
+    }
     const std::unique_ptr<TIFFOpenOptions, decltype(&TIFFOpenOptionsFree)> options(
         TIFFOpenOptionsAlloc(), TIFFOpenOptionsFree);
     if (options == nullptr) return OutOfMemory();
@@ -254,10 +268,10 @@ class Reader {
 
 StatusOr<ImageInfo> ReadTiffInfo(Bytes file) { return Reader(file).ReadHeader(0); }
 
-StatusOr<int64_t> TiffNanoseconds(Bytes file, int64_t pixels) {
+StatusOr<Cost> DecodeTiffCost(Bytes file, const Canvas& canvas) {
   Reader reader(file);
   RETURN_IF_ERROR(reader.ReadHeader(0).status());
-  return reader.Nanoseconds(pixels);
+  return reader.CostOf(canvas);
 }
 
 Status DecodeTiff(Bytes file, const Canvas& canvas) {

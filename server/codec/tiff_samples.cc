@@ -151,11 +151,15 @@ TiffSamples::Rgba TiffSamples::ToRgba(std::array<uint32_t, 5> samples) const {
   return pixel;
 }
 
+bool TiffSamples::IsPlain() const {
+  return bits_ == 8 && !planar_ && samples_per_pixel_ == used_samples() &&
+         alpha_ != Alpha::kPremultiplied &&
+         (photometric_ == PHOTOMETRIC_MINISBLACK || photometric_ == PHOTOMETRIC_RGB);
+}
+
 void TiffSamples::PutRow(const uint8_t* row, int64_t plane_bytes, int64_t count,
                          const Canvas& canvas, int64_t x, int64_t y) const {
-  if (bits_ == 8 && !planar_ && samples_per_pixel_ == used_samples() &&
-      alpha_ != Alpha::kPremultiplied &&
-      (photometric_ == PHOTOMETRIC_MINISBLACK || photometric_ == PHOTOMETRIC_RGB)) {
+  if (IsPlain()) {
     canvas.Put(x, y, row, samples_per_pixel_, count);
     return;
   }

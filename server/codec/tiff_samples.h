@@ -32,6 +32,8 @@ class TiffSamples {
   // In one plane.
   int64_t RowBytes(int64_t width) const;
 
+  int64_t NanosecondsPerPixel() const { return IsPlain() ? 2 : 20; }
+
   // Converts `count` pixels onto the canvas at (x, y). Planes lie `plane_bytes` apart.
   void PutRow(const uint8_t* row, int64_t plane_bytes, int64_t count, const Canvas& canvas,
               int64_t x, int64_t y) const;
@@ -41,6 +43,8 @@ class TiffSamples {
   using Rgba = std::array<uint16_t, 4>;
 
   int used_samples() const { return color_samples_ + (alpha_ == Alpha::kNone ? 0 : 1); }
+  // Whether a canvas takes the samples as they are.
+  bool IsPlain() const;
   Status ReadColorModel(TIFF* tiff);
   Status ReadPalette(TIFF* tiff);
   uint32_t SampleAt(const uint8_t* row, int64_t index) const;

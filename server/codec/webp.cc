@@ -3,6 +3,7 @@
 #include <webp/demux.h>
 #include <webp/encode.h>
 
+#include <algorithm>
 #include <cstring>
 #include <memory>
 #include <vector>
@@ -28,7 +29,22 @@ StatusOr<Demuxer> Open(Bytes file) {
 int64_t WidthOf(const Demuxer& file) { return WebPDemuxGetI(file.get(), WEBP_FF_CANVAS_WIDTH); }
 int64_t HeightOf(const Demuxer& file) { return WebPDemuxGetI(file.get(), WEBP_FF_CANVAS_HEIGHT); }
 
-// Onto a UINT8 canvas that is not grey.
+// Its bytes are the file's.
+StatusOr<WebPIterator> FirstFrame(const Demuxer& file) {
+  WebPIterator iterator;
+  if (WebPDemuxGetFrame(file.get(), 1, &iterator) == 0) {
+    return BadImage("the WebP file has no frame");
+  }
+  const WebPIterator frame = iterator;
+  WebPDemuxReleaseIterator(&iterator);
+  return frame;
+}
+
+bool SuitsLibwebp(const Canvas& canvas) {
+  return canvas.dtype == DataType::kUint8 && canvas.color != Color::kGray;
+}
+
+// Onto a canvas that SuitsLibwebp().
 Status DecodeFrame(const WebPIterator& frame, const Canvas& canvas) {
   if (frame.x_offset + frame.width > canvas.width ||
       frame.y_offset + frame.height > canvas.height) {
@@ -72,23 +88,38 @@ StatusOr<ImageInfo> ReadWebpInfo(Bytes file) {
   return info;
 }
 
+StatusOr<Cost> DecodeWebpCost(Bytes file, const Canvas& canvas) {
+  ASSIGN_OR_RETURN(const Demuxer demuxer, Open(file));
+  ASSIGN_OR_RETURN(const WebPIterator frame, FirstFrame(demuxer));
+  const int64_t pixels = canvas.width * canvas.height;
+  constexpr int64_t kRecordBytes = 128;  // The demuxer has one for each chunk.
+  return LibwebpCost({frame.fragment.bytes, frame.fragment.size}, frame.width, frame.height) +
+         Cost{2 * pixels,
+              kRecordBytes * CountWebpChunks(file) + (SuitsLibwebp(canvas) ? 0 : 4 * pixels)};
+}
+
 Status DecodeWebp(Bytes file, const Canvas& canvas) {
   ASSIGN_OR_RETURN(const Demuxer demuxer, Open(file));
   RETURN_IF_ERROR(CheckSize(canvas, WidthOf(demuxer), HeightOf(demuxer)));
-  WebPIterator frame;
-  if (WebPDemuxGetFrame(demuxer.get(), 1, &frame) == 0) {
-    return BadImage("the WebP file has no frame");
-  }
-  const std::unique_ptr<WebPIterator, decltype(&WebPDemuxReleaseIterator)> release(
-      &frame, WebPDemuxReleaseIterator);
-  if (canvas.dtype == DataType::kUint8 && canvas.color != Color::kGray) {
-    return DecodeFrame(frame, canvas);
-  }
+  ASSIGN_OR_RETURN(const WebPIterator frame, FirstFrame(demuxer));
+  if (SuitsLibwebp(canvas)) return DecodeFrame(frame, canvas);
   const int64_t count = canvas.width * canvas.height;
   std::vector<uint8_t> rgba(count * 4);
   RETURN_IF_ERROR(DecodeFrame(frame, {rgba.data(), canvas.width, canvas.height, Color::kRgba}));
   canvas.Put(0, 0, rgba.data(), 4, count);
   return OkStatus();
+}
+
+// Of noise, the worst case. Grey takes as long as colour.
+Cost EncodeWebpCost(const Picture& picture, int quality) {
+  const int64_t width = RoundUp(picture.width, 16);
+  const int64_t pixels = width * RoundUp(picture.height, 16);
+  // Most of it is libwebp's record of each decision that it will code.
+  const int64_t bytes_per_pixel = (quality <= 75 ? 24 : quality <= 90 ? 32 : 44);
+  const Cost color{200 * pixels, (256 << 10) + 32 * width + bytes_per_pixel * pixels};
+  if (picture.channels < 4) return color;
+  // Alpha is a lossless image of its own, which is written first.
+  return {2 * color.nanoseconds, std::max(color.bytes, (4 << 20) + 48 * pixels)};
 }
 
 StatusOr<std::vector<uint8_t>> EncodeWebp(const Picture& picture, int quality) {

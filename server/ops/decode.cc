@@ -57,7 +57,8 @@ StatusOr<std::optional<ImageFile>> Open(const v1::Step& step, const Tensor& inpu
     return OverLimit("the image is ", info.width, "x", info.height, ", over max-image-pixels (",
                      limits.max_image_pixels, ")");
   }
-  ASSIGN_OR_RETURN(const int64_t nanoseconds, codec::DecodeNanoseconds(input.host->span(), info));
+  ASSIGN_OR_RETURN(const codec::Cost cost,
+                   codec::DecodeCost(input.host->span(), info, color, dtype));
 
   ImageFile opened{
       .image = {dtype, {info.height, info.width, codec::ChannelsOf(color)}},
@@ -67,13 +68,14 @@ StatusOr<std::optional<ImageFile>> Open(const v1::Step& step, const Tensor& inpu
       .effort = jpeg && SuitsDevice(*jpeg) ? EffortOf(*jpeg) : 0,
   };
   if (Turn(opened.orientation).sideways) std::swap(opened.image.shape[0], opened.image.shape[1]);
-  opened.record = [info, jpeg, color, nanoseconds](PlanBuilder& builder, const ImageFile& file,
-                                                   const DecodeTarget& target) {
+  opened.record = [info, jpeg, color, cost](PlanBuilder& builder, const ImageFile& file,
+                                            const DecodeTarget& target) {
     // Whoever decodes, since the device may hand the file back.
-    builder.AddCodecTime(nanoseconds);
+    builder.AddCodecTime(cost.nanoseconds);
     if (file.decoder == Decoder::kDevice) {
       RecordJpeg(builder, *jpeg, color, Turn(file.orientation), target);
     } else {
+      builder.AddDecoderMemory(cost.bytes);
       builder.AddHostDecode(target, file.effort, HostDecoder(info, color, target));
     }
   };

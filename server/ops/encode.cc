@@ -35,12 +35,15 @@ StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> input
 
 StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
                       PlanBuilder& builder) {
-  builder.AddCodecTime(codec::EncodeNanoseconds(FormatOf(step.encode()), inputs[0].desc()));
-  const auto encode =
-      [format = FormatOf(step.encode()),
-       quality = step.encode().quality() > 0 ? step.encode().quality() : kDefaultQuality,
-       image = AsOneImage(inputs[0].desc())](
-          const HostBytes& pixels, const HostAllocator& /*allocate*/) -> StatusOr<HostBytes> {
+  const codec::Format format = FormatOf(step.encode());
+  const int quality = step.encode().quality() > 0 ? step.encode().quality() : kDefaultQuality;
+  const TensorDesc image = AsOneImage(inputs[0].desc());
+  const codec::Cost cost = codec::EncodeCost(format, quality, image);
+  builder.AddCodecTime(cost.nanoseconds);
+  builder.AddEncoderMemory(cost.bytes);
+  const auto encode = [format, quality, image](
+                          const HostBytes& pixels,
+                          const HostAllocator& /*allocate*/) -> StatusOr<HostBytes> {
     ASSIGN_OR_RETURN(std::vector<uint8_t> file,
                      codec::Encode(format, quality, image, pixels.span()));
     return HostBytes::Adopt(std::move(file));

@@ -32,6 +32,9 @@ bool RunDecode(std::string_view bytes) {
   if (!info.ok() || SaturatingMultiply(info->width, info->height) > kMostPixels) return false;
   const auto color = static_cast<codec::Color>(bytes.size() % 5);
   const DataType dtype = bytes.size() % 3 == 0 ? DataType::kUint16 : DataType::kUint8;
+  const StatusOr<codec::Cost> cost = codec::DecodeCost(SpanOf(bytes), *info, color, dtype);
+  if (!cost.ok()) return false;
+  Require(cost->nanoseconds >= 0 && cost->bytes >= 0, "a cost is never negative");
   const int64_t size = info->width * info->height * codec::ChannelsOf(color) * SizeOf(dtype);
   std::vector<uint8_t> first(size, 0x00);
   std::vector<uint8_t> second(size, 0xff);

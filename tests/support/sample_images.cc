@@ -33,6 +33,7 @@ File Little(size_t value, int bytes) { return Number(value, bytes, false); }
 
 // High bits first, padded to a whole byte.
 File Pack(const std::vector<int>& values, int bits) {
+  if (bits == 8) return {values.begin(), values.end()};
   File out((values.size() * bits + 7) / 8);
   size_t at = 0;
   for (const int value : values) {
@@ -114,7 +115,7 @@ File TiffRow(const Image& image, int left, int width, int y, int plane) {
 void WriteTiffPixels(TIFF* tiff, const Image& image, const TiffOptions& options) {
   const bool tiled = options.tile_size > 0;
   const int width = tiled ? options.tile_size : image.width;
-  const int height = tiled ? options.tile_size : 16;
+  const int height = tiled ? options.tile_size : options.strip_rows;
   if (tiled) TIFFSetField(tiff, TIFFTAG_TILEWIDTH, width);
   TIFFSetField(tiff, tiled ? TIFFTAG_TILELENGTH : TIFFTAG_ROWSPERSTRIP, height);
   const auto write = tiled ? TIFFWriteEncodedTile : TIFFWriteEncodedStrip;
@@ -124,7 +125,7 @@ void WriteTiffPixels(TIFF* tiff, const Image& image, const TiffOptions& options)
       for (int left = 0; left < image.width; left += width) {
         File block;
         for (int y = top; y < top + height && (tiled || y < image.height); ++y) {
-          block = block + TiffRow(image, left, width, y, options.planar ? plane : -1);
+          block = std::move(block) + TiffRow(image, left, width, y, options.planar ? plane : -1);
         }
         write(tiff, index++, block.data(), std::ssize(block));
       }
@@ -275,7 +276,7 @@ File Png(const Image& image, const PngOptions& options) {
       for (int x = left; x < image.width; x += across) {
         for (int c = 0; c < image.channels; ++c) values.push_back(ValueAt(image, x, y, c));
       }
-      rows = rows + File{0} + Pack(values, image.bits);
+      rows = std::move(rows) + File{0} + Pack(values, image.bits);
     }
   }
   uLongf size = compressBound(rows.size());

@@ -78,6 +78,7 @@ struct TiffOptions {
   std::vector<uint16_t> extra_samples;
   // All the reds, then the greens, then the blues.
   std::vector<uint16_t> palette;
+  int strip_rows = 16;
 };
 File Tiff(const std::vector<Image>& pages, const TiffOptions& options = {});
 // Overwrites a one-number tag of a little-endian file's first page.

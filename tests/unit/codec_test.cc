@@ -35,7 +35,9 @@ constexpr int64_t kTenSeconds = 10'000'000'000;
 
 StatusOr<int64_t> TimeOf(const File& file) {
   ASSIGN_OR_RETURN(const codec::ImageInfo info, ReadInfo(file));
-  return codec::DecodeNanoseconds(file, info);
+  ASSIGN_OR_RETURN(const codec::Cost cost,
+                   codec::DecodeCost(file, info, codec::Color::kRgb, DataType::kUint8));
+  return cost.nanoseconds;
 }
 
 // Gives each pixel the values that `change` makes of its own.
@@ -178,7 +180,14 @@ TEST(Tiff, StripsThatShareTheirBytesCountAsWork) {
 
 TEST(Jpeg, OtherKindsAreRefusedByName) {
   const File file = Jpeg(Noise(3));
-  EXPECT_TRUE(IsRefused(Overwritten(file, Find(file, {0xff, 0xc0}) + 4, {12}), "precision 12"));
+  const size_t frame = Find(file, {0xff, 0xc0});
+  const File twelve_bits = Overwritten(Overwritten(file, frame + 1, {0xc1}), frame + 4, {12});
+  const File lossless = Overwritten(file, frame + 1, {0xc3});
+  EXPECT_TRUE(IsRefused(twelve_bits, "precision 12"));
+  EXPECT_TRUE(IsRefused(lossless, "lossless"));
+  // Or the device would decode them.
+  EXPECT_FALSE(codec::ReadBaselineJpeg(twelve_bits));
+  EXPECT_FALSE(codec::ReadBaselineJpeg(lossless));
   EXPECT_TRUE(IsRefused(Jpeg(Noise(2)), "2 channels"));
 }
 

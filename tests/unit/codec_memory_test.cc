@@ -1,0 +1,144 @@
+// Holds the memory that the codecs state against what they take from malloc, which this program
+// replaces in order to count.
+#include <gmock/gmock.h>
+#include <malloc.h>
+
+#include <algorithm>
+#include <random>
+
+#include "server/codec/codec.h"
+#include "tests/support/costly_files.h"
+
+namespace {
+
+// The codecs start no threads.
+int64_t bytes_in_use = 0;
+int64_t peak_bytes = 0;
+
+void* Counted(void* memory) {
+  bytes_in_use += static_cast<int64_t>(malloc_usable_size(memory));
+  peak_bytes = std::max(peak_bytes, bytes_in_use);
+  return memory;
+}
+
+void* Uncounted(void* memory) {
+  bytes_in_use -= static_cast<int64_t>(malloc_usable_size(memory));
+  return memory;
+}
+
+}  // namespace
+
+// NOLINTBEGIN: the names are glibc's.
+extern "C" {
+void* __libc_malloc(size_t size);
+void* __libc_calloc(size_t count, size_t size);
+void* __libc_realloc(void* memory, size_t size);
+void __libc_free(void* memory);
+
+void* malloc(size_t size) noexcept { return Counted(__libc_malloc(size)); }
+void* calloc(size_t count, size_t size) noexcept { return Counted(__libc_calloc(count, size)); }
+void* realloc(void* memory, size_t size) noexcept {
+  return Counted(__libc_realloc(Uncounted(memory), size));
+}
+void free(void* memory) noexcept { __libc_free(Uncounted(memory)); }
+}
+// NOLINTEND
+
+namespace pixmill::samples {
+namespace {
+
+using codec::Color;
+using codec::Format;
+
+template <typename Call>
+int64_t PeakOf(const Call& call) {
+  const int64_t before = peak_bytes = bytes_in_use;
+  call();
+  return peak_bytes - before;
+}
+
+// An estimate far too high would refuse requests that fit.
+void ExpectClose(int64_t stated, int64_t peak, int64_t most_spare) {
+  EXPECT_GE(stated, peak);
+  EXPECT_LE(stated, 3 * peak + most_spare);
+}
+
+TEST(CodecMemory, DecodersTakeNoMoreThanTheyState) {
+  constexpr int kSide = 384;
+  for (const auto& [name, file] : CostlyFiles(kSide)) {
+    for (const auto& [color, dtype] :
+         {std::pair(Color::kRgb, DataType::kUint8), std::pair(Color::kGray, DataType::kUint8),
+          std::pair(Color::kRgba, DataType::kUint16)}) {
+      SCOPED_TRACE(StrCat(name, " to ", ChannelsOf(color), " of ", NameOf(dtype)));
+      const StatusOr<codec::ImageInfo> info = codec::ReadInfo(file);
+      ASSERT_EQ(info.status(), OkStatus());
+      File pixels(info->width * info->height * ChannelsOf(color) * SizeOf(dtype));
+      const int64_t peak = PeakOf([&, &file = file, color = color, dtype = dtype] {
+        EXPECT_EQ(codec::Decode(file, color, dtype, pixels), OkStatus());
+      });
+      ExpectClose(codec::DecodeCost(file, *info, color, dtype).value().bytes, peak,
+                  (512 << 10) + 160 * info->width);
+    }
+  }
+}
+
+// Noise takes the most; that of two levels has the largest coefficients.
+int64_t PeakOfEncoding(Format format, int quality, const TensorDesc& image) {
+  std::mt19937 random(1);
+  int64_t peak = 0;
+  for (const int levels : {2, 256}) {
+    File pixels(image.bytes());
+    for (uint8_t& value : pixels) value = random() % levels * 255 / (levels - 1);
+    peak = std::max(peak, PeakOf([&] {
+                      EXPECT_EQ(codec::Encode(format, quality, image, pixels).status(), OkStatus());
+                    }));
+  }
+  return peak;
+}
+
+TEST(CodecMemory, EncodersTakeNoMoreThanTheyState) {
+  for (const Format format : {Format::kPng, Format::kJpeg, Format::kWebp}) {
+    for (const int quality : {75, 90, 100}) {
+      if (format == Format::kPng && quality < 100) continue;
+      for (const Shape& shape :
+           {Shape{400, 400, 1}, {400, 400, 3}, {400, 400, 4}, {1, 16000, 3}, {16000, 1, 4}}) {
+        const TensorDesc image{format == Format::kPng ? DataType::kUint16 : DataType::kUint8,
+                               shape};
+        const std::string name =
+            StrCat("format ", static_cast<int>(format), " at ", quality, " of ", ToString(image));
+        SCOPED_TRACE(name);
+        const int64_t stated = codec::EncodeCost(format, quality, image).bytes;
+        const int64_t peak = PeakOfEncoding(format, quality, image);
+        const bool padded = std::min(shape[0], shape[1]) < 16;
+        ExpectClose(stated, peak, padded ? stated : 512 << 10);
+      }
+    }
+  }
+}
+
+TEST(CodecMemory, TiffTagsThatShareTheirBytesAreRefusedBeforeTheyAreCopied) {
+  constexpr int kTags = 2000;
+  File file = Text("II*") + File{0, 8, 0, 0, 0, kTags % 256, kTags / 256};
+  for (int tag = 0; tag < kTags; ++tag) {
+    // A private tag of the file's first 65,536 bytes.
+    file = std::move(file) + File{static_cast<uint8_t>(tag),
+                                  static_cast<uint8_t>(0xd0 + tag / 256),
+                                  1,
+                                  0,
+                                  0,
+                                  0,
+                                  1,
+                                  0,
+                                  0,
+                                  0,
+                                  0,
+                                  0};
+  }
+  file.resize(1 << 17);
+  Status status;
+  EXPECT_LT(PeakOf([&] { status = codec::ReadInfo(file).status(); }), std::ssize(file));
+  EXPECT_THAT(std::string(status.message()), testing::HasSubstr("tags are far larger"));
+}
+
+}  // namespace
+}  // namespace pixmill::samples
