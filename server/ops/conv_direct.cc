@@ -4,6 +4,7 @@
 #include "server/base/checked.h"
 #include "server/ops/conv.h"
 #include "server/plan/axes.h"
+#include "server/plan/element_work.h"
 #include "server/plan/value.h"
 
 namespace pixmill {
@@ -49,6 +50,12 @@ void RecordDepthwise(PlanBuilder& builder, const Convolution& conv) {
       .finish = conv.finish,
       .group_inputs = static_cast<int>(weights[1]),
   };
+  const int64_t taps = weights[1] * weights[2] * weights[3];
+  const int64_t loads = plain_3x3 ? 3 * window.stride_y + 2 : taps;
+  constexpr int64_t kPlacingAndStoring = 2;
+  const int64_t work_per_output =
+      taps + kPlacingAndStoring +
+      (loads + 1) * WorkOfConversion(conv.input.dtype, builder.traits());
   // A row's work-items are counted in 31 bits.
   const int64_t items = DepthwiseItemsPerImage(conv);
   const int64_t row_images = std::max<int64_t>((1 << 30) / items, 1);
@@ -61,8 +68,7 @@ void RecordDepthwise(PlanBuilder& builder, const Convolution& conv) {
     input.offset += first * params.input.image_stride;
     rows.push_back(MakeRow(CeilDiv(params.images * items, kDepthwiseGroup),
                            {output, input, Read(conv.weights), conv.BiasOperand()}, params));
-    rows.back().group_work =
-        ElementCount({kDepthwiseGroup, kDepthwiseRows, weights[1], weights[2], weights[3]});
+    rows.back().group_work = int64_t{kDepthwiseGroup} * kDepthwiseRows * work_per_output;
   }
   builder.AddLaunch(
       Kernel("conv_depthwise", kDepthwiseGroup,

@@ -5,6 +5,7 @@
 #include "server/base/checked.h"
 #include "server/ops/conv.h"
 #include "server/plan/axes.h"
+#include "server/plan/element_work.h"
 #include "server/plan/work.h"
 
 namespace pixmill {
@@ -79,6 +80,7 @@ ConvProduct::ConvProduct(const DeviceTraits& traits, Multiplier wanted, int64_t 
 View ConvProduct::PackWeights(PlanBuilder& builder, const View& weights, const char* kernel,
                               std::vector<Option> options, int64_t kernel_groups) const {
   constexpr int kGroup = 256;
+  constexpr int kWorkPerWeight = 8;
   const int64_t chunks = int64_t{depth_.steps} * kStepChunks;
   options.insert(options.end(), {{"SRC", weights.dtype},
                                  {"CHUNK", chunk_channels()},
@@ -92,7 +94,7 @@ View ConvProduct::PackWeights(PlanBuilder& builder, const View& weights, const c
   return builder.Derive(
       weights, {dtype, {groups_, panels_, chunks, kPanel, chunk_channels()}},
       Kernel(kernel, kGroup, options),
-      WithGroupWork(groups_ / kernel_groups * kPanel * chunk_channels(),
+      WithGroupWork(groups_ / kernel_groups * kPanel * chunk_channels() * kWorkPerWeight,
                     MakeRow(ElementCount({kernel_groups, panels_, chunks}), {}, params)));
 }
 
@@ -169,8 +171,10 @@ void ConvProduct::Record(PlanBuilder& builder, const Convolution& conv, int64_t 
                          {"VECTOR_STORES", HasChannelVectors(conv.output, 4)}});
   const int64_t multiply_adds =
       ElementCount({tiling.rows, tiling.columns, depth_.steps, kStepChunks, chunk_channels()});
+  const int64_t storing = int64_t{tiling.rows} * tiling.columns *
+                          (2 + WorkOfConversion(conv.output.dtype, builder.traits()));
   builder.AddLaunch(Kernel(tiling.kernel, tiling.group_size, tiling.options),
-                    WithGroupWork(multiply_adds / kMultiplyAddsPerUnit,
+                    WithGroupWork(std::max(multiply_adds / kMultiplyAddsPerUnit, storing),
                                   MakeRow(ElementCount({groups_, row_tiles, column_tiles}),
                                           {Write(conv.output), Read(conv.input), Read(conv.weights),
                                            conv.BiasOperand()},

@@ -5,6 +5,7 @@
 #include "server/base/checked.h"
 #include "server/ops/conv.h"
 #include "server/plan/axes.h"
+#include "server/plan/element_work.h"
 #include "server/plan/work.h"
 
 namespace pixmill {
@@ -135,8 +136,9 @@ class Winograd {
                                    {"TILE", tile_},
                                    {"LANES", lanes_},
                                    {"PACKED", lanes_ > 1 && HasChannelVectors(image, lanes_)}});
+    const int64_t per_point = 2 + WorkOfConversion(image.dtype, builder_->traits());
     builder_->AddLaunch(Kernel(kernel, group, options),
-                        WithGroupWork(2 * points_ * lanes_ * group,
+                        WithGroupWork(per_point * points_ * lanes_ * group,
                                       MakeRow(CeilDiv(items, group), operands, params)));
   }
 

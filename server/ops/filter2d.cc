@@ -43,7 +43,8 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
   const View source = inputs[0].Strided(builder);
   return ImageValue(output, [=, &filter](PlanBuilder& builder, const Store& store) {
     ImageTarget target(store, output.dtype, kTileHeight);
-    target.set_taps(filter.kernel_size());
+    target.set_taps(filter.kernel_size(), source.dtype);
+    target.set_rows_at_once(kTileHeight / (kImageGroup / kTileWidth));
     const Filter2dParams params{
         .store = target.params(),
         .source = LayoutOf(source),

@@ -5,6 +5,7 @@
 #include "server/base/checked.h"
 #include "server/base/stored_value.h"
 #include "server/plan/axes.h"
+#include "server/plan/element_work.h"
 
 namespace pixmill {
 
@@ -151,16 +152,23 @@ int64_t ImageTarget::Groups() const {
   return tiles_ > INT32_MAX ? tiles_ : CeilDiv(tiles_, tiles_per_group_);
 }
 
-int64_t ImageTarget::GroupWork() const {
+int64_t ImageTarget::GroupWork(const DeviceTraits& traits) const {
+  // Every work-item finds its tile and meets the barriers, even if it has no pixel.
+  constexpr int64_t kEmptyTile = 8192;
+  constexpr int kPlacingAndStoring = 4;
   // Up to four channels cost as much as four, and more are each a pixel of their own.
   const int64_t lanes = params_.channels > 4 ? SaturatingMultiply(params_.channels, 4) : 4;
-  constexpr int kPlacingAndStoring = 4;
+  const int64_t rows = RoundUp(std::min(params_.window.height, tile_height_), rows_at_once_);
   // A few pixels take a GPU as long as a row of its lanes.
-  const int pixels = std::max(std::min<int>(params_.window.width, kTileWidth) *
-                                  std::min(params_.window.height, tile_height_),
-                              32);
-  return ElementCount({tiles_per_group_, pixels, lanes,
-                       taps_ + kPlacingAndStoring + std::ssize(store_->pointwise.ops)});
+  const int64_t pixels =
+      std::max<int64_t>(std::min<int>(params_.window.width, kTileWidth) * rows, 32);
+  const int64_t computing = SaturatingMultiply(
+      lanes, taps_ + kPlacingAndStoring + WorkOfSteps(store_->pointwise, traits));
+  const int64_t converting =
+      SaturatingMultiply(params_.channels, taps_ * WorkOfConversion(tap_type_, traits) +
+                                               WorkOfConversion(stored_, traits));
+  const int64_t tile = SaturatingMultiply(pixels, SaturatingAdd(computing, converting));
+  return SaturatingMultiply(tiles_per_group_, std::max(tile, kEmptyTile));
 }
 
 void ImageTarget::AppendOptions(std::vector<Option>& options) const {

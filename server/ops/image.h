@@ -61,8 +61,13 @@ class ImageTarget {
   const ImageStore& params() const { return params_; }
   int64_t tiles() const { return tiles_; }
   void set_tiles_per_group(int count) { tiles_per_group_ = count; }
-  // The most source pixels that one output pixel reads.
-  void set_taps(int64_t count) { taps_ = count; }
+  // The most source pixels that one output pixel reads, and the type that it reads them as.
+  void set_taps(int64_t count, DataType type) {
+    taps_ = count;
+    tap_type_ = type;
+  }
+  // For a kernel that computes this many rows at once, however few of them it stores.
+  void set_rows_at_once(int count) { rows_at_once_ = count; }
 
   // `operands` and `options` are the kernel's own, after those of kernels/lib/image.h.
   template <typename Params>
@@ -71,14 +76,14 @@ class ImageTarget {
     Row row =
         MakeRow(Groups(), {Write(store_->to), PointwiseTable(builder, store_->pointwise)}, params);
     row.operands.insert(row.operands.end(), operands);
-    row.group_work = GroupWork();
+    row.group_work = GroupWork(builder.traits());
     AppendOptions(options);
     builder.AddLaunch(Kernel(kernel, group, options), std::move(row));
   }
 
  private:
   int64_t Groups() const;
-  int64_t GroupWork() const;
+  int64_t GroupWork(const DeviceTraits& traits) const;
   void AppendOptions(std::vector<Option>& options) const;
 
   const Store* store_;
@@ -88,7 +93,9 @@ class ImageTarget {
   ImageStore params_{};
   int64_t tiles_ = 0;
   int tiles_per_group_ = 1;
+  int rows_at_once_ = 1;
   int64_t taps_ = 1;
+  DataType tap_type_ = DataType::kUint8;
 };
 
 // The result of an operator whose kernels store through an ImageTarget.

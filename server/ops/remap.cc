@@ -31,7 +31,7 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
     ImageTarget target(store, output.dtype, kTileHeight);
     const DataType type =
         interpolation == v1::Sampling::NEAREST ? target.PassBitsThrough() : output.dtype;
-    target.set_taps(TapsOf(sampling));
+    target.set_taps(TapsOf(sampling), type);
     target.Record(
         builder, "remap", kImageGroup, {{"SRC", type}, {"INTERPOLATION", interpolation}},
         {Read(source), Read(map), builder.Constant(border_value)},

@@ -29,7 +29,7 @@ void RecordPass(PlanBuilder& builder, const Pass& pass, const View& source, Data
   ImageTarget target(store, own, builder.traits().Tuned("resize.tile_height"));
   const bool fixed_point = pass.weights == WEIGHTS_FIXED;
   const DataType type = pass.weights == WEIGHTS_NONE ? target.PassBitsThrough() : source.dtype;
-  target.set_taps(pass.columns->most_taps() * pass.rows->most_taps());
+  target.set_taps(pass.columns->most_taps() * pass.rows->most_taps(), type);
   target.Record(builder, "resize", kImageGroup,
                 {{"SRC", type},
                  {"WEIGHTS", pass.weights},
@@ -74,7 +74,7 @@ void RecordDownFromWords(PlanBuilder& builder, const TapTable& columns, const Ta
                          const View& across, const std::vector<uint8_t>& fill, const Store& store) {
   const DeviceTraits& traits = builder.traits();
   ImageTarget target(store, DataType::kUint8, traits.Tuned("resize_down.tile_height"));
-  target.set_taps(rows.most_taps());
+  target.set_taps(rows.most_taps(), DataType::kUint8);
   const auto [first, end] = columns.UnfilledRange();
   ResizeDownParams params{target.params(), ImageShape(across.shape).height,
                           LayoutOf(across).row_stride, first, end};

@@ -148,7 +148,7 @@ void Record(PlanBuilder& builder, const Store& store, const v1::Sampling& sampli
       interpolation == v1::Sampling::NEAREST ? target.PassBitsThrough() : desc.dtype;
   const int tiles_per_group = TilesPerGroup(target.tiles(), traits);
   target.set_tiles_per_group(tiles_per_group);
-  target.set_taps(TapsOf(sampling));
+  target.set_taps(TapsOf(sampling), type);
   target.Record(
       builder, "warp", traits.Tuned("warp.group"),
       {{"SRC", type},

@@ -6,6 +6,7 @@
 #include "kernels/elementwise.cl"
 #include "server/base/checked.h"
 #include "server/plan/axes.h"
+#include "server/plan/element_work.h"
 
 namespace pixmill {
 namespace {
@@ -43,6 +44,27 @@ bool NeedsWide(const Loops& loops) {
     reach += (loop.count - 1) * std::max(std::abs(loop.a_stride), std::abs(loop.b_stride));
   }
   return IsWide(reach) || IsWide(TurnsOf(loops));
+}
+
+// An element's share of the wait for memory after each jump to another cache line.
+int64_t WorkOfJumps(const Loops& loops) {
+  constexpr int64_t kCacheLineBytes = 64;
+  int64_t work = 32;
+  for (auto loop = loops.rbegin(); loop != loops.rend(); ++loop) {
+    if (std::max(std::abs(loop->a_stride), std::abs(loop->b_stride)) >= kCacheLineBytes)
+      return work;
+    work /= std::max<int64_t>(loop->count, 1);
+  }
+  return 0;
+}
+
+int64_t WorkOfElement(const Elementwise& work, DataType output, const Loops& loops, int access,
+                      const DeviceTraits& traits) {
+  const int64_t finding = access == ACCESS_CONTIGUOUS ? 1 : 2 * std::ssize(loops);
+  const int64_t second =
+      work.operation == Operation::kCopy ? 0 : WorkOfConversion(work.b.dtype, traits);
+  return finding + WorkOfJumps(loops) + WorkOfConversion(work.a.dtype, traits) + second +
+         WorkOfSteps(work.pointwise, traits) + WorkOfConversion(output, traits);
 }
 
 }  // namespace
@@ -92,10 +114,10 @@ void RecordElementwise(PlanBuilder& builder, Elementwise work, View output) {
   const int chunks = run > 0 ? run : builder.traits().Tuned("elementwise.chunks");
   const Operand steps = PointwiseTable(builder, work.pointwise);
   const int64_t group_elements = int64_t{group} * chunks * lanes;
-  const int64_t finding = access == ACCESS_CONTIGUOUS ? 1 : 2 * std::ssize(loops);
   Row row = MakeRow(CeilDiv(params.elements, group_elements),
                     {Write(output), Read(work.a), Read(work.b), steps}, params);
-  row.group_work = group_elements * (finding + std::ssize(work.pointwise.ops));
+  row.group_work =
+      group_elements * WorkOfElement(work, output.dtype, loops, access, builder.traits());
   builder.AddLaunch(Kernel("elementwise", group,
                            {{"A", work.a.dtype},
                             {"B", copy ? 0 : static_cast<int>(work.b.dtype)},

@@ -8,6 +8,7 @@
 #include "kernels/lib/swap.h"
 #include "kernels/transpose_in_place.cl"
 #include "server/base/checked.h"
+#include "server/plan/element_work.h"
 #include "server/plan/elementwise.h"
 #include "server/plan/records.h"
 
@@ -142,7 +143,13 @@ void RecordSwap(PlanBuilder& builder, const View& source, const View& output, co
     params.output_column_stride = -swap.columns.b_stride;
   }
   const Operand steps = PointwiseTable(builder, pointwise);
-  const int64_t tile_work = int64_t{rows} * columns * swap.pixel * (1 + std::ssize(pointwise.ops));
+  const DeviceTraits& traits = builder.traits();
+  // A CPU is slow at the way through local memory.
+  const int64_t moving = traits.gpu ? 1 : kernel.name == "transpose" ? 6 : 2;
+  const int64_t tile_work =
+      int64_t{rows} * columns * swap.pixel *
+      (moving + WorkOfConversion(swap.source_type, traits) + WorkOfSteps(pointwise, traits) +
+       WorkOfConversion(swap.output_type, traits));
   builder.AddLaunch(
       kernel, WithGroupWork(tile_work, MakeRow(params.row_tiles.size * params.column_tiles.size *
                                                    TurnsOf(swap.planes),

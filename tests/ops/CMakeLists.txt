@@ -45,6 +45,8 @@ pixmill_test(amd_test SOURCES amd_test.cc LIBRARIES pixmill_sample_files)
 target_compile_definitions(amd_test PRIVATE PIXMILL_KERNEL_NAMES="${kernel_names}")
 set_tests_properties(amd_test PROPERTIES ENVIRONMENT GTEST_FILTER=*ReachEveryKernel)
 
-# `./dev.sh test-full` runs this one.
+# `./dev.sh test-full` runs these.
 pixmill_test(large_test SOURCES large_test.cc LIBRARIES pixmill_op_tester)
-set_tests_properties(large_test PROPERTIES DISABLED ON)
+pixmill_test(work_sweep_test SOURCES work_sweep_test.cc ../support/extreme_steps.cc
+             LIBRARIES pixmill_sample_files pixmill_costly_files)
+set_tests_properties(large_test work_sweep_test PROPERTIES DISABLED ON)

@@ -129,6 +129,41 @@ TEST(WorkTest, FollowsTapsBroadcastsChainsAndWindows) {
   }
 }
 
+TEST(WorkTest, CountsWhatIsSlowForItsSize) {
+  const std::string row_filter = StrCat("filter2d { kernel_width: 20001 kernel: [",
+                                        absl::StrJoin(std::vector<int>(20001, 1), ","), "] }");
+  const std::string depthwise = "conv2d { groups: 64 }";
+  // Each pair has as many pixels and taps.
+  const std::vector<std::pair<Request, Request>> light_and_heavy = {
+      {{{row_filter}, {{kU8, {256, 1024, 3}}}}, {{row_filter}, {{kU8, {1, 256 * 1024, 3}}}}},
+      {{{depthwise}, {{kF32, {1, 64, 600, 600}}, {kF32, {64, 1, 31, 31}}}},
+       {{depthwise}, {{kF16, {1, 64, 600, 600}}, {kF16, {64, 1, 31, 31}}}}},
+  };
+  const int64_t most = DefaultMaxWork(Traits(false));
+  for (const auto& [light, heavy] : light_and_heavy) {
+    SCOPED_TRACE(heavy.steps[0].substr(0, 40));
+    EXPECT_EQ(FirstPlan(light, Traits(false), most), OkStatus());
+    ExpectTooMuchWork(FirstPlan(heavy, Traits(false), most));
+  }
+  // Grey takes as long as colour.
+  ExpectTooMuchWork(
+      FirstPlan({{"encode { format: WEBP }"}, {{kU8, {16'000, 16'000, 1}}}}, Traits(false), most));
+}
+
+TEST(WorkTest, APlanStatesItsCodecsOwnMemory) {
+  const samples::Image image = samples::Scene(512, 512, 3, 0, 1);
+  const auto plan_of = [&](samples::JpegScans scans, const std::string& next) {
+    return PlanOf({{"decode {}", next}, {FileOf(samples::Jpeg(image, {.scans = scans}))}}).value();
+  };
+  const Plan baseline = plan_of(samples::JpegScans::kOne, "encode {}");
+  const Plan progressive = plan_of(samples::JpegScans::kProgressive, "crop { width: 1 height: 1 }");
+  EXPECT_LT(baseline.decoder_bytes, std::ssize(image.values) / 2);
+  EXPECT_GT(baseline.encoder_bytes, std::ssize(image.values));
+  // Two bytes for each coefficient, however little of the image is read.
+  EXPECT_GT(progressive.decoder_bytes, 2 * std::ssize(image.values));
+  EXPECT_EQ(progressive.encoder_bytes, 0);
+}
+
 TEST(WorkTest, OneLongWorkGroupCountsAsAFullDevice) {
   const Request tile{{Filter(301)}, {{kU8, {32, 64, 3}}}};
   EXPECT_EQ(FirstPlan(tile, Traits(false), 10'000'000'000), OkStatus());
