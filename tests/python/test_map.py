@@ -106,6 +106,27 @@ class Taker:
         return self.jobs.get(timeout=20)
 
 
+def take_from(jobs):
+    return jobs.get(timeout=20)
+
+
+def through_a_function(jobs):
+    while True:
+        yield take_from(jobs)
+
+
+class Inbox:
+    def __init__(self, jobs):
+        self.jobs = jobs
+
+    def take(self):
+        return take_from(self.jobs)
+
+    def __iter__(self):
+        while True:
+            yield self.take()
+
+
 def by_polling(jobs):
     take, is_empty = jobs.get_nowait, jobs.empty
 
@@ -125,6 +146,8 @@ def by_polling(jobs):
         from_a_queue,
         from_an_attribute,
         Taker,
+        through_a_function,
+        Inbox,
         by_polling,
         lambda jobs: iter(jobs.get, None),
         lambda jobs: iter(lambda: jobs.get(timeout=20), None),

@@ -19,13 +19,19 @@ _CALLS_THAT_WAIT = {"acquire", "recv", "sleep", "wait", "wait_for"}
 _DEEPEST = 8
 
 
+def _functions_of(thing: Any, names: Collection[str]) -> list[types.FunctionType]:
+    """The thing itself or those of its methods that are named, where written in Python."""
+    methods = (inspect.getattr_static(type(thing), name, None) for name in names)
+    return [each for each in (thing, *methods) if type(each) is types.FunctionType]
+
+
 class Blocking:
-    """Looks, once, at the iterator's own code, and at the queues and iterators that it names."""
+    """Looks, once, at the iterator's code and at the queues, iterators and helpers it names."""
 
     def __init__(self, iterator: Iterator[Any]) -> None:
         self.always = False
         self._queues: list[Any] = []
-        self._seen: set[tuple[int, Collection[str]]] = set()
+        self._seen: set[tuple[int, Collection[str] | None]] = set()
         self._look_at(iterator, (), _DEEPEST)
 
     def is_likely(self) -> bool:
@@ -34,18 +40,23 @@ class Blocking:
         except OSError:  # A closed queue, which blocks nobody.
             return False
 
+    def _is_new(self, thing: Any, names: Collection[str] | None) -> bool:
+        was_seen = (id(thing), names) in self._seen
+        self._seen.add((id(thing), names))
+        return not was_seen
+
     def _look_at(self, thing: Any, names: Collection[str], depth: int) -> None:
         """`names` are those that the code which holds the thing uses."""
-        if depth == 0 or (id(thing), names) in self._seen:
+        if depth == 0 or not self._is_new(thing, names):
             return
-        self._seen.add((id(thing), names))
         kind = type(thing)  # isinstance() would wake a lazy proxy.
         if issubclass(kind, _QUEUES):
             if "get" in names:
                 self._queues.append(thing)
         elif kind is types.GeneratorType:
             if frame := thing.gi_frame:
-                self._look_in(thing.gi_code, frame.f_globals, [*frame.f_locals.values()], depth)
+                variables = [*frame.f_locals.values()]
+                self._look_in(thing.gi_code.co_names, frame.f_globals, variables, depth)
         elif issubclass(kind, Iterator) and inspect.isfunction(kind.__next__):
             self._look_in_function(kind.__next__, [thing], depth)
             self._look_at_attributes(thing, names, depth)
@@ -75,17 +86,24 @@ class Blocking:
             for each in part[:_DEEPEST] if kind is tuple else [part]:
                 self._look_at(each, (), depth)
 
-    def _look_in_function(self, function: Any, arguments: list[Any], depth: int) -> None:
+    def _look_in_function(
+        self, function: Any, arguments: list[Any], depth: int, callers_names: tuple[str, ...] = ()
+    ) -> None:
         enclosed = gc.get_referents(*function.__closure__ or ())
-        self._look_in(function.__code__, function.__globals__, arguments + enclosed, depth)
+        names = function.__code__.co_names + callers_names
+        self._look_in(names, function.__globals__, arguments + enclosed, depth)
 
     def _look_in(
-        self, code: types.CodeType, module: dict[str, Any], variables: list[Any], depth: int
+        self, names: tuple[str, ...], module: dict[str, Any], variables: list[Any], depth: int
     ) -> None:
         # The standard library waits for its own workers, as Pool.imap() does, and not for an item.
         if str(module.get("__name__")).partition(".")[0] in sys.stdlib_module_names:
             return
-        names = code.co_names
         self.always |= not _CALLS_THAT_WAIT.isdisjoint(names)
-        for variable in variables + [module[name] for name in names if name in module]:
+        variables = variables + [module[name] for name in names if name in module]
+        for variable in variables:
             self._look_at(variable, names, depth - 1)
+            for helper in _functions_of(variable, names):
+                # Another module's locks and pauses are its own affair.
+                if depth > 1 and helper.__globals__ is module and self._is_new(helper, None):
+                    self._look_in_function(helper, variables, depth - 1, names)
