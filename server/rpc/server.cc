@@ -20,6 +20,7 @@ constexpr std::chrono::seconds kSecretsPeriod{5};
 constexpr int kMostThreads = 256;
 // Long, since a client may only be stopped in a debugger.
 constexpr int kPingPatienceMs = 300'000;
+constexpr int kPingAfterHandshakeMs = 5'000;
 // A client that keeps pinging faster than this is dropped. gRPC's own five minutes drop those that
 // keep a connection alive through a proxy.
 constexpr int kShortestPingIntervalMs = 500;
@@ -40,7 +41,9 @@ void SetLimits(const Limits& limits, const RpcOptions& options, grpc::ServerBuil
   const int stall_ms = options.stall_seconds * 1000;
   builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, stall_ms);
   // A frozen client answers no ping, and its unsent answers then give their room back.
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, stall_ms);
+  // Not at the handshake's timeout: a ping that starts as gRPC closes the connection keeps its
+  // socket open.
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, stall_ms + kPingAfterHandshakeMs);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingPatienceMs);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
                              kShortestPingIntervalMs);

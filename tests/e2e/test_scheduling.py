@@ -1,6 +1,7 @@
 """Admission, cancellation, limits on connections, idleness and several devices."""
 
 import contextlib
+import functools
 import io
 import os
 import socket
@@ -221,10 +222,11 @@ def test_silent_uploads_are_capped_and_cut_off():
         eventually(lambda: daemon.metric("pixmill_held_bytes") == 0)
 
 
-def test_a_connection_that_says_nothing_gives_its_place_up():
-    with Daemon(stall_seconds=1) as daemon:
+def test_connections_that_say_nothing_give_their_places_up():
+    with Daemon(stall_seconds=1) as daemon, contextlib.ExitStack() as stack:
         host, _, port = daemon.address.rpartition(":")
-        with socket.create_connection((host, int(port)), timeout=30) as silent:
+        connect = functools.partial(socket.create_connection, (host, int(port)), timeout=30)
+        for silent in [stack.enter_context(connect()) for _ in range(200)]:
             while silent.recv(999):
                 pass
         eventually(lambda: daemon.metric("pixmill_connections") == 0)
