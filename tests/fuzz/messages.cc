@@ -181,7 +181,8 @@ bool RunBatch(std::string_view bytes) {
   for (int i = 0; i < theirs.item_inputs_size(); ++i) {
     auto& [message, data] = ours->item_inputs[i];
     // With several forms the input is refused, whichever has the bytes.
-    if (int{message.tensors_size() > 0} + int{message.has_stacked()} + int{message.has_files()} > 1) {
+    if (int{message.tensors_size() > 0} + int{message.has_stacked()} + int{message.has_files()} >
+        1) {
       return false;
     }
     const auto fill = [](auto& part, const HostBytes& own) {

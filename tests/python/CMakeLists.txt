@@ -2,7 +2,8 @@
 # `./dev.sh test-full` runs them.
 add_test(NAME python_test COMMAND ${PIXMILL_PYTHON} -B -m pytest -q -p no:cacheprovider
                                   -m "not registry" ${CMAKE_CURRENT_SOURCE_DIR})
-set_tests_properties(python_test PROPERTIES ENVIRONMENT PIXMILL_BUILD=${PROJECT_BINARY_DIR})
+set_tests_properties(python_test PROPERTIES ENVIRONMENT PIXMILL_BUILD=${PROJECT_BINARY_DIR}
+                     COST 900)
 
 # Stand-ins for NVIDIA's driver: a recent one, and one from before cuCtxRecordEvent.
 foreach(name fake_cuda fake_old_cuda)
