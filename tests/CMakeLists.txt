@@ -1,7 +1,7 @@
 find_package(GTest CONFIG REQUIRED)
 
 # Tests spend their time in kernels and libraries, so optimising them only slows the build.
-add_compile_options(-O0 $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=fuzzer-no-link>)
+add_compile_options(-O0 $<$<COMPILE_LANG_AND_ID:CXX,Clang>:-fno-sanitize=fuzzer-no-link>)
 
 # pixmill_test(NAME SOURCES ... LIBRARIES ... [UNDER COMMAND ...])
 function(pixmill_test name)
