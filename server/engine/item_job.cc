@@ -60,10 +60,8 @@ Status ItemJob::Deliver() {
       std::vector<BlockCopy> none;
       Place(output, *rows_[i], none);
       output.host = rows_[i]->bytes();
-    } else if (output.host && regions().Contain(*output.host)) {
-      // An input that is returned as it is. Its span is the client's again before it is sent.
-      RETURN_IF_ERROR(Reserve(output.host->size()));
-      ASSIGN_OR_RETURN(output.host, CopyOf(*output.host, HostBytes::OnHeap));
+    } else if (output.host) {
+      ASSIGN_OR_RETURN(output.host, OutsideRegions(*output.host));
     }
   }
   LetGo();

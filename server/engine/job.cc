@@ -109,6 +109,12 @@ void Job::ContinueOnHostThread(Stage stage) {
 
 void Job::SetLoad(int64_t bytes) { station_->load += bytes - std::exchange(load_, bytes); }
 
+StatusOr<HostBytes> Job::OutsideRegions(const HostBytes& bytes) {
+  if (!regions().Contain(bytes)) return bytes;
+  RETURN_IF_ERROR(Reserve(bytes.size()));
+  return CopyOf(bytes, HostBytes::OnHeap);
+}
+
 Status Job::Reserve(int64_t more_bytes) {
   RETURN_IF_ERROR(ticket_->Resize(SaturatingAdd(ticket_->bytes(), more_bytes)));
   peak_bytes_ = ticket_->bytes();

@@ -58,6 +58,9 @@ class Job : public std::enable_shared_from_this<Job> {
 
   Status ReserveOnArrival(int64_t bytes);
   Status Reserve(int64_t more_bytes);
+  // An output's bytes, copied if they are an input's in a region: its span is the client's again
+  // before they are sent.
+  StatusOr<HostBytes> OutsideRegions(const HostBytes& bytes);
   Status ChooseStation();
   Status GatherInputs();
   void ContinueOnHostThread(Stage stage);

@@ -99,11 +99,7 @@ Status RequestJob::Deliver() {
 
 StatusOr<HostBytes> RequestJob::InlineBytes(size_t output) {
   if (spans_[output] || IsKept(output)) return HostBytes();
-  const HostBytes bytes = result(output).host.value_or(HostBytes());
-  if (!regions_.Contain(bytes)) return bytes;
-  // An input that is returned as it is. Its span is the client's again before these bytes are sent.
-  RETURN_IF_ERROR(Reserve(bytes.size()));
-  return CopyOf(bytes, HostBytes::OnHeap);
+  return OutsideRegions(result(output).host.value_or(HostBytes()));
 }
 
 Status RequestJob::AddHandles(v1::RunResponse& response) {

@@ -6,7 +6,16 @@ from dataclasses import replace
 
 from bench import Bench, Case, Row
 from daemon import CALL_TIMEOUT_SECONDS, Daemon, Step
-from load import GRACE_SECONDS, Load, measure_load, rate_text, started, time_load, verify_load
+from load import (
+    GRACE_SECONDS,
+    Load,
+    Report,
+    measure_load,
+    rate_text,
+    started,
+    time_load,
+    verify_load,
+)
 from report import Line
 from transport_rows import checked_warps, noise_images
 from workload import require_close
@@ -93,15 +102,26 @@ def _measure_fairness(bench: Bench) -> Line:
     )
 
 
+def _too_much(load: Load, peak: Report) -> Load:
+    return replace(load, concurrency=F2_CONCURRENCY, connections=8).with_flags(
+        f"--rate={F2_FACTOR * peak['rate']:.3f}", "--retry-seconds=0", "--verify"
+    )
+
+
+def _against_peak(over: Report, peak: Report, seconds: float) -> tuple[float, float, bool | None]:
+    """The multiples of the peak that were offered and answered, and whether that was overload."""
+    offered, kept = over["requests"] / seconds / peak["rate"], over["rate"] / peak["rate"]
+    # A client that fell behind proves nothing.
+    return offered, kept, True if offered >= 0.9 * F2_FACTOR else None
+
+
 def _measure_overload(bench: Bench) -> Line:
     device, seconds = bench.options.device, 2 * bench.options.seconds
     with bench.own_daemon(f"--max-queued-bytes={F2_QUEUED_BYTES[device]}") as daemon:
         load = _checked_frame_work(bench, daemon, F2_WARPS[device], F2_PEAK_CONCURRENCY[device])
         peak = measure_load(bench, daemon, load)
         at_peak = daemon.resident_bytes()
-        too_much = replace(load, concurrency=F2_CONCURRENCY, connections=8).with_flags(
-            f"--rate={F2_FACTOR * peak['rate']:.3f}", "--retry-seconds=0", "--verify"
-        )
+        too_much = _too_much(load, peak)
         resident = [at_peak]
         with started(bench, daemon.address, too_much, seconds, 0) as running:
             deadline = time.monotonic() + seconds + GRACE_SECONDS
@@ -112,9 +132,7 @@ def _measure_overload(bench: Bench) -> Line:
 
     middle = len(resident) // 2
     early, late = max(resident[: middle + 1]), max(resident[middle:])
-    offered, kept = over["requests"] / seconds / peak["rate"], over["rate"] / peak["rate"]
-    # A client that fell behind proves nothing.
-    overloaded = True if offered >= 0.9 * F2_FACTOR else None
+    offered, kept, overloaded = _against_peak(over, peak, seconds)
     return Line(
         F2_WORK,
         f"{rate_text(over['rate'])} with {offered:.1f}x peak offered, {over['errors']:,} refused;"
@@ -133,15 +151,10 @@ def _measure_deadlines(bench: Bench) -> Line:
     load = _checked_frame_work(bench, daemon, F2_WARPS[device], F2_PEAK_CONCURRENCY[device])
     peak = measure_load(bench, daemon, load)
     deadline = F3_REQUESTS_IN_DEADLINE / peak["rate"]
-    too_much = replace(load, concurrency=F2_CONCURRENCY, connections=8).with_flags(
-        f"--rate={F2_FACTOR * peak['rate']:.3f}",
-        f"--timeout={deadline:.4f}",
-        *("--retry-seconds=0", "--verify"),
-    )
+    too_much = _too_much(load, peak).with_flags(f"--timeout={deadline:.4f}")
     with started(bench, daemon.address, too_much, seconds, 0) as running:
         over = running.report(allowed_errors=["RESOURCE_EXHAUSTED", "DEADLINE_EXCEEDED"])
-    offered, kept = over["requests"] / seconds / peak["rate"], over["rate"] / peak["rate"]
-    overloaded = True if offered >= 0.9 * F2_FACTOR else None
+    offered, kept, overloaded = _against_peak(over, peak, seconds)
     return Line(
         F3_WORK,
         f"{rate_text(over['rate'])} within {deadline * 1000:.0f} ms, with {offered:.1f}x peak"

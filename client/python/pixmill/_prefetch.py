@@ -24,7 +24,6 @@ class Prefetcher:
     """Not a ThreadPoolExecutor, whose threads would hold up a program's exit."""
 
     def __init__(self, threads: int) -> None:
-        self.is_stopped = False
         self._tasks: queue.SimpleQueue[_Task | None] = queue.SimpleQueue()
         self._pending: collections.deque[tuple[Future[Batch], Callable[[], None]]]
         self._pending = collections.deque()
@@ -48,7 +47,6 @@ class Prefetcher:
 
     def stop(self) -> None:
         """Does not wait, so a collected generator may call it on any thread."""
-        self.is_stopped = True
         for _ in self._threads:
             self._tasks.put(None)
         while self._pending:
