@@ -202,7 +202,7 @@ def test_a_daemon_that_dies(photos):
 
 
 INTERRUPTED = """
-import os, signal, sys, pixmill
+import os, signal, sys, time, pixmill
 work = pixmill.Input().resize(8, 8, filter="linear")
 loader = pixmill.Loader(work, sys.argv[1:] * 1000, 2, device="cpu")
 pid = loader._client.pid
@@ -216,7 +216,8 @@ except KeyboardInterrupt:
     os.kill(pid, signal.SIGCONT)
 batches = iter(loader)
 print(len(next(batches)))
-sys.stdin.read()
+while True:  # One long wait would miss a signal that comes just as it begins.
+    time.sleep(0.05)
 """
 
 

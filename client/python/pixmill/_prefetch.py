@@ -4,10 +4,11 @@ import collections
 import queue
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 
 from ._batch import Batch
 
+_WAIT_SECONDS = 0.1
 _Task = tuple[Callable[[], Batch], Future[Batch]]
 
 
@@ -41,7 +42,11 @@ class Prefetcher:
 
     def next(self) -> Batch:
         """The oldest."""
-        batch = self._pending[0][0].result()
+        future = self._pending[0][0]
+        # In steps, since a Ctrl-C that comes just as a wait begins does not end that wait.
+        while not future.done():
+            wait([future], _WAIT_SECONDS)
+        batch = future.result()
         self._pending.popleft()
         return batch
 
