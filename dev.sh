@@ -278,7 +278,7 @@ command_package() {
 }
 
 command_package_tests() {
-  local programs=(ops_test conv2d_test fusion_test jpeg_test large_test engine_test engine_load_test)
+  local programs=(ops_test fusion_test jpeg_test large_test engine_test engine_load_test)
   install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${PACKAGING_PACKAGES[@]}"
   configure build -DPIXMILL_TESTS=ON
   compile build all

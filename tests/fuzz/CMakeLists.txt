@@ -1,14 +1,14 @@
-add_library(pixmill_fuzz_targets files.cc messages.cc ../support/sample_images.cc)
+add_library(pixmill_fuzz_targets files.cc messages.cc)
 target_compile_definitions(pixmill_fuzz_targets
                            PRIVATE PIXMILL_PIPELINES="${PROJECT_SOURCE_DIR}/pipelines")
-target_link_libraries(pixmill_fuzz_targets PUBLIC pixmill_triton pixmill_ops pixmill_npy JPEG::JPEG
-                                                  TIFF::TIFF ZLIB::ZLIB PkgConfig::WebP)
+target_link_libraries(pixmill_fuzz_targets PUBLIC pixmill_triton pixmill_npy pixmill_sample_files
+                                                  JPEG::JPEG TIFF::TIFF ZLIB::ZLIB PkgConfig::WebP)
 
-pixmill_test(fuzz_test SOURCES fuzz_test.cc LIBRARIES pixmill_fuzz_targets)
+pixmill_test(fuzz_test SOURCES fuzz_test.cc LIBRARIES pixmill_fuzz_targets pixmill_one_file_main)
 
 add_library(pixmill_fuzzer_entry OBJECT fuzzer.cc)
 target_link_libraries(pixmill_fuzzer_entry PUBLIC pixmill_fuzz_targets)
 if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link") # As `./dev.sh fuzz` builds.
   add_executable(fuzzer)
-  target_link_libraries(fuzzer PRIVATE pixmill_fuzzer_entry -fsanitize=fuzzer)
+  target_link_libraries(fuzzer PRIVATE pixmill_fuzzer_entry pixmill_op_files -fsanitize=fuzzer)
 endif()

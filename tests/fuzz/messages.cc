@@ -14,6 +14,8 @@
 #include "server/triton/elements.h"
 #include "server/triton/infer_wire.h"
 #include "tests/fuzz/targets.h"
+#include "tests/support/op_registry.h"
+#include "tests/support/op_request.h"
 #include "tests/support/sample_images.h"
 
 namespace pixmill::fuzz {
@@ -95,6 +97,22 @@ bool RunRequest(std::string_view bytes) {
   return status.ok();
 }
 
+// A large input goes without its bytes, which would take most of the damage.
+std::string SeedOf(const test::Case& example) {
+  v1::RunRequest request = test::RequestOf(example).value();
+  for (size_t i = 0; i < example.inputs.size(); ++i) {
+    const TensorDesc& desc = example.inputs[i].desc;
+    v1::Tensor& input = request.mutable_inputs()->at(test::InputName(i));
+    if (desc.rank() > 1 && desc.elements() > kMostSentElements) {
+      input.set_handle("");
+    } else {
+      const std::vector<uint8_t> bytes = test::ToBytes(example.inputs[i]);
+      input.set_data(bytes.data(), bytes.size());
+    }
+  }
+  return request.SerializeAsString();
+}
+
 std::vector<std::string> RequestSeeds() {
   const auto input = [](const char* name, const char* fields) {
     return StrCat("inputs { key: '", name, "' value { ", fields, " } } ");
@@ -149,6 +167,9 @@ std::vector<std::string> RequestSeeds() {
       x.set_shape(0, std::ssize(jpeg));
     }
     seeds.push_back(request.SerializeAsString());
+  }
+  for (const auto& [op_case, op] : test::RegisteredOps()) {
+    for (const test::Case& example : op.examples()) seeds.push_back(SeedOf(example));
   }
   return seeds;
 }

@@ -1,4 +1,4 @@
-// Compiles for AMD's GPUs the kernels that these requests would use there, and runs none of them.
+// Compiles for AMD's GPUs the kernels that the operators' typical cases use there, and runs none.
 // `./dev.sh compile-amd` sets PIXMILL_AMD_COMPILER to a folder with clang and ROCm's device
 // libraries.
 #include <cstdlib>
@@ -11,60 +11,11 @@
 #include "server/base/files.h"
 #include "server/device/kernel_source.h"
 #include "server/device/tuning.h"
-#include "tests/support/jpeg_cases.h"
+#include "tests/support/op_registry.h"
 #include "tests/support/op_request.h"
 
 namespace pixmill::test {
 namespace {
-
-Case Request(std::vector<std::string> steps, const std::vector<TensorDesc>& inputs) {
-  Case made{std::move(steps)};
-  for (const TensorDesc& input : inputs) made.inputs.push_back(Zeros(input));
-  return made;
-}
-
-std::vector<Case> Requests() {
-  const TensorDesc photo{kU8, {300, 400, 3}};
-  const TensorDesc floats{kF32, {300, 400, 3}};
-  const TensorDesc plane{kF32, {300, 400}};
-  const std::string normalize = "normalize { mean: [1, 2, 3] dtype: FLOAT16 }";
-  const std::string planar = "transpose { perm: [2, 0, 1] }";
-  const std::string warp = "warp { matrix: [0.9, 0.3, -2, -0.3, 0.9, 4] sampling { interpolation: ";
-  std::vector<Case> cases = {
-      DecodeCase(samples::Jpeg(samples::Noise(3), {.subsample_x = 2, .subsample_y = 2})),
-      Request({"transpose {}"}, {plane}),
-      Request({"concat {}", "transpose {}"}, {{kF32, {1, 33}}, {kF32, {32, 33}}}),
-      Request({"concat { axis: 1 }"}, {photo, photo}),
-      Request({"concat { axis: 2 }"}, {photo, photo}),
-      Request({"convert { dtype: INT64 }"}, {photo}),
-      Request({"convert_color { source: NV12 target: RGB }"}, {{kU8, {300, 400}}}),
-      {{"warp {}"}, {Zeros(photo), ArrayOf({kF64, {3, 3}}, {1, 0.1, 0, 0, 1, 0, 0.01, 0.3, 1})}},
-  };
-  for (const TensorDesc& image : {photo, floats}) {
-    for (const std::vector<std::string>& steps : std::vector<std::vector<std::string>>{
-             {"transpose {}"},
-             {planar},
-             {normalize},
-             {"resize { filter: LINEAR width: 224 height: 224 }"},
-             {"resize { filter: CUBIC_ANTIALIAS width: 99 height: 99 }", normalize, planar},
-             {warp + "LINEAR } }"},
-             {warp + "CUBIC } }"},
-             {"filter2d { kernel: [1, 2, 1] kernel_width: 3 }"}}) {
-      cases.push_back(Request(steps, {image}));
-    }
-    cases.push_back(Request({"subtract {}"}, {image, image}));
-    cases.push_back(Request({"remap {}"}, {image, {kF32, {99, 99, 2}}}));
-  }
-  for (const DataType dtype : {kF32, kF16}) {
-    for (const char* algorithm : {"DIRECT", "WINOGRAD_2X2", "WINOGRAD_4X4"}) {
-      cases.push_back(Request({StrCat("conv2d { algorithm: ", algorithm, " }")},
-                              {{dtype, {2, 64, 56, 56}}, {dtype, {128, 64, 3, 3}}}));
-    }
-    cases.push_back(
-        Request({"conv2d { groups: 64 }"}, {{dtype, {2, 64, 56, 56}}, {dtype, {64, 1, 3, 3}}}));
-  }
-  return cases;
-}
 
 std::map<std::string, KernelSpec> KernelsOnAmd() {
   const DeviceTraits traits{
@@ -73,7 +24,7 @@ std::map<std::string, KernelSpec> KernelsOnAmd() {
       .local_bytes = 64 << 10,
       .tuning = TuningTable::Load({})->Lookup(true, "Advanced Micro Devices, Inc.", "")};
   std::map<std::string, KernelSpec> kernels = {{"speed", {"speed", 256, ""}}};
-  for (const Case& request : Requests()) {
+  for (const Case& request : TypicalCases()) {
     const std::unique_ptr<PlannedCase> planned = StartPlanning(request).value();
     planned->planner->set_decoder_choice([](int64_t /*effort*/) { return Decoder::kDevice; });
     const Plan plan = planned->planner->Next(traits).value();
@@ -111,7 +62,8 @@ TEST(AmdTest, TheRequestsReachEveryKernel) {
   std::set<std::string> unused = absl::StrSplit(PIXMILL_KERNEL_NAMES, ',');
   for (const char* for_cpus : {"conv_product_simd", "transpose_blocks"}) unused.erase(for_cpus);
   for (const auto& [key, kernel] : KernelsOnAmd()) unused.erase(kernel.name);
-  EXPECT_TRUE(unused.empty()) << "add a request for " << testing::PrintToString(unused);
+  EXPECT_TRUE(unused.empty()) << "no operator has a typical case for "
+                              << testing::PrintToString(unused);
 }
 
 TEST(AmdTest, EveryKernelCompilesWithoutSpills) {

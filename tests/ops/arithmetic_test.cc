@@ -1,7 +1,98 @@
+#include <algorithm>
+#include <cmath>
+
+#include "tests/support/op_registry.h"
 #include "tests/support/op_tester.h"
 
 namespace pixmill::test {
 namespace {
+
+template <typename T>
+T Operate(v1::Step::OpCase op, T a, T b) {
+  if (op == v1::Step::kAdd) return a + b;
+  if (op == v1::Step::kMultiply) return a * b;
+  return op == v1::Step::kSubtract ? a - b : std::abs(a - b);
+}
+
+Array ArithmeticReference(const v1::Step& step, const Inputs& inputs) {
+  const v1::Step::OpCase op = step.op_case();
+  const auto& arithmetic = static_cast<const v1::Arithmetic&>(
+      v1::Step::GetReflection()->GetMessage(step, v1::Step::descriptor()->FindFieldByNumber(op)));
+  Array a = inputs[0];
+  Array b = inputs[1];
+  const int rank = std::max(a.desc.rank(), b.desc.rank());
+  for (Array* input : {&a, &b}) {
+    input->desc.shape.insert(input->desc.shape.begin(), rank - input->desc.rank(), 1);
+  }
+  TensorDesc desc{TypeOr(arithmetic.dtype(), a.desc.dtype), a.desc.shape,
+                  QuantizationIn(arithmetic)};
+  for (int axis = 0; axis < rank; ++axis) {
+    if (desc.shape[axis] == 1) desc.shape[axis] = b.desc.shape[axis];
+  }
+  const auto at = [](const Array& input, Shape index) {
+    for (size_t axis = 0; axis < index.size(); ++axis) index[axis] %= input.desc.shape[axis];
+    return input.At(index);
+  };
+  const bool in_float =
+      IsFloat(a.desc.dtype) || IsFloat(b.desc.dtype) || a.desc.quantization || b.desc.quantization;
+  return Generate(desc, [&](const Shape& index) {
+    const double x = at(a, index);
+    const double y = at(b, index);
+    if (in_float) return StoreReal(desc, Operate(op, Real(a.desc, x), Real(b.desc, y)));
+    const int64_t exact = Operate(op, static_cast<int64_t>(x), static_cast<int64_t>(y));
+    if (arithmetic.overflow() == v1::Arithmetic::WRAP) {
+      const int64_t lowest = LowestOf(desc.dtype);
+      return static_cast<double>(((exact - lowest) & (HighestOf(desc.dtype) - lowest)) + lowest);
+    }
+    // Through a double, a large product would be rounded twice.
+    return StoreReal(desc,
+                     desc.dtype == kF32 ? static_cast<float>(exact) : static_cast<double>(exact));
+  });
+}
+
+std::string DrawArithmetic(StepDraw& draw) {
+  if (draw.Below(3) == 0) {
+    draw.AddEarlierTensor();
+  } else {
+    draw.AddInput(Zeros({draw.OneOf({kF32, kU8, kI16}, 2), {draw.channels()}}));
+  }
+  draw.ShuffleInputs();
+  return draw.ResultType();
+}
+
+std::vector<Case> SubtractExamples() {
+  const Array rows = Arbitrary({kU8, {3, 139}});
+  return {{{"subtract {}"}, {rows, WithGaps(Arbitrary(rows.desc), 0, 1)}}};
+}
+
+std::vector<Case> TypicalSubtractions() { return OnPhotos({{"inputs: ['a', 'a'] subtract {}"}}); }
+
+std::vector<Case> AddExamples() {
+  return {{{"add { dtype: FLOAT16 }"}, {Arbitrary({kI16, {3, 139}}), Arbitrary({kF16, {139}})}}};
+}
+
+std::vector<Case> MultiplyExamples() {
+  return {
+      {{"multiply { overflow: WRAP }"}, {Arbitrary({kI32, {70, 1}}), Arbitrary({kI32, {70, 3}})}}};
+}
+
+std::vector<Case> AbsDiffExamples() {
+  return {{{"abs_diff {}"}, {Arbitrary({kU8, {67, 3}}), Arbitrary({kU8, {3}})}}};
+}
+
+const Registration kSubtract("subtract", {.reference = ArithmeticReference,
+                                          .draw = DrawArithmetic,
+                                          .examples = SubtractExamples,
+                                          .typical = TypicalSubtractions});
+const Registration kAdd("add", {.reference = ArithmeticReference,
+                                .draw = DrawArithmetic,
+                                .examples = AddExamples});
+const Registration kMultiply("multiply", {.reference = ArithmeticReference,
+                                          .draw = DrawArithmetic,
+                                          .examples = MultiplyExamples});
+const Registration kAbsDiff("abs_diff", {.reference = ArithmeticReference,
+                                         .draw = DrawArithmetic,
+                                         .examples = AbsDiffExamples});
 
 constexpr const char* kOperations[] = {"subtract", "add", "multiply", "abs_diff"};
 

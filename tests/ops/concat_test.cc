@@ -1,7 +1,56 @@
+#include "tests/support/op_registry.h"
 #include "tests/support/op_tester.h"
 
 namespace pixmill::test {
 namespace {
+
+Array ConcatReference(const v1::Step& step, const Inputs& inputs) {
+  const v1::Concat& concat = step.concat();
+  const int rank = inputs[0].desc.rank() + (concat.stack() ? 1 : 0);
+  const int axis = (concat.axis() + rank) % rank;
+  std::vector<Array> parts;
+  int64_t length = 0;
+  for (const Array& input : inputs) {
+    Shape& shape = parts.emplace_back(input).desc.shape;
+    if (concat.stack()) shape.insert(shape.begin() + axis, 1);
+    length += shape[axis];
+  }
+  TensorDesc desc = parts[0].desc;
+  desc.shape[axis] = length;
+  if (concat.has_quantization()) desc.quantization = QuantizationIn(concat);
+  return Generate(desc, [&](Shape index) {
+    const Array* part = parts.data();
+    for (; index[axis] >= part->desc.shape[axis]; ++part) index[axis] -= part->desc.shape[axis];
+    return Converted(part->desc, desc, part->At(index));
+  });
+}
+
+std::string DrawConcat(StepDraw& draw) {
+  draw.AddEarlierTensor();
+  draw.ShuffleInputs();
+  return StrCat("axis: ", draw.Below(3));
+}
+
+std::vector<Case> ConcatExamples() {
+  const Array quantized = Arbitrary({kU8, {70, 3}, Quantization{0.5F, 3}});
+  const char* requantize = "quantization { scale: 2 zero_point: 1 } }";
+  return {
+      {{"concat { axis: 1 }"}, {Arbitrary({kU8, {5, 131}}), Arbitrary({kU8, {5, 3}})}},
+      {{StrCat("concat { axis: 0 ", requantize)}, {quantized, quantized}},
+      {{StrCat("concat { axis: 1 ", requantize)}, {quantized, quantized}},
+  };
+}
+
+std::vector<Case> TypicalConcats() {
+  const Array photo = Zeros({kU8, {300, 400, 3}});
+  return {{{"concat { axis: 1 }"}, {photo, photo}}, {{"concat { axis: 2 }"}, {photo, photo}}};
+}
+
+const Registration kConcat("concat", {.reference = ConcatReference,
+                                      .only_moves = true,
+                                      .draw = DrawConcat,
+                                      .examples = ConcatExamples,
+                                      .typical = TypicalConcats});
 
 using ConcatTest = OpTest;
 

@@ -10,11 +10,110 @@
 #include "server/ops/operators.h"
 #include "server/plan/memory.h"
 #include "server/plan/planner.h"
+#include "tests/support/op_registry.h"
 #include "tests/support/op_tester.h"
 #include "tests/support/reference.h"
 
 namespace pixmill::test {
 namespace {
+
+Array Conv2dReference(const v1::Step& step, const Inputs& inputs) {
+  const v1::Conv2d& conv = step.conv2d();
+  const Array& x = inputs[0];
+  const Array& weights = inputs[1];
+  const auto field = [](const auto& list, int index, int64_t fallback) -> int64_t {
+    return list.empty() ? fallback : list[index];
+  };
+  // Where the channels and the rows are; the columns follow the rows.
+  const int c = conv.layout() == v1::Conv2d::NHWC ? 3 : 1;
+  const int h = conv.layout() == v1::Conv2d::NHWC ? 1 : 2;
+  const Shape& in = x.desc.shape;
+  const Shape& taps = weights.desc.shape;
+  const Shape strides = DenseStrides(in);
+  const int64_t channel_stride = strides[c];
+  const int64_t depth = taps[1];
+  const int64_t area = taps[2] * taps[3];
+  Shape out = in;
+  out[c] = taps[0];
+  for (int i = 0; i < 2; ++i) {
+    const int64_t padded = in[h + i] + field(conv.pads(), i, 0) + field(conv.pads(), i + 2, 0);
+    const int64_t reach = (taps[2 + i] - 1) * field(conv.dilations(), i, 1) + 1;
+    out[h + i] = (padded - reach) / field(conv.strides(), i, 1) + 1;
+  }
+
+  Array result = Generate({x.desc.dtype, out}, [&](const Shape& at) {
+    const auto source = [&](int i, int64_t tap) {
+      return at[h + i] * field(conv.strides(), i, 1) + tap * field(conv.dilations(), i, 1) -
+             field(conv.pads(), i, 0);
+    };
+    const int64_t first = at[c] / (taps[0] / std::max(conv.groups(), 1)) * depth;
+    double sum = inputs.size() > 2 ? inputs[2].values[at[c]] : 0;
+    for (int64_t tap = 0; tap < area; ++tap) {
+      const int64_t row = source(0, tap / taps[3]);
+      const int64_t column = source(1, tap % taps[3]);
+      if (row < 0 || row >= in[h] || column < 0 || column >= in[h + 1]) continue;
+      const int64_t pixel = at[0] * strides[0] + row * strides[h] + column * strides[h + 1];
+      const double* channel = x.values.data() + pixel + first * channel_stride;
+      const double* weight = weights.values.data() + at[c] * depth * area + tap;
+      for (int64_t i = 0; i < depth; ++i) sum += channel[i * channel_stride] * weight[i * area];
+    }
+    if (conv.activation() != v1::Conv2d::ACTIVATION_UNSPECIFIED && sum < 0) return 0.0;
+    return conv.activation() == v1::Conv2d::RELU6 && sum > 6 ? 6.0 : sum;
+  });
+  const bool full = x.desc.dtype == kF32 && conv.precision() != v1::Conv2d::REDUCED;
+  result.relative_l2 = full ? 1e-5 : 2e-3;
+  return result;
+}
+
+std::string DrawConv2d(StepDraw& draw) {
+  const DataType dtype = draw.input().dtype;
+  const int64_t channels = draw.channels();
+  const bool depthwise = draw.Below(2) == 0;
+  draw.AddInput(Zeros({dtype, {channels, depthwise ? 1 : channels, 3, 3}}));
+  draw.AddInput(Zeros({dtype, {channels}}));
+  const char* algorithm =
+      depthwise ? "DIRECT" : draw.OneOf({"DIRECT", "WINOGRAD_2X2", "WINOGRAD_4X4"}, 1);
+  return StrCat("layout: NHWC pads: [1, 1, 1, 1] groups: ", depthwise ? channels : 1,
+                " algorithm: ", algorithm, " activation: ", draw.Below(3));
+}
+
+std::vector<Case> Conv2dExamples() {
+  const auto example = [](const char* fields, DataType dtype, int64_t channels, int64_t groups) {
+    return Case{
+        {StrCat("conv2d { groups: ", groups, " ", fields, " }")},
+        {Arbitrary({dtype, {1, channels, 7, 7}}, -1, 1),
+         Arbitrary({dtype, {5, channels / groups, 3, 3}}, -1, 1), Arbitrary({dtype, {5}}, -1, 1)}};
+  };
+  return {example("algorithm: WINOGRAD_2X2", kF32, 3, 1),
+          example("algorithm: WINOGRAD_4X4", kF32, 3, 1), example("algorithm: DIRECT", kF16, 5, 1),
+          example("", kF32, 5, 5)};
+}
+
+std::vector<Case> TypicalConvolutions() {
+  std::vector<Case> cases;
+  for (const DataType dtype : {kF32, kF16}) {
+    const Array x = Zeros({dtype, {2, 64, 56, 56}});
+    for (const char* algorithm : {"DIRECT", "WINOGRAD_2X2", "WINOGRAD_4X4"}) {
+      cases.push_back({{StrCat("conv2d { algorithm: ", algorithm, " }")},
+                       {x, Zeros({dtype, {128, 64, 3, 3}})}});
+    }
+    cases.push_back({{"conv2d { groups: 64 }"}, {x, Zeros({dtype, {64, 1, 3, 3}})}});
+  }
+  return cases;
+}
+
+std::vector<Sketch> ExtremeConvolutions() {
+  return {
+      {{"conv2d {}"}, {{kF32, {16, 1024, 1000, 1000}}, {kF32, {1024, 1024, 15, 15}}}},
+      {{"conv2d { groups: 64 }"}, {{kF16, {200, 64, 2000, 2000}}, {kF16, {64, 1, 63, 63}}}},
+  };
+}
+
+const Registration kConv2d("conv2d", {.reference = Conv2dReference,
+                                      .draw = DrawConv2d,
+                                      .examples = Conv2dExamples,
+                                      .typical = TypicalConvolutions,
+                                      .extremes = ExtremeConvolutions});
 
 constexpr const char* kAlgorithms[] = {"WINOGRAD_2X2", "WINOGRAD_4X4", "DIRECT"};
 constexpr const char* kSame = " pads: [1, 1, 1, 1] ";
@@ -29,12 +128,11 @@ Message Parsed(const std::string& text) {
 std::string Conv(const std::string& fields) { return StrCat("conv2d { ", fields, " }"); }
 
 Array Expected(const std::string& fields, const std::vector<Array>& inputs) {
-  return ReferenceConv2d(Parsed<v1::Conv2d>(fields), inputs[0], inputs[1],
-                         inputs.size() > 2 ? &inputs[2] : nullptr);
+  return Conv2dReference(Parsed<v1::Step>(Conv(fields)), inputs);
 }
 
 // The device's own kernels, and then the portable ones for GPUs.
-std::vector<Tuning> Variants(const DeviceTraits& traits) {
+std::vector<Tuning> ConvTunings(const DeviceTraits& traits) {
   if (traits.gpu) return {{}, {{"conv.fused_channels", 0}}, {{"ptx", 0}}};
   return {{}, {{"conv.simd_vectors", 0}, {"conv.transform_lanes", 2}}};
 }
@@ -44,7 +142,7 @@ class Conv2dTest : public OpTest {
   Array Noise(const Shape& shape, DataType dtype = kF32) { return Random({dtype, shape}, -1, 1); }
 
   void AddConv(const std::string& fields, const std::vector<Array>& inputs) {
-    Add({Conv(fields)}, inputs, Expected(fields, inputs));
+    Add({Conv(fields)}, inputs);
   }
 
   // With a bias.
@@ -55,7 +153,7 @@ class Conv2dTest : public OpTest {
 };
 
 TEST_F(Conv2dTest, WinogradCoversTileAndPanelEdges) {
-  for (const Tuning& tuning : Variants(traits())) {
+  for (const Tuning& tuning : ConvTunings(traits())) {
     for (const char* algorithm : {"WINOGRAD_2X2", "WINOGRAD_4X4"}) {
       const std::string fields = StrCat("algorithm: ", algorithm);
       AddConv(fields + kSame, {1, 3, 1, 1}, {17, 3, 3, 3});
@@ -72,7 +170,7 @@ TEST_F(Conv2dTest, WinogradCoversTileAndPanelEdges) {
 }
 
 TEST_F(Conv2dTest, DirectTakesAnyWindow) {
-  for (const Tuning& tuning : Variants(traits())) {
+  for (const Tuning& tuning : ConvTunings(traits())) {
     AddConv("", {2, 6, 7, 19}, {9, 6, 1, 1});
     AddConv("pads: [3, 3, 3, 3] strides: [2, 2]", {2, 3, 21, 26}, {65, 3, 7, 7});
     AddConv("dilations: [2, 3] pads: [0, 4, 1, 0]", {1, 9, 13, 14}, {5, 9, 3, 3});
@@ -91,7 +189,7 @@ TEST_F(Conv2dTest, DirectTakesAnyWindow) {
 // Tiles are larger where there is work enough to fill the device.
 TEST_F(Conv2dTest, LargeTilesAgree) {
   const int64_t height = 2 * traits().compute_units + 1;
-  for (const Tuning& tuning : Variants(traits())) {
+  for (const Tuning& tuning : ConvTunings(traits())) {
     for (const int64_t outputs : {60, 124}) {
       AddConv("layout: NHWC", {1, height, 129, 8}, {outputs, 8, 1, 1});
       AddConv("layout: NHWC precision: REDUCED", {1, height, 129, 8}, {outputs, 8, 1, 2});
@@ -150,7 +248,7 @@ TEST_F(Conv2dTest, Float16DoesNotOverflowInTheTransforms) {
 }
 
 TEST_F(Conv2dTest, LongSumsKeepFullPrecision) {
-  for (const Tuning& tuning : Variants(traits())) {
+  for (const Tuning& tuning : ConvTunings(traits())) {
     AddConv("algorithm: WINOGRAD_4X4", {1, 2501, 6, 7}, {3, 2501, 3, 3});
     Check({.tuning = tuning});
   }
@@ -227,7 +325,7 @@ Planner PlannerOf(const v1::RunRequest& request, std::vector<Tensor> inputs) {
   return {ResolveGraph(request, {"x", "w"}, operators, {}).value(), std::move(inputs), {}};
 }
 
-v1::RunRequest RequestOf(const std::string& fields, const char* output = "") {
+v1::RunRequest ConvRequest(const std::string& fields, const char* output = "") {
   return Parsed<v1::RunRequest>(StrCat("steps { inputs: ['x', 'w'] ", Conv(fields), " } ", output));
 }
 
@@ -236,7 +334,7 @@ TEST_F(Conv2dTest, A4KImageNeedsAtMostTwiceItsInputAndOutput) {
     const TensorDesc x{dtype, {1, 64, 2160, 3840}};
     for (const char* algorithm : kAlgorithms) {
       const v1::RunRequest request =
-          RequestOf(StrCat("algorithm: ", algorithm, kSame), "outputs { keep: true }");
+          ConvRequest(StrCat("algorithm: ", algorithm, kSame), "outputs { keep: true }");
       const StatusOr<Plan> plan =
           PlannerOf(request, {{x, {}, HostBytes()}, {{dtype, {64, 64, 3, 3}}, {}, HostBytes()}})
               .Next(traits());
@@ -266,7 +364,7 @@ class HeldWeightsTest : public OpTest {
   std::string Run(const char* algorithm, const std::string& handle, const Array& weights) {
     const std::string fields = StrCat("algorithm: ", algorithm);
     const Array x = Random({kF32, {1, weights.desc.shape[1], 5, 7}});
-    const v1::RunRequest request = RequestOf(fields);
+    const v1::RunRequest request = ConvRequest(fields);
     Planner planner = PlannerOf(
         request, {{x.desc, {}, BytesOf(x)}, *handles_.Find("", handle).value()->Anywhere()});
     Plan plan = planner.Next(traits()).value();

@@ -1,8 +1,76 @@
 // Convert and Normalize.
+#include <algorithm>
+#include <cmath>
+
+#include "tests/support/op_registry.h"
 #include "tests/support/op_tester.h"
 
 namespace pixmill::test {
 namespace {
+
+Array ConvertReference(const v1::Step& step, const Inputs& inputs) {
+  const v1::Convert& convert = step.convert();
+  const Array& input = inputs[0];
+  const TensorDesc desc{static_cast<DataType>(convert.dtype()), input.desc.shape,
+                        QuantizationIn(convert)};
+  return Generate(desc,
+                  [&](const Shape& index) { return Converted(input.desc, desc, input.At(index)); });
+}
+
+std::string DrawConvert(StepDraw& draw) { return draw.ResultType(); }
+
+std::vector<Case> ConvertExamples() {
+  return {{{"convert { dtype: INT64 }", "convert { dtype: BOOL }"}, {Arbitrary({kU8, {3, 139}})}}};
+}
+
+const Registration kConvert("convert", {.reference = ConvertReference,
+                                        .draw = DrawConvert,
+                                        .examples = ConvertExamples});
+
+Array NormalizeReference(const v1::Step& step, const Inputs& inputs) {
+  const v1::Normalize& normalize = step.normalize();
+  const Array& input = inputs[0];
+  const auto pick = [](const auto& values, const Shape& index, double fallback) -> double {
+    if (values.empty()) return fallback;
+    return values[values.size() == 1 ? 0 : static_cast<int>(index.back())];
+  };
+  const TensorDesc desc{TypeOr(normalize.dtype(), kF32), input.desc.shape};
+  const double scale = normalize.has_scale() ? normalize.scale() : 1;
+  double largest = 0;
+  Array output = Generate(desc, [&](const Shape& index) {
+    const double scaled = Real(input.desc, input.At(index)) * scale;
+    const double mean = pick(normalize.mean(), index, 0);
+    const double stddev = pick(normalize.stddev(), index, 1);
+    const double magnitude = (std::abs(scaled) + std::abs(mean)) / std::abs(stddev);
+    if (std::isfinite(magnitude)) largest = std::max(largest, magnitude);
+    return (scaled - mean) / stddev;
+  });
+  // A few roundings in FLOAT32, or one in 16 bits.
+  output.tolerance = largest * (desc.dtype == kF16    ? 0x1.1p-11
+                                : desc.dtype == kBf16 ? 0x1.1p-8
+                                                      : 0x1p-22);
+  return output;
+}
+
+std::string DrawNormalize(StepDraw& draw) {
+  const std::string mean = draw.Numbers(draw.channels(), 0, 30);
+  const std::string stddev = draw.Numbers(draw.channels(), 0.2, 2.3);
+  return StrCat("scale: 0.25 mean: ", mean, "stddev: ", stddev,
+                draw.OneOf({"", "dtype: FLOAT16", "dtype: BFLOAT16"}, 1));
+}
+
+std::vector<Case> NormalizeExamples() {
+  return {{{"normalize { stddev: [1, 2, 3] }"}, {Arbitrary({kU8, {67, 3}})}}};
+}
+
+std::vector<Case> TypicalNormalizations() {
+  return OnPhotos({{"normalize { mean: [1, 2, 3] dtype: FLOAT16 }"}});
+}
+
+const Registration kNormalize("normalize", {.reference = NormalizeReference,
+                                            .draw = DrawNormalize,
+                                            .examples = NormalizeExamples,
+                                            .typical = TypicalNormalizations});
 
 using ConvertTest = OpTest;
 

@@ -1,8 +1,100 @@
 // Crop, Flip and Reshape.
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/str_join.h"
+#include "tests/support/op_registry.h"
 #include "tests/support/op_tester.h"
+#include "tests/support/reference_image.h"
 
 namespace pixmill::test {
 namespace {
+
+Array CropReference(const v1::Step& step, const Inputs& inputs) {
+  const v1::Crop& crop = step.crop();
+  const Array image = AsImages(inputs[0]);
+  std::array<int64_t, 4> box = {crop.x(), crop.y(), crop.width(), crop.height()};
+  if (inputs.size() > 1) std::ranges::transform(inputs[1].values, box.begin(), Round);
+  auto [x, y, width, height] = box;
+  if (crop.center()) {
+    x = Round(static_cast<double>(Width(image) - width) / 2);
+    y = Round(static_cast<double>(Height(image) - height) / 2);
+  }
+  return WithRank(Window(image, x, y, width, height, crop.fill()), inputs[0].desc.rank());
+}
+
+std::string DrawCrop(StepDraw& draw) {
+  if (draw.Below(4) == 3) return "x: -2 y: 1 fill: 9" + draw.Size();
+  const Shape& shape = draw.input().shape;
+  const auto span = [&](const char* start_field, const char* size_field, int64_t size) {
+    const int half = static_cast<int>(size + 1) / 2;
+    const int start = draw.Below(half);
+    return StrCat(start_field, start, size_field, size - start - draw.Below(half));
+  };
+  const size_t row_axis = shape.size() == 4 ? 1 : 0;
+  const std::string rows = span("y: ", " height: ", shape[row_axis]);
+  return rows + span(" x: ", " width: ", shape[row_axis + 1]);
+}
+
+std::vector<Case> CropExamples() {
+  return {
+      {{"crop { x: 1 width: 137 height: 2 }"}, {Arbitrary({kU8, {3, 139}})}},
+      {{"crop { x: -1 y: -1 width: 35 height: 9 fill: 3 }", "convert { dtype: FLOAT32 }"},
+       {WithGaps(Arbitrary({kU8, {11, 37, 3}}), 0, 2)}},
+  };
+}
+
+const Registration kCrop("crop", {.reference = CropReference,
+                                  .only_moves = true,
+                                  .draw = DrawCrop,
+                                  .examples = CropExamples});
+
+Array FlipReference(const v1::Step& step, const Inputs& inputs) {
+  const Array image = AsImages(inputs[0]);
+  const Array flipped = Generate(image.desc, [&](Shape index) {
+    if (step.flip().vertical()) index[1] = Height(image) - 1 - index[1];
+    if (step.flip().horizontal()) index[2] = Width(image) - 1 - index[2];
+    return image.At(index);
+  });
+  return WithRank(flipped, inputs[0].desc.rank());
+}
+
+std::string DrawFlip(StepDraw& draw) { return draw.OneOf({"horizontal: true", "vertical: true"}); }
+
+std::vector<Case> FlipExamples() {
+  return {{{"flip { horizontal: true }"}, {WithGaps(Arbitrary({kU8, {19, 35, 3}}), 0, 2)}}};
+}
+
+const Registration kFlip("flip", {.reference = FlipReference,
+                                  .only_moves = true,
+                                  .draw = DrawFlip,
+                                  .examples = FlipExamples});
+
+Array ReshapeReference(const v1::Step& step, const Inputs& inputs) {
+  Array array = inputs[0];
+  Shape shape(step.reshape().shape().begin(), step.reshape().shape().end());
+  if (auto* free = std::ranges::find(shape, -1); free != shape.end()) {
+    *free = 1;
+    *free = array.desc.elements() / ElementCount(shape);
+  }
+  array.desc.shape = shape;
+  return array;
+}
+
+std::string DrawReshape(StepDraw& draw) {
+  const Shape& shape = draw.input().shape;
+  if (shape.size() == 3) return StrCat("shape: [1, ", absl::StrJoin(shape, ","), "]");
+  return StrCat("shape: [-1, ", shape.end()[-2], ",", shape.back(), "]");
+}
+
+std::vector<Case> ReshapeExamples() {
+  return {{{"reshape { shape: [-1, 3] }"}, {WithGaps(Arbitrary({kU8, {3, 139}}), 0, 1)}}};
+}
+
+const Registration kReshape("reshape", {.reference = ReshapeReference,
+                                        .only_moves = true,
+                                        .draw = DrawReshape,
+                                        .examples = ReshapeExamples});
 
 using CropTest = OpTest;
 

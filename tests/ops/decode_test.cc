@@ -2,12 +2,42 @@
 #include <algorithm>
 
 #include "tests/support/jpeg_cases.h"
+#include "tests/support/op_registry.h"
 #include "tests/support/op_tester.h"
 #include "tests/support/reference.h"
 #include "tests/support/sample_images.h"
 
 namespace pixmill::test {
 namespace {
+
+std::string DrawDecode(StepDraw& draw) {
+  draw.ReplaceImage(FileOf(samples::Png(samples::Noise(3))));
+  return draw.OneOf({"", "color: BGR", "color: GRAY", "color: RGBA dtype: UINT16"}, 2);
+}
+
+std::vector<Case> DecodeExamples() {
+  return {DecodeCase(samples::Jpeg(samples::Scene(27, 18, 3, 30, Seed()),
+                                   {.subsample_x = 2, .subsample_y = 2, .quality = 75}))};
+}
+
+const Registration kDecode("decode", {.draw = DrawDecode, .examples = DecodeExamples});
+
+std::string DrawEncode(StepDraw& draw) {
+  return draw.OneOf({"format: PNG", "format: JPEG", "format: WEBP"});
+}
+
+std::vector<Case> EncodeExamples() {
+  const Array image = Arbitrary({kU8, {9, 11, 3}});
+  return {{{"encode {}", "decode {}"}, {image}, image}};
+}
+
+std::vector<Sketch> ExtremeEncodes() {
+  return {{{"encode { format: WEBP }"}, {{kU8, {16'000, 16'000, 3}}}}};
+}
+
+const Registration kEncode("encode", {.draw = DrawEncode,
+                                      .examples = EncodeExamples,
+                                      .extremes = ExtremeEncodes});
 
 using DecodeTest = OpTest;
 

@@ -1,11 +1,63 @@
 #include "absl/strings/str_join.h"
+#include "tests/support/op_registry.h"
 #include "tests/support/op_tester.h"
+#include "tests/support/reference_image.h"
 
 namespace pixmill::test {
 namespace {
 
-constexpr const char* kBorders[] = {"BORDER_UNSPECIFIED", "CONSTANT", "REPLICATE", "REFLECT",
-                                    "REFLECT_101",        "PERIODIC"};
+Array Filter2dReference(const v1::Step& step, const Inputs& inputs) {
+  const v1::Filter2d& filter = step.filter2d();
+  const Array image = AsImages(inputs[0]);
+  const int width = filter.kernel_width();
+  const int height = filter.kernel_size() / width;
+  const auto border = filter.border() != 0 ? filter.border() : v1::Sampling::REFLECT_101;
+  TensorDesc desc = image.desc;
+  if (filter.dtype() != 0) desc.dtype = static_cast<DataType>(filter.dtype());
+  if (desc.dtype != image.desc.dtype) desc.quantization.reset();
+  const Quantization from = image.desc.quantization.value_or(Quantization{});
+  const Quantization to = desc.quantization.value_or(Quantization{});
+  Array output = Generate(desc, [&](const Shape& index) {
+    double real = 0;
+    for (int i = 0; i < filter.kernel_size(); ++i) {
+      const int64_t y = Bordered(index[1] + i / width - height / 2, Height(image), border);
+      const int64_t x = Bordered(index[2] + i % width - width / 2, Width(image), border);
+      if (x < 0 || y < 0) continue;
+      real +=
+          (image.At({index[0], y, x, index[3]}) - from.zero_point) * from.scale * filter.kernel(i);
+    }
+    return real / to.scale + to.zero_point;
+  });
+  return WithRank(Inexact(std::move(output), image), inputs[0].desc.rank());
+}
+
+std::string DrawFilter2d(StepDraw& draw) {
+  return "kernel_width: 3 kernel: " + draw.Numbers(9, -0.1, 0.26);
+}
+
+std::vector<Case> Filter2dExamples() {
+  return {{{"filter2d { kernel: [0.25, 0.5, 0.3] kernel_width: 3 }"},
+           {WithGaps(Arbitrary({kU8, {11, 37, 3}}), 0, 2)}}};
+}
+
+std::vector<Case> TypicalFilters() {
+  return OnPhotos({{"filter2d { kernel: [1, 2, 1] kernel_width: 3 }"}});
+}
+
+std::vector<Sketch> ExtremeFilters() {
+  const std::string ones = absl::StrJoin(std::vector<int>(size_t{101} * 101, 1), ",");
+  return {{{StrCat("filter2d { kernel_width: 101 kernel: [", ones, "] }")},
+           {{kU8, {100'000, 100'000, 3}}}}};
+}
+
+const Registration kFilter2d("filter2d", {.reference = Filter2dReference,
+                                          .draw = DrawFilter2d,
+                                          .examples = Filter2dExamples,
+                                          .typical = TypicalFilters,
+                                          .extremes = ExtremeFilters});
+
+constexpr const char* kFilterBorders[] = {"BORDER_UNSPECIFIED", "CONSTANT", "REPLICATE", "REFLECT",
+                                          "REFLECT_101",        "PERIODIC"};
 
 class Filter2dTest : public OpTest {
  protected:
@@ -21,7 +73,7 @@ class Filter2dTest : public OpTest {
 TEST_F(Filter2dTest, CorrelatesWithEachBorder) {
   for (const PixelFormat& format :
        Formats({{kU8, 3}, {kI16, 2}, {kF16, 19}, {kBf16, 3}, {kF32, 1}})) {
-    for (const char* name : kBorders) {
+    for (const char* name : kFilterBorders) {
       const std::string border = StrCat("border: ", name);
       Add({Filter(5, 3, border)}, {Random({format.dtype, {12, 35, format.channels}})});
       // The kernel reaches past the far side.

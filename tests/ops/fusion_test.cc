@@ -1,11 +1,13 @@
 #include <rapidcheck.h>
 
 #include <future>
+#include <map>
 #include <set>
 
 #include "absl/strings/str_split.h"
 #include "server/engine/engine.h"
 #include "server/ops/operators.h"
+#include "tests/support/op_registry.h"
 #include "tests/support/op_request.h"
 #include "tests/support/random_graph.h"
 
@@ -13,6 +15,14 @@ namespace pixmill::test {
 namespace {
 
 constexpr int kBatchSize = 3;
+// Each has that operator among others. Compiling their kernels takes nearly all of the time.
+constexpr int kGraphsPerOperator = 4;
+
+std::vector<v1::Step::OpCase> RegisteredCases() {
+  std::vector<v1::Step::OpCase> cases;
+  for (const auto& [op_case, op] : RegisteredOps()) cases.push_back(op_case);
+  return cases;
+}
 
 StatusOr<std::unique_ptr<Engine>> StartEngine(const BatchPolicy& batching, Metrics& metrics) {
   PrepareDrivers();
@@ -64,34 +74,35 @@ TEST(FusionTest, NeitherFusionNorBatchingChangesABit) {
   ASSERT_TRUE(eager.ok()) << eager.status();
   ASSERT_TRUE(batching.ok()) << batching.status();
 
-  // Compiling takes nearly all of the time, so graphs that need more programs are passed over.
-  const size_t most_programs = WideSweep() ? SIZE_MAX : 30;
-  std::set<std::string> programs;
+  const std::vector<v1::Step::OpCase> ops = RegisteredCases();
+  const size_t graphs = ops.size() * (WideSweep() ? 20 : kGraphsPerOperator);
+  std::map<v1::Step::OpCase, int> steps_run;
+  size_t graphs_run = 0;
   int launches_saved = 0;
   const auto property = [&] {
     const Pick pick = [](int count) {
       return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(0, count));
     };
-    Case graph = RandomGraph(pick, {.longest_side = 70, .every_variant = WideSweep()});
+    // The size counts the graphs, and stays while one is shrunk.
+    const int turn = *rc::gen::withSize([](int size) { return rc::gen::just(size); });
+    const v1::Step::OpCase featured = ops[turn % ops.size()];
+    StatusOr<Case> drawn =
+        RandomGraph(pick, {.longest_side = 70, .every_variant = WideSweep()}, featured);
+    // This fails the test, unless it happens while shrinking.
+    if (!drawn.ok()) RC_DISCARD(StrCat(OpName(featured), ": ", drawn.status().ToString()));
+    const Case graph = *std::move(drawn);
     RC_LOG() << Summary(graph);
-    std::set<std::string> needed = programs;
-    for (const Case& form : {graph, Unfused(graph)}) {
-      const Plan plan = PlanOf(form).value();
-      for (const Launch& launch : plan.launches) needed.insert(launch.kernel.Key());
-    }
-    RC_PRE(needed.size() <= most_programs);
-    programs = needed;
 
     std::mt19937 random(pick(1000));
     std::vector<Case> batch;
     for (int i = 0; i < kBatchSize; ++i) {
-      for (Array& input : graph.inputs) {
+      for (Array& input : batch.emplace_back(graph).inputs) {
+        if (input.values != Zeros(input.desc).values) continue;
         input = IsFloat(input.desc.dtype) ? RandomArray(random, input.desc, -3, 40)
                                           : RandomArray(random, input.desc, -20, 270);
       }
-      batch.push_back(graph);
     }
-    auto unfused_answer = Send(**eager, Unfused(graph));
+    auto unfused_answer = Send(**eager, Unfused(batch.back()));
     std::vector<Reply> lone;
     for (const Case& each : batch) lone.push_back(Await(Send(**eager, each)));
     const Reply unfused = Await(std::move(unfused_answer));
@@ -106,12 +117,18 @@ TEST(FusionTest, NeitherFusionNorBatchingChangesABit) {
       RC_ASSERT(reply.message.stats().batch_size() == (launches > 0 ? kBatchSize : 1));
       AssertSameBytes("in a batch", reply, lone[i]);
     }
+    ++graphs_run;
+    const v1::RunRequest request = RequestOf(graph).value();
+    for (const v1::Step& step : request.steps()) ++steps_run[step.op_case()];
   };
-  const std::string parameters = StrCat("seed=", Seed(), " max_success=200 max_discard_ratio=100");
+  const std::string parameters = StrCat("seed=", Seed(), " max_success=", graphs,
+                                        " max_size=", graphs - 1, " max_discard_ratio=0");
   std::printf("PIXMILL_SEED=%u\n", Seed());
-  setenv("RC_PARAMS", parameters.c_str(), /*replace=*/0);
-  EXPECT_TRUE(rc::check(property));
-  EXPECT_GT(launches_saved, 100);
+  setenv("RC_PARAMS", parameters.c_str(), /*replace=*/1);
+  ASSERT_TRUE(rc::check(property));
+  EXPECT_EQ(graphs_run, graphs);
+  for (const v1::Step::OpCase op : ops) EXPECT_GE(steps_run[op], kGraphsPerOperator) << OpName(op);
+  EXPECT_GT(launches_saved, graphs / 2);
 }
 
 int64_t GroupsOf(const Plan& plan) {
@@ -151,8 +168,11 @@ TEST(FusionTest, BuildOptionsComeFromSmallSets) {
   std::mt19937 random(Seed());
   const Pick pick = [&](int count) { return static_cast<int>(random() % count); };
   std::map<std::string, std::set<std::string>> values;
-  for (int i = 0; i < 2000; ++i) {
-    const Case graph = RandomGraph(pick, {.longest_side = 1000, .every_variant = true});
+  const std::vector<v1::Step::OpCase> ops = RegisteredCases();
+  for (size_t i = 0; i < 2000; ++i) {
+    const Case graph =
+        RandomGraph(pick, {.longest_side = 1000, .every_variant = true}, ops[i % ops.size()])
+            .value();
     const Plan plan = PlanOf(graph).value();
     for (const Launch& launch : plan.launches) {
       const KernelSpec& kernel = launch.kernel;
@@ -165,7 +185,7 @@ TEST(FusionTest, BuildOptionsComeFromSmallSets) {
     }
   }
   EXPECT_GT(values.size(), 50U);
-  EXPECT_LT(values.size(), 200U);
+  EXPECT_LT(values.size(), 15 * ops.size());
   for (const auto& [option, seen] : values) {
     EXPECT_LE(seen.size(), 9U) << option << " is " << testing::PrintToString(seen);
   }

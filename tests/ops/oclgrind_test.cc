@@ -7,9 +7,11 @@
 #include "absl/strings/str_split.h"
 #include "server/base/files.h"
 #include "server/device/discovery.h"
+#include "server/engine/batch_runner.h"
 #include "tests/support/jpeg_cases.h"
 #include "tests/support/jpeg_mutations.h"
-#include "tests/support/op_tester.h"
+#include "tests/support/op_registry.h"
+#include "tests/support/op_request.h"
 
 namespace pixmill::test {
 namespace {
@@ -26,69 +28,10 @@ class OclgrindTest : public OpTest {
   static void SetUpTestSuite() { OpenDevice({.max_device_bytes = 256 << 10}); }
 
  protected:
-  void AddMoves();
-  void AddArithmetic();
-  void AddImages();
+  static std::vector<KernelSpec> KernelsWith(const Case& example, const Tuning& tuning);
   // Few, since each takes 40 KB of the workspace.
   void AddJpegs(std::mt19937& random, bool mutated);
-  // Of ones, with 3x3 weights, to 5 channels.
-  void AddConvolution(const char* fields, DataType dtype, int64_t channels, int64_t groups = 1);
 };
-
-void OclgrindTest::AddMoves() {
-  const Array image = WithGaps(Random({kU8, {19, 35, 3}}), 0, 2);
-  const Array floats = Random({kF32, {66, 17}});
-  const Array quantized = Random({kU8, {70, 3}, Quantization{0.5F, 3}});
-  const char* requantize = "quantization { scale: 2 zero_point: 1 } }";
-  Add({"transpose {}"}, {image});
-  Add({"flip { horizontal: true }", "transpose {}"}, {Random({kU8, {130, 17}})});
-  Add({"transpose {}"}, {floats});
-  Add({"transpose {}"}, {Random({kF16, {17, 19}})});
-  Add({"normalize { mean: [1, 2, 3] }", "transpose {}"}, {image});
-  Add({"concat {}", "transpose {}"}, {Random({kU8, {1, 35, 3}}), Random({kU8, {34, 35, 3}})});
-  Add({"concat {}", "transpose {}"}, {Random({kF32, {1, 33}}), Random({kF32, {32, 33}})});
-  Add({"flip { horizontal: true }"}, {image});
-  Add({"transpose { perm: [2, 0, 1] }"}, {Random({kU8, {3, 37, 3}})});
-  Add({"transpose { perm: [1, 0] }"}, {Random({kF32, {3, 37}})});
-  Add({"concat { axis: 1 }"}, {Random({kU8, {5, 131}}), Random({kU8, {5, 3}})});
-  Add({StrCat("concat { axis: 0 ", requantize)}, {quantized, quantized});
-  Add({StrCat("concat { axis: 1 ", requantize)}, {quantized, quantized});
-}
-
-void OclgrindTest::AddArithmetic() {
-  const Array rows = Random({kU8, {3, 139}});
-  Add({"subtract {}"}, {rows, WithGaps(rows, 0, 1)});
-  Add({"add { dtype: FLOAT16 }"}, {Random({kI16, {3, 139}}), Random({kF16, {139}})});
-  Add({"multiply { overflow: WRAP }"}, {Random({kI32, {70, 1}}), Random({kI32, {70, 3}})});
-  Add({"normalize { stddev: [1, 2, 3] }"}, {Random({kU8, {67, 3}})});
-  Add({"convert { dtype: INT64 }", "convert { dtype: BOOL }"}, {rows});
-  Add({"crop { x: 1 width: 137 height: 2 }"}, {rows});
-}
-
-void OclgrindTest::AddImages() {
-  const Array image = WithGaps(Random({kU8, {11, 37, 3}}), 0, 2);
-  const Array deep = Random({kF16, {5, 6, 5}});
-  const char* warp =
-      "warp { matrix: [0.9, 0.3, -2.3, -0.3, 0.9, 4.1] sampling { border: REFLECT } }";
-  Add({warp}, {image});
-  Add({warp}, {deep});
-  // Enough tiles that a work-group takes two.
-  Add({"warp { matrix: [1, 0, 0.5, 0, 23, 0] width: 5 height: 260 }"}, {image});
-  // A tile whose source lies wholly inside the image.
-  Add({"warp { matrix: [2, 0.1, -9, 0.1, 2, -9] width: 33 height: 5 }"}, {Random({kU8, {40, 60}})});
-  Add({"warp { sampling { interpolation: CUBIC } }"},
-      {Random({kF32, {5, 6}}), ArrayOf({kF64, {3, 3}}, {1, 0.1, 0, 0, 1, 0, 0.01, 0.3, 1})});
-  Add({"remap { sampling { interpolation: NEAREST } }"},
-      {image, Random({kF32, {3, 35, 2}}, -2, 12)});
-  Add({"resize { filter: LINEAR width: 35 height: 9 }", "transpose { perm: [2, 0, 1] }"}, {image});
-  Add({"resize { filter: CUBIC_ANTIALIAS width: 35 height: 13 fit: CONTAIN }"}, {image});
-  Add({"resize { filter: LINEAR_ANTIALIAS width: 5 height: 3 }", "normalize {}"}, {image});
-  Add({"resize { filter: AREA width: 4 height: 3 }"}, {deep});
-  Add({"crop { x: -1 y: -1 width: 35 height: 9 fill: 3 }", "convert { dtype: FLOAT32 }"}, {image});
-  Add({"convert_color { source: RGB target: GRAY }"}, {image});
-  Add({"convert_color { source: NV12 target: BGRA }"}, {Random({kU8, {6, 34}})});
-  Add({"filter2d { kernel: [0.25, 0.5, 0.3] kernel_width: 3 }"}, {image});
-}
 
 void OclgrindTest::AddJpegs(std::mt19937& random, bool mutated) {
   const samples::Image image = samples::Scene(27, 18, 3, 30, random());
@@ -108,16 +51,10 @@ void OclgrindTest::AddJpegs(std::mt19937& random, bool mutated) {
   Add(DecodeCase(samples::Jpeg(image, {.space = samples::JpegSpace::kRgb})));
 }
 
-void OclgrindTest::AddConvolution(const char* fields, DataType dtype, int64_t channels,
-                                  int64_t groups) {
-  const auto filled = [&](const Shape& shape, int64_t value) {
-    return Generate({dtype, shape}, [&](const Shape&) { return static_cast<double>(value); });
-  };
-  Array expected = filled({1, 5, 5, 5}, 9 * channels / groups + 1);
-  expected.tolerance = 0.1;
-  Add({StrCat("conv2d { groups: ", groups, " ", fields, " }")},
-      {filled({1, channels, 7, 7}, 1), filled({5, channels / groups, 3, 3}, 1), filled({5}, 1)},
-      expected);
+std::vector<KernelSpec> OclgrindTest::KernelsWith(const Case& example, const Tuning& tuning) {
+  DeviceTraits tuned = traits();
+  for (const auto& [knob, value] : tuning) tuned.tuning.at(knob) = value;
+  return KernelsOf(StartPlanning(example).value()->planner->Next(tuned).value());
 }
 
 TEST_F(OclgrindTest, FindsNothingInAnyKernel) {
@@ -128,26 +65,26 @@ TEST_F(OclgrindTest, FindsNothingInAnyKernel) {
       for (const KernelSpec& kernel : outcome.kernels) unused.erase(kernel.name);
     }
   };
-  AddMoves();
-  AddArithmetic();
-  AddImages();
-  AddConvolution("algorithm: WINOGRAD_2X2", kF32, 3);
-  AddConvolution("algorithm: DIRECT", kF16, 5);
-  AddConvolution("", kF32, 5, 5);
-  run({});
-  // As on a CPU.
-  Add({"transpose {}"}, {Random({kU8, {33, 35, 3}})});
-  AddArithmetic();
-  run(CpuForms());
-  AddConvolution("algorithm: WINOGRAD_4X4", kF32, 3);
-  run({{"conv.simd_vectors", 1}, {"conv.transform_group", 8}});
+  Tuning on_a_cpu = CpuForms();
+  on_a_cpu.insert({{"conv.simd_vectors", 1}, {"conv.transform_group", 8}});
+  for (const auto& [op_case, op] : RegisteredOps()) {
+    const std::vector<Case> examples = op.examples();
+    for (const Case& example : examples) Add(example);
+    run({});
+    for (const Case& example : examples) {
+      if (KernelsWith(example, on_a_cpu) == KernelsWith(example, {})) continue;
+      Add(example);
+      run(on_a_cpu);
+    }
+  }
   std::mt19937 random(Seed());
   for (int round = 0; round < (WideSweep() ? 100 : 3); ++round) {
     AddJpegs(random, /*mutated=*/round % 9 != 0);
     run(round % 10 == 9 ? JpegForm(17, 128, 256) : JpegForm(9, 8, 8));
   }
   EXPECT_TRUE(Log().empty()) << Log().substr(0, 10000);
-  EXPECT_TRUE(unused.empty()) << "add a case for " << testing::PrintToString(unused);
+  EXPECT_TRUE(unused.empty()) << "no operator has an example for "
+                              << testing::PrintToString(unused);
 }
 
 TEST(OclgrindLogTest, ShowsAMissingBarrier) {

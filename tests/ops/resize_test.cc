@@ -1,7 +1,142 @@
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "tests/support/op_registry.h"
 #include "tests/support/op_tester.h"
+#include "tests/support/reference_image.h"
 
 namespace pixmill::test {
 namespace {
+
+double Lanczos(double x) {
+  const double angle = std::numbers::pi * x;
+  if (std::abs(x) >= 3) return 0;
+  return x == 0 ? 1 : 3 * std::sin(angle) * std::sin(angle / 3) / (angle * angle);
+}
+
+Taps ResizeTaps(v1::Resize::Filter filter, int64_t index, int64_t in, int64_t out, bool enlarging) {
+  const double ratio = static_cast<double>(in) / static_cast<double>(out);
+  const double start = static_cast<double>(index) * ratio;
+  const double centre = (static_cast<double>(index) + 0.5) * ratio;
+  if (filter == v1::Resize::NEAREST) return {{(2 * index + 1) * in / (2 * out), 1}};
+  if (filter == v1::Resize::LINEAR || filter == v1::Resize::CUBIC) {
+    return TapsAround(centre - 0.5,
+                      filter == v1::Resize::CUBIC ? v1::Sampling::CUBIC : v1::Sampling::LINEAR, in,
+                      v1::Sampling::REPLICATE);
+  }
+  if (filter == v1::Resize::AREA && enlarging) {
+    // When either side grows, OpenCV blends two pixels by where the output's far edge falls.
+    const int64_t left = index * in / out;
+    const double past =
+        static_cast<double>((index + 1) * in - (left + 1) * out) / static_cast<double>(in);
+    const double share = past <= 0 ? 0 : past - std::floor(past);
+    return {{left, 1 - share}, {std::min(left + 1, in - 1), share}};
+  }
+
+  const double stretch = std::max(ratio, 1.0);
+  Taps taps;
+  double sum = 0;
+  const int64_t end = std::min(Floor(centre + 3 * stretch) + 2, in);
+  for (int64_t i = std::max<int64_t>(Floor(centre - 3 * stretch) - 1, 0); i < end; ++i) {
+    const auto left = static_cast<double>(i);
+    const double x = (left + 0.5 - centre) / stretch;
+    double weight = std::max(std::min(left + 1, start + ratio) - std::max(left, start), 0.0);
+    if (filter == v1::Resize::LINEAR_ANTIALIAS) weight = Tent(x);
+    if (filter == v1::Resize::CUBIC_ANTIALIAS) weight = Keys(x, -0.5);
+    if (filter == v1::Resize::LANCZOS_ANTIALIAS) weight = Lanczos(x);
+    if (weight != 0) taps.emplace_back(i, weight);
+    sum += weight;
+  }
+  for (auto& tap : taps) tap.second /= sum;
+  return taps;
+}
+
+// For UINT8, Pillow has weights of 22 fractional bits and rounds halves up.
+Array ResizeAxis(const Array& image, int axis, v1::Resize::Filter filter, int64_t size,
+                 bool enlarging, bool as_pillow) {
+  std::vector<Taps> taps;
+  for (int64_t i = 0; i < size; ++i) {
+    taps.push_back(ResizeTaps(filter, i, image.desc.shape[axis], size, enlarging));
+    if (!as_pillow) continue;
+    for (auto& [from, weight] : taps.back()) weight = std::round(weight * 0x1p22) * 0x1p-22;
+  }
+  Array output = FilteredAlong(image, axis, taps);
+  if (as_pillow) {
+    for (double& value : output.values) value = std::clamp(std::floor(value + 0.5), 0.0, 255.0);
+  }
+  return output;
+}
+
+int64_t ScaledSide(int64_t side, int64_t numerator, int64_t denominator) {
+  return std::max<int64_t>(
+      Round(static_cast<double>(side * numerator) / static_cast<double>(denominator)), 1);
+}
+
+Array ResizeReference(const v1::Step& step, const Inputs& inputs) {
+  const v1::Resize& resize = step.resize();
+  const Array image = AsImages(inputs[0]);
+  const int64_t in_width = Width(image);
+  const int64_t in_height = Height(image);
+  int64_t width = inputs.size() > 1 ? Round(inputs[1].values[1]) : resize.width();
+  int64_t height = inputs.size() > 1 ? Round(inputs[1].values[0]) : resize.height();
+  if (resize.shorter_side() > 0) {
+    width = resize.shorter_side() * in_width / std::min(in_width, in_height);
+    height = resize.shorter_side() * in_height / std::min(in_width, in_height);
+  }
+  if (width == 0) width = ScaledSide(in_width, height, in_height);
+  if (height == 0) height = ScaledSide(in_height, width, in_width);
+
+  int64_t scaled_width = width;
+  int64_t scaled_height = height;
+  if (resize.fit() == v1::Resize::CONTAIN || resize.fit() == v1::Resize::COVER) {
+    const bool by_width =
+        (width * in_height <= height * in_width) == (resize.fit() == v1::Resize::CONTAIN);
+    const int64_t to = by_width ? width : height;
+    const int64_t from = by_width ? in_width : in_height;
+    scaled_width = ScaledSide(in_width, to, from);
+    scaled_height = ScaledSide(in_height, to, from);
+  }
+  const bool enlarging = scaled_width > in_width || scaled_height > in_height;
+  const bool as_pillow = image.desc.dtype == kU8 && resize.filter() >= v1::Resize::LINEAR_ANTIALIAS;
+  const Array across = ResizeAxis(image, 2, resize.filter(), scaled_width, enlarging, as_pillow);
+  const Array scaled = ResizeAxis(across, 1, resize.filter(), scaled_height, enlarging, as_pillow);
+  Array output = Window(scaled, (scaled_width - width) / 2, (scaled_height - height) / 2, width,
+                        height, resize.fill());
+  if (!as_pillow && resize.filter() != v1::Resize::NEAREST)
+    output = Inexact(std::move(output), image);
+  return WithRank(std::move(output), inputs[0].desc.rank());
+}
+
+std::string DrawResize(StepDraw& draw) {
+  const char* filter = draw.OneOf({"LINEAR", "LINEAR_ANTIALIAS", "LANCZOS_ANTIALIAS",
+                                   "CUBIC_ANTIALIAS", "NEAREST", "CUBIC", "AREA"},
+                                  4);
+  const std::string size = draw.Size();
+  return StrCat("fill: 114 filter: ", filter, size, "fit: ", draw.Below(4));
+}
+
+std::vector<Case> ResizeExamples() {
+  const Array image = WithGaps(Arbitrary({kU8, {11, 37, 3}}), 0, 2);
+  return {
+      {{"resize { filter: LINEAR width: 35 height: 9 }", "transpose { perm: [2, 0, 1] }"}, {image}},
+      {{"resize { filter: CUBIC_ANTIALIAS width: 35 height: 13 fit: CONTAIN }"}, {image}},
+      {{"resize { filter: LINEAR_ANTIALIAS width: 5 height: 3 }", "normalize {}"}, {image}},
+      {{"resize { filter: AREA width: 4 height: 3 }"}, {Arbitrary({kF16, {5, 6, 5}})}},
+  };
+}
+
+std::vector<Case> TypicalResizes() {
+  return OnPhotos(
+      {{"resize { filter: LINEAR width: 224 height: 224 }"},
+       {"resize { filter: CUBIC_ANTIALIAS width: 99 height: 99 }",
+        "normalize { mean: [1, 2, 3] dtype: FLOAT16 }", "transpose { perm: [2, 0, 1] }"}});
+}
+
+const Registration kResize("resize", {.reference = ResizeReference,
+                                      .draw = DrawResize,
+                                      .examples = ResizeExamples,
+                                      .typical = TypicalResizes});
 
 using ResizeTest = OpTest;
 

@@ -1,10 +1,62 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "tests/support/op_registry.h"
 #include "tests/support/op_tester.h"
 
 namespace pixmill::test {
 namespace {
+
+Array TransposeReference(const v1::Step& step, const Inputs& inputs) {
+  const v1::Transpose& transpose = step.transpose();
+  const Array& input = inputs[0];
+  Shape perm(transpose.perm().begin(), transpose.perm().end());
+  if (perm.empty()) perm = input.desc.rank() == 4 ? Shape{0, 2, 1, 3} : Shape{1, 0, 2};
+  perm.resize(input.desc.rank());
+  TensorDesc desc = input.desc;
+  for (size_t i = 0; i < perm.size(); ++i) desc.shape[i] = input.desc.shape[perm[i]];
+  return Generate(desc, [&](const Shape& index) {
+    Shape from = index;
+    for (size_t i = 0; i < perm.size(); ++i) from[perm[i]] = index[i];
+    return input.At(from);
+  });
+}
+
+std::string DrawTranspose(StepDraw& draw) {
+  if (draw.Below(2) == 0) return "";
+  return draw.input().rank() == 4 ? "perm: [0, 3, 1, 2]" : "perm: [2, 0, 1]";
+}
+
+std::vector<Case> TransposeExamples() {
+  const Array image = WithGaps(Arbitrary({kU8, {19, 35, 3}}), 0, 2);
+  return {
+      {{"transpose {}"}, {image}},
+      {{"transpose {}"}, {Arbitrary({kU8, {33, 35, 3}})}},
+      {{"flip { horizontal: true }", "transpose {}"}, {Arbitrary({kU8, {130, 17}})}},
+      {{"transpose {}"}, {Arbitrary({kF32, {66, 17}})}},
+      {{"transpose {}"}, {Arbitrary({kF16, {17, 19}})}},
+      {{"normalize { mean: [1, 2, 3] }", "transpose {}"}, {image}},
+      {{"concat {}", "transpose {}"},
+       {Arbitrary({kU8, {1, 35, 3}}), Arbitrary({kU8, {34, 35, 3}})}},
+      {{"concat {}", "transpose {}"}, {Arbitrary({kF32, {1, 33}}), Arbitrary({kF32, {32, 33}})}},
+      {{"transpose { perm: [2, 0, 1] }"}, {Arbitrary({kU8, {3, 37, 3}})}},
+      {{"transpose { perm: [1, 0] }"}, {Arbitrary({kF32, {3, 37}})}},
+  };
+}
+
+std::vector<Case> TypicalTransposes() {
+  std::vector<Case> cases = OnPhotos({{"transpose {}"}, {"transpose { perm: [2, 0, 1] }"}});
+  cases.push_back({{"transpose {}"}, {Zeros({kF32, {300, 400}})}});
+  cases.push_back(
+      {{"concat {}", "transpose {}"}, {Zeros({kF32, {1, 33}}), Zeros({kF32, {32, 33}})}});
+  return cases;
+}
+
+const Registration kTranspose("transpose", {.reference = TransposeReference,
+                                            .only_moves = true,
+                                            .draw = DrawTranspose,
+                                            .examples = TransposeExamples,
+                                            .typical = TypicalTransposes});
 
 using TransposeTest = OpTest;
 

@@ -1,14 +1,190 @@
 // Warp and Remap.
+#include <algorithm>
 #include <cmath>
 
 #include "absl/strings/str_format.h"
+#include "tests/support/op_registry.h"
 #include "tests/support/op_tester.h"
+#include "tests/support/reference_image.h"
 
 namespace pixmill::test {
 namespace {
 
-using WarpTest = OpTest;
 using Matrix = std::vector<double>;
+
+double Sample(const Array& image, const v1::Sampling& sampling, int64_t n, double x, double y,
+              int64_t channel) {
+  const double outside = FillOf(sampling.border_value(), image, channel);
+  if (!std::isfinite(x) || !std::isfinite(y)) return outside;
+  // This far out, no arithmetic can tell which copy of a repeating image is meant.
+  if (sampling.border() > v1::Sampling::REPLICATE && std::max(std::abs(x), std::abs(y)) > 1e6) {
+    return kAnyValue;
+  }
+  const auto taps = [&](double at, int64_t size) {
+    return TapsAround(std::clamp(at, -1e15, 1e15), sampling.interpolation(), size,
+                      sampling.border());
+  };
+  return Weighted(image, n, taps(y, Height(image)), taps(x, Width(image)), channel, outside);
+}
+
+Array Sampled(Array output, const Array& image, const v1::Sampling& sampling) {
+  return sampling.interpolation() == v1::Sampling::NEAREST ? output
+                                                           : Inexact(std::move(output), image);
+}
+
+// By Gauss-Jordan elimination. A singular matrix gives values that are not finite.
+Matrix Inverted(Matrix m) {
+  Matrix inverse = {1, 0, 0, 0, 1, 0, 0, 0, 1};
+  for (int column = 0; column < 3; ++column) {
+    int pivot = column;
+    for (int row = column + 1; row < 3; ++row) {
+      if (std::abs(m[3 * row + column]) > std::abs(m[3 * pivot + column])) pivot = row;
+    }
+    const double divisor = m[3 * pivot + column];
+    for (Matrix* side : {&m, &inverse}) {
+      for (int i = 0; i < 3; ++i) {
+        std::swap((*side)[3 * pivot + i], (*side)[3 * column + i]);
+        (*side)[3 * column + i] /= divisor;
+      }
+    }
+    for (int row = 0; row < 3; ++row) {
+      if (row == column) continue;
+      const double factor = m[3 * row + column];
+      for (Matrix* side : {&m, &inverse}) {
+        for (int i = 0; i < 3; ++i) (*side)[3 * row + i] -= factor * (*side)[3 * column + i];
+      }
+    }
+  }
+  return inverse;
+}
+
+// Not on the line between two pixels, but close enough for rounding to put it on either side.
+bool NearlyTied(double at) {
+  const double distance = std::abs(at - std::floor(at) - 0.5);
+  return distance > 0 && distance < 1e-3;
+}
+
+Array WarpReference(const v1::Step& step, const Inputs& inputs) {
+  const v1::Warp& warp = step.warp();
+  const Array image = AsImages(inputs[0]);
+  const Array* matrices = inputs.size() > 1 ? &inputs[1] : nullptr;
+  const std::vector<double> given =
+      matrices != nullptr ? matrices->values
+                          : std::vector<double>(warp.matrix().begin(), warp.matrix().end());
+  const int64_t each = matrices != nullptr ? 3 * matrices->desc.shape.end()[-2] : std::ssize(given);
+  std::vector<Matrix> to_source;
+  for (int64_t first = 0; first < std::ssize(given); first += each) {
+    Matrix m = {0, 0, 0, 0, 0, 0, 0, 0, 1};
+    std::copy_n(&given[first], each, m.begin());
+    if (!std::ranges::all_of(m, [](double value) { return std::isfinite(value); }))
+      m.assign(9, kNan);
+    to_source.push_back(warp.inverse() ? m : Inverted(m));
+  }
+  TensorDesc desc = Sized(image, warp.width() > 0 ? warp.width() : Width(image),
+                          warp.height() > 0 ? warp.height() : Height(image));
+  if (to_source.size() != 1) desc.shape[0] = std::ssize(to_source);
+  const v1::Sampling& sampling = warp.sampling();
+  Array output = Generate(desc, [&](const Shape& index) {
+    const Matrix& m = to_source[index[0] % std::ssize(to_source)];
+    const auto row = [&](int i) {
+      return m[i] * static_cast<double>(index[2]) + m[i + 1] * static_cast<double>(index[1]) +
+             m[i + 2];
+    };
+    const double x = row(0) / row(6);
+    const double y = row(3) / row(6);
+    if (sampling.interpolation() == v1::Sampling::NEAREST && (NearlyTied(x) || NearlyTied(y))) {
+      return kAnyValue;
+    }
+    return Sample(image, sampling, index[0] % image.desc.shape[0], x, y, index[3]);
+  });
+  const bool crops = matrices != nullptr && matrices->desc.rank() == 3;
+  return WithRank(Sampled(std::move(output), image, sampling), crops ? 4 : inputs[0].desc.rank());
+}
+
+std::string DrawSampling(StepDraw& draw) {
+  const char* interpolation = draw.OneOf({"LINEAR", "NEAREST", "CUBIC"}, 1);
+  return StrCat("sampling { interpolation: ", interpolation, " border: ", draw.Below(6), " }");
+}
+
+std::string DrawWarp(StepDraw& draw) {
+  const std::string matrix = draw.Numbers(draw.OneOf({6, 9}, 1), 0.013, 1.1);
+  const std::string size = draw.Size();
+  return StrCat("inverse: true matrix: ", matrix, size, DrawSampling(draw));
+}
+
+Array PerspectiveTensor() { return ArrayOf({kF64, {3, 3}}, {1, 0.1, 0, 0, 1, 0, 0.01, 0.3, 1}); }
+
+std::vector<Case> WarpExamples() {
+  const Array image = WithGaps(Arbitrary({kU8, {11, 37, 3}}), 0, 2);
+  const char* warp =
+      "warp { matrix: [0.9, 0.3, -2.3, -0.3, 0.9, 4.1] sampling { border: REFLECT } }";
+  return {
+      {{warp}, {image}},
+      {{warp}, {Arbitrary({kF16, {5, 6, 5}})}},
+      // Enough tiles that a work-group takes two.
+      {{"warp { matrix: [1, 0, 0.5, 0, 23, 0] width: 5 height: 260 }"}, {image}},
+      // A tile whose source lies wholly inside the image.
+      {{"warp { matrix: [2, 0.1, -9, 0.1, 2, -9] width: 33 height: 5 }"},
+       {Arbitrary({kU8, {40, 60}})}},
+      {{"warp { sampling { interpolation: CUBIC } }"},
+       {Arbitrary({kF32, {5, 6}}), PerspectiveTensor()}},
+  };
+}
+
+constexpr char kCubicTurn[] =
+    "warp { matrix: [0.9, 0.3, -2, -0.3, 0.9, 4] sampling { interpolation: CUBIC } }";
+
+std::vector<Case> TypicalWarps() {
+  std::vector<Case> cases =
+      OnPhotos({{"warp { matrix: [0.9, 0.3, -2, -0.3, 0.9, 4] }"}, {kCubicTurn}});
+  cases.push_back({{"warp {}"}, {Zeros({kU8, {300, 400, 3}}), PerspectiveTensor()}});
+  return cases;
+}
+
+std::vector<Sketch> ExtremeWarps() {
+  return {{std::vector<std::string>(250, kCubicTurn), {{kU8, {100'000, 100'000, 3}}}}};
+}
+
+const Registration kWarp("warp", {.reference = WarpReference,
+                                  .draw = DrawWarp,
+                                  .examples = WarpExamples,
+                                  .typical = TypicalWarps,
+                                  .extremes = ExtremeWarps});
+
+Array RemapReference(const v1::Step& step, const Inputs& inputs) {
+  const v1::Remap& remap = step.remap();
+  const Array image = AsImages(inputs[0]);
+  const Array& map = inputs[1];
+  const TensorDesc desc = Sized(image, map.desc.shape[1], map.desc.shape[0]);
+  Array output = Generate(desc, [&](const Shape& index) {
+    return Sample(image, remap.sampling(), index[0], map.At({index[1], index[2], 0}),
+                  map.At({index[1], index[2], 1}), index[3]);
+  });
+  return WithRank(Sampled(std::move(output), image, remap.sampling()), inputs[0].desc.rank());
+}
+
+std::string DrawRemap(StepDraw& draw) {
+  draw.AddInput(Zeros({kF32, {1 + draw.Below(40), 1 + draw.Below(40), 2}}));
+  return DrawSampling(draw);
+}
+
+std::vector<Case> RemapExamples() {
+  return {{{"remap { sampling { interpolation: NEAREST } }"},
+           {WithGaps(Arbitrary({kU8, {11, 37, 3}}), 0, 2), Arbitrary({kF32, {3, 35, 2}}, -2, 12)}}};
+}
+
+std::vector<Case> TypicalRemaps() {
+  std::vector<Case> cases = OnPhotos({{"remap {}"}});
+  for (Case& each : cases) each.inputs.push_back(Zeros({kF32, {99, 99, 2}}));
+  return cases;
+}
+
+const Registration kRemap("remap", {.reference = RemapReference,
+                                    .draw = DrawRemap,
+                                    .examples = RemapExamples,
+                                    .typical = TypicalRemaps});
+
+using WarpTest = OpTest;
 
 constexpr const char* kBorders[] = {"CONSTANT", "REPLICATE", "REFLECT", "REFLECT_101", "PERIODIC"};
 

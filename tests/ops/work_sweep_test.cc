@@ -17,6 +17,7 @@
 #include "server/plan/work.h"
 #include "tests/support/costly_files.h"
 #include "tests/support/extreme_steps.h"
+#include "tests/support/op_registry.h"
 #include "tests/support/op_request.h"
 
 namespace pixmill::test {
@@ -279,8 +280,7 @@ TEST_P(WorkSweep, TakesNoLongerThanItStates) {
                   variant.family.c_str());
     EXPECT_LE(costs[0].first, kMostNanosecondsPerUnit) << variant.family << ": " << costs[0].second;
   }
-  EXPECT_GT(measured, 0) << "no valid request was found: tests/support/extreme_steps.cc must learn "
-                            "what this operator takes";
+  EXPECT_GT(measured, 0) << "none of the operator's examples begins with it";
 }
 
 std::vector<v1::Step::OpCase> OpCases() {
@@ -289,9 +289,8 @@ std::vector<v1::Step::OpCase> OpCases() {
   return cases;
 }
 
-INSTANTIATE_TEST_SUITE_P(Every, WorkSweep, testing::ValuesIn(OpCases()), [](const auto& info) {
-  return v1::Step::descriptor()->FindFieldByNumber(info.param)->name();
-});
+INSTANTIATE_TEST_SUITE_P(Every, WorkSweep, testing::ValuesIn(OpCases()),
+                         [](const auto& info) { return OpName(info.param); });
 
 }  // namespace
 }  // namespace pixmill::test

@@ -3,23 +3,21 @@
 
 #include <gmock/gmock.h>
 
+#include <algorithm>
+#include <iterator>
+
 #include "absl/strings/str_join.h"
 #include "server/base/checked.h"
 #include "server/device/tuning.h"
 #include "server/ops/operators.h"
 #include "tests/support/jpeg_cases.h"
+#include "tests/support/op_registry.h"
 #include "tests/support/op_request.h"
 
 namespace pixmill::test {
 namespace {
 
 using testing::HasSubstr;
-
-// Every element is the same one, so a tensor of any size takes no memory.
-struct Request {
-  std::vector<std::string> steps;
-  std::vector<TensorDesc> inputs;
-};
 
 DeviceTraits Traits(bool gpu) {
   DeviceTraits traits = DefaultTraits();
@@ -29,7 +27,8 @@ DeviceTraits Traits(bool gpu) {
   return traits;
 }
 
-Status FirstPlan(const Request& request, const DeviceTraits& traits, int64_t max_work) {
+// Every element is the same one, so a tensor of any size takes no memory.
+Status FirstPlan(const Sketch& request, const DeviceTraits& traits, int64_t max_work) {
   const Limits limits{
       .max_response_bytes = kTooLarge, .max_tensor_bytes = int64_t{1} << 40, .max_work = max_work};
   const Case steps{request.steps, std::vector<Array>(request.inputs.size(), Zeros({kU8, {1}}))};
@@ -66,7 +65,7 @@ constexpr char kCubicWarp[] =
 
 TEST(WorkTest, TheDefaultAllowsTheLargestBenchmarksOnTwoCores) {
   const TensorDesc frames{kU8, {32, 1080, 1920, 3}};
-  const std::vector<Request> requests = {
+  const std::vector<Sketch> requests = {
       {{kCubicWarp}, {frames}},
       {{Filter(3)}, {frames}},
       {{"resize { filter: LINEAR_ANTIALIAS width: 224 height: 224 }", "normalize {}"}, {frames}},
@@ -76,24 +75,38 @@ TEST(WorkTest, TheDefaultAllowsTheLargestBenchmarksOnTwoCores) {
       {{"conv2d { pads: [1, 1, 1, 1] }"}, {{kF32, {32, 256, 56, 56}}, {kF32, {256, 256, 3, 3}}}},
   };
   for (const bool gpu : {false, true}) {
-    for (const Request& request : requests) {
+    for (const Sketch& request : requests) {
       EXPECT_EQ(FirstPlan(request, Traits(gpu), DefaultMaxWork(Traits(gpu))), OkStatus())
           << request.steps[0];
     }
   }
 }
 
+TEST(WorkTest, EveryOperatorStatesWorkThatTheDefaultAllows) {
+  for (const Case& typical : TypicalCases()) {
+    SCOPED_TRACE(Summary(typical));
+    const auto plan_within = [&](const DeviceTraits& traits, int64_t max_work) {
+      return StartPlanning(typical, {.max_work = max_work}).value()->planner->Next(traits);
+    };
+    for (const bool gpu : {false, true}) {
+      const StatusOr<Plan> plan = plan_within(Traits(gpu), DefaultMaxWork(Traits(gpu)));
+      ASSERT_EQ(plan.status(), OkStatus());
+      for (const Launch& launch : plan->launches) {
+        for (const Row& row : launch.rows) EXPECT_GT(row.group_work, 0) << launch.kernel.name;
+      }
+      ExpectTooMuchWork(plan_within(Traits(gpu), 1).status());
+    }
+  }
+}
+
 TEST(WorkTest, TheDefaultRefusesWhatWouldTakeMinutes) {
-  const TensorDesc image{kU8, {100'000, 100'000, 3}};
-  const std::vector<Request> requests = {
-      {{Filter(101)}, {image}},
-      {Repeated({kCubicWarp}, 250), {image}},
-      {{"conv2d {}"}, {{kF32, {16, 1024, 1000, 1000}}, {kF32, {1024, 1024, 15, 15}}}},
-      {{"conv2d { groups: 64 }"}, {{kF16, {200, 64, 2000, 2000}}, {kF16, {64, 1, 63, 63}}}},
-      {{"encode { format: WEBP }"}, {{kU8, {16'000, 16'000, 3}}}},
-  };
+  std::vector<Sketch> requests;
+  for (const auto& [op_case, op] : RegisteredOps()) {
+    if (op.extremes != nullptr) std::ranges::copy(op.extremes(), std::back_inserter(requests));
+  }
+  ASSERT_FALSE(requests.empty());
   for (const bool gpu : {false, true}) {
-    for (const Request& request : requests) {
+    for (const Sketch& request : requests) {
       SCOPED_TRACE(request.steps[0].substr(0, 40));
       EXPECT_EQ(FirstPlan(request, Traits(gpu), 0), OkStatus());
       const int64_t most = DefaultMaxWork(Traits(gpu));
@@ -108,7 +121,7 @@ TEST(WorkTest, FollowsTapsBroadcastsChainsAndWindows) {
   const TensorDesc floats{kF32, {1000, 1000}};
   const std::string resize = "resize { width: 1000 height: 100 filter: ";
   const TensorDesc tall{kU8, {10'000, 1000, 3}};
-  const std::vector<std::pair<Request, Request>> light_and_heavy = {
+  const std::vector<std::pair<Sketch, Sketch>> light_and_heavy = {
       {{{Filter(3)}, {image}}, {{Filter(7)}, {image}}},
       {{{Filter(7), "crop { width: 99 height: 99 }"}, {image}}, {{Filter(7)}, {image}}},
       {{{resize + "LINEAR }"}, {tall}}, {{resize + "LANCZOS_ANTIALIAS }"}, {tall}}},
@@ -134,7 +147,7 @@ TEST(WorkTest, CountsWhatIsSlowForItsSize) {
                                         absl::StrJoin(std::vector<int>(20001, 1), ","), "] }");
   const std::string depthwise = "conv2d { groups: 64 }";
   // Each pair has as many pixels and taps.
-  const std::vector<std::pair<Request, Request>> light_and_heavy = {
+  const std::vector<std::pair<Sketch, Sketch>> light_and_heavy = {
       {{{row_filter}, {{kU8, {256, 1024, 3}}}}, {{row_filter}, {{kU8, {1, 256 * 1024, 3}}}}},
       {{{depthwise}, {{kF32, {1, 64, 600, 600}}, {kF32, {64, 1, 31, 31}}}},
        {{depthwise}, {{kF16, {1, 64, 600, 600}}, {kF16, {64, 1, 31, 31}}}}},
@@ -165,7 +178,7 @@ TEST(WorkTest, APlanStatesItsCodecsOwnMemory) {
 }
 
 TEST(WorkTest, OneLongWorkGroupCountsAsAFullDevice) {
-  const Request tile{{Filter(301)}, {{kU8, {32, 64, 3}}}};
+  const Sketch tile{{Filter(301)}, {{kU8, {32, 64, 3}}}};
   EXPECT_EQ(FirstPlan(tile, Traits(false), 10'000'000'000), OkStatus());
   ExpectTooMuchWork(FirstPlan(tile, Traits(true), 10'000'000'000));
 }

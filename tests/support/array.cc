@@ -63,6 +63,18 @@ Array RandomArray(std::mt19937& random, const TensorDesc& desc, double lowest, d
   return ArrayOf(desc, std::move(values));
 }
 
+Array RandomArray(std::mt19937& random, const TensorDesc& desc) {
+  if (IsFloat(desc.dtype)) return RandomArray(random, desc, -100, 100);
+  if (desc.dtype == kI64) return RandomArray(random, desc, -0x1p53, 0x1p53);
+  if (desc.dtype == kBool) {
+    Array bits = RandomArray(random, {kU8, desc.shape}, 0, 1);
+    bits.desc = desc;
+    return bits;
+  }
+  return RandomArray(random, desc, static_cast<double>(LowestOf(desc.dtype)) - 0.5,
+                     static_cast<double>(HighestOf(desc.dtype)) + 0.5);
+}
+
 Array WithGaps(Array array, int axis, int64_t gap) {
   array.strides = DenseStrides(array.desc.shape);
   array.strides[axis] += gap;

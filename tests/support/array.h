@@ -52,6 +52,8 @@ Array Zeros(const TensorDesc& desc);
 // Both round them to the type.
 Array ArrayOf(const TensorDesc& desc, std::vector<double> values);
 Array RandomArray(std::mt19937& random, const TensorDesc& desc, double lowest, double highest);
+// Over an integer type's whole range, or from -100 to 100.
+Array RandomArray(std::mt19937& random, const TensorDesc& desc);
 
 // Sent with `gap` unused elements between neighbours on `axis`.
 Array WithGaps(Array array, int axis, int64_t gap);

@@ -7,7 +7,8 @@
 #include <cmath>
 #include <map>
 
-#include "tests/support/array.h"
+#include "tests/support/op_registry.h"
+#include "tests/support/op_request.h"
 
 namespace pixmill::test {
 namespace {
@@ -208,6 +209,20 @@ class Mutator {
   std::vector<int64_t> sizes_;
 };
 
+// The operator's examples that begin with it, for a start that chance might never find.
+std::vector<Candidate> KnownCandidates(v1::Step::OpCase op_case) {
+  std::vector<Candidate> known;
+  for (const Case& example : RegisteredOps().at(op_case).examples()) {
+    Candidate candidate{RequestOf(example).value().steps(0)};
+    if (candidate.step.op_case() != op_case) continue;
+    candidate.step.clear_name();
+    candidate.step.clear_inputs();
+    for (const Array& input : example.inputs) candidate.inputs.push_back({input.desc});
+    known.push_back(std::move(candidate));
+  }
+  return known;
+}
+
 }  // namespace
 
 std::string Summary(const Candidate& candidate) {
@@ -234,6 +249,9 @@ void ExploreCandidates(v1::Step::OpCase op_case, const Operator& op, int count,
                        std::mt19937& random, const Classifier& classify) {
   Mutator mutator(op_case, op, random);
   std::map<std::string, std::vector<Candidate>> classes;
+  for (const Candidate& known : KnownCandidates(op_case)) {
+    if (const std::optional<std::string> name = classify(known)) classes[*name].push_back(known);
+  }
   for (int tries = count * kMostTriesPerCandidate; count > 0 && tries > 0; --tries) {
     Candidate candidate;
     if (classes.empty() || random() % 4 == 0) {

@@ -1,5 +1,5 @@
 // Finds valid requests of extreme shapes and parameters for any operator, from its message's
-// descriptor alone.
+// descriptor and the examples that it registers.
 #pragma once
 
 #include <functional>

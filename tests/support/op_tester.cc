@@ -24,6 +24,11 @@ std::string Environment(const char* name, const char* fallback) {
   return value != nullptr && *value != '\0' ? value : fallback;
 }
 
+std::mt19937& SharedRandom() {
+  static std::mt19937 random(Seed());
+  return random;
+}
+
 StatusOr<std::unique_ptr<Device>> OpenFirstDevice(const Limits& limits) {
   PrepareDrivers();
   ASSIGN_OR_RETURN(const std::vector<DeviceInfo> devices, SelectDevices(DeviceSelection()));
@@ -290,17 +295,7 @@ OpTest::OpTest() : random_(Seed()) {}
 
 void OpTest::TearDown() { EXPECT_TRUE(cases_.empty()) << "cases were added but never checked"; }
 
-Array OpTest::Random(const TensorDesc& desc) {
-  if (IsFloat(desc.dtype)) return Random(desc, -100, 100);
-  if (desc.dtype == kI64) return Random(desc, -0x1p53, 0x1p53);
-  if (desc.dtype == kBool) {
-    Array bits = Random({kU8, desc.shape}, 0, 1);
-    bits.desc = desc;
-    return bits;
-  }
-  return Random(desc, static_cast<double>(LowestOf(desc.dtype)) - 0.5,
-                static_cast<double>(HighestOf(desc.dtype)) + 0.5);
-}
+Array OpTest::Random(const TensorDesc& desc) { return RandomArray(random_, desc); }
 
 Array OpTest::Random(const TensorDesc& desc, double lowest, double highest) {
   return RandomArray(random_, desc, lowest, highest);
@@ -349,6 +344,12 @@ Report OpTest::Check(const CheckOptions& options) {
 uint32_t Seed() { return std::strtoul(Environment("PIXMILL_SEED", "1").c_str(), nullptr, 10); }
 bool WideSweep() { return Environment("PIXMILL_WIDE_SWEEP", "0") != "0"; }
 std::string DeviceSelection() { return Environment("PIXMILL_DEVICE", "auto"); }
+
+Array Arbitrary(const TensorDesc& desc) { return RandomArray(SharedRandom(), desc); }
+
+Array Arbitrary(const TensorDesc& desc, double lowest, double highest) {
+  return RandomArray(SharedRandom(), desc, lowest, highest);
+}
 
 std::filesystem::path ProgramFolder() {
   return std::filesystem::read_symlink("/proc/self/exe").parent_path() / "programs";

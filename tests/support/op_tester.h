@@ -31,7 +31,7 @@ struct Case {
   std::vector<std::string> steps;
   // Named "a" to "z", then "a26" and so on.
   std::vector<Array> inputs;
-  // The last step's output. Unset means what tests/support/reference.h works out.
+  // The last step's output. Unset means what the operators' references work out.
   std::optional<Array> expected;
   // Steps whose outputs stay on the device, so that fusion cannot skip any part of them.
   std::vector<std::string> kept;
@@ -109,6 +109,9 @@ class OpTest : public testing::Test {
 Tuning CpuForms();
 uint32_t Seed();
 bool WideSweep();
+// As OpTest::Random(), for use outside a test.
+Array Arbitrary(const TensorDesc& desc);
+Array Arbitrary(const TensorDesc& desc, double lowest, double highest);
 // Beside the test's binary.
 std::filesystem::path ProgramFolder();
 std::string DeviceSelection();

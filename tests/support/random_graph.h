@@ -1,21 +1,15 @@
 #pragma once
 
-#include <functional>
-
+#include "pixmill/v1/ops.pb.h"
 #include "tests/support/op_tester.h"
+#include "tests/support/step_draw.h"
 
 namespace pixmill::test {
 
-// Gives a number from 0 up to, but not including, `count`.
-using Pick = std::function<int(int count)>;
-
-struct GraphOptions {
-  int longest_side = 40;
-  // Off keeps to RGB bytes and the usual filters, which need few programs.
-  bool every_variant = false;
-};
-
-// A valid graph of two to six steps, named "s0" and so on, with inputs of zeros. It has no codecs.
-Case RandomGraph(const Pick& pick, const GraphOptions& options);
+// A valid graph of up to six steps, named "s0" and so on, which the registered operators draw. One
+// is `featured`; it fails if that operator never draws a valid step. An input of zeros may be given
+// any values.
+StatusOr<Case> RandomGraph(const Pick& pick, const GraphOptions& options,
+                           v1::Step::OpCase featured);
 
 }  // namespace pixmill::test
