@@ -25,7 +25,8 @@ readonly BUILD_PACKAGES=(
   g++ cmake ninja-build pkg-config libgrpc++-dev libprotobuf-dev protobuf-compiler
   protobuf-compiler-grpc grpc-proto libabsl-dev prometheus-cpp-dev libopencv-core-dev libopencv-imgproc-dev
   libjpeg62-turbo-dev libpng-dev libwebp-dev libtiff-dev libcli11-dev libspdlog-dev libssl-dev
-  libjemalloc-dev libjsoncpp-dev ocl-icd-opencl-dev opencl-clhpp-headers pocl-opencl-icd)
+  libjemalloc-dev libjsoncpp-dev librandom123-dev ocl-icd-opencl-dev opencl-clhpp-headers
+  pocl-opencl-icd)
 readonly TEST_PACKAGES=(
   libgtest-dev libgmock-dev librapidcheck-dev oclgrind python3-pytest python3-grpcio
   python3-protobuf python3-numpy python3-pil python3-opencv python3-yaml python3-hatchling

@@ -1,8 +1,8 @@
 // A convolution whose groups are too narrow for a matrix product. A work-item computes
 // kDepthwiseRows outputs, one below the other, of one channel.
 //
-// Operands: output, input, weights, bias. Options: SRC; STRIDE, 1 or 2 for undilated 3x3 weights on
-// one channel, which read each input row once, and otherwise 0.
+// Operands: output, input, weights, bias. Options: those of lib/pixel_program.h; SRC; STRIDE, 1 or
+// 2 for undilated 3x3 weights on one channel, which read each input row once, and otherwise 0.
 #include "kernels/lib/conv.h"
 
 enum { kDepthwiseRows = 8 };
@@ -18,12 +18,13 @@ typedef struct {
   Divisor outer_channels;
   Divisor group_outputs;
   ConvWindow window;
-  ConvFinish finish;
+  int has_bias;
   int group_inputs;
   int images;
 } ConvDepthwiseParams;
 
 #ifdef __OPENCL_VERSION__
+#include "kernels/lib/pixel_program.h"
 
 // `from` is at (top, left), which may lie in the padding.
 INLINE void Sum3x3(global const ConvDepthwiseParams* params, global const uchar* from,
@@ -85,7 +86,6 @@ KERNEL(conv_depthwise) {
   if (image >= params->images) return;
 
   const ImageLayout output = params->output;
-  const ConvFinish finish = params->finish;
   const int rows = min((int)kDepthwiseRows, output.height - y);
   const int top = y * params->window.stride_y - params->window.top;
   const int left = x * params->window.stride_x - params->window.left;
@@ -103,13 +103,18 @@ KERNEL(conv_depthwise) {
     SumAny(params, from, weights, top, left, rows, sums);
   }
 
-  const float bias = finish.has_bias ? ReadElement(OPERAND(3) + (long)channel * ELEMENT) : 0;
+  const float bias = params->has_bias ? ReadElement(OPERAND(3) + (long)channel * ELEMENT) : 0;
   global uchar* const to = OPERAND(0) + image * output.image_stride +
                            channel * output.channel_stride + y * output.row_stride +
                            x * output.column_stride;
+  uint channels[kDepthwiseRows];
   UNROLL for (int i = 0; i < kDepthwiseRows; ++i) {
-    const float sum = sums[i] + bias;
-    if (i < rows) WriteElement(ACTIVATE(sum, finish), to + i * output.row_stride);
+    sums[i] += bias;
+    channels[i] = channel;
+  }
+  RunProgram(PROGRAM, sums, channels, to, output.row_stride, kDepthwiseRows);
+  UNROLL for (int i = 0; i < kDepthwiseRows; ++i) {
+    if (i < rows) WriteElement(sums[i], to + i * output.row_stride);
   }
 }
 

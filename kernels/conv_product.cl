@@ -85,7 +85,7 @@ KERNEL(conv_product) {
     barrier(CLK_LOCAL_MEM_FENCE);
   }
 
-  const Target target = TargetOf(params);
+  const Target target = TargetOf(params, tile, PROGRAM);
   const int column = tile.column + 4 * own_four;
   const float4 bias[2] = {ReadBias(target, tile.bias, column),
                           ReadBias(target, tile.bias, column + 32)};

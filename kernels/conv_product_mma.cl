@@ -100,6 +100,6 @@ KERNEL(conv_product_mma) {
     current = current == (STAGES - 1) * STAGE ? 0 : current + STAGE;
   }
 #endif
-  StoreSums(TargetOf(params), tile, sums);
+  StoreSums(TargetOf(params, tile, PROGRAM), tile, sums);
   AWAIT_COPIES(0);
 }

@@ -47,7 +47,7 @@ KERNEL(conv_product_simd) {
       FindTile(params, group, ROWS, kPanel, OPERAND(0), OPERAND(1), OPERAND(2), OPERAND(3));
   const ConvDepth depth = params->depth;
   const ImageLayout input = params->input;
-  const Target target = TargetOf(params);
+  const Target target = TargetOf(params, tile, PROGRAM);
   const int rows = min(ROWS, target.rows - tile.row);
   const int columns = min((int)kPanel, target.columns - tile.column);
   const bool one_tap = 1 << depth.block_shift == kStepChunks;

@@ -93,6 +93,6 @@ KERNEL(conv_shifted_mma) {
       current = next;
     }
   }
-  StoreSums(TargetOf(params), tile, sums);
+  StoreSums(TargetOf(params, tile, PROGRAM), tile, sums);
   AWAIT_COPIES(0);
 }

@@ -1,6 +1,6 @@
-// The colour conversions that are more than a change of index: to grey, with alpha, and from YUV.
+// The colour conversions that are more than a change of index: with alpha, and from YUV.
 //
-// Operands: those of lib/image.h, then the images.
+// Operands: the output, the images.
 // Options: those of lib/image.h; SOURCE_LANES, or 0 for YUV. LANES is the target's.
 #include "kernels/lib/params.h"
 
@@ -13,7 +13,7 @@ typedef struct {
   long v_offset;
   long chroma_step;
   long chroma_stride;
-  // Whether to exchange the first and third channels: of the source for grey, else of the result.
+  // Whether to exchange the first and third channels.
   int swap;
   float alpha;
   float y_offset;
@@ -31,7 +31,7 @@ KERNEL(convert_color) {
   FIND_ROW(ConvertColorParams);
   DECLARE_TILE(tile, &params->store);
   const ImageLayout layout = LoadLayout(&params->source);
-  global const uchar* const image = OPERAND(2) + tile.image * layout.image_stride;
+  global const uchar* const image = OPERAND(1) + tile.image * layout.image_stride;
   // Staying inside the window needs no branch, so all of a work-item's loads are under way at once.
   const int x = tile.corner.x + min(COLUMN, tile.end.x - 1);
   float4 pixels[TILE_HEIGHT / ROW_STEP];
@@ -55,7 +55,6 @@ KERNEL(convert_color) {
     float4 pixel = SOURCE_LANES == 1 ? pixels[i].xxxx : pixels[i];
     if (params->swap) pixel = pixel.zyxw;
     if (SOURCE_LANES < 4) pixel.w = params->alpha;
-    if (LANES == 1) pixel.x = fma(0.299f, pixel.x, fma(0.114f, pixel.z, 0.587f * pixel.y));
     Put(&tile, FIRST_ROW + i * ROW_STEP, 0, pixel);
   }
   Flush(&tile);

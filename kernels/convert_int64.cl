@@ -1,4 +1,4 @@
-// Converts a dense tensor from or to INT64, which the pointwise steps' floats cannot hold.
+// Converts a dense tensor from or to INT64, which the pixel program's floats cannot hold.
 //
 // Operands: output, input. Options: SRC and DST, one of them INT64; CHUNKS, the elements of a
 // work-item.

@@ -1,8 +1,9 @@
-// A dense output from one or two strided inputs: copies, pointwise steps and arithmetic.
+// A dense output from one or two strided inputs: copies, pixel programs and arithmetic.
 //
-// Operands: output, a, b, pointwise table.
-// Options: types A, B (0 for none) and DST; OPERATION; MATH; WRAP; STEPS; WIDE; CHUNKS, or a RUN of
-// them, per work-item, each of V elements; ACCESS, by what the inputs' innermost axes are like.
+// Operands: output, a, b.
+// Options: those of lib/pixel_program.h; types A, B (0 for none) and DST; OPERATION; MATH; WRAP;
+// WIDE; CHUNKS, or a RUN of them, per work-item, each of V elements; ACCESS, by what the inputs'
+// innermost axes are like.
 #include "kernels/lib/params.h"
 
 #define OPERATION_COPY 0
@@ -35,7 +36,7 @@ typedef struct {
 
 #ifdef __OPENCL_VERSION__
 #include "kernels/lib/bytes.h"
-#include "kernels/lib/pointwise.h"
+#include "kernels/lib/pixel_program.h"
 
 #define JOIN_TOKENS(a, b) a##b
 #define JOIN(a, b) JOIN_TOKENS(a, b)
@@ -133,7 +134,7 @@ INLINE uint4 CombineBytes(uint4 a, uint4 b) {
 }
 
 INLINE uint4 Finish(Numbers result, Index first, global const ElementwiseParams* params,
-                    global const uchar* steps) {
+                    Program program) {
 #if MATH != MATH_FLOAT && !STEPS && DST <= INT32
   return Pack(SIZE_OF(DST), VECTOR(convert_uint)(result));
 #else
@@ -143,7 +144,7 @@ INLINE uint4 Finish(Numbers result, Index first, global const ElementwiseParams*
   if (STEPS) {
     uint channels[V];
     ChannelsFrom(first, &params->channels, channels, V);
-    ApplyPointwise(steps, values, channels, V);
+    RunProgram(program, values, channels, 0, 0, V);
   }
   UNROLL for (int i = 0; i < V; ++i) bits[i] = BitsOfFloat(DST, values[i]);
   return Pack(SIZE_OF(DST), VECTOR(vload)(0, bits));
@@ -229,13 +230,13 @@ INLINE void StoreChunk(uint4 words, Index elements_left, global uchar* at) {
 }
 
 INLINE uint4 Compute(uint4 a, uint4 b, Index first, global const ElementwiseParams* params,
-                     global const uchar* steps) {
+                     Program program) {
   if (ON_BYTES) return CombineBytes(a, b);
   if (OPERATION == OPERATION_COPY && !STEPS && A == DST) return a;
   const Numbers result =
       Combine(NumbersOf(A, a, params->a_zero, params->a_scale),
               NumbersOf(B, b, params->b_zero, params->b_scale), params->lowest, params->highest);
-  return Finish(result, first, params, steps);
+  return Finish(result, first, params, program);
 }
 
 KERNEL(elementwise) {
@@ -256,16 +257,15 @@ KERNEL(elementwise) {
     const Index row_end = min(first - innermost + (Index)params->axes.axis[0].count.size, end);
     for (; ACCESS == ACCESS_CONTIGUOUS && first + V <= row_end;
          first += V, a_at += V * SIZE_OF(A), b_at += V * SIZE_OF(B)) {
-      const uint4 words =
-          Compute(LoadWords(a + a_at, WORDS_OF(A)), B ? LoadWords(b + b_at, WORDS_OF(B)) : 0, first,
-                  params, CONSTANT(3));
+      const uint4 words = Compute(LoadWords(a + a_at, WORDS_OF(A)),
+                                  B ? LoadWords(b + b_at, WORDS_OF(B)) : 0, first, params, PROGRAM);
       StoreWords(words, WORDS_OF(DST), output + (long)first * SIZE_OF(DST));
     }
     if (first >= end) break;
     uint4 a_words = 0;
     uint4 b_words = 0;
     LoadChunk(params, first, a, b, &a_words, &b_words);
-    StoreChunk(Compute(a_words, b_words, first, params, CONSTANT(3)), elements - first,
+    StoreChunk(Compute(a_words, b_words, first, params, PROGRAM), elements - first,
                output + (long)first * SIZE_OF(DST));
     first += V;
   }
@@ -282,7 +282,7 @@ KERNEL(elementwise) {
   UNROLL for (int i = 0; i < CHUNKS; ++i) {
     const Index first = start + i * GROUP * V;
     if (first >= elements) break;
-    StoreChunk(Compute(a_words[i], b_words[i], first, params, CONSTANT(3)), elements - first,
+    StoreChunk(Compute(a_words[i], b_words[i], first, params, PROGRAM), elements - first,
                output + (long)first * SIZE_OF(DST));
   }
 #endif

@@ -1,6 +1,6 @@
 // Reads each output pixel at the source coordinates that a map gives.
 //
-// Operands: those of lib/image.h, then the images, the map and the border value.
+// Operands: the output, the images, the map and the border value.
 // Options: those of lib/sample.h.
 #include "kernels/lib/params.h"
 
@@ -18,8 +18,8 @@ KERNEL(remap) {
   FIND_ROW(RemapParams);
   DECLARE_TILE(tile, &params->store);
   const Source source =
-      SourceOf(OPERAND(2), tile.image, &params->source, params->border, CONSTANT(4));
-  global const uchar* const map = OPERAND(3) + (tile.corner.x + COLUMN) * params->map.column_stride;
+      SourceOf(OPERAND(1), tile.image, &params->source, params->border, CONSTANT(3));
+  global const uchar* const map = OPERAND(2) + (tile.corner.x + COLUMN) * params->map.column_stride;
   FOR_EACH_PIXEL (tile, row) {
     const float2 at = LoadLanes(FLOAT32, map + (tile.corner.y + row) * params->map.row_stride,
                                 params->map.channel_stride, 2)

@@ -1,7 +1,7 @@
 // Separable resampling from tables of taps: a whole resize where taps are few, one of two passes
 // where they are many, and a crop that needs filling.
 //
-// Operands: those of lib/image.h, then the images, the tables for columns and rows, and the fill.
+// Operands: the output, the images, the tables for columns and rows, and the fill.
 // Options: those of lib/image.h; SRC; WEIGHTS; COLUMN_TAPS and ROW_TAPS, the most that an index
 // has, or 0 for any number.
 #include "kernels/lib/taps.h"
@@ -85,16 +85,16 @@ KERNEL(resize) {
   DECLARE_TILE(tile, &params->store);
   const ImageLayout layout = LoadLayout(&params->source);
   const int width = params->store.window.width;
-  const Taps across = TapsAt(CONSTANT(3), width, min(tile.in_window.x + COLUMN, width - 1));
+  const Taps across = TapsAt(CONSTANT(2), width, min(tile.in_window.x + COLUMN, width - 1));
   global const uchar* const column =
-      OPERAND(2) + (tile.image * layout.image_stride + across.span.first * layout.column_stride);
+      OPERAND(1) + (tile.image * layout.image_stride + across.span.first * layout.column_stride);
 
   FOR_EACH_PIXEL (tile, row) {
-    const Taps down = TapsAt(CONSTANT(4), params->store.window.height, tile.in_window.y + row);
+    const Taps down = TapsAt(CONSTANT(3), params->store.window.height, tile.in_window.y + row);
     FOR_EACH_CHANNEL (tile, channel) {
       float4 pixel;
       if (across.span.count == 0 || down.span.count == 0) {
-        pixel = LoadLanes(OWN, CONSTANT(5) + channel * SIZE_OF(OWN), SIZE_OF(OWN), LANES);
+        pixel = LoadLanes(OWN, CONSTANT(4) + channel * SIZE_OF(OWN), SIZE_OF(OWN), LANES);
       } else {
         global const uchar* const first =
             column + (down.span.first * layout.row_stride + channel * layout.channel_stride);

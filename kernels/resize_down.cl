@@ -1,8 +1,8 @@
 // The vertical pass of Pillow's resize, on the pixels that resize_across makes. A work-item sums
-// four columns at once into local memory. The results are bytes, so a work-group takes the
-// pointwise steps once for each level and looks its pixels up.
+// four columns at once into local memory. The results are bytes, so where it can a work-group runs
+// the pixel program once for each level and looks its pixels up.
 //
-// Operands: those of lib/image.h, then the pixels and the table for rows.
+// Operands: the output, the pixels and the table for rows.
 // Options: those of lib/image.h; PTX.
 #include "kernels/lib/taps.h"
 
@@ -19,9 +19,11 @@ typedef struct {
 
 #ifdef __OPENCL_VERSION__
 #define IN_RANGE 1
+#define ROUNDED 1
 #include "kernels/lib/image.h"
 
-#define LOOKS_UP (STEPS || OWN != DST)
+#define PER_PIXEL (MIXES_CHANNELS || TENSOR)
+#define LOOKS_UP ((STEPS || OWN != DST) && !PER_PIXEL)
 
 // One row of four columns, which start at `column`.
 INLINE uint4 SumDown(global const uchar* column, long row_stride, int2 span,
@@ -58,9 +60,9 @@ KERNEL(resize_down) {
   const uint fill = *(global const uint*)params->fill;
   const long row_stride = params->source_row_stride;
   const int four = (int)((uint)ITEM % kFours);
-  global const uchar* const column = OPERAND(2) + (tile.image * params->source_height * row_stride +
+  global const uchar* const column = OPERAND(1) + (tile.image * params->source_height * row_stride +
                                                    4L * (tile.in_window.x + 4 * four));
-  global const int* const table = (global const int*)CONSTANT(3);
+  global const int* const table = (global const int*)CONSTANT(2);
   global const int4* const weights = (global const int4*)(table + WEIGHT_AT(height, 0, 0));
   const int end_row = 4 * four < tile.end.x ? tile.end.y : 0;
   NO_UNROLL for (int row = (int)((uint)ITEM / kFours); row < end_row; row += GROUP / kFours) {
@@ -71,7 +73,7 @@ KERNEL(resize_down) {
   }
   for (int level = ITEM; LOOKS_UP && level < 256; level += GROUP) {
     uint bits[4];
-    FinishPixel(&tile, 0, (float4)level, bits);
+    FinishPixel(&tile, 0, 0, (float4)level, bits);
     UNROLL for (int c = 0; c < LANES; ++c) stored_bits[c][level] = bits[c];
   }
   barrier(CLK_LOCAL_MEM_FENCE);
@@ -88,6 +90,7 @@ KERNEL(resize_down) {
     UNROLL for (int c = 0; c < LANES; ++c) {
       bits[c] = LOOKS_UP ? stored_bits[c][ByteOf(pixel, c)] : ByteOf(pixel, c);
     }
+    if (PER_PIXEL) FinishPixel(&tile, row, 0, convert_float4(vload4(0, bits)), bits);
     PutBits(&tile, row, at, channel_stride, bits);
   }
   Flush(&tile);

@@ -1,9 +1,9 @@
 // Swaps two long axes through tiles in local memory. Loads are 16 bytes and stores a word, both
 // aligned whatever the tensors' offsets and widths.
 //
-// Operands: output, source, pointwise table. Options: those of lib/swap.h; DST; STEPS.
+// Operands: output, source. Options: those of lib/swap.h and lib/pixel_program.h; DST.
 #include "kernels/lib/bytes.h"
-#include "kernels/lib/pointwise.h"
+#include "kernels/lib/pixel_program.h"
 #include "kernels/lib/swap.h"
 
 #define PER_WORD (4 / SIZE_OF(DST))
@@ -41,7 +41,7 @@ INLINE void LoadTile(global const uchar* source, long row_stride, int rows, int 
 
 // One output word, from the elements at `from` + `at`. Its first is output element `first`.
 INLINE uint MakeWord(local const uchar* from, const int* at, int first,
-                     global const ChannelIndex* channel_index, global const uchar* steps) {
+                     global const ChannelIndex* channel_index, Program program) {
   uint bits[PER_WORD];
   UNROLL for (int i = 0; i < PER_WORD; ++i) bits[i] = LOAD_BITS(local, SIZE_OF(SRC), from + at[i]);
   if (STEPS || SRC != DST) {
@@ -49,7 +49,7 @@ INLINE uint MakeWord(local const uchar* from, const int* at, int first,
     uint channels[PER_WORD];
     UNROLL for (int i = 0; i < PER_WORD; ++i) values[i] = FloatOfBits(SRC, bits[i]);
     ChannelsFrom(first, channel_index, channels, PER_WORD);
-    if (STEPS) ApplyPointwise(steps, values, channels, PER_WORD);
+    RunProgram(program, values, channels, 0, 0, PER_WORD);
     UNROLL for (int i = 0; i < PER_WORD; ++i) {
       bits[i] = LowBytes(BitsOfFloat(DST, values[i]), SIZE_OF(DST));
     }
@@ -88,7 +88,7 @@ KERNEL(transpose) {
     long to = start + byte;
 #define WORD(i)                                                                                  \
   MakeWord((local const uchar*)tile + (i) * (TEAMS * PIXEL_BYTES), at, (int)(to / SIZE_OF(DST)), \
-           &params->channels, CONSTANT(2))
+           &params->channels, PROGRAM)
     if (byte < 0 || byte + 4 > run_bytes) {
       NO_UNROLL for (int i = 0; team + i * TEAMS < columns; ++i, to += TEAMS * column_stride) {
         StorePart(WORD(i), -byte, run_bytes - byte, output + to);

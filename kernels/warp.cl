@@ -4,7 +4,7 @@
 // pairs of floats, and its pixels as small offsets from there. Tiles lie on a grid fixed to the
 // whole output, so cropping a warp does not change its pixels.
 //
-// Operands: those of lib/image.h, then the images, the matrices and the border value.
+// Operands: the output, the images, the matrices and the border value.
 // Options: those of lib/source_box.h; PERSPECTIVE; MOST_TILES per work-group.
 #include "kernels/lib/params.h"
 
@@ -184,11 +184,11 @@ KERNEL(warp) {
   const int count = MOST_TILES == 1 ? 1 : min(params->tiles - first, params->tiles_per_group);
   if (ITEM < count) {
     Survey survey;
-    survey.tile = FindTile(&params->store, first + ITEM, OPERAND(0), CONSTANT(1), staged_pixels);
+    survey.tile = FindTile(&params->store, first + ITEM, OPERAND(0), PROGRAM, staged_pixels);
     survey.source =
-        SourceOf(OPERAND(2), survey.tile.image, &params->source, params->border, CONSTANT(4));
+        SourceOf(OPERAND(1), survey.tile.image, &params->source, params->border, CONSTANT(3));
     survey.matrix =
-        (global const Pair*)OPERAND(3) + 9 * (long)survey.tile.image * params->matrix_stride;
+        (global const Pair*)OPERAND(2) + 9 * (long)survey.tile.image * params->matrix_stride;
     CompleteSurvey(&survey);
     surveys[ITEM] = survey;
   }
@@ -201,6 +201,7 @@ KERNEL(warp) {
     barrier(CLK_LOCAL_MEM_FENCE);
     survey = surveys[i];
     survey.tile.staged = (local uchar*)(staged_pixels + 1);
+    survey.tile.program = PROGRAM;
     if (BOX_WORDS > 0 && survey.box.rows > 0) {
       WarpFromBox(&survey.tile, &survey.anchor, &survey.box, box_words);
     } else {

@@ -130,7 +130,7 @@ KERNEL(winograd_fused_mma) {
       float points[POINTS];
       UNROLL for (int i = 0; i < POINTS; ++i) points[i] = from[i * POINT_FLOATS];
       const TilePlace place = PlaceOfTile(&params->output, group * kFusedTiles + out_tile, column);
-      WriteTile(&params->output, place, points, OPERAND(3), OPERAND(0));
+      WriteTile(&params->output, place, points, OPERAND(3), OPERAND(0), PROGRAM);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
   }

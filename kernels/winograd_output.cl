@@ -12,5 +12,5 @@ KERNEL(winograd_output) {
   UNROLL for (int point = 0; point < SPAN * SPAN; ++point) {
     points[point] = from[point * work.point_stride];
   }
-  WriteTile(params, work.place, points, OPERAND(2), OPERAND(0));
+  WriteTile(params, work.place, points, OPERAND(2), OPERAND(0), PROGRAM);
 }

@@ -42,7 +42,7 @@ foreach(suite ${suites})
 endforeach()
 
 pixmill_test(core_test SOURCES unit/admission_test.cc unit/base_test.cc unit/batcher_test.cc
-                               unit/forecast_test.cc unit/wire_test.cc
+                               unit/forecast_test.cc unit/parameters_test.cc unit/wire_test.cc
              LIBRARIES pixmill_rpc)
 pixmill_test(engine_test SOURCES unit/device_test.cc unit/engine_test.cc unit/transfer_runs_test.cc
              LIBRARIES pixmill_op_tester pixmill_tune)

@@ -31,13 +31,6 @@ typedef struct {
   int dilation_x;
 } ConvWindow;
 
-// What follows the sum.
-typedef struct {
-  int has_bias;
-  float lowest;
-  float highest;
-} ConvFinish;
-
 // Operands: output, input, packed weights, bias.
 typedef struct {
   ImageLayout input;
@@ -50,7 +43,7 @@ typedef struct {
   Divisor row_tiles;
   ConvDepth depth;
   ConvWindow window;
-  ConvFinish finish;
+  int has_bias;
   int rows;
   int columns;  // Of one group.
   int panels;
@@ -110,12 +103,6 @@ INLINE void WriteFour(float4 four, global uchar* at) {
     *(global float4*)at = four;
   }
 }
-
-// For any float type. Unlike clamp(), it keeps a NaN.
-#define ACTIVATE(value, finish)                    \
-  ((value) < (finish).lowest    ? (finish).lowest  \
-   : (value) > (finish).highest ? (finish).highest \
-                                : (value))
 
 // To the nearest value with a 10-bit mantissa; tensor cores would cut the other bits off.
 #define ROUND_TO_TF32(value, as_bits, as_real) \

@@ -1,10 +1,11 @@
 // What the three forms of the matrix product share: finding a tile, reading rows and storing sums.
 //
-// Options: SRC; PACKED, if whole chunks of the input are contiguous and aligned; VECTOR_STORES, if
-// each four columns of the output are.
+// Options: those of lib/pixel_program.h; SRC; PACKED, if whole chunks of the input are contiguous
+// and aligned; VECTOR_STORES, if each four columns of the output are.
 #pragma once
 
 #include "kernels/lib/conv.h"
+#include "kernels/lib/pixel_program.h"
 #if MMA
 #include "kernels/lib/mma.h"
 #endif
@@ -15,6 +16,7 @@ typedef struct {
   global const uchar* input;
   global const uchar* bias;
   global const uint4* weights;  // At the tile's first panel.
+  int first_channel;
   int row;
   int column;
 } Tile;
@@ -29,6 +31,7 @@ INLINE Tile FindTile(global const ConvProductParams* params, uint index, int row
                 input + index * params->input_group_stride,
                 bias + (long)index * params->columns * ELEMENT,
                 (global const uint4*)weights + panel * params->depth.steps * (kStepChunks * kPanel),
+                index * params->columns,
                 row,
                 column};
 }
@@ -96,14 +99,16 @@ typedef struct {
   ImageLayout layout;
   Divisor width;
   Divisor height;
-  ConvFinish finish;
+  Program program;
+  int first_channel;
+  int has_bias;
   int rows;
   int columns;
 } Target;
 
-INLINE Target TargetOf(global const ConvProductParams* params) {
-  return (Target){params->output, params->output_width, params->output_height,
-                  params->finish, params->rows,         params->columns};
+INLINE Target TargetOf(global const ConvProductParams* params, Tile tile, Program program) {
+  return (Target){params->output,     params->output_width, params->output_height, program,
+                  tile.first_channel, params->has_bias,     params->rows,          params->columns};
 }
 
 INLINE long OffsetOfRow(Target target, uint row) {
@@ -115,7 +120,7 @@ INLINE long OffsetOfRow(Target target, uint row) {
 
 INLINE float4 ReadBias(Target target, global const uchar* bias, int column) {
   float4 four = 0;
-  if (!target.finish.has_bias) return four;
+  if (!target.has_bias) return four;
   bias += (long)column * ELEMENT;
   if (column < target.columns) four.x = ReadElement(bias);
   if (column + 1 < target.columns) four.y = ReadElement(bias + ELEMENT);
@@ -124,27 +129,21 @@ INLINE float4 ReadBias(Target target, global const uchar* bias, int column) {
   return four;
 }
 
-INLINE float4 Activate(float4 sums, ConvFinish finish) {
-#if MMA
-  return (float4)(ClampKeepingNan(sums.x, finish.lowest, finish.highest),
-                  ClampKeepingNan(sums.y, finish.lowest, finish.highest),
-                  ClampKeepingNan(sums.z, finish.lowest, finish.highest),
-                  ClampKeepingNan(sums.w, finish.lowest, finish.highest));
-#else
-  return ACTIVATE(sums, finish);
-#endif
-}
-
-// Activates four columns of a row, and stores those that exist.
+// Runs the program on four columns of a row, and stores those that exist.
 INLINE void StoreFour(Target target, float4 sums, global uchar* row, int column) {
-  const float4 four = Activate(sums, target.finish);
   if (column >= target.columns) return;
+  const long stride = VECTOR_STORES ? ELEMENT : target.layout.channel_stride;
+  global uchar* const at = row + column * stride;
+  const uint first = target.first_channel + column;
+  const uint channels[4] = {first, first + 1, first + 2, first + 3};
+  float values[4];
+  vstore4(sums, 0, values);
+  RunProgram(target.program, values, channels, at, stride, 4);
+  const float4 four = vload4(0, values);
   if (VECTOR_STORES) {
-    WriteFour(four, row + (long)column * ELEMENT);
+    WriteFour(four, at);
     return;
   }
-  const long stride = target.layout.channel_stride;
-  global uchar* at = row + column * stride;
   WriteElement(four.x, at);
   if (column + 1 < target.columns) WriteElement(four.y, at + stride);
   if (column + 2 < target.columns) WriteElement(four.z, at + 2 * stride);

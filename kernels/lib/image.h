@@ -1,10 +1,11 @@
 // What every kernel that makes an image shares: tiles, pixel loads, and the fused store.
 //
-// Operands: 0 is the output and 1 the pointwise table.
-// Options: OWN, the operator's result type; STEPS that turn it into a DST; LANES, the channels in a
-// float4; MANY_CHANNELS, when there are over 4 and a loop takes them one by one; PACKED, when
-// output pixels are contiguous 8-bit channels; TILE_HEIGHT. A kernel defines IN_RANGE first if its
-// results need no saturating.
+// Operand 0 is the output.
+// Options: OWN, the operator's result type, and LANES, the channels in a float4; those of
+// lib/pixel_program.h, whose program turns them into DST_LANES of a DST; MANY_CHANNELS, when there
+// are over 4 and a loop takes them one by one; PACKED, when output pixels are contiguous 8-bit
+// channels; TILE_HEIGHT. A kernel defines IN_RANGE first if its results need no saturating, and
+// ROUNDED if they need no rounding either.
 //
 // A work-item keeps to one column of its tile:
 //
@@ -14,17 +15,20 @@
 #pragma once
 
 #include "kernels/lib/bytes.h"
-#include "kernels/lib/pointwise.h"
+#include "kernels/lib/pixel_program.h"
 
 #ifndef IN_RANGE
 #define IN_RANGE 0
+#endif
+#ifndef ROUNDED
+#define ROUNDED 0
 #endif
 
 #define COLUMN ((int)((uint)ITEM % kTileWidth))
 #define FIRST_ROW ((int)((uint)ITEM / kTileWidth))
 #define ROW_STEP (GROUP / kTileWidth)
 // Three-byte pixels meet in local memory, to leave as whole words.
-#define STAGED_STORE (PACKED && LANES == 3)
+#define STAGED_STORE (PACKED && DST_LANES == 3)
 
 typedef struct {
   uint image;
@@ -36,7 +40,7 @@ typedef struct {
   int2 end;
   global const ImageStore* store;
   global uchar* output;  // At the tile's corner.
-  global const uchar* steps;
+  Program program;
   local uchar* staged;
 } Tile;
 
@@ -46,7 +50,7 @@ typedef struct {
 
 #define DECLARE_TILE(tile, store)           \
   local uint4 staged_pixels[STAGED_CHUNKS]; \
-  const Tile tile = FindTile(store, group, OPERAND(0), CONSTANT(1), staged_pixels)
+  const Tile tile = FindTile(store, group, OPERAND(0), PROGRAM, staged_pixels)
 
 #define FOR_EACH_PIXEL(tile, row)                         \
   NO_UNROLL for (int row = FIRST_ROW; row < (tile).end.y; \
@@ -57,7 +61,7 @@ typedef struct {
                  ++channel)
 
 INLINE Tile FindTile(global const ImageStore* store, uint group, global uchar* output,
-                     global const uchar* steps, local uint4* staged) {
+                     Program program, local uint4* staged) {
   Tile tile;
   tile.in_window.x = (int)TakeDigit(&group, store->tiles_across) * kTileWidth - store->skip_x;
   tile.in_window.y = (int)TakeDigit(&group, store->tiles_down) * TILE_HEIGHT - store->skip_y;
@@ -70,7 +74,7 @@ INLINE Tile FindTile(global const ImageStore* store, uint group, global uchar* o
   tile.output =
       output + (group * store->window.image_stride + tile.in_window.y * store->window.row_stride +
                 tile.in_window.x * store->window.column_stride);
-  tile.steps = steps;
+  tile.program = program;
   tile.staged = (local uchar*)(staged + 1);
   return tile;
 }
@@ -93,27 +97,25 @@ INLINE float4 LoadLanes(int type, global const uchar* at, long stride, int lanes
   return vload4(0, values);
 }
 
-// Takes the pointwise steps on a pixel's channels from `channel` on, and gives the bits to store.
-INLINE void FinishPixel(const Tile* tile, long channel, float4 pixel, uint* bits) {
-  float values[4];
-  vstore4(pixel, 0, values);
-  if (STEPS || OWN != DST) {
-    uint channels[4];
-    UNROLL for (int i = 0; i < LANES; ++i) {
-      values[i] = RoundTo(OWN, values[i]);
-      channels[i] = (uint)channel + i;
-    }
-    if (STEPS) ApplyPointwise(tile->steps, values, channels, LANES);
-  } else if (!IN_RANGE) {
-    UNROLL for (int i = 0; i < LANES; ++i) values[i] = Saturate(DST, values[i]);
-  }
-  UNROLL for (int i = 0; i < LANES; ++i) bits[i] = BitsOfFloat(DST, values[i]);
-}
-
 INLINE global uchar* OutputAt(const Tile* tile, int row, long channel) {
   global const ImageLayout* const window = &tile->store->window;
   return tile->output + (row * window->row_stride + COLUMN * window->column_stride +
                          channel * window->channel_stride);
+}
+
+// Runs the program on a pixel's channels from `channel` on, and gives the bits to store.
+INLINE void FinishPixel(const Tile* tile, int row, long channel, float4 pixel, uint* bits) {
+  float values[4];
+  vstore4(pixel, 0, values);
+  if (STEPS || OWN != DST) {
+    const uint channels[4] = {channel, channel + 1, channel + 2, channel + 3};
+    UNROLL for (int i = 0; i < LANES && !ROUNDED; ++i) values[i] = RoundTo(OWN, values[i]);
+    RunProgram(tile->program, values, channels, OutputAt(tile, row, channel),
+               tile->store->window.channel_stride, MIXES_CHANNELS ? 4 : LANES);
+  } else if (!IN_RANGE) {
+    UNROLL for (int i = 0; i < LANES; ++i) values[i] = Saturate(DST, values[i]);
+  }
+  UNROLL for (int i = 0; i < DST_LANES; ++i) bits[i] = BitsOfFloat(DST, values[i]);
 }
 
 // `at` is the row's OutputAt().
@@ -122,10 +124,10 @@ INLINE void PutBits(const Tile* tile, int row, global uchar* at, long channel_st
   if (STAGED_STORE) {
     UNROLL for (int i = 0; i < 3; ++i) tile->staged[row * STAGED_PITCH + 3 * COLUMN + i] = bits[i];
   } else if (PACKED) {
-    StoreBits(LANES, (bits[0] & 255) | (bits[1] & 255) << 8 | (bits[2] & 255) << 16 | bits[3] << 24,
-              at);
+    StoreBits(DST_LANES,
+              (bits[0] & 255) | (bits[1] & 255) << 8 | (bits[2] & 255) << 16 | bits[3] << 24, at);
   } else {
-    UNROLL for (int i = 0; i < LANES; ++i)
+    UNROLL for (int i = 0; i < DST_LANES; ++i)
         StoreBits(SIZE_OF(DST), bits[i], at + i * channel_stride);
   }
 }
@@ -133,7 +135,7 @@ INLINE void PutBits(const Tile* tile, int row, global uchar* at, long channel_st
 // Stores a pixel's channels from `channel` on. Outside the window it does nothing.
 INLINE void Put(const Tile* tile, int row, long channel, float4 pixel) {
   uint bits[4] = {0};
-  FinishPixel(tile, channel, pixel, bits);
+  FinishPixel(tile, row, channel, pixel, bits);
   if (STAGED_STORE || InWindow(tile, row)) {
     PutBits(tile, row, OutputAt(tile, row, channel), tile->store->window.channel_stride, bits);
   }

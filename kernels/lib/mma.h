@@ -46,12 +46,6 @@ INLINE uint4 LoadMatrices(uint row) {
 DEFINE_MMA(MultiplyFloat16, "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32")
 DEFINE_MMA(MultiplyTf32, "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32")
 
-INLINE float ClampKeepingNan(float value, float lowest, float highest) {
-  __asm__("max.NaN.f32 %0, %0, %1;" : "+f"(value) : "f"(lowest));
-  __asm__("min.NaN.f32 %0, %0, %1;" : "+f"(value) : "f"(highest));
-  return value;
-}
-
 // The bits of four FLOAT32s as two TF32 parts each.
 INLINE uint4 HighPart(uint4 values) { return values & 0xFFFFE000; }
 INLINE uint4 LowPart(uint4 values) {

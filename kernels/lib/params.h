@@ -10,7 +10,9 @@ static_assert(sizeof(long) == 8, "OpenCL's long has 64 bits");
 
 // A launch's table is one `uint` per row, the work-group at which that row ends, and then the rows.
 // A row is its operands, each a slot and an offset in bytes, and then the kernel's parameters.
-enum { kRowOperands = 6, kSlabsPerLaunch = 5, kSlotShift = 56, kRowAlignment = 16 };
+// The last two operands are the pixel program's.
+enum { kProgramOperand = 6, kTensorOperand = 7 };
+enum { kRowOperands = 8, kSlabsPerLaunch = 5, kSlotShift = 56, kRowAlignment = 16 };
 
 // Divides numbers under 2^31 with a multiplication.
 typedef struct {
@@ -40,26 +42,6 @@ typedef struct {
   Divisor inner;
   Divisor count;
 } ChannelIndex;
-
-typedef enum {
-  kPointEnd,
-  kPointAdd,
-  kPointSubtract,
-  kPointMultiply,
-  kPointDivide,
-  kPointAbs,
-  kPointRound,  // To an integer; adds the value, a zero point; saturates.
-  kPointHalf,   // Rounds to FLOAT16.
-} PointKind;
-
-typedef struct {
-  int kind;
-  float value;
-  // If not 0, where the values per channel are, in floats from the table's start.
-  int values_at;
-  float lowest;
-  float highest;
-} PointEntry;
 
 // From one 8-bit quantization to another.
 typedef struct {

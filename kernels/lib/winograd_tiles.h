@@ -2,7 +2,7 @@
 // whatever the tensors' type.
 //
 // Options: those of lib/winograd.h; SRC; PACKED, if the lanes are contiguous and aligned in the
-// image; WHOLE_ROWS, if each row of a 4x4 tile of the output is.
+// image; WHOLE_ROWS, if each row of a 4x4 tile of the output is; those of lib/pixel_program.h.
 #pragma once
 
 #include "kernels/lib/conv.h"
@@ -16,7 +16,7 @@ typedef struct {
   Divisor runs;
   Divisor tiles_across;
   Divisor tiles_down;
-  ConvFinish finish;
+  int has_bias;
   int first_tile;
   int tiles;  // Of this band.
   int channels;
@@ -26,6 +26,7 @@ typedef struct {
 } WinogradParams;
 
 #ifdef __OPENCL_VERSION__
+#include "kernels/lib/pixel_program.h"
 #include "kernels/lib/winograd.h"
 
 typedef struct {
@@ -146,16 +147,30 @@ INLINE void ReadTile(global const WinogradParams* params, TilePlace place,
   UNROLL for (int x = 0; x < SPAN; ++x) TransformInput(points + x, SPAN);
 }
 
-// Transforms a tile's products, adds the bias, activates, and writes what lies within the output.
+// `at` is where the first lane will be stored.
+INLINE Lanes RunOnLanes(Program program, Lanes values, int channel, global const uchar* at,
+                        long stride) {
+  union {
+    Lanes all;
+    float each[LANES];
+  } lanes = {values};
+  uint channels[LANES];
+  UNROLL for (int i = 0; i < LANES; ++i) channels[i] = channel + i;
+  RunProgram(program, lanes.each, channels, at, stride, LANES);
+  return lanes.all;
+}
+
+// Transforms a tile's products, adds the bias, runs the program, and writes what lies within the
+// output.
 INLINE void WriteTile(global const WinogradParams* params, TilePlace place,
-                      Lanes points[SPAN * SPAN], global const uchar* biases, global uchar* output) {
+                      Lanes points[SPAN * SPAN], global const uchar* biases, global uchar* output,
+                      Program program) {
   const ImageLayout image = params->image;
-  const ConvFinish finish = params->finish;
   const int count = params->channels - place.channel;
   global uchar* const corner =
       output + place.offset + place.y * image.row_stride + place.x * image.column_stride;
   Lanes bias = 0;
-  if (finish.has_bias) {
+  if (params->has_bias) {
     bias = ReadLanes(biases + (long)place.channel * ELEMENT, ELEMENT, count, false);
   }
   UNROLL for (int x = 0; x < SPAN; ++x) TransformOutput(points + x, SPAN);
@@ -164,9 +179,10 @@ INLINE void WriteTile(global const WinogradParams* params, TilePlace place,
     if (place.y + y >= image.height) return;
     global uchar* const to = corner + y * image.row_stride;
     Lanes row[TILE];
-    UNROLL for (int x = 0; x < TILE; ++x) {
-      const Lanes sum = points[y * SPAN + x] + bias;
-      row[x] = ACTIVATE(sum, finish);
+    UNROLL for (int x = 0; x < TILE; ++x) row[x] = points[y * SPAN + x] + bias;
+    UNROLL_UNLESS_INTERPRETED for (int x = 0; x < TILE; ++x) {
+      row[x] = RunOnLanes(program, row[x], place.channel, to + x * image.column_stride,
+                          image.channel_stride);
     }
 #if WHOLE_ROWS
     EACH_LANE {

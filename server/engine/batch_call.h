@@ -28,6 +28,7 @@ class BatchCall : public std::enable_shared_from_this<BatchCall> {
   Flow flow() const { return FlowOf(request_.common); }
   Patience PatienceFor(int item) const;
   const std::shared_ptr<const Graph>& graph() const { return graph_; }
+  const v1::Draws& draws() const { return request_.common.message.draws(); }
   uint64_t graph_number() const { return graph_number_; }
   const RegionsInUse& regions() const { return regions_; }
 

@@ -20,6 +20,7 @@ Status ItemJob::Admit() {
   RETURN_IF_ERROR(call_->CheckWindow());
   RETURN_IF_ERROR(ReserveOnArrival(kItemOverhead + inputs_.copied_bytes()));
   graph_ = call_->graph();
+  draw_key_ = DrawKeyOf(call_->draws(), item_);
   RETURN_IF_ERROR(ChooseStation());
   return GatherInputs();
 }

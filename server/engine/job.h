@@ -78,6 +78,7 @@ class Job : public std::enable_shared_from_this<Job> {
   Inputs inputs_;
   // These start afresh after a loss.
   std::shared_ptr<Station> station_;
+  DrawKey draw_key_;
   std::unique_ptr<Planner> planner_;
   // Shared, since a hung driver keeps it.
   std::shared_ptr<Plan> plan_;

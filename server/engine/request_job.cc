@@ -48,6 +48,8 @@ RequestJob::RequestJob(Engine& engine, Request request, Engine::Done done)
 Status RequestJob::Admit() {
   RETURN_IF_ERROR(CheckRequest(request_));
   RETURN_IF_ERROR(ReserveOnArrival(ArrivalBytes(request_)));
+  RETURN_IF_ERROR(CheckDraws(request_.message.draws(), 1));
+  draw_key_ = DrawKeyOf(request_.message.draws(), 0);
 
   const Limits& limits = engine().limits();
   ASSIGN_OR_RETURN(Graph graph, ResolveGraph(request_.message, InputNames(request_),

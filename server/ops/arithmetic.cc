@@ -69,44 +69,55 @@ StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> input
   return output;
 }
 
-// `value` and `constant` as a pointwise step on `value`, if that gives the very same result.
-std::optional<Pointwise> AsPointwise(const Elementwise& work, const TensorDesc& value,
-                                     const Tensor* constant, bool constant_first,
-                                     const TensorDesc& output) {
-  if (constant == nullptr || !constant->host || value.shape != output.shape) return std::nullopt;
-  const TensorDesc& given = constant->desc;
-  const Shape shape = WithRank(given.shape, output.shape.size());
-  const int64_t count = given.elements();
-  const auto* const axis = std::ranges::find(shape, count);
+// Whether a pixel program, which computes in FLOAT32, gives the very same result.
+bool IsExactInFloat(const Elementwise& work, const TensorDesc& a, const TensorDesc& b,
+                    const TensorDesc& output) {
   const auto is_int32 = [](const TensorDesc& desc) { return desc.dtype == DataType::kInt32; };
-  const bool exact_in_float = IsReal(value) || IsReal(given) ||
-                              (!work.wrap && !IsFloat(output.dtype) && !is_int32(value) &&
-                               !is_int32(given) && !is_int32(output));
-  if (count == 0 || (count > 1 && axis == shape.end()) || !exact_in_float) {
-    return std::nullopt;
-  }
+  return IsReal(a) || IsReal(b) ||
+         (!work.wrap && !IsFloat(output.dtype) && !is_int32(a) && !is_int32(b) &&
+          !is_int32(output));
+}
 
-  std::vector<float> values(count);
+// The operation as steps on `value`. `given` is the other input, as in PixelStep.
+PixelProgram ProgramFor(Operation operation, const TensorDesc& value, std::vector<float> given,
+                        bool given_first, const TensorDesc& output) {
+  PixelProgram program;
+  AppendDequantize(value, program);
+  PixelOp op = kPixelSubtract;
+  if (operation == Operation::kAdd) op = kPixelAdd;
+  if (operation == Operation::kMultiply) op = kPixelMultiply;
+  if (operation == Operation::kSubtract && given_first) {
+    program.steps.push_back({kPixelMultiply, {-1}});
+    op = kPixelAdd;
+  }
+  program.steps.push_back({op, std::move(given)});
+  if (operation == Operation::kAbsDiff) program.steps.push_back({kPixelAbs});
+  AppendRounding(output, program);
+  return program;
+}
+
+struct ChannelConstants {
+  std::vector<float> values;
+  int axis = -1;
+};
+
+// If the tensor came with the request, and varies along one axis at most.
+std::optional<ChannelConstants> AsConstants(const Tensor* tensor, size_t rank) {
+  if (tensor == nullptr || !tensor->host) return std::nullopt;
+  const TensorDesc& desc = tensor->desc;
+  const Shape shape = WithRank(desc.shape, rank);
+  const int64_t count = desc.elements();
+  const auto* const axis = std::ranges::find(shape, count);
+  if (count == 0 || (count > 1 && axis == shape.end())) return std::nullopt;
+  const Quantization quantization = desc.quantization.value_or(Quantization{});
+  ChannelConstants constants{.axis = count > 1 ? static_cast<int>(axis - shape.begin()) : -1};
   for (int64_t i = 0; i < count; ++i) {
-    values[i] = static_cast<float>(
-        LoadElement(given.dtype, constant->host->data() + i * SizeOf(given.dtype)));
-    if (const auto& quantization = given.quantization) {
-      values[i] = (values[i] - static_cast<float>(quantization->zero_point)) * quantization->scale;
-    }
+    const auto stored =
+        static_cast<float>(LoadElement(desc.dtype, tensor->host->data() + i * SizeOf(desc.dtype)));
+    constants.values.push_back((stored - static_cast<float>(quantization.zero_point)) *
+                               quantization.scale);
   }
-  Pointwise steps{.channel_axis = count > 1 ? static_cast<int>(axis - shape.begin()) : -1};
-  AppendDequantize(value, steps.ops);
-  PointKind kind = kPointSubtract;
-  if (work.operation == Operation::kAdd) kind = kPointAdd;
-  if (work.operation == Operation::kMultiply) kind = kPointMultiply;
-  if (work.operation == Operation::kSubtract && constant_first) {
-    steps.ops.push_back({kPointMultiply, {-1}});
-    kind = kPointAdd;
-  }
-  steps.ops.push_back({kind, std::move(values)});
-  if (work.operation == Operation::kAbsDiff) steps.ops.push_back({kPointAbs});
-  AppendRounding(output, steps.ops);
-  return steps;
+  return constants;
 }
 
 View BroadcastTo(const Shape& shape, View view) {
@@ -137,14 +148,40 @@ void Record(PlanBuilder& builder, Elementwise work, const Store& store) {
     }
   }
 
-  Pointwise later = store.pointwise;
+  PixelProgram later = store.program;
   if (const int axis = later.channel_axis; axis >= 0) {
     if (to.strides[axis] < 0) later.SelectChannels(to.shape[axis] - 1, to.shape[axis], -1);
-    work.pointwise.channel_axis = static_cast<int>(std::ranges::find(order, axis) - order.begin());
+    later.channel_axis = static_cast<int>(std::ranges::find(order, axis) - order.begin());
   }
-  work.pointwise.ops.insert(work.pointwise.ops.end(), later.ops.begin(), later.ops.end());
+  work.program.Append(later);
   View output{to.buffer, to.dtype, work.a.shape, DenseStrides(work.a.shape)};
   RecordElementwise(builder, std::move(work), std::move(output));
+}
+
+// Makes the operation part of one input's pixel program, if it can, and gives that input.
+Value* JoinProgram(PlanBuilder& builder, const Elementwise& work, std::span<Value> inputs,
+                   const TensorDesc& output) {
+  if (!IsExactInFloat(work, inputs[0].desc(), inputs[1].desc(), output)) return nullptr;
+  for (const int given : {1, 0}) {
+    Value& value = inputs[1 - given];
+    const auto constants = AsConstants(inputs[given].sent(), output.shape.size());
+    if (!constants || value.desc().shape != output.shape) continue;
+    PixelProgram program =
+        ProgramFor(work.operation, value.desc(), constants->values, given == 0, output);
+    program.channel_axis = constants->axis;
+    value.Apply(builder, program, output);
+    return &value;
+  }
+  for (const int given : {1, 0}) {
+    Value& value = inputs[1 - given];
+    if (!value.CanReadTensor(output.dtype) || value.desc().shape != output.shape) continue;
+    PixelProgram program = ProgramFor(work.operation, value.desc(), {}, given == 0, output);
+    program.tensor = {BroadcastTo(output.shape, inputs[given].Strided(builder)),
+                      inputs[given].desc().quantization.value_or(Quantization{})};
+    value.Apply(builder, program, output);
+    return &value;
+  }
+  return nullptr;
 }
 
 StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
@@ -155,18 +192,11 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
                    .b_quantization = inputs[1].desc().quantization,
                    .result = output.dtype,
                    .wrap = arithmetic.overflow() == v1::Arithmetic::WRAP};
-  for (const int constant : {1, 0}) {
-    Value& value = inputs[1 - constant];
-    if (const auto steps =
-            AsPointwise(work, value.desc(), inputs[constant].sent(), constant == 0, output)) {
-      value.Apply(builder, *steps, output);
-      return std::move(value);
-    }
-  }
+  if (Value* joined = JoinProgram(builder, work, inputs, output)) return std::move(*joined);
 
   if (IsReal(inputs[0].desc()) || IsReal(inputs[1].desc()) || IsReal(output)) {
     work.result = DataType::kFloat32;
-    AppendRounding(output, work.pointwise.ops);
+    AppendRounding(output, work.program);
   }
   work.a = BroadcastTo(output.shape, inputs[0].Strided(builder));
   work.b = BroadcastTo(output.shape, inputs[1].Strided(builder));

@@ -1,5 +1,8 @@
 #include "server/ops/checks.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "server/base/stored_value.h"
 #include "server/plan/wire_tensor.h"
 
@@ -19,6 +22,10 @@ StatusOr<DataType> ResultType(int dtype, DataType fallback) {
   ASSIGN_OR_RETURN(const DataType parsed, ParseDataType(dtype));
   RETURN_IF_ERROR(CheckComputable(parsed));
   return parsed;
+}
+
+bool AllFinite(const google::protobuf::RepeatedField<float>& values) {
+  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
 }
 
 Status CheckPerChannel(const char* field, int count, int64_t channels) {

@@ -25,6 +25,8 @@ Status CheckComputable(DataType dtype);
 // A `dtype` field for a computed result; `fallback` if it is unset.
 StatusOr<DataType> ResultType(int dtype, DataType fallback);
 
+bool AllFinite(const google::protobuf::RepeatedField<float>& values);
+
 // None, one, or one per channel.
 Status CheckPerChannel(const char* field, int count, int64_t channels);
 

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "kernels/lib/conv.h"
-#include "server/plan/builder.h"
+#include "server/plan/pixel_program.h"
 
 namespace pixmill {
 
@@ -17,11 +17,13 @@ struct Convolution {
   View output;
   int64_t groups = 1;
   ConvWindow window{};
-  ConvFinish finish{};
+  // Its channels are axis 1.
+  PixelProgram program;
   // Whether 10-bit mantissas are enough.
   bool reduced = false;
 
   Operand BiasOperand() const { return bias ? Read(*bias) : Operand{}; }
+  int HasBias() const { return bias ? 1 : 0; }
 };
 
 ImageLayout PlanesOf(const View& view);

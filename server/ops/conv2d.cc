@@ -149,10 +149,17 @@ StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> input
                                               : Shape{images, weights[0], height, width}};
 }
 
-ConvFinish FinishOf(const v1::Conv2d& conv, bool has_bias) {
-  return {has_bias ? 1 : 0,
-          conv.activation() == v1::Conv2d::ACTIVATION_UNSPECIFIED ? -INFINITY : 0.0F,
-          conv.activation() == v1::Conv2d::RELU6 ? 6.0F : INFINITY};
+// Without an activation it clamps to the infinities, so that all three share their kernels.
+PixelProgram ProgramOf(const v1::Conv2d& conv, DataType dtype, const PixelProgram& later) {
+  PixelProgram program{
+      .steps = {{
+          .op = kPixelClamp,
+          .lowest = conv.activation() == v1::Conv2d::ACTIVATION_UNSPECIFIED ? -INFINITY : 0.0F,
+          .highest = conv.activation() == v1::Conv2d::RELU6 ? 6.0F : INFINITY,
+      }}};
+  if (!later.empty()) AppendRounding({dtype}, program);
+  program.Append(later);
+  return program;
 }
 
 // Whether fewer multiplications can pay for the transforms, and on a GPU for two more launches.
@@ -183,23 +190,7 @@ v1::Conv2d::Algorithm FastestAlgorithm(const Convolution& conv, const DeviceTrai
   return cost(2) <= cost(4) ? v1::Conv2d::WINOGRAD_2X2 : v1::Conv2d::WINOGRAD_4X4;
 }
 
-StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& desc,
-                      PlanBuilder& builder) {
-  const v1::Conv2d& message = step.conv2d();
-  const View output = builder.NewTensor(desc.dtype, desc.shape);
-  if (desc.elements() == 0) return Value(desc, output);
-
-  const bool has_bias = inputs.size() > 2;
-  const Convolution conv{
-      .input = ChannelsFirst(message, inputs[0].Strided(builder)),
-      .weights = inputs[1].Strided(builder),
-      .bias = has_bias ? std::optional(inputs[2].Dense(builder)) : std::nullopt,
-      .output = ChannelsFirst(message, output),
-      .groups = GroupsOf(message),
-      .window = WindowOf(message),
-      .finish = FinishOf(message, has_bias),
-      .reduced = message.precision() == v1::Conv2d::REDUCED || desc.dtype == DataType::kFloat16,
-  };
+void Record(PlanBuilder& builder, const v1::Conv2d& message, const Convolution& conv) {
   v1::Conv2d::Algorithm algorithm = message.algorithm();
   if (algorithm == v1::Conv2d::ALGORITHM_UNSPECIFIED) {
     algorithm = SuitsWinograd(message, conv.weights.shape)
@@ -211,7 +202,33 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
   } else {
     RecordWinograd(builder, conv, algorithm == v1::Conv2d::WINOGRAD_2X2 ? 2 : 4);
   }
-  return Value(desc, output);
+}
+
+StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& desc,
+                      PlanBuilder& builder) {
+  const v1::Conv2d& message = step.conv2d();
+  if (desc.elements() == 0) return Value(desc, builder.NewTensor(desc.dtype, desc.shape));
+
+  const Convolution reading{
+      .input = ChannelsFirst(message, inputs[0].Strided(builder)),
+      .weights = inputs[1].Strided(builder),
+      .bias = inputs.size() > 2 ? std::optional(inputs[2].Dense(builder)) : std::nullopt,
+      .groups = GroupsOf(message),
+      .window = WindowOf(message),
+      .reduced = message.precision() == v1::Conv2d::REDUCED || desc.dtype == DataType::kFloat16,
+  };
+  const auto record = [&message, reading](PlanBuilder& builder, const Store& store) {
+    Convolution conv = reading;
+    conv.output = ChannelsFirst(message, store.to);
+    conv.program = ProgramOf(message, store.to.dtype, store.program);
+    Record(builder, message, conv);
+  };
+  return Value(desc, Producer{.record = record,
+                              .window_axes = 0,
+                              .channel_axes = IsChannelsLast(message) ? 1U << 3 : 1U << 1,
+                              .lane_axis = 3,
+                              .reads_tensor = true,
+                              .keeps_type = true});
 }
 
 }  // namespace

@@ -47,14 +47,14 @@ void RecordDepthwise(PlanBuilder& builder, const Convolution& conv) {
       .outer_channels = DivisorOf(channels_last ? 1 : shape[1]),
       .group_outputs = DivisorOf(shape[1] / conv.groups),
       .window = window,
-      .finish = conv.finish,
+      .has_bias = conv.HasBias(),
       .group_inputs = static_cast<int>(weights[1]),
   };
   const int64_t taps = weights[1] * weights[2] * weights[3];
   const int64_t loads = plain_3x3 ? 3 * window.stride_y + 2 : taps;
-  constexpr int64_t kPlacingAndStoring = 2;
+  constexpr int64_t kPlacingAndStoring = 1;
   const int64_t work_per_output =
-      taps + kPlacingAndStoring +
+      taps + kPlacingAndStoring + WorkOfSteps(conv.program, builder.traits()) +
       (loads + 1) * WorkOfConversion(conv.input.dtype, builder.traits());
   // A row's work-items are counted in 31 bits.
   const int64_t items = DepthwiseItemsPerImage(conv);
@@ -69,11 +69,12 @@ void RecordDepthwise(PlanBuilder& builder, const Convolution& conv) {
     rows.push_back(MakeRow(CeilDiv(params.images * items, kDepthwiseGroup),
                            {output, input, Read(conv.weights), conv.BiasOperand()}, params));
     rows.back().group_work = int64_t{kDepthwiseGroup} * kDepthwiseRows * work_per_output;
+    AttachProgram(builder, conv.program, conv.output.dtype, rows.back());
   }
-  builder.AddLaunch(
-      Kernel("conv_depthwise", kDepthwiseGroup,
-             {{"SRC", conv.input.dtype}, {"STRIDE", plain_3x3 ? window.stride_y : 0}}),
-      std::move(rows));
+  std::vector<Option> options = {{"SRC", conv.input.dtype},
+                                 {"STRIDE", plain_3x3 ? window.stride_y : 0}};
+  AppendProgramOptions(conv.program, options);
+  builder.AddLaunch(Kernel("conv_depthwise", kDepthwiseGroup, options), std::move(rows));
 }
 
 // Never kSplitTf32, since a direct convolution keeps infinities.

@@ -160,7 +160,7 @@ void ConvProduct::Record(PlanBuilder& builder, const Convolution& conv, int64_t 
       .row_tiles = DivisorOf(row_tiles),
       .depth = depth_,
       .window = conv.window,
-      .finish = conv.finish,
+      .has_bias = conv.HasBias(),
       .rows = static_cast<int>(rows),
       .columns = static_cast<int>(shape[1]),
       .panels = static_cast<int>(panels_),
@@ -172,13 +172,14 @@ void ConvProduct::Record(PlanBuilder& builder, const Convolution& conv, int64_t 
   const int64_t multiply_adds =
       ElementCount({tiling.rows, tiling.columns, depth_.steps, kStepChunks, chunk_channels()});
   const int64_t storing = int64_t{tiling.rows} * tiling.columns *
-                          (2 + WorkOfConversion(conv.output.dtype, builder.traits()));
-  builder.AddLaunch(Kernel(tiling.kernel, tiling.group_size, tiling.options),
-                    WithGroupWork(std::max(multiply_adds / kMultiplyAddsPerUnit, storing),
-                                  MakeRow(ElementCount({groups_, row_tiles, column_tiles}),
-                                          {Write(conv.output), Read(conv.input), Read(conv.weights),
-                                           conv.BiasOperand()},
-                                          params)));
+                          (1 + std::max<int64_t>(WorkOfSteps(conv.program, builder.traits()), 1) +
+                           WorkOfConversion(conv.output.dtype, builder.traits()));
+  Row row = MakeRow(ElementCount({groups_, row_tiles, column_tiles}),
+                    {Write(conv.output), Read(conv.input), Read(conv.weights), conv.BiasOperand()},
+                    params);
+  row.group_work = std::max(multiply_adds / kMultiplyAddsPerUnit, storing);
+  AddLaunchWithProgram(builder, tiling.kernel, tiling.group_size, std::move(tiling.options),
+                       std::move(row), conv.program, conv.output.dtype);
 }
 
 }  // namespace pixmill

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 
 #include "kernels/winograd_fused_mma.cl"
 #include "server/base/checked.h"
@@ -90,16 +89,15 @@ class Winograd {
     const Convolution pointwise{.input = NewTiles(band, conv_->input),
                                 .weights = weights,
                                 .output = NewTiles(band, conv_->output),
-                                .window = {0, 0, 1, 1, 1, 1},
-                                .finish = {0, -INFINITY, INFINITY}};
+                                .window = {0, 0, 1, 1, 1, 1}};
     RecordTransform("winograd_input", band, conv_->input,
                     {Write(pointwise.input), Read(conv_->input)},
-                    {{"ROUND", product_.multiplier() == Multiplier::kTf32}});
+                    {{"ROUND", product_.multiplier() == Multiplier::kTf32}}, {});
     product_.Record(*builder_, pointwise, ElementCount(pointwise.input.shape),
                     ElementCount(pointwise.output.shape));
     RecordTransform("winograd_output", band, conv_->output,
                     {Write(conv_->output), Read(pointwise.output), conv_->BiasOperand()},
-                    {{"WHOLE_ROWS", HasWholeRows()}});
+                    {{"WHOLE_ROWS", HasWholeRows()}}, conv_->program);
   }
 
   bool HasWholeRows() const {
@@ -117,7 +115,7 @@ class Winograd {
         .runs = DivisorOf(CeilDiv(vectors, run)),
         .tiles_across = DivisorOf(tiles_across_),
         .tiles_down = DivisorOf(tiles_down_),
-        .finish = conv_->finish,
+        .has_bias = conv_->HasBias(),
         .first_tile = static_cast<int>(band.first),
         .tiles = static_cast<int>(band.tiles),
         .channels = static_cast<int>(image.shape[1]),
@@ -128,7 +126,8 @@ class Winograd {
   }
 
   void RecordTransform(const char* kernel, const Band& band, const View& image,
-                       std::initializer_list<Operand> operands, std::vector<Option> options) {
+                       std::initializer_list<Operand> operands, std::vector<Option> options,
+                       const PixelProgram& program) {
     const int group = builder_->traits().Tuned("conv.transform_group");
     const WinogradParams params = ParamsFor(band, image);
     const int64_t items = params.run.size * params.runs.size * RoundUp(band.tiles, kTileRun);
@@ -136,10 +135,13 @@ class Winograd {
                                    {"TILE", tile_},
                                    {"LANES", lanes_},
                                    {"PACKED", lanes_ > 1 && HasChannelVectors(image, lanes_)}});
-    const int64_t per_point = 2 + WorkOfConversion(image.dtype, builder_->traits());
-    builder_->AddLaunch(Kernel(kernel, group, options),
-                        WithGroupWork(per_point * points_ * lanes_ * group,
-                                      MakeRow(CeilDiv(items, group), operands, params)));
+    const DeviceTraits& traits = builder_->traits();
+    const int64_t per_tile = points_ * (2 + WorkOfConversion(image.dtype, traits)) +
+                             int64_t{tile_} * tile_ * WorkOfSteps(program, traits);
+    AddLaunchWithProgram(
+        *builder_, kernel, group, std::move(options),
+        WithGroupWork(per_tile * lanes_ * group, MakeRow(CeilDiv(items, group), operands, params)),
+        program, image.dtype);
   }
 
   void RecordFused(const Band& all, const View& weights) {
@@ -148,17 +150,19 @@ class Winograd {
         ParamsFor(all, conv_->input), ParamsFor(all, conv_->output), DivisorOf(panels),
         static_cast<int>(weights.shape[2] / kStepChunks), conv_->input.strides[1] == 1 ? 0 : 1};
     const int64_t multiply_adds = points_ * kFusedTiles * kPanel * PaddedChannels(conv_->input);
-    builder_->AddLaunch(Kernel("winograd_fused_mma", kFusedGroup,
-                               {{"SRC", conv_->input.dtype},
-                                {"TILE", tile_},
-                                {"LANES", 1},
-                                {"PACKED", false},
-                                {"WHOLE_ROWS", HasWholeRows()}}),
-                        WithGroupWork(multiply_adds / kMultiplyAddsPerUnit,
-                                      MakeRow(CeilDiv(all.tiles, kFusedTiles) * panels,
-                                              {Write(conv_->output), Read(conv_->input),
-                                               Read(weights), conv_->BiasOperand()},
-                                              params)));
+    const int64_t outputs = int64_t{tile_} * tile_ * kFusedTiles * kPanel;
+    Row row = MakeRow(
+        CeilDiv(all.tiles, kFusedTiles) * panels,
+        {Write(conv_->output), Read(conv_->input), Read(weights), conv_->BiasOperand()}, params);
+    row.group_work = std::max(multiply_adds / kMultiplyAddsPerUnit,
+                              outputs * WorkOfSteps(conv_->program, builder_->traits()));
+    AddLaunchWithProgram(*builder_, "winograd_fused_mma", kFusedGroup,
+                         {{"SRC", conv_->input.dtype},
+                          {"TILE", tile_},
+                          {"LANES", 1},
+                          {"PACKED", false},
+                          {"WHOLE_ROWS", HasWholeRows()}},
+                         std::move(row), conv_->program, conv_->output.dtype);
   }
 
   PlanBuilder* builder_;

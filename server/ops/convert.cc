@@ -26,12 +26,12 @@ StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> input
 }
 
 void ConvertInFloat(PlanBuilder& builder, Value& value, const TensorDesc& output) {
-  Pointwise steps;
-  AppendDequantize(value.desc(), steps.ops);
-  AppendRounding(output, steps.ops);
+  PixelProgram program;
+  AppendDequantize(value.desc(), program);
+  AppendRounding(output, program);
   // A value with no steps is taken to be stored as its own type, so even widening needs one.
-  if (steps.empty()) steps.ops.push_back({kPointMultiply, {1}});
-  value.Apply(builder, steps, output);
+  if (program.empty()) program.steps.push_back({kPixelMultiply, {1}});
+  value.Apply(builder, program, output);
 }
 
 // One of the two types is INT64, and neither is quantized.

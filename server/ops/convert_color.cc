@@ -82,8 +82,7 @@ float Opaque(DataType dtype, DataType read_as) {
 void Record(PlanBuilder& builder, const Store& store, const Color& color, const View& source) {
   const bool yuv = IsYuv(color.source());
   ImageTarget target(store, source.dtype, kTileHeight);
-  const DataType type =
-      yuv || color.target() == Color::GRAY ? source.dtype : target.PassBitsThrough();
+  const DataType type = yuv ? source.dtype : target.PassBitsThrough();
   ConvertColorParams params{
       .store = target.params(),
       .source = LayoutOf(source),
@@ -102,9 +101,16 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
   const int from = ChannelsOf(color.source());
   const bool yuv = IsYuv(color.source());
   const bool swap = IsBlueFirst(color.source()) != IsBlueFirst(color.target());
-  const bool needs_kernel =
-      image.channels == 1 ? from > 1 : yuv || (image.channels == 4 && (from < 4 || swap));
-  if (needs_kernel) {
+  if (image.channels == 1 && from > 1) {
+    value.Slice(builder, image.channel_axis, 0, 3);
+    if (swap) value.Flip(image.channel_axis);
+    // The weights add up to 1, so they suit quantized values as they are stored.
+    PixelProgram program{.steps = {MatrixStep({0.299F, 0.587F, 0.114F}, 3)}};
+    AppendRounding({output.dtype}, program);
+    MixChannels(builder, value, std::move(program), output);
+    return std::move(value);
+  }
+  if (image.channels > 1 && (yuv || (image.channels == 4 && (from < 4 || swap)))) {
     const View source = yuv ? value.Dense(builder) : value.Strided(builder);
     return ImageValue(output, [&color, source](PlanBuilder& builder, const Store& store) {
       Record(builder, store, color, source);

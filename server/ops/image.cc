@@ -2,12 +2,35 @@
 
 #include <algorithm>
 
+#include "kernels/read_pixels.cl"
 #include "server/base/checked.h"
 #include "server/base/stored_value.h"
 #include "server/plan/axes.h"
 #include "server/plan/element_work.h"
 
 namespace pixmill {
+namespace {
+
+Producer ImageProducer(const Shape& shape, std::function<void(PlanBuilder&, const Store&)> record) {
+  const ImageShape image(shape);
+  return {.record = std::move(record),
+          .window_axes = 1U << image.row_axis | 1U << image.column_axis,
+          .channel_axes = image.channel_axis < 0 ? 0 : 1U << image.channel_axis,
+          .lane_axis = image.column_axis,
+          .pixel_axis = image.channels <= 4 ? image.channel_axis : -1,
+          .reads_tensor = true};
+}
+
+Producer PixelReader(const View& source) {
+  return ImageProducer(source.shape, [source](PlanBuilder& builder, const Store& store) {
+    constexpr int kTileHeight = 32;
+    const ImageTarget target(store, source.dtype, kTileHeight);
+    target.Record(builder, "read_pixels", kImageGroup, {}, {Read(source)},
+                  ReadPixelsParams{target.params(), LayoutOf(source)});
+  });
+}
+
+}  // namespace
 
 ImageShape::ImageShape(const Shape& shape) {
   if (shape.size() == 4) {
@@ -143,7 +166,7 @@ ImageTarget::ImageTarget(const Store& store, DataType own, int tile_height, Grid
 }
 
 DataType ImageTarget::PassBitsThrough() {
-  if (store_->pointwise.empty() && own_ == stored_) own_ = stored_ = BitExactType(own_);
+  if (store_->program.empty() && own_ == stored_) own_ = stored_ = BitExactType(own_);
   return own_;
 }
 
@@ -162,8 +185,8 @@ int64_t ImageTarget::GroupWork(const DeviceTraits& traits) const {
   // A few pixels take a GPU as long as a row of its lanes.
   const int64_t pixels =
       std::max<int64_t>(std::min<int>(params_.window.width, kTileWidth) * rows, 32);
-  const int64_t computing = SaturatingMultiply(
-      lanes, taps_ + kPlacingAndStoring + WorkOfSteps(store_->pointwise, traits));
+  const int64_t computing =
+      SaturatingMultiply(lanes, taps_ + kPlacingAndStoring + WorkOfSteps(store_->program, traits));
   const int64_t converting =
       SaturatingMultiply(params_.channels, taps_ * WorkOfConversion(tap_type_, traits) +
                                                WorkOfConversion(stored_, traits));
@@ -173,22 +196,28 @@ int64_t ImageTarget::GroupWork(const DeviceTraits& traits) const {
 
 void ImageTarget::AppendOptions(std::vector<Option>& options) const {
   const bool many = params_.channels > 4;
+  const int64_t stored_lanes = many ? 1 : params_.channels;
+  const int mixed = store_->program.MixedChannels();
   options.insert(options.end(),
                  {{"OWN", own_},
                   {"DST", stored_},
-                  {"STEPS", !store_->pointwise.empty()},
-                  {"LANES", many ? 1 : params_.channels},
+                  {"LANES", mixed > 0 ? mixed : stored_lanes},
+                  {"DST_LANES", stored_lanes},
                   {"MANY_CHANNELS", many},
                   {"PACKED", !many && SizeOf(stored_) == 1 && HasPackedRows(store_->to)},
                   {"TILE_HEIGHT", tile_height_}});
 }
 
 Value ImageValue(const TensorDesc& desc, std::function<void(PlanBuilder&, const Store&)> record) {
-  const ImageShape image(desc.shape);
-  return {desc, Producer{.record = std::move(record),
-                         .window_axes = 1U << image.row_axis | 1U << image.column_axis,
-                         .channel_axes = image.channel_axis < 0 ? 0 : 1U << image.channel_axis,
-                         .lane_axis = image.column_axis}};
+  return {desc, ImageProducer(desc.shape, std::move(record))};
+}
+
+void MixChannels(PlanBuilder& builder, Value& image, PixelProgram steps, const TensorDesc& result) {
+  if (const Shape shape = image.desc().shape; shape.size() == 2) {
+    image.Reshape(builder, {shape[0], shape[1], 1});
+  }
+  steps.channel_axis = result.rank() - 1;
+  image.ApplyToPixels(builder, steps, result, PixelReader);
 }
 
 }  // namespace pixmill

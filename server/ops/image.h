@@ -52,7 +52,7 @@ class ImageTarget {
  public:
   enum class Grid { kFromWindow, kFromWholeOutput };
 
-  // `own` is the operator's result type, before the store's pointwise steps.
+  // `own` is the operator's result type, before the store's program.
   ImageTarget(const Store& store, DataType own, int tile_height, Grid grid = Grid::kFromWindow);
 
   // For a kernel that only picks elements; gives the type to read them as.
@@ -73,12 +73,12 @@ class ImageTarget {
   template <typename Params>
   void Record(PlanBuilder& builder, const char* kernel, int group, std::vector<Option> options,
               std::initializer_list<Operand> operands, const Params& params) const {
-    Row row =
-        MakeRow(Groups(), {Write(store_->to), PointwiseTable(builder, store_->pointwise)}, params);
+    Row row = MakeRow(Groups(), {Write(store_->to)}, params);
     row.operands.insert(row.operands.end(), operands);
     row.group_work = GroupWork(builder.traits());
     AppendOptions(options);
-    builder.AddLaunch(Kernel(kernel, group, options), std::move(row));
+    AddLaunchWithProgram(builder, kernel, group, std::move(options), std::move(row),
+                         store_->program, stored_);
   }
 
  private:
@@ -100,6 +100,9 @@ class ImageTarget {
 
 // The result of an operator whose kernels store through an ImageTarget.
 Value ImageValue(const TensorDesc& desc, std::function<void(PlanBuilder&, const Store&)> record);
+
+// Adds steps that mix an image's channels, of which it has at most four before and after.
+void MixChannels(PlanBuilder& builder, Value& image, PixelProgram steps, const TensorDesc& result);
 
 // The usual work-group for an image kernel.
 inline constexpr int kImageGroup = 256;

@@ -7,10 +7,6 @@
 namespace pixmill {
 namespace {
 
-bool AllFinite(const google::protobuf::RepeatedField<float>& values) {
-  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
-}
-
 StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> inputs,
                            const Limits& /*limits*/) {
   const v1::Normalize& normalize = step.normalize();
@@ -33,17 +29,17 @@ StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> input
 StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
                       PlanBuilder& builder) {
   const v1::Normalize& normalize = step.normalize();
-  Pointwise steps;
-  const auto append = [&](PointKind kind, const google::protobuf::RepeatedField<float>& values) {
-    if (!values.empty()) steps.ops.push_back({kind, {values.begin(), values.end()}});
-    if (values.size() > 1) steps.channel_axis = output.rank() - 1;
+  PixelProgram program;
+  const auto append = [&](PixelOp op, const google::protobuf::RepeatedField<float>& values) {
+    if (!values.empty()) program.steps.push_back({op, {values.begin(), values.end()}});
+    if (values.size() > 1) program.channel_axis = output.rank() - 1;
   };
-  AppendDequantize(inputs[0].desc(), steps.ops);
-  steps.ops.push_back({kPointMultiply, {normalize.has_scale() ? normalize.scale() : 1}});
-  append(kPointSubtract, normalize.mean());
-  append(kPointDivide, normalize.stddev());
-  AppendRounding(output, steps.ops);
-  inputs[0].Apply(builder, steps, output);
+  AppendDequantize(inputs[0].desc(), program);
+  program.steps.push_back({kPixelMultiply, {normalize.has_scale() ? normalize.scale() : 1}});
+  append(kPixelSubtract, normalize.mean());
+  append(kPixelDivide, normalize.stddev());
+  AppendRounding(output, program);
+  inputs[0].Apply(builder, program, output);
   return std::move(inputs[0]);
 }
 

@@ -5,6 +5,11 @@ namespace pixmill {
 Operators AllOperators() {
   return {
       {v1::Step::kAbsDiff, ArithmeticOperator()},
+      {v1::Step::kColorMatrix, ColorMatrixOperator()},
+      {v1::Step::kGamma, GammaOperator()},
+      {v1::Step::kGaussianBlur, GaussianBlurOperator()},
+      {v1::Step::kHistogram, HistogramOperator()},
+      {v1::Step::kMean, MeanOperator()},
       {v1::Step::kAdd, ArithmeticOperator()},
       {v1::Step::kConcat, ConcatOperator()},
       {v1::Step::kConv2D, Conv2dOperator()},

@@ -8,6 +8,11 @@ Operators AllOperators();
 
 // Each is defined in the file of its name.
 Operator ArithmeticOperator();
+Operator ColorMatrixOperator();
+Operator GammaOperator();
+Operator GaussianBlurOperator();
+Operator MeanOperator();
+Operator HistogramOperator();
 Operator ConcatOperator();
 Operator Conv2dOperator();
 Operator ConvertColorOperator();

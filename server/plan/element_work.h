@@ -1,7 +1,7 @@
 // The work of one element, in the units of server/plan/work.h, where that depends on the device.
 #pragma once
 
-#include "server/plan/pointwise.h"
+#include "server/plan/pixel_program.h"
 
 namespace pixmill {
 
@@ -10,11 +10,19 @@ inline int64_t WorkOfConversion(DataType dtype, const DeviceTraits& traits) {
   return dtype == DataType::kFloat16 && !traits.gpu ? 4 : 0;
 }
 
-inline int64_t WorkOfSteps(const Pointwise& pointwise, const DeviceTraits& traits) {
+inline int64_t WorkOfStep(PixelOp op, const DeviceTraits& traits) {
+  if (op == kPixelPower) return traits.gpu ? 16 : 64;
+  if (op == kPixelRound || op == kPixelHalf) return traits.gpu ? 1 : 5;
+  return op >= kPixelSelect ? 3 : 1;
+}
+
+inline int64_t WorkOfSteps(const PixelProgram& program, const DeviceTraits& traits) {
   int64_t work = 0;
-  for (const PointOp& op : pointwise.ops) {
-    const bool rounds = op.kind == kPointRound || op.kind == kPointHalf;
-    work += rounds && !traits.gpu ? 5 : 1;
+  for (const PixelStep& step : program.steps) work += WorkOfStep(step.op, traits);
+  if (program.tensor) {
+    // Finding an element, and a load that may miss the cache.
+    work += 2 * std::ssize(program.tensor->view.shape) + (program.tensor->view.IsDense() ? 2 : 16) +
+            WorkOfConversion(program.tensor->view.dtype, traits);
   }
   return work;
 }

@@ -64,15 +64,15 @@ int64_t WorkOfElement(const Elementwise& work, DataType output, const Loops& loo
   const int64_t second =
       work.operation == Operation::kCopy ? 0 : WorkOfConversion(work.b.dtype, traits);
   return finding + WorkOfJumps(loops) + WorkOfConversion(work.a.dtype, traits) + second +
-         WorkOfSteps(work.pointwise, traits) + WorkOfConversion(output, traits);
+         WorkOfSteps(work.program, traits) + WorkOfConversion(output, traits);
 }
 
 }  // namespace
 
 void RecordElementwise(PlanBuilder& builder, Elementwise work, View output) {
   const bool copy = work.operation == Operation::kCopy;
-  const ChannelIndex channels = ChannelIndexOf(output.shape, work.pointwise.channel_axis);
-  if (copy && work.pointwise.empty() && work.a.dtype == output.dtype) {
+  const ChannelIndex channels = ChannelIndexOf(output.shape, work.program.channel_axis);
+  if (copy && work.program.empty() && work.a.dtype == output.dtype) {
     ViewAsUnits(work.a);
     ViewAsUnits(output);
   }
@@ -112,26 +112,24 @@ void RecordElementwise(PlanBuilder& builder, Elementwise work, View output) {
   const int run = builder.traits().Tuned("elementwise.run");
   const int group = run > 0 ? kRunsPerGroup : builder.traits().Tuned("elementwise.group");
   const int chunks = run > 0 ? run : builder.traits().Tuned("elementwise.chunks");
-  const Operand steps = PointwiseTable(builder, work.pointwise);
   const int64_t group_elements = int64_t{group} * chunks * lanes;
   Row row = MakeRow(CeilDiv(params.elements, group_elements),
-                    {Write(output), Read(work.a), Read(work.b), steps}, params);
+                    {Write(output), Read(work.a), Read(work.b)}, params);
   row.group_work =
       group_elements * WorkOfElement(work, output.dtype, loops, access, builder.traits());
-  builder.AddLaunch(Kernel("elementwise", group,
-                           {{"A", work.a.dtype},
-                            {"B", copy ? 0 : static_cast<int>(work.b.dtype)},
-                            {"DST", output.dtype},
-                            {"OPERATION", work.operation},
-                            {"MATH", MathOf(work)},
-                            {"WRAP", work.wrap},
-                            {"STEPS", !work.pointwise.empty()},
-                            {"ACCESS", access},
-                            {"WIDE", NeedsWide(loops)},
-                            {"V", lanes},
-                            {"RUN", run},
-                            {"CHUNKS", chunks}}),
-                    std::move(row));
+  AddLaunchWithProgram(builder, "elementwise", group,
+                       {{"A", work.a.dtype},
+                        {"B", copy ? 0 : static_cast<int>(work.b.dtype)},
+                        {"DST", output.dtype},
+                        {"OPERATION", work.operation},
+                        {"MATH", MathOf(work)},
+                        {"WRAP", work.wrap},
+                        {"ACCESS", access},
+                        {"WIDE", NeedsWide(loops)},
+                        {"V", lanes},
+                        {"RUN", run},
+                        {"CHUNKS", chunks}},
+                       std::move(row), work.program, output.dtype);
 }
 
 }  // namespace pixmill

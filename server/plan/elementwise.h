@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "server/plan/pointwise.h"
+#include "server/plan/pixel_program.h"
 
 namespace pixmill {
 
@@ -16,13 +16,13 @@ struct Elementwise {
   View a;
   View b;
   // If either input is float or has a quantization, the operation is done in FLOAT32 and
-  // `pointwise` does all the rounding. Otherwise it is exact, then saturated or wrapped to
+  // `program` does all the rounding. Otherwise it is exact, then saturated or wrapped to
   // `result`.
   std::optional<Quantization> a_quantization;
   std::optional<Quantization> b_quantization;
   DataType result = DataType::kFloat32;
   bool wrap = false;
-  Pointwise pointwise;
+  PixelProgram program;
 };
 
 // `output` is dense and starts its buffer.

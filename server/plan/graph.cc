@@ -71,10 +71,16 @@ StatusOr<Graph> ResolveGraph(const v1::RunRequest& request,
   Names names;
   for (int i = 0; i < graph.input_count; ++i) names.emplace(input_names[i], i);
 
+  // Steps that read files do not count, so that a file and its pixels get the same draws.
+  int drawing_index = 0;
   for (int i = 0; i < request.steps_size(); ++i) {
     Graph::Node node{.step = &request.steps(i), .op_name = OpName(request.steps(i))};
     const Status status = Resolve(node, graph.input_count + i, graph.input_count, operators, names);
     if (!status.ok()) return AtStep(i, node.op_name, status);
+    auto varying = VaryingStep::Find(*node.step, drawing_index);
+    if (!varying.ok()) return AtStep(i, node.op_name, varying.status());
+    node.varying = *std::move(varying);
+    if (node.op->reads != Operator::Reads::kFile) ++drawing_index;
     graph.nodes.push_back(std::move(node));
   }
 

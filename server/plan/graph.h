@@ -6,6 +6,7 @@
 
 #include "pixmill/v1/service.pb.h"
 #include "server/plan/operator.h"
+#include "server/plan/parameters.h"
 
 namespace pixmill {
 
@@ -16,6 +17,8 @@ struct Graph {
     const Operator* op = nullptr;
     std::string op_name;
     std::vector<int> inputs;
+    // Null if the step is the same for every item.
+    std::shared_ptr<const VaryingStep> varying;
   };
   struct Output {
     int tensor = 0;

@@ -90,7 +90,8 @@ struct SwapKernel {
   int columns = 0;
 };
 
-SwapKernel ChooseSwapKernel(const DeviceTraits& traits, const Swap& swap, bool has_steps) {
+SwapKernel ChooseSwapKernel(const DeviceTraits& traits, const Swap& swap,
+                            const PixelProgram& program) {
   const bool bytes = SizeOf(swap.output_type) == 1;
   const auto tuned = [&](const char* knob) {
     return traits.Tuned(StrCat(bytes ? "transpose_bytes." : "transpose_words.", knob));
@@ -105,7 +106,7 @@ SwapKernel ChooseSwapKernel(const DeviceTraits& traits, const Swap& swap, bool h
     return SwapKernel{Kernel(name, group, options), rows, columns};
   };
   if (const int side = tuned("block");
-      side > 0 && !has_steps && swap.source_type == swap.output_type) {
+      side > 0 && program.empty() && swap.source_type == swap.output_type) {
     constexpr int kBlocks = 4;  // Each way.
     return make("transpose_blocks", kBlocks * kBlocks, kBlocks * side, kBlocks * side,
                 {{"SIDE", side}});
@@ -118,13 +119,14 @@ SwapKernel ChooseSwapKernel(const DeviceTraits& traits, const Swap& swap, bool h
       16, std::bit_floor<unsigned>(tuned("tile_bytes") / (rows * swap.pixel_bytes())));
   // Too large for local memory only when wide pixels are stored as narrow ones.
   while (rows * (columns * swap.pixel_bytes() + 21) > traits.local_bytes) rows /= 2;
-  return make("transpose", tuned("group"), rows, columns,
-              {{"DST", swap.output_type}, {"STEPS", has_steps}});
+  std::vector<Option> options = {{"DST", swap.output_type}};
+  AppendProgramOptions(program, options);
+  return make("transpose", tuned("group"), rows, columns, std::move(options));
 }
 
 void RecordSwap(PlanBuilder& builder, const View& source, const View& output, const Swap& swap,
-                const Pointwise& pointwise) {
-  const auto [kernel, rows, columns] = ChooseSwapKernel(builder.traits(), swap, !pointwise.empty());
+                const PixelProgram& program) {
+  const auto [kernel, rows, columns] = ChooseSwapKernel(builder.traits(), swap, program);
   TransposeParams params{
       .planes = AxesOf(swap.planes),
       .rows = swap.rows.count,
@@ -133,7 +135,7 @@ void RecordSwap(PlanBuilder& builder, const View& source, const View& output, co
       .output_column_stride = swap.columns.b_stride,
       .row_tiles = DivisorOf(CeilDiv(swap.rows.count, rows)),
       .column_tiles = DivisorOf(CeilDiv(swap.columns.count, columns)),
-      .channels = ChannelIndexOf(output.shape, pointwise.channel_axis),
+      .channels = ChannelIndexOf(output.shape, program.channel_axis),
   };
   Operand from = Read(source);
   if (swap.columns.a_stride <
@@ -142,24 +144,23 @@ void RecordSwap(PlanBuilder& builder, const View& source, const View& output, co
     params.output_start = (swap.columns.count - 1) * swap.columns.b_stride;
     params.output_column_stride = -swap.columns.b_stride;
   }
-  const Operand steps = PointwiseTable(builder, pointwise);
   const DeviceTraits& traits = builder.traits();
   // A CPU is slow at the way through local memory.
   const int64_t moving = traits.gpu ? 1 : kernel.name == "transpose" ? 6 : 2;
   const int64_t tile_work =
       int64_t{rows} * columns * swap.pixel *
-      (moving + WorkOfConversion(swap.source_type, traits) + WorkOfSteps(pointwise, traits) +
+      (moving + WorkOfConversion(swap.source_type, traits) + WorkOfSteps(program, traits) +
        WorkOfConversion(swap.output_type, traits));
-  builder.AddLaunch(
-      kernel, WithGroupWork(tile_work, MakeRow(params.row_tiles.size * params.column_tiles.size *
-                                                   TurnsOf(swap.planes),
-                                               {Write(output), from, steps}, params)));
+  Row row = MakeRow(params.row_tiles.size * params.column_tiles.size * TurnsOf(swap.planes),
+                    {Write(output), from}, params);
+  AttachProgram(builder, program, output.dtype, row);
+  builder.AddLaunch(kernel, WithGroupWork(tile_work, std::move(row)));
 }
 
 }  // namespace
 
-View RecordMove(PlanBuilder& builder, View source, const Pointwise& pointwise, DataType dtype) {
-  const bool plain = pointwise.empty() && dtype == source.dtype;
+View RecordMove(PlanBuilder& builder, View source, const PixelProgram& program, DataType dtype) {
+  const bool plain = program.empty() && dtype == source.dtype;
   const View layout{nullptr, dtype, source.shape, DenseStrides(source.shape)};
   const std::optional<Swap> swap = FindSwap(source, layout, plain);
   if (plain && swap && CanSwapInPlace(builder, source, *swap)) {
@@ -171,12 +172,12 @@ View RecordMove(PlanBuilder& builder, View source, const Pointwise& pointwise, D
   View output = builder.NewTensor(dtype, source.shape);
   // The tiled kernel finds an element's channel with 32-bit arithmetic.
   if (swap && std::min(swap->rows.count, swap->columns.count) >= kShortestSide &&
-      (pointwise.channel_axis < 0 || !IsWide(ElementCount(source.shape)))) {
-    RecordSwap(builder, source, output, *swap, pointwise);
+      (program.channel_axis < 0 || !IsWide(ElementCount(source.shape)))) {
+    RecordSwap(builder, source, output, *swap, program);
   } else if (const auto records = plain ? FindRecords(source, output) : std::nullopt) {
     RecordRecords(builder, *records, output);
   } else {
-    RecordElementwise(builder, {.a = std::move(source), .pointwise = pointwise}, output);
+    RecordElementwise(builder, {.a = std::move(source), .program = program}, output);
   }
   return output;
 }

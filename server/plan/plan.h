@@ -80,7 +80,7 @@ struct Operand {
 // Work for `groups` work-groups: one entry in a launch's table.
 struct Row {
   int64_t groups = 0;
-  absl::InlinedVector<Operand, 6> operands;
+  absl::InlinedVector<Operand, 8> operands;
   // The kernel's parameter struct.
   std::string params;
   // Of one work-group, in the units of server/plan/work.h. The default suits one that moves a tile.

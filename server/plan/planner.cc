@@ -74,6 +74,13 @@ bool Planner::CanPlan(const Graph::Node& node) {
          std::ranges::none_of(node.inputs, [&](int input) { return slots_[input].open_ended; });
 }
 
+StatusOr<const v1::Step*> Planner::StepAt(size_t step) {
+  const Graph::Node& node = graph_->nodes[step];
+  if (node.varying == nullptr) return node.step;
+  ASSIGN_OR_RETURN(drawn_steps_[step], node.varying->For(draw_key_));
+  return &drawn_steps_[step];
+}
+
 Status Planner::PlanStep(size_t step, PlanBuilder& builder) {
   const Graph::Node& node = graph_->nodes[step];
   Slot& output = slots_[graph_->input_count + step];
@@ -90,7 +97,8 @@ Status Planner::PlanStep(size_t step, PlanBuilder& builder) {
     const bool sizes = &slot == read && node.op->reads == Operator::Reads::kSizes;
     arguments.push_back({slot.tensor.desc, sizes ? &slot.tensor : nullptr, file});
   }
-  ASSIGN_OR_RETURN(output.tensor.desc, node.op->infer(*node.step, arguments, limits_));
+  ASSIGN_OR_RETURN(const v1::Step* message, StepAt(step));
+  ASSIGN_OR_RETURN(output.tensor.desc, node.op->infer(*message, arguments, limits_));
   RETURN_IF_ERROR(Within("output", CheckSize(output.tensor.desc, limits_)));
 
   std::vector<Value> inputs;
@@ -102,7 +110,7 @@ Status Planner::PlanStep(size_t step, PlanBuilder& builder) {
     // Letting go of a view shows that nothing else will read its buffer.
     if (--slot.uses_left == 0 && !slot.returned && !slot.kept) slot.value.reset();
   }
-  ASSIGN_OR_RETURN(Value value, node.op->lower(*node.step, inputs, output.tensor.desc, builder));
+  ASSIGN_OR_RETURN(Value value, node.op->lower(*message, inputs, output.tensor.desc, builder));
   inputs.clear();
   output.open_ended = node.op->open_ended;
   if (output.returned || output.kept) {

@@ -49,6 +49,7 @@ class Planner {
 
   // Without one, the host decodes every file. Next() calls it.
   void set_decoder_choice(DecoderChoice choice) { decoder_choice_ = std::move(choice); }
+  void set_draw_key(const DrawKey& key) { draw_key_ = key; }
   // `key` stands for the steps, the limits and the device's traits. `cache` must outlive this.
   void set_cache(PlanCache* cache, std::string key) {
     cache_ = cache;
@@ -99,6 +100,8 @@ class Planner {
   // Value::sent().
   static const Tensor* SentTo(const Graph::Node& node, const Slot& input);
   bool CanPlan(const Graph::Node& node);
+  // With this item's parameters.
+  StatusOr<const v1::Step*> StepAt(size_t step);
   Status PlanStep(size_t step, PlanBuilder& builder);
   void Export(Slot& slot, bool on_host, bool held, PlanBuilder& builder);
   Status CheckWork(const PlanBuilder& builder) const;
@@ -118,6 +121,9 @@ class Planner {
   std::vector<Slot> slots_;
   // By step.
   std::map<size_t, StatusOr<std::optional<ImageFile>>> files_;
+  DrawKey draw_key_;
+  // By step. Operators keep references to these.
+  std::map<size_t, v1::Step> drawn_steps_;
   size_t next_node_ = 0;
   // Whether a plan's results have been taken.
   bool started_ = false;

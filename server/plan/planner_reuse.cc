@@ -37,6 +37,8 @@ std::optional<std::string> Planner::DraftKey() const {
   }
   for (size_t step = 0; step < graph_->nodes.size(); ++step) {
     const Graph::Node& node = graph_->nodes[step];
+    // Drawn values hardly ever come again, and would push out the plans that do.
+    if (node.varying != nullptr) return std::nullopt;
     const auto opened = files_.find(step);
     if (opened != files_.end() && !opened->second.ok()) return std::nullopt;
     const bool has_file = opened != files_.end() && opened->second->has_value();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "server/plan/axes.h"
 #include "server/plan/move.h"
 
 namespace pixmill {
@@ -25,11 +26,26 @@ void FlipView(View& view, int axis) {
   view.strides[axis] = -view.strides[axis];
 }
 
+void SliceView(View& view, int axis, int64_t start, int64_t size) {
+  view.offset += start * view.strides[axis];
+  view.shape[axis] = size;
+}
+
 }  // namespace
 
-Value::Value(TensorDesc desc, Producer producer)
-    : desc_(std::move(desc)), producer_(std::move(producer)), axes_(desc_.shape.size()) {
+Value::Value(TensorDesc desc, Producer producer) : desc_(std::move(desc)) {
+  SetProducer(std::move(producer));
+}
+
+void Value::SetProducer(Producer producer) {
+  producer_ = std::move(producer);
+  view_ = {};
+  axes_.assign(desc_.rank(), {});
   for (int axis = 0; axis < desc_.rank(); ++axis) axes_[axis].source = axis;
+}
+
+bool Value::IsMixed(int axis) const {
+  return program_.channel_axis == axis && program_.MixedChannels() > 0;
 }
 
 void Value::Permute(const Shape& perm) {
@@ -41,15 +57,21 @@ void Value::Permute(const Shape& perm) {
   permute(view_.shape);
   permute(view_.strides);
   permute(axes_);
-  if (pointwise_.channel_axis >= 0) {
-    pointwise_.channel_axis = std::ranges::find(perm, pointwise_.channel_axis) - perm.begin();
+  if (program_.tensor) {
+    permute(program_.tensor->view.shape);
+    permute(program_.tensor->view.strides);
+  }
+  if (program_.channel_axis >= 0) {
+    program_.channel_axis = std::ranges::find(perm, program_.channel_axis) - perm.begin();
   }
 }
 
 void Value::Flip(int axis) {
   const int64_t size = desc_.shape[axis];
   if (size <= 1) return;
-  if (pointwise_.channel_axis == axis) pointwise_.SelectChannels(size - 1, size, -1);
+  if (program_.channel_axis == axis) program_.SelectChannels(size - 1, size, -1);
+  if (program_.tensor) FlipView(program_.tensor->view, axis);
+  if (IsMixed(axis)) return;
   if (producer_) {
     axes_[axis].flipped = !axes_[axis].flipped;
   } else {
@@ -59,13 +81,15 @@ void Value::Flip(int axis) {
 
 void Value::Slice(PlanBuilder& builder, int axis, int64_t start, int64_t size) {
   if (size == desc_.shape[axis]) return;
-  if (producer_ && !Has(producer_->window_axes, axes_[axis].source)) Compute(builder);
-  if (pointwise_.channel_axis == axis) pointwise_.SelectChannels(start, size, 1);
-  if (producer_) {
+  if (producer_ && !IsMixed(axis) && !Has(producer_->window_axes, axes_[axis].source)) {
+    Compute(builder);
+  }
+  if (program_.channel_axis == axis) program_.SelectChannels(start, size, 1);
+  if (program_.tensor) SliceView(program_.tensor->view, axis, start, size);
+  if (!producer_) {
+    SliceView(view_, axis, start, size);
+  } else if (!IsMixed(axis)) {
     axes_[axis].start += axes_[axis].flipped ? desc_.shape[axis] - start - size : start;
-  } else {
-    view_.offset += start * view_.strides[axis];
-    view_.shape[axis] = size;
   }
   desc_.shape[axis] = size;
 }
@@ -78,7 +102,7 @@ void Value::Broadcast(PlanBuilder& builder, int axis, int64_t size) {
 
 void Value::Reshape(PlanBuilder& builder, const Shape& shape) {
   if (shape == desc_.shape) return;
-  if (producer_ || pointwise_.channel_axis >= 0) Compute(builder);
+  if (producer_ || program_.channel_axis >= 0) Compute(builder);
   Shape strides = DenseStrides(shape);
   if (WithoutOnes(shape) == WithoutOnes(desc_.shape)) {
     size_t old_axis = 0;
@@ -94,16 +118,35 @@ void Value::Reshape(PlanBuilder& builder, const Shape& shape) {
   view_.strides = strides;
 }
 
-void Value::Apply(PlanBuilder& builder, const Pointwise& steps, const TensorDesc& result) {
-  if (pending() && IsRoundedByStore(desc_.dtype)) Compute(builder);
-  if (const int axis = steps.channel_axis; axis >= 0) {
-    const bool other_axis = pointwise_.channel_axis >= 0 && pointwise_.channel_axis != axis;
-    if (other_axis || (producer_ && !Has(producer_->channel_axes, axes_[axis].source))) {
-      Compute(builder);
-    }
-    pointwise_.channel_axis = axis;
-  }
-  pointwise_.ops.insert(pointwise_.ops.end(), steps.ops.begin(), steps.ops.end());
+bool Value::MustStoreBefore(int channel_axis, DataType result) const {
+  if (pending() && IsRoundedByStore(desc_.dtype)) return true;
+  if (producer_ && producer_->keeps_type && result != desc_.dtype) return true;
+  if (channel_axis < 0) return false;
+  return (program_.channel_axis >= 0 && program_.channel_axis != channel_axis) ||
+         (producer_ && !Has(producer_->channel_axes, axes_[channel_axis].source));
+}
+
+void Value::Apply(PlanBuilder& builder, const PixelProgram& steps, const TensorDesc& result) {
+  if (MustStoreBefore(steps.channel_axis, result.dtype)) Compute(builder);
+  program_.Append(steps);
+  desc_ = result;
+}
+
+bool Value::CanReadTensor(DataType result) const {
+  return producer_ && producer_->reads_tensor && !program_.tensor && !MustStoreBefore(-1, result) &&
+         !IsWide(desc_.elements());
+}
+
+void Value::ApplyToPixels(PlanBuilder& builder, const PixelProgram& steps, const TensorDesc& result,
+                          const std::function<Producer(const View&)>& reader) {
+  const int axis = steps.channel_axis;
+  // A matrix adds its terms in one order, so the channels must not come to it flipped. And it
+  // changes the elements by which a second tensor is found.
+  const bool unfit = producer_ && (producer_->pixel_axis != axes_[axis].source ||
+                                   axes_[axis].flipped || program_.tensor);
+  if (unfit || MustStoreBefore(axis, result.dtype)) Compute(builder);
+  if (!producer_) SetProducer(reader(view_));
+  program_.Append(steps);
   desc_ = result;
 }
 
@@ -132,16 +175,16 @@ void Value::Compute(PlanBuilder& builder) {
   } else if (producer) {
     Produce(builder, *producer);
   } else {
-    view_ = RecordMove(builder, std::move(view_), pointwise_, desc_.dtype);
+    view_ = RecordMove(builder, std::move(view_), program_, desc_.dtype);
   }
   axes_.clear();
-  pointwise_ = {};
+  program_ = {};
 }
 
 void Value::Produce(PlanBuilder& builder, const Producer& producer) {
   const size_t rank = axes_.size();
   const Shape strides = DenseStrides(desc_.shape);
-  Store store{Shape(rank), {nullptr, desc_.dtype, Shape(rank), Shape(rank)}, pointwise_};
+  Store store{Shape(rank), {nullptr, desc_.dtype, Shape(rank), Shape(rank)}, program_};
   for (size_t axis = 0; axis < rank; ++axis) {
     const auto [source, start, flipped] = axes_[axis];
     const int64_t size = desc_.shape[axis];
@@ -149,9 +192,9 @@ void Value::Produce(PlanBuilder& builder, const Producer& producer) {
     store.to.shape[source] = size;
     store.to.strides[source] = strides[axis];
     if (flipped) FlipView(store.to, source);
-    if (pointwise_.channel_axis == static_cast<int>(axis)) {
-      store.pointwise.channel_axis = source;
-      if (flipped) store.pointwise.SelectChannels(size - 1, size, -1);
+    if (program_.channel_axis == static_cast<int>(axis)) {
+      store.program.channel_axis = source;
+      if (flipped) store.program.SelectChannels(size - 1, size, -1);
     }
   }
 
@@ -168,6 +211,13 @@ void Value::Produce(PlanBuilder& builder, const Producer& producer) {
 
   // Store in the producer's order, and leave the reordering to a tiled kernel.
   store.to = builder.NewTensor(desc_.dtype, store.to.shape);
+  for (size_t axis = 0; program_.tensor && axis < rank; ++axis) {
+    View& tensor = store.program.tensor->view;
+    const int source = axes_[axis].source;
+    tensor.shape[source] = desc_.shape[axis];
+    tensor.strides[source] = program_.tensor->view.strides[axis];
+    if (axes_[axis].flipped) FlipView(tensor, source);
+  }
   producer.record(builder, store);
   View reordered{std::move(store.to.buffer), desc_.dtype, desc_.shape, Shape(rank)};
   for (size_t axis = 0; axis < rank; ++axis) {

@@ -1,5 +1,5 @@
-// Fusion. A Value is a tensor that may not have been computed yet: index changes and pointwise
-// steps pile up on it, and cost nothing until something needs its elements in memory.
+// Fusion. A Value is a tensor that may not have been computed yet: index changes and the steps
+// of a pixel program pile up on it, and cost nothing until something needs its elements in memory.
 #pragma once
 
 #include <functional>
@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "server/plan/image_file.h"
-#include "server/plan/pointwise.h"
+#include "server/plan/pixel_program.h"
 
 namespace pixmill {
 
@@ -18,8 +18,8 @@ struct Store {
   // A dense buffer seen through the permutations and flips that followed the producer.
   View to;
   // Applied to each element after it is rounded to the producer's own type. Channels count from
-  // the window's start.
-  Pointwise pointwise;
+  // the window's start. With a matrix, `to` has the channels that the program leaves.
+  PixelProgram program;
 };
 
 // An operator's kernels, recorded only once it is known what follows them.
@@ -30,6 +30,12 @@ struct Producer {
   unsigned channel_axes = ~0U;
   // The axis along which neighbouring work-items run, if it has one.
   int lane_axis = -1;
+  // The axis of at most four channels that it computes together, so that a matrix can mix them.
+  int pixel_axis = -1;
+  // Whether its kernels can find a program's second tensor.
+  bool reads_tensor = false;
+  // Whether they can store no type but their own.
+  bool keeps_type = false;
 };
 
 class Value {
@@ -39,7 +45,7 @@ class Value {
 
   const TensorDesc& desc() const { return desc_; }
   // Whether getting the elements takes a launch.
-  bool pending() const { return producer_.has_value() || !pointwise_.empty(); }
+  bool pending() const { return producer_.has_value() || !program_.empty(); }
 
   // Its bytes, if the step's Operator::reads allows that and they are on the host.
   const Tensor* sent() const { return sent_; }
@@ -56,8 +62,14 @@ class Value {
   void Broadcast(PlanBuilder& builder, int axis, int64_t size);
   void Reshape(PlanBuilder& builder, const Shape& shape);
 
-  // Adds pointwise steps whose result is a `result`.
-  void Apply(PlanBuilder& builder, const Pointwise& steps, const TensorDesc& result);
+  // Adds steps whose result is a `result`. They have no matrix, and a second tensor only if
+  // CanReadTensor().
+  void Apply(PlanBuilder& builder, const PixelProgram& steps, const TensorDesc& result);
+  bool CanReadTensor(DataType result) const;
+  // Adds steps with a matrix. Unless the value's producer has whole pixels, `reader` gives one that
+  // reads them from memory.
+  void ApplyToPixels(PlanBuilder& builder, const PixelProgram& steps, const TensorDesc& result,
+                     const std::function<Producer(const View&)>& reader);
 
   // Each records what is needed to have the elements in memory: with any strides; dense; or dense
   // and alone in their buffer.
@@ -73,6 +85,10 @@ class Value {
     bool flipped = false;
   };
 
+  void SetProducer(Producer producer);
+  // Whether index changes along the axis go to the rows of a matrix, and not to the producer.
+  bool IsMixed(int axis) const;
+  bool MustStoreBefore(int channel_axis, DataType result) const;
   void Compute(PlanBuilder& builder);
   void Produce(PlanBuilder& builder, const Producer& producer);
 
@@ -80,7 +96,7 @@ class Value {
   View view_;  // Unless there is a producer.
   std::optional<Producer> producer_;
   std::vector<Axis> axes_;
-  Pointwise pointwise_;
+  PixelProgram program_;
   const Tensor* sent_ = nullptr;
   const ImageFile* file_ = nullptr;
 };

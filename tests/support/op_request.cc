@@ -56,7 +56,8 @@ StatusOr<v1::RunRequest> RequestOf(const Case& source) {
 StatusOr<std::unique_ptr<PlannedCase>> StartPlanning(const Case& source, const Limits& limits) {
   auto planned = std::make_unique<PlannedCase>();
   ASSIGN_OR_RETURN(planned->request, RequestOf(source));
-  planned->operators = AllOperators();
+  planned->operators = source.own_operators;
+  planned->operators.merge(AllOperators());
   std::vector<std::string> names;
   std::vector<Tensor> inputs;
   for (const Array& input : source.inputs) {

@@ -1,5 +1,7 @@
 #include "tests/support/op_tester.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
@@ -339,6 +341,18 @@ Report OpTest::Check(const CheckOptions& options) {
     }
   }
   return report;
+}
+
+void OpTest::ExpectFused(Case staged, const std::string& kernels) {
+  Pass pass;
+  RunPass({staged}, traits(), CheckOptions().decoder, device(), pass);
+  const Job& job = pass.jobs.front();
+  ASSERT_TRUE(job.status.ok()) << Summary(staged) << ": " << job.status;
+  staged.kept.clear();
+  staged.expected = FromBytes(job.outcome.output.desc, job.bytes.span());
+  Add(std::move(staged));
+  const std::string names = Check().outcomes.front().KernelNames();
+  EXPECT_EQ(fnmatch(kernels.c_str(), names.c_str(), 0), 0) << names << " is not " << kernels;
 }
 
 uint32_t Seed() { return std::strtoul(Environment("PIXMILL_SEED", "1").c_str(), nullptr, 10); }

@@ -17,7 +17,7 @@
 #include <string>
 #include <vector>
 
-#include "server/plan/builder.h"
+#include "server/plan/operator.h"
 #include "tests/support/array.h"
 
 namespace pixmill {
@@ -37,6 +37,8 @@ struct Case {
   std::vector<std::string> kept;
   // If not OK, how the case must fail.
   Status error;
+  // In place of the daemon's.
+  Operators own_operators;
 };
 
 struct CheckOptions {
@@ -97,6 +99,9 @@ class OpTest : public testing::Test {
   // tensor, which like the inputs must stay untouched; a third has tensors where the planner put
   // them.
   Report Check(const CheckOptions& options = {});
+  // Without its `kept` steps the case must give the same values, by kernels whose names match the
+  // shell pattern.
+  void ExpectFused(Case staged, const std::string& kernels);
 
  private:
   std::mt19937 random_;

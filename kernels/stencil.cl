@@ -1,21 +1,21 @@
-// Correlates each channel with one kernel. A work-item takes a run of rows, so that each source
-// pixel it loads serves all of them.
+// The stencil: folds each pixel's neighbourhood into one value, channel by channel. A work-item
+// takes a run of rows, so that each source pixel it loads serves all of them.
 //
-// Operands: those of lib/image.h, then the images, the kernel and the border value.
-// Options: those of lib/source_box.h.
-#include "kernels/lib/params.h"
+// Operands: the output, the images, the weights and the border value.
+// Options: those of lib/source_box.h; FOLD; SEPARABLE, if the weights are a row and then a column.
+#include "kernels/lib/fold.h"
 
 typedef struct {
   ImageStore store;
   ImageLayout source;
   int border;
-  int kernel_width;
-  int kernel_height;
-  // The result is sum(weight * (tap - source_zero)) * scale + output_zero.
+  int width;
+  int height;
+  // The result is the fold of (tap - source_zero), times scale, plus output_zero.
   float source_zero;
   float scale;
   float output_zero;
-} Filter2dParams;
+} StencilParams;
 
 #ifdef __OPENCL_VERSION__
 #include "kernels/lib/source_box.h"
@@ -42,12 +42,29 @@ INLINE float4 TapAt(const Taps* taps, TapPlace place, int i, int j) {
              Fold(at.y, source->layout.height, source->border), taps->channel);
 }
 
+// A sum weighs its taps. The extremes take those whose weight is not 0.
+INLINE float4 Take(float4 so_far, float weight, float4 tap) {
+  if (FOLD == kFoldSum) return fma((float4)weight, tap, so_far);
+  return weight != 0 ? FOLD_EXTREME(so_far, tap) : so_far;
+}
+
 // `place` is a constant.
-INLINE void Correlate(global const Filter2dParams* params, global const float* weights,
-                      const Taps* taps, TapPlace place, float4* sums) {
-  const int width = params->kernel_width;
-  const int height = params->kernel_height;
+INLINE void FoldTaps(global const StencilParams* params, global const float* weights,
+                     const Taps* taps, TapPlace place, float4* results) {
+  const int width = params->width;
+  const int height = params->height;
   const float zero = params->source_zero;
+#if SEPARABLE
+  NO_UNROLL for (int j = 0; j < height + RUN - 1; ++j) {
+    float4 row = FOLD_START;
+    NO_UNROLL for (int i = 0; i < width; ++i) {
+      row = Take(row, weights[i], TapAt(taps, place, i, j) - zero);
+    }
+    UNROLL for (int r = 0; r < RUN; ++r) {
+      if ((uint)(j - r) < (uint)height) results[r] = Take(results[r], weights[width + j - r], row);
+    }
+  }
+#else
   NO_UNROLL for (int i = 0; i < width; ++i) {
     // A window that slides down the column.
     float4 window[RUN];
@@ -55,20 +72,21 @@ INLINE void Correlate(global const Filter2dParams* params, global const float* w
     NO_UNROLL for (int j = 0; j < height; ++j) {
       UNROLL for (int r = 1; r < RUN; ++r) window[r - 1] = window[r];
       window[RUN - 1] = TapAt(taps, place, i, j + RUN - 1) - zero;
-      const float4 weight = weights[j * width + i];
-      UNROLL for (int r = 0; r < RUN; ++r) sums[r] = fma(weight, window[r], sums[r]);
+      const float weight = weights[j * width + i];
+      UNROLL for (int r = 0; r < RUN; ++r) results[r] = Take(results[r], weight, window[r]);
     }
   }
+#endif
 }
 
-KERNEL(filter2d) {
+KERNEL(stencil) {
   local uint4 box_words[BOX_WORDS > 0 ? BOX_WORDS / 4 : 1];
-  FIND_ROW(Filter2dParams);
+  FIND_ROW(StencilParams);
   DECLARE_TILE(tile, &params->store);
   const Source source =
-      SourceOf(OPERAND(2), tile.image, &params->source, params->border, CONSTANT(4));
-  global const float* const weights = (global const float*)CONSTANT(3);
-  const int2 size = (int2)(params->kernel_width, params->kernel_height);
+      SourceOf(OPERAND(1), tile.image, &params->source, params->border, CONSTANT(3));
+  global const float* const weights = (global const float*)CONSTANT(2);
+  const int2 size = (int2)(params->width, params->height);
   const int2 corner = tile.corner - size / 2;
   const int top = FIRST_ROW * RUN;
   Taps taps = {&source, corner + (int2)(COLUMN, top), 0, (local const uint*)box_words, 0};
@@ -89,17 +107,17 @@ KERNEL(filter2d) {
   if (InWindow(&tile, top)) {
     FOR_EACH_CHANNEL (tile, channel) {
       taps.channel = channel;
-      float4 sums[RUN];
-      UNROLL for (int r = 0; r < RUN; ++r) sums[r] = 0;
+      float4 results[RUN];
+      UNROLL for (int r = 0; r < RUN; ++r) results[r] = FOLD_START;
       if (boxed) {
-        Correlate(params, weights, &taps, kInBox, sums);
+        FoldTaps(params, weights, &taps, kInBox, results);
       } else if (BOX_WORDS == 0 && inside) {
-        Correlate(params, weights, &taps, kInImage, sums);
+        FoldTaps(params, weights, &taps, kInImage, results);
       } else {
-        Correlate(params, weights, &taps, kAnywhere, sums);
+        FoldTaps(params, weights, &taps, kAnywhere, results);
       }
       UNROLL for (int r = 0; r < RUN; ++r) {
-        Put(&tile, top + r, channel, sums[r] * params->scale + params->output_zero);
+        Put(&tile, top + r, channel, results[r] * params->scale + params->output_zero);
       }
     }
   }

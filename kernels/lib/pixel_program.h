@@ -1,0 +1,213 @@
+// The pixel program: FLOAT32 steps that a kernel takes on its results before it stores them. The
+// steps and their numbers are data, so requests with unlike programs share a launch. Each step
+// rounds as it would alone.
+//
+// Operands: kProgramOperand, and kTensorOperand for the program's second tensor.
+// Options: STEPS, the families of steps that the program may have, or 0 without a program; CHAIN,
+// a common sequence of steps that is compiled in, or 0; TENSOR, the second tensor's type, or 0.
+#pragma once
+
+#include "kernels/lib/params.h"
+
+// `given` is the step's number: a constant, one for each channel, or the second tensor's element.
+typedef enum {
+  kPixelEnd,
+  kPixelAdd,
+  kPixelSubtract,
+  kPixelMultiply,
+  kPixelDivide,
+  kPixelAbs,
+  kPixelRound,  // To an integer; adds `given`, a zero point; saturates to the step's range.
+  kPixelHalf,   // Rounds to FLOAT16.
+  // These three keep a NaN.
+  kPixelClamp,  // To the step's range.
+  kPixelMin,
+  kPixelMax,
+  // x > given ? x * data[0] + data[1] : x * data[2] + data[3]. A factor of 0 leaves x out.
+  kPixelSelect,
+  kPixelLookUp,  // data[given + x], with x cut to a whole number from 0 to 255.
+  kPixelPower,
+  // The first `given` channels times a matrix, whose four rows of four are `data`.
+  kPixelMatrix,
+  kPixelOpCount,
+} PixelOp;
+
+// Each step that the interpreter knows slows it, so a kernel has only the families that it needs.
+enum { kArithmeticSteps = 1, kChoosingSteps = 2, kPowerSteps = 4, kMatrixSteps = 8 };
+
+// CHAIN has this many bits for each step, the first step lowest.
+enum { kChainBits = 5, kLongestChain = 4 };
+
+// The most values that a kernel runs the program on at once.
+enum { kMostProgramValues = 16 };
+
+enum { kGivenByTensor = -1 };
+
+typedef struct {
+  int op;
+  float given;
+  // kGivenByTensor, or where each channel's number is, in floats from the table's start, or 0.
+  int given_at;
+  int data_at;
+  float lowest;
+  float highest;
+} PixelEntry;
+
+// With TENSOR, a table starts with this. Then come the entries, one of zeros, and their numbers.
+typedef struct {
+  // Over the output as it lies in memory; `a_stride` is the tensor's.
+  Axes axes;
+  // The output's element that operand 0 points at, and its last.
+  long first;
+  long last;
+  long output_shift;  // From bytes to elements.
+  float zero_point;
+  float scale;
+} PixelTensor;
+
+#ifdef __OPENCL_VERSION__
+#include "kernels/lib/types.h"
+
+#define MIXES_CHANNELS ((STEPS & kMatrixSteps) != 0)
+
+// For a loop around RunProgram(). Copies of the interpreter take long to compile, and gain little.
+#if STEPS && !CHAIN
+#define UNROLL_UNLESS_INTERPRETED NO_UNROLL
+#else
+#define UNROLL_UNLESS_INTERPRETED UNROLL
+#endif
+
+typedef struct {
+  global const uchar* table;
+  global const uchar* tensor;
+  global const uchar* output;
+} Program;
+
+#define PROGRAM ((Program){CONSTANT(kProgramOperand), OPERAND(kTensorOperand), OPERAND(0)})
+
+// The second tensor's element for the output at `at`; outside the output, some element.
+INLINE float TensorValue(Program program, global const uchar* at) {
+  global const PixelTensor* const tensor = (global const PixelTensor*)program.table;
+  const long index = tensor->first + ((long)(at - program.output) >> tensor->output_shift);
+  const long offset = Locate(&tensor->axes, (Index)clamp(index, 0L, tensor->last)).x;
+  return (LoadFloat(TENSOR, program.tensor + offset) - tensor->zero_point) * tensor->scale;
+}
+
+INLINE float Clamp(float value, float lowest, float highest) {
+#if MMA
+  __asm__("max.NaN.f32 %0, %0, %1;" : "+f"(value) : "f"(lowest));
+  __asm__("min.NaN.f32 %0, %0, %1;" : "+f"(value) : "f"(highest));
+  return value;
+#else
+  return value < lowest ? lowest : value > highest ? highest : value;
+#endif
+}
+
+INLINE void MixChannels(global const float* matrix, int inputs, float* pixel) {
+  float4 in = vload4(0, pixel);
+  in = select((float4)0, in, (int4)inputs > (int4)(0, 1, 2, 3));
+  UNROLL for (int i = 0; i < 4; ++i) {
+    const float4 row = ((global const float4*)matrix)[i];
+    pixel[i] = fma(row.x, in.x, fma(row.z, in.z, fma(row.y, in.y, row.w * in.w)));
+  }
+}
+
+#define EACH_VALUE UNROLL for (int i = 0; i < count; ++i)
+#define HAS(family, step) ((STEPS & (family)) != 0 && op == (step))
+
+INLINE void TakeStep(Program program, int op, global const PixelEntry* entry, float* values,
+                     const uint* channels, global const uchar* at, long stride, int count) {
+  global const float* const numbers = (global const float*)program.table;
+  float given[kMostProgramValues];
+  if (entry->given_at == 0) {
+    EACH_VALUE given[i] = entry->given;
+  } else if (TENSOR && entry->given_at == kGivenByTensor) {
+    EACH_VALUE given[i] = TensorValue(program, at + i * stride);
+  } else {
+    EACH_VALUE given[i] = numbers[entry->given_at + channels[i]];
+  }
+  global const float* const data = numbers + entry->data_at;
+  if (op == kPixelMultiply) {
+    EACH_VALUE values[i] *= given[i];
+  } else if (op == kPixelSubtract) {
+    EACH_VALUE values[i] -= given[i];
+  } else if (op == kPixelDivide) {
+    EACH_VALUE values[i] /= given[i];
+  } else if (op == kPixelAdd) {
+    EACH_VALUE values[i] += given[i];
+  } else if (op == kPixelRound) {
+    EACH_VALUE {
+      const float whole = isnan(values[i]) ? 0.0f : rint(values[i]);
+      values[i] = fmin(fmax(whole + given[i], entry->lowest), entry->highest);
+    }
+  } else if (op == kPixelHalf) {
+    EACH_VALUE values[i] = RoundTo(FLOAT16, values[i]);
+  } else if (op == kPixelAbs) {
+    EACH_VALUE values[i] = fabs(values[i]);
+  } else if (HAS(kChoosingSteps, kPixelClamp)) {
+    EACH_VALUE values[i] = Clamp(values[i], entry->lowest, entry->highest);
+  } else if (HAS(kChoosingSteps, kPixelMin)) {
+    EACH_VALUE values[i] = values[i] > given[i] || isnan(given[i]) ? given[i] : values[i];
+  } else if (HAS(kChoosingSteps, kPixelMax)) {
+    EACH_VALUE values[i] = values[i] < given[i] || isnan(given[i]) ? given[i] : values[i];
+  } else if (HAS(kChoosingSteps, kPixelSelect)) {
+    EACH_VALUE {
+      const float2 line = vload2(values[i] > given[i] ? 0 : 1, data);
+      values[i] = line.x == 0 ? line.y : fma(values[i], line.x, line.y);
+    }
+  } else if (HAS(kChoosingSteps, kPixelLookUp)) {
+    EACH_VALUE values[i] = data[(int)(given[i] + Saturate(UINT8, values[i]))];
+  } else if (HAS(kPowerSteps, kPixelPower)) {
+    EACH_VALUE values[i] = pow(values[i], given[i]);
+  } else if (HAS(kMatrixSteps, kPixelMatrix)) {
+    MixChannels(data, (int)given[0], values);
+  } else {
+    // A step that is missing above must not pass for another.
+    EACH_VALUE values[i] = NAN;
+  }
+}
+
+#undef HAS
+#undef EACH_VALUE
+
+// `count` is a constant. With MIXES_CHANNELS it is 4, and the values are one pixel. Value i will be
+// stored at `at + i * stride`, which only a program with a TENSOR needs to know.
+INLINE void RunProgram(Program program, float* values, const uint* channels, global const uchar* at,
+                       long stride, int count) {
+  global const PixelEntry* const entries =
+      (global const PixelEntry*)(program.table + (TENSOR ? sizeof(PixelTensor) : 0));
+#if CHAIN
+  UNROLL for (int step = 0; step < kLongestChain; ++step) {
+    const int op = CHAIN >> kChainBits * step & ((1 << kChainBits) - 1);
+    if (op != kPixelEnd) TakeStep(program, op, entries + step, values, channels, at, stride, count);
+  }
+#elif STEPS
+  // Mesa's rusticl crashes if this loop steps a pointer.
+  for (int step = 0, op = entries->op; op != kPixelEnd; op = entries[++step].op) {
+    TakeStep(program, op, entries + step, values, channels, at, stride, count);
+  }
+#endif
+}
+
+// The channels of `count` elements in a row, from element `first` of a dense tensor.
+INLINE void ChannelsFrom(Index first, global const ChannelIndex* index, uint* channels, int count) {
+  const uint total = (uint)index->count.size;
+  UNROLL for (int i = 0; i < count; ++i) channels[i] = 0;
+  if (total == 1) return;
+  const Index inner = (Index)index->inner.size;
+  const Index n = DivideIndex(first, index->inner);
+  Index left = (n + 1) * inner - first;
+  uint channel = (uint)(n - DivideIndex(n, index->count) * (Index)total);
+  if (left >= count) {
+    UNROLL for (int i = 0; i < count; ++i) channels[i] = channel;
+    return;
+  }
+  UNROLL for (int i = 0; i < count; ++i) {
+    channels[i] = channel;
+    if (--left > 0) continue;
+    left = inner;
+    channel = channel + 1 == total ? 0 : channel + 1;
+  }
+}
+
+#endif

@@ -1,0 +1,173 @@
+#include "server/ops/reduction.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "kernels/histogram.cl"
+#include "kernels/reduce.cl"
+#include "server/base/checked.h"
+#include "server/plan/axes.h"
+#include "server/plan/element_work.h"
+
+namespace pixmill {
+namespace {
+
+// A tensor seen as its outputs, and as the elements of one of them.
+struct Split {
+  View kept;
+  View reduced;
+  // How many outputs lie side by side after the last reduced axis.
+  int64_t inner = 1;
+};
+
+// `shape` is the output's, which may leave out axes of size 1 or have more of them.
+Split SplitAxes(const View& source, unsigned mask, const Shape& shape) {
+  Split split{.kept = source, .reduced = source};
+  Shape strides;
+  for (size_t axis = 0; axis < source.shape.size(); ++axis) {
+    if (source.shape[axis] == 1) continue;
+    if ((mask >> axis & 1U) != 0) {
+      split.inner = 1;
+    } else {
+      split.inner *= std::exchange(split.reduced.shape[axis], 1);
+      strides.push_back(source.strides[axis]);
+    }
+  }
+  split.kept.shape = shape;
+  split.kept.strides.clear();
+  const int64_t* stride = strides.data();
+  for (const int64_t size : shape) split.kept.strides.push_back(size == 1 ? 0 : *stride++);
+  return split;
+}
+
+// Of finding and loading one element.
+int64_t WorkOfElement(const Split& split, const DeviceTraits& traits) {
+  constexpr int64_t kCacheLineBytes = 64;
+  const Loops loops = LoopsOver(split.reduced, split.reduced);
+  const bool jumps = !loops.empty() && std::abs(loops.back().a_stride) >= kCacheLineBytes;
+  return 2 * std::ssize(loops) + (jumps ? 16 : 2) + WorkOfConversion(split.kept.dtype, traits);
+}
+
+// Neighbouring work-items take neighbouring elements of a dense tensor.
+int LanesFor(const Split& split) {
+  const auto at_most = [](int64_t count, int64_t most) {
+    return static_cast<int>(std::bit_ceil<uint64_t>(std::min(count, most)));
+  };
+  constexpr int kWarp = 32;
+  constexpr int kFewestTurns = 4;
+  return at_most(CeilDiv(ElementCount(split.reduced.shape), kFewestTurns),
+                 kReduceGroup / at_most(split.inner, kWarp));
+}
+
+void RecordFolds(PlanBuilder& builder, const Split& split, FoldKind fold, bool counts,
+                 const Store& store) {
+  const int64_t outputs = ElementCount(split.kept.shape);
+  const int64_t elements = ElementCount(split.reduced.shape);
+  const int lanes = LanesFor(split);
+  const int64_t parts = CeilDiv(elements, int64_t{lanes} * kReduceTurns);
+  Store own = store;
+  if (parts > 1) {
+    // Each part's results are a row, so that the next launch reads them as this one writes them.
+    own = {.to =
+               builder.NewTensor(counts ? DataType::kInt32 : DataType::kFloat32, {parts, outputs})};
+    own.to.shape = split.kept.shape;
+    own.to.strides = DenseStrides(split.kept.shape);
+  }
+  const int group_outputs = kReduceGroup / lanes;
+  const bool outputs_first = split.inner > 1;
+  const ReduceParams params{
+      .kept = AxesOf(LoopsOver(split.kept, own.to)),
+      .reduced = AxesOf(LoopsOver(split.reduced, split.reduced)),
+      .outputs = outputs,
+      .elements = elements,
+      .parts = DivisorOf(parts),
+      .part_stride = outputs * SizeOf(own.to.dtype),
+      .channels = ChannelIndexOf(own.to.shape, own.program.channel_axis),
+      .lanes = lanes,
+      .lane_shift = outputs_first ? std::countr_zero<unsigned>(group_outputs) : 0,
+      .output_shift = outputs_first ? 0 : std::countr_zero<unsigned>(lanes),
+  };
+  Row row = MakeRow(SaturatingMultiply(parts, CeilDiv(outputs, group_outputs)),
+                    {Write(own.to), Read(split.kept)}, params);
+  const DeviceTraits& traits = builder.traits();
+  const int64_t turns = std::min<int64_t>(CeilDiv(elements, lanes), kReduceTurns);
+  row.group_work = kReduceGroup * (turns * WorkOfElement(split, traits) + 8 + 2 * params.kept.rank +
+                                   WorkOfSteps(own.program, traits));
+  AddLaunchWithProgram(builder, "reduce", kReduceGroup,
+                       {{"SRC", split.kept.dtype},
+                        {"DST", own.to.dtype},
+                        {"FOLD", fold},
+                        {"COUNTS", counts},
+                        {"WIDE", IsWide(std::max(outputs, elements))}},
+                       std::move(row), own.program, own.to.dtype);
+  if (parts == 1) return;
+  const View rows{own.to.buffer, own.to.dtype, {parts}, {outputs}};
+  RecordFolds(builder, {own.to, rows, outputs}, fold, counts, store);
+}
+
+}  // namespace
+
+StatusOr<ReducedAxes> FindReducedAxes(const google::protobuf::RepeatedField<int32_t>& named,
+                                      bool keep, const Shape& shape) {
+  const int rank = static_cast<int>(shape.size());
+  ReducedAxes axes{.mask = named.empty() ? ~0U : 0};
+  for (const int axis : named) {
+    if (axis < -rank || axis >= rank) {
+      return BadRequest("axes: ", axis, " is not an axis of ", ToString(shape));
+    }
+    const unsigned bit = 1U << (axis < 0 ? axis + rank : axis);
+    if ((axes.mask & bit) != 0) return BadRequest("axes: ", axis, " is named twice");
+    axes.mask |= bit;
+  }
+  for (int axis = 0; axis < rank; ++axis) {
+    const bool reduced = (axes.mask >> axis & 1U) != 0;
+    if (reduced && shape[axis] == 0) {
+      return BadRequest("axes: axis ", axis, " of ", ToString(shape), " has no values to reduce");
+    }
+    if (reduced) axes.elements = SaturatingMultiply(axes.elements, shape[axis]);
+    if (!reduced || keep) axes.output.push_back(reduced ? 1 : shape[axis]);
+  }
+  return axes;
+}
+
+Value Reduce(PlanBuilder& builder, Value& input, const ReducedAxes& axes, FoldKind fold,
+             PixelProgram finish, const TensorDesc& output) {
+  if (output.elements() == 0) return {output, builder.NewTensor(output.dtype, output.shape)};
+  const Split split = SplitAxes(input.Strided(builder), axes.mask, output.shape);
+  const auto record = [=](PlanBuilder& builder, const Store& store) {
+    Store finished{store.start, store.to, finish};
+    finished.program.Append(store.program);
+    RecordFolds(builder, split, fold, false, finished);
+  };
+  // A part of the outputs would be folded in another order.
+  return {output, Producer{.record = record, .window_axes = 0, .reads_tensor = true}};
+}
+
+Value CountLevels(PlanBuilder& builder, Value& input, const ReducedAxes& axes) {
+  TensorDesc output{DataType::kInt32, axes.output};
+  output.shape.push_back(kHistogramBins);
+  const int64_t histograms = ElementCount(axes.output);
+  if (histograms == 0) return {output, builder.NewTensor(output.dtype, output.shape)};
+  const Split split = SplitAxes(input.Strided(builder), axes.mask, axes.output);
+  const int64_t parts = CeilDiv(axes.elements, kHistogramPart);
+  const View counts = builder.NewTensor(
+      output.dtype, parts > 1 ? Shape{histograms, parts, kHistogramBins} : output.shape);
+  const HistogramParams params{AxesOf(LoopsOver(split.kept, split.kept)),
+                               AxesOf(LoopsOver(split.reduced, split.reduced)), axes.elements,
+                               DivisorOf(parts)};
+  constexpr int64_t kCounting = 8;
+  builder.AddLaunch(
+      Kernel("histogram", kHistogramBins, {{"WIDE", IsWide(axes.elements)}}),
+      WithGroupWork(std::clamp<int64_t>(axes.elements, kHistogramBins, kHistogramPart) *
+                        (kCounting + WorkOfElement(split, builder.traits())),
+                    MakeRow(SaturatingMultiply(histograms, parts),
+                            {Write(counts), Read(split.kept)}, params)));
+  if (parts == 1) return {output, counts};
+  const Shape flat = {histograms, kHistogramBins};
+  const View totals = builder.NewTensor(output.dtype, output.shape);
+  RecordFolds(builder, SplitAxes(counts, 1U << 1, flat), kFoldSum, true,
+              {.to = {totals.buffer, totals.dtype, flat, DenseStrides(flat)}});
+  return {output, totals};
+}
+
+}  // namespace pixmill
