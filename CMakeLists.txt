@@ -26,6 +26,7 @@ include(cmake/OpenCV.cmake)
 
 add_subdirectory(proto)
 add_subdirectory(proto/inference)
+add_subdirectory(common)
 add_subdirectory(server)
 add_subdirectory(client)
 include(cmake/Install.cmake)

@@ -1,5 +1,3 @@
-add_subdirectory(../npy npy)
-
 # Two libraries, so that the command and the package carry no OpenCV.
 set(sources batch error graph json shared_memory stream tensor tensor_client transport
             internal/attempts internal/item_packer internal/json_text internal/replicas

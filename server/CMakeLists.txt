@@ -1,4 +1,4 @@
-foreach(folder base codec plan ops device metrics engine pipeline rpc triton tune)
+foreach(folder base codec plan ops device metrics engine pipeline gateway rpc triton tune)
   add_subdirectory(${folder})
 endforeach()
 

@@ -8,6 +8,7 @@
 #include <csignal>
 #include <thread>
 
+#include "server/gateway/reloader.h"
 #include "server/metrics/http_server.h"
 #include "server/pipeline/pipeline_set.h"
 #include "server/rpc/server.h"
@@ -74,20 +75,39 @@ void ExitAfter(Duration wait) {
   }).detach();
 }
 
-RpcOptions RpcOptionsFrom(const Flags& flags, const PipelineSet& pipelines,
+// Null without a file.
+StatusOr<std::unique_ptr<Tokens>> LoadTokens(const std::filesystem::path& file) {
+  if (file.empty()) return std::unique_ptr<Tokens>();
+  auto tokens = std::make_unique<Tokens>(file);
+  RETURN_IF_ERROR(tokens->Load().status());
+  if (tokens->empty()) return absl::InvalidArgumentError("--token-file has no token");
+  return tokens;
+}
+
+std::unique_ptr<Ticker> FollowTokenFile(Tokens& tokens, Gateway& gateway, RpcServer& rpc) {
+  return ReloadPeriodically("tokens", [&] {
+    StatusOr<bool> changed = tokens.Load();
+    if (changed.value_or(false)) {
+      rpc.EndWithdrawnStreams();
+      gateway.EndWhatWasWithdrawn();
+    }
+    return changed;
+  });
+}
+
+RpcOptions RpcOptionsFrom(const Flags& flags, Gateway& gateway, const PipelineSet& pipelines,
                           const Readiness& readiness) {
-  const auto make_triton = [&](Gateway& gateway) {
-    return triton::MakeService(gateway, pipelines, [&readiness] { return readiness.ready(); });
+  const auto make_triton = [&](OpenCalls& calls) {
+    return triton::MakeService(gateway, calls, pipelines,
+                               [&readiness] { return readiness.ready(); });
   };
   return {.addresses = flags.listen,
-          .token_file = flags.token_file,
           .tls_cert = flags.tls_cert,
           .tls_key = flags.tls_key,
           .tls_client_ca = flags.tls_client_ca,
           .allow_compression = flags.allow_compression,
           .max_connection_seconds = flags.max_connection_seconds,
           .stall_seconds = flags.stall_seconds,
-          .pipelines = &pipelines,
           .services = {{triton::kServiceName, make_triton}}};
 }
 
@@ -130,12 +150,15 @@ Status Serve(const Flags& flags, Engine& engine) {
                                              {metrics_page, [&] { return readiness.ready(); }}));
   }
   PipelineSet pipelines(flags.pipelines, engine);
-  const Patience until_stopped{.cancelled = StopIsPending};
+  const StopCondition until_stopped{.cancelled = StopIsPending};
   if (const Status status = pipelines.Reload(until_stopped); !status.ok()) {
     return absl::IsCancelled(status) ? OkStatus() : status;
   }
+  ASSIGN_OR_RETURN(const std::unique_ptr<Tokens> tokens, LoadTokens(flags.token_file));
+  Gateway gateway(engine, tokens.get(), pipelines);
   ASSIGN_OR_RETURN(const std::unique_ptr<RpcServer> rpc,
-                   RpcServer::Start(RpcOptionsFrom(flags, pipelines, readiness), engine));
+                   RpcServer::Start(RpcOptionsFrom(flags, gateway, pipelines, readiness), gateway));
+  const auto token_reloader = tokens ? FollowTokenFile(*tokens, gateway, *rpc) : nullptr;
   Status failure;
   engine.fleet().Observe({.health = [&](bool healthy) { readiness.SetHealthy(healthy); },
                           .failure =
@@ -149,7 +172,8 @@ Status Serve(const Flags& flags, Engine& engine) {
 
   const sigset_t signals = HeldSignals();
   for (int signal = 0; sigwait(&signals, &signal) == 0 && signal == SIGHUP;) {
-    rpc->ReloadSecrets();
+    if (token_reloader != nullptr) token_reloader->RunNow();
+    rpc->ReloadCertificates();
     if (const Status status = pipelines.Reload(until_stopped);
         !status.ok() && !absl::IsCancelled(status)) {
       spdlog::error("keeping the former pipelines: {}", std::string(status.message()));

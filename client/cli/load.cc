@@ -21,9 +21,9 @@ using client::internal::EncodedRequest;
 using client::internal::Time;
 
 // Hands out the calls of one run to all threads.
-class Turns {
+class CallSchedule {
  public:
-  explicit Turns(const LoadLimit& limit) : limit_(limit) {}
+  explicit CallSchedule(const LoadLimit& limit) : limit_(limit) {}
 
   struct Turn {
     int64_t number;
@@ -49,9 +49,9 @@ class Turns {
 };
 
 // Deals out a region from its start.
-class Room {
+class RegionSplitter {
  public:
-  explicit Room(SharedBytes bytes) : rest_(std::move(bytes)) {}
+  explicit RegionSplitter(SharedBytes bytes) : rest_(std::move(bytes)) {}
 
   SharedBytes Take(size_t size) {
     SharedBytes taken = rest_.Part(0, size);
@@ -88,7 +88,7 @@ struct Connection {
 };
 
 // The place of one call in flight.
-struct Seat {
+struct CallSlot {
   const Connection* connection;
   std::vector<SharedBytes> outputs;
   std::optional<EncodedRequest> asking_for_them;
@@ -105,7 +105,7 @@ void Merge(const LoadResult& part, LoadResult& total) {
 }  // namespace
 
 struct LoadGenerator::Setup {
-  absl::Status Connect(const client::TensorClient& client, int seat_count) {
+  absl::Status Connect(const client::TensorClient& client, int slot_count) {
     Connection& connection = connections.emplace_back();
     connection.session = client.session();
     if (options.stream) connection.streams = client.session()->NewStreams();
@@ -114,28 +114,28 @@ struct LoadGenerator::Setup {
       if (!handle.ok()) return handle.status();
       connection.held[name] = *std::move(handle);
     }
-    if (const size_t bytes = SharedBytesFor(seat_count); bytes > 0) {
+    if (const size_t bytes = SharedBytesFor(slot_count); bytes > 0) {
       auto memory = SharedMemory::Create(client, bytes);
       if (!memory.ok()) return memory.status();
       connection.memory = *std::move(memory);
     }
-    Room room(connection.memory ? connection.memory->bytes() : SharedBytes());
-    for (int i = 0; i < seat_count; ++i) AddSeat(connection, room);
+    RegionSplitter splitter(connection.memory ? connection.memory->bytes() : SharedBytes());
+    for (int i = 0; i < slot_count; ++i) AddCallSlot(connection, splitter);
     if (connections.size() > 1 && options.held.empty() && !options.shared_inputs) {
       connection.requests = connections.front().requests;
       return absl::OkStatus();
     }
     for (const LoadJob& job : jobs) {
-      auto request = EncodedRequest::Of(Placed(job.request, connection, room));
+      auto request = EncodedRequest::Of(Placed(job.request, connection, splitter));
       if (!request.ok()) return request.status();
       connection.requests.push_back(*std::move(request));
     }
     return absl::OkStatus();
   }
 
-  size_t SharedBytesFor(int seat_count) const {
+  size_t SharedBytesFor(int slot_count) const {
     size_t bytes = 0;
-    for (const size_t size : output_sizes) bytes += seat_count * SharedMemory::Aligned(size);
+    for (const size_t size : output_sizes) bytes += slot_count * SharedMemory::Aligned(size);
     if (!options.shared_inputs) return bytes;
     for (const LoadJob& job : jobs) {
       for (const auto& [name, input] : job.request.inputs()) {
@@ -146,8 +146,8 @@ struct LoadGenerator::Setup {
     return bytes;
   }
 
-  void AddSeat(const Connection& connection, Room& room) {
-    Seat& seat = seats.emplace_back(Seat{&connection});
+  void AddCallSlot(const Connection& connection, RegionSplitter& splitter) {
+    CallSlot& slot = slots.emplace_back(CallSlot{&connection});
     if (!options.shared_outputs) return;
     v1::RunRequest asking;
     *asking.mutable_outputs() = jobs[0].request.outputs();
@@ -157,20 +157,21 @@ struct LoadGenerator::Setup {
         const bool by_name = !jobs[0].request.pipeline().empty();
         asking.add_outputs()->set_name(by_name ? jobs[0].expected.outputs(i).name() : "");
       }
-      seat.outputs.push_back(room.Take(output_sizes[i]));
+      slot.outputs.push_back(splitter.Take(output_sizes[i]));
       if (output_sizes[i] > 0)
-        *asking.mutable_outputs(i)->mutable_shared() = seat.outputs[i].span();
+        *asking.mutable_outputs(i)->mutable_shared() = slot.outputs[i].span();
     }
-    seat.asking_for_them = *EncodedRequest::Of(asking);
+    slot.asking_for_them = *EncodedRequest::Of(asking);
   }
 
-  v1::RunRequest Placed(v1::RunRequest request, const Connection& connection, Room& room) const {
+  v1::RunRequest Placed(v1::RunRequest request, const Connection& connection,
+                        RegionSplitter& splitter) const {
     if (options.shared_outputs) request.clear_outputs();
     for (auto& [name, input] : *request.mutable_inputs()) {
       if (const auto held = connection.held.find(name); held != connection.held.end()) {
         input.set_handle(held->second->id);
       } else if (options.shared_inputs && !input.data().empty()) {
-        const SharedBytes place = room.Take(input.data().size());
+        const SharedBytes place = splitter.Take(input.data().size());
         std::memcpy(place.data(), input.data().data(), place.size());
         *input.mutable_shared() = place.span();
       }
@@ -182,22 +183,23 @@ struct LoadGenerator::Setup {
   std::vector<LoadJob> jobs;
   std::vector<size_t> output_sizes;  // Empty unless they are shared.
   std::deque<Connection> connections;
-  std::vector<Seat> seats;
+  std::vector<CallSlot> slots;
 };
 
 // Makes one call after another.
 class LoadGenerator::Caller {
  public:
-  Caller(const Setup& setup, const Seat& seat, Turns& turns, std::shared_ptr<std::latch> running)
-      : setup_(setup), seat_(seat), turns_(turns), running_(std::move(running)) {}
+  Caller(const Setup& setup, const CallSlot& slot, CallSchedule& schedule,
+         std::shared_ptr<std::latch> running)
+      : setup_(setup), slot_(slot), schedule_(schedule), running_(std::move(running)) {}
 
   void Next() {
-    const auto turn = turns_.Take();
+    const auto turn = schedule_.Take();
     // The copy keeps the latch alive, since the run may end before count_down() does.
     if (!turn) return std::shared_ptr(running_)->count_down();
     job_ = turn->number % setup_.jobs.size();
     if (turn->due <= Clock::now()) return Start();
-    seat_.connection->session->At(turn->due, [this] { Start(); });
+    slot_.connection->session->At(turn->due, [this] { Start(); });
   }
 
   const LoadResult& result() const { return result_; }
@@ -206,15 +208,15 @@ class LoadGenerator::Caller {
   void Start() {
     if (setup_.options.verify) {
       // Else an earlier answer could pass for this one.
-      for (const SharedBytes& output : seat_.outputs)
+      for (const SharedBytes& output : slot_.outputs)
         std::fill_n(output.data(), output.size(), 'Z');
     }
     started_ = Clock::now();
-    const Connection& connection = *seat_.connection;
+    const Connection& connection = *slot_.connection;
     const EncodedRequest& request = connection.requests[job_];
     connection.session->Start(
-        seat_.asking_for_them ? request.MergedWith(*seat_.asking_for_them) : request,
-        connection.streams, {}, [this](const auto& response, const auto& /*lane*/) {
+        slot_.asking_for_them ? request.MergedWith(*slot_.asking_for_them) : request,
+        connection.streams, {}, [this](const auto& response, const auto& /*channel*/) {
           Record(response);
           Next();
         });
@@ -243,8 +245,8 @@ class LoadGenerator::Caller {
     if (response.outputs_size() != expected.outputs_size()) return false;
     for (int i = 0; i < response.outputs_size(); ++i) {
       std::string_view data = response.outputs(i).data();
-      if (response.outputs(i).has_shared() && i < std::ssize(seat_.outputs)) {
-        const auto shared = seat_.outputs[i].BytesOf(response.outputs(i));
+      if (response.outputs(i).has_shared() && i < std::ssize(slot_.outputs)) {
+        const auto shared = slot_.outputs[i].BytesOf(response.outputs(i));
         if (!shared.ok()) return false;
         data = {shared->data(), shared->size()};
       }
@@ -254,8 +256,8 @@ class LoadGenerator::Caller {
   }
 
   const Setup& setup_;
-  const Seat& seat_;
-  Turns& turns_;
+  const CallSlot& slot_;
+  CallSchedule& schedule_;
   const std::shared_ptr<std::latch> running_;
   size_t job_ = 0;
   Time started_;
@@ -283,8 +285,8 @@ absl::StatusOr<LoadGenerator> LoadGenerator::Create(
   if (options.shared_outputs) setup->output_sizes = OutputSizes(setup->jobs);
   const int count = static_cast<int>(clients.size());
   for (int i = 0; i < count; ++i) {
-    const int seats = (options.concurrency + count - 1 - i) / count;
-    if (absl::Status status = setup->Connect(clients[i], seats); !status.ok()) return status;
+    const int slots = (options.concurrency + count - 1 - i) / count;
+    if (absl::Status status = setup->Connect(clients[i], slots); !status.ok()) return status;
   }
   LoadGenerator generator;
   generator.setup_ = setup;
@@ -294,13 +296,14 @@ absl::StatusOr<LoadGenerator> LoadGenerator::Create(
 LoadResult LoadGenerator::Run(const LoadLimit& limit) const {
   LoadResult total;
   for (const Connection& each : setup_->connections) total.retries -= each.session->retries();
-  Turns turns(limit);
-  const auto running = std::make_shared<std::latch>(std::ssize(setup_->seats));
+  CallSchedule schedule(limit);
+  const auto running = std::make_shared<std::latch>(std::ssize(setup_->slots));
   std::deque<Caller> callers;
-  for (const Seat& seat : setup_->seats) callers.emplace_back(*setup_, seat, turns, running).Next();
+  for (const CallSlot& slot : setup_->slots)
+    callers.emplace_back(*setup_, slot, schedule, running).Next();
   running->wait();
 
-  total.seconds = turns.seconds();
+  total.seconds = schedule.seconds();
   for (const Connection& each : setup_->connections) total.retries += each.session->retries();
   for (const Caller& caller : callers) Merge(caller.result(), total);
   std::sort(total.latencies_ms.begin(), total.latencies_ms.end());

@@ -6,7 +6,7 @@
 
 #include "absl/algorithm/container.h"
 #include "client/cli/files.h"
-#include "npy/npy.h"
+#include "common/npy.h"
 
 namespace pixmill::cli {
 namespace {

@@ -4,9 +4,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "client/cli/files.h"
+#include "common/npy.h"
 #include "google/protobuf/stubs/common.h"
 #include "google/protobuf/util/json_util.h"
-#include "npy/npy.h"
 
 namespace pixmill::cli {
 

@@ -12,7 +12,7 @@
 #include "absl/strings/strip.h"
 #include "client/cli/files.h"
 #include "client/cli/output.h"
-#include "npy/npy.h"
+#include "common/npy.h"
 #include "pixmill/client/error.h"
 #include "pixmill/client/json.h"
 #include "pixmill/client/tensor.h"

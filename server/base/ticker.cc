@@ -24,7 +24,7 @@ Ticker::~Ticker() {
   thread_.join();
 }
 
-void Ticker::Poke() {
+void Ticker::RunNow() {
   const std::lock_guard lock(mutex_);
   poked_ = true;
   wake_.notify_one();

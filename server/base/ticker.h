@@ -18,7 +18,7 @@ class Ticker {
   Ticker& operator=(const Ticker&) = delete;
 
   // Runs the task now, or again once it has ended.
-  void Poke();
+  void RunNow();
 
  private:
   std::mutex mutex_;

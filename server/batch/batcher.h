@@ -68,7 +68,7 @@ class Batcher {
              room + line.entries.begin()->second.room <= policy_.max_batch_bytes);
     if (line.entries.empty()) lines_.erase(next);
     order_.Serve(turn, bytes, std::ssize(batch));
-    if (size_ == 0) order_.Settle();
+    if (size_ == 0) order_.Reset();
     return batch;
   }
 

@@ -58,7 +58,7 @@ class FairOrder {
   }
 
   // For when nothing waits: what each has had so far is forgotten.
-  void Settle() {
+  void Reset() {
     now_ = 0;
     for (Level& level : levels_) {
       level.now = level.end = 0;

@@ -81,17 +81,17 @@ StatusOr<std::unique_ptr<Device>> Device::Open(const DeviceInfo& info, const Tun
   }
 
   device->context_ = context;
-  device->upkeep_ = queues[count + 1];
+  device->maintenance_queue_ = queues[count + 1];
   device->test_buffer_ = cl::Buffer(context, CL_MEM_READ_WRITE, sizeof(cl_uint), nullptr, &error);
-  RETURN_IF_ERROR(CheckAllocation(error, "creating a buffer", device->upkeep_));
+  RETURN_IF_ERROR(CheckAllocation(error, "creating a buffer", device->maintenance_queue_));
   RETURN_IF_ERROR(device->Test());
-  device->memory_ = std::make_shared<DeviceMemory>(context, device->upkeep_,
+  device->memory_ = std::make_shared<DeviceMemory>(context, device->maintenance_queue_,
                                                    CapsFor(info, options.limits), count + 1);
   for (int i = 0; i < count; ++i) device->queues_.emplace_back(queues[i], i, device->memory_);
   device->spare_queue_ = std::make_unique<Queue>(queues[count + 2], count, device->memory_);
   device->transfers_ = std::make_unique<Queue>(queues[count], -1, device->memory_);
   device->pinned_ = std::make_shared<PinnedPool>(
-      context, device->upkeep_, device->memory_->watch(),
+      context, device->maintenance_queue_, device->memory_->watch(),
       std::min({kMaxPinnedBytes, info.memory_bytes / 8, UsableMemory() / 8}));
   device->programs_ = std::make_unique<ProgramCache>(context, info, count + 1, options.programs);
   return device;
@@ -156,9 +156,9 @@ Status Device::Test() {
   const std::lock_guard lock(test_mutex_);
   const cl_uint pattern = ++test_pattern_;
   cl_uint seen = 0;
-  cl_int error = upkeep_.enqueueFillBuffer(test_buffer_, pattern, 0, sizeof(pattern));
+  cl_int error = maintenance_queue_.enqueueFillBuffer(test_buffer_, pattern, 0, sizeof(pattern));
   if (error == CL_SUCCESS) {
-    error = upkeep_.enqueueReadBuffer(test_buffer_, CL_TRUE, 0, sizeof(seen), &seen);
+    error = maintenance_queue_.enqueueReadBuffer(test_buffer_, CL_TRUE, 0, sizeof(seen), &seen);
   }
   RETURN_IF_ERROR(Check(error, "testing the device"));
   return seen == pattern ? OkStatus() : absl::UnavailableError("the device gives wrong bytes");

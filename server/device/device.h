@@ -70,7 +70,7 @@ class Device {
  private:
   cl::Context context_;
   // For making memory and for tests, which must not wait behind batches.
-  cl::CommandQueue upkeep_;
+  cl::CommandQueue maintenance_queue_;
   std::mutex test_mutex_;
   cl::Buffer test_buffer_;
   cl_uint test_pattern_ = 0x7069786d;

@@ -37,12 +37,12 @@ std::string CpuAdvice() {
 }
 
 // Drivers pad their strings with spaces and NULs.
-std::string Tidy(const std::string& text) {
+std::string StripPadding(const std::string& text) {
   return std::string(absl::StripAsciiWhitespace(text.substr(0, text.find('\0'))));
 }
 
 bool HasExtension(const cl::Device& device, const char* name) {
-  return absl::StrContains(StrCat(" ", Tidy(device.getInfo<CL_DEVICE_EXTENSIONS>()), " "),
+  return absl::StrContains(StrCat(" ", StripPadding(device.getInfo<CL_DEVICE_EXTENSIONS>()), " "),
                            StrCat(" ", name, " "));
 }
 
@@ -67,11 +67,11 @@ std::vector<DeviceInfo> AllDevices() {
       all.push_back({
           .handle = device,
           .index = static_cast<int>(all.size()),
-          .name = Tidy(device.getInfo<CL_DEVICE_NAME>()),
-          .vendor = Tidy(device.getInfo<CL_DEVICE_VENDOR>()),
-          .platform = Tidy(platform.getInfo<CL_PLATFORM_NAME>()),
-          .driver = StrCat(Tidy(device.getInfo<CL_DRIVER_VERSION>()), ", ",
-                           Tidy(platform.getInfo<CL_PLATFORM_VERSION>())),
+          .name = StripPadding(device.getInfo<CL_DEVICE_NAME>()),
+          .vendor = StripPadding(device.getInfo<CL_DEVICE_VENDOR>()),
+          .platform = StripPadding(platform.getInfo<CL_PLATFORM_NAME>()),
+          .driver = StrCat(StripPadding(device.getInfo<CL_DRIVER_VERSION>()), ", ",
+                           StripPadding(platform.getInfo<CL_PLATFORM_VERSION>())),
           .gpu = gpu,
           .memory_bytes = static_cast<int64_t>(device.getInfo<CL_DEVICE_GLOBAL_MEM_SIZE>()),
           .largest_buffer_bytes =

@@ -31,9 +31,8 @@ StatusOr<cl::Buffer> ImportBuffer(const cl::Context& context, const cl::CommandQ
 
 StatusOr<std::shared_ptr<DeviceBlock>> Device::Import(Descriptor memory, int64_t size) {
   const std::shared_ptr<DriverWatch>& watch = memory_->watch();
-  auto import = [context = context_, queue = upkeep_, memory = std::move(memory), size]() mutable {
-    return ImportBuffer(context, queue, memory, size);
-  };
+  auto import = [context = context_, queue = maintenance_queue_, memory = std::move(memory),
+                 size]() mutable { return ImportBuffer(context, queue, memory, size); };
   ASSIGN_OR_RETURN(cl::Buffer buffer, watch->Await(std::move(import)));
   const auto release = [watch](Slab* slab) {
     auto in_driver = [last = std::unique_ptr<Slab>(slab)]() mutable {

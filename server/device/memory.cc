@@ -69,8 +69,10 @@ StatusOr<cl::Buffer> DeviceMemory::AskDriver(int64_t bytes, int64_t& account,
   }
   account += bytes;
   lock.unlock();
-  StatusOr<cl::Buffer> buffer = watch_->Await(
-      [context = context_, queue = upkeep_, bytes] { return CreateBuffer(context, queue, bytes); });
+  StatusOr<cl::Buffer> buffer =
+      watch_->Await([context = context_, queue = maintenance_queue_, bytes] {
+        return CreateBuffer(context, queue, bytes);
+      });
   lock.lock();
   if (!buffer.ok()) account -= bytes;
   return buffer;
@@ -168,7 +170,7 @@ void DeviceMemory::Close() {
     slab->last_write = cl::Event();
   }
   workspaces_.clear();
-  upkeep_ = cl::CommandQueue();
+  maintenance_queue_ = cl::CommandQueue();
   context_ = cl::Context();
 }
 

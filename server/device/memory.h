@@ -77,9 +77,10 @@ class DeviceMemory : public std::enable_shared_from_this<DeviceMemory> {
     int64_t held_bytes = 0;
   };
 
-  DeviceMemory(cl::Context context, cl::CommandQueue upkeep, const Caps& caps, int queues)
+  DeviceMemory(cl::Context context, cl::CommandQueue maintenance_queue, const Caps& caps,
+               int queues)
       : context_(std::move(context)),
-        upkeep_(std::move(upkeep)),
+        maintenance_queue_(std::move(maintenance_queue)),
         caps_(caps),
         workspaces_(queues) {}
 
@@ -123,7 +124,7 @@ class DeviceMemory : public std::enable_shared_from_this<DeviceMemory> {
   Status AddSlab(int64_t least, std::unique_lock<std::mutex>& lock);
 
   cl::Context context_;
-  cl::CommandQueue upkeep_;
+  cl::CommandQueue maintenance_queue_;
   const Caps caps_;
   mutable std::mutex mutex_;
   std::vector<std::unique_ptr<Slab>> slabs_;

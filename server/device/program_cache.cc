@@ -90,13 +90,13 @@ void ProgramCache::Abandon() {
   {
     const std::lock_guard lock(mutex_);
     abandoned_ = true;
-    for (auto& [key, entry] : entries_) Settle(entry, DeviceLost(), finished);
+    for (auto& [key, entry] : entries_) FinishEntry(entry, DeviceLost(), finished);
   }
   for (const auto& request : finished) request->Finish();
 }
 
-void ProgramCache::Settle(Entry& entry, const StatusOr<std::shared_ptr<Program>>& program,
-                          Requests& finished) {
+void ProgramCache::FinishEntry(Entry& entry, const StatusOr<std::shared_ptr<Program>>& program,
+                               Requests& finished) {
   for (const auto& [request, index] : std::exchange(entry.waiting, {})) {
     request->status.Update(program.status());
     request->programs[index] = program.value_or(nullptr);
@@ -140,7 +140,7 @@ void ProgramCache::BuildAndNotify(const KernelSpec& spec) {
   if (abandoned_) return;
   if (options_.observer) options_.observer(program.ok() ? outcome : "failed", Clock::now() - start);
   const auto entry = entries_.find(spec.Key());
-  Settle(entry->second, program, finished);
+  FinishEntry(entry->second, program, finished);
   std::vector<std::shared_ptr<Program>> evicted;
   if (program.ok()) {
     entry->second.program = *program;

@@ -67,8 +67,8 @@ class ProgramCache {
   void BuildAndNotify(const KernelSpec& spec);
   // Each needs the lock, and adds to `finished` the requests that now wait for nothing.
   bool DropUnwanted(const std::string& key, Requests& finished);
-  static void Settle(Entry& entry, const StatusOr<std::shared_ptr<Program>>& program,
-                     Requests& finished);
+  static void FinishEntry(Entry& entry, const StatusOr<std::shared_ptr<Program>>& program,
+                          Requests& finished);
   StatusOr<std::shared_ptr<Program>> Build(const KernelSpec& spec, const char*& outcome) const;
   StatusOr<cl::Program> LoadOrCompile(const KernelSpec& spec, const char*& outcome) const;
   std::vector<std::shared_ptr<Program>> Evict();

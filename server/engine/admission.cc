@@ -13,7 +13,7 @@ constexpr double kFillableByOne = 0.75;
 
 }  // namespace
 
-Admission::Ticket::~Ticket() { Settle(0); }
+Admission::Ticket::~Ticket() { ForceResize(0); }
 
 void Admission::Ticket::Set(int64_t bytes) {
   admission_->used_ += bytes - bytes_;
@@ -38,7 +38,8 @@ Status Admission::Ticket::Resize(int64_t bytes) {
     const auto total = static_cast<double>(others + bytes);
     const bool greedy = static_cast<double>(own) > room - total && total > kFillableByOne * room;
     if (total > room || greedy) {
-      const int wait_ms = static_cast<int>(std::clamp(Seconds(all.turnover_) * 500, 10.0, 5000.0));
+      const int wait_ms =
+          static_cast<int>(std::clamp(Seconds(all.mean_hold_time_) * 500, 10.0, 5000.0));
       Set(0);  // Or a burst of refused requests would keep out those that fit.
       return TryLater(wait_ms, StrCat("the daemon is full just now (max-queued-bytes is ",
                                       all.limit_, "); try again in ", wait_ms, " ms"));
@@ -48,10 +49,10 @@ Status Admission::Ticket::Resize(int64_t bytes) {
   return OkStatus();
 }
 
-void Admission::Ticket::Settle(int64_t bytes) {
+void Admission::Ticket::ForceResize(int64_t bytes) {
   const std::lock_guard lock(admission_->mutex_);
   if (bytes == 0 && bytes_ > 0) {
-    admission_->turnover_ += (Clock::now() - issued_ - admission_->turnover_) / 16;
+    admission_->mean_hold_time_ += (Clock::now() - issued_ - admission_->mean_hold_time_) / 16;
   }
   Set(bytes);
 }

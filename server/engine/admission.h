@@ -28,7 +28,7 @@ class Admission : public std::enable_shared_from_this<Admission> {
     // when there never will be. Shrinking cannot fail.
     Status Resize(int64_t bytes);
     // For bytes that exist already, so it never refuses.
-    void Settle(int64_t bytes);
+    void ForceResize(int64_t bytes);
 
     int64_t bytes() const { return bytes_; }
 
@@ -58,7 +58,7 @@ class Admission : public std::enable_shared_from_this<Admission> {
   int64_t used_ = 0;
   std::array<std::unordered_map<uint64_t, int64_t>, kPriorities> used_by_client_;
   // How long requests have been taking, which is how soon there will be room.
-  Duration turnover_{};
+  Duration mean_hold_time_{};
 };
 
 }  // namespace pixmill

@@ -56,9 +56,9 @@ Status BatchCall::Prepare() try {
   RETURN_IF_ERROR(items_->CheckOverlaps(spans));
   RETURN_IF_ERROR(regions_.Check());
   if (size_ > 1) RETURN_IF_ERROR(items_->ShareCommonInputs(ticket));
-  ASSIGN_OR_RETURN(const std::shared_ptr<Station> station,
-                   StationFor(items_->common(), regions_, common.device, engine_.fleet()));
-  device_ = station->index;
+  ASSIGN_OR_RETURN(const std::shared_ptr<DeviceWorker> worker,
+                   WorkerFor(items_->common(), regions_, common.device, engine_.fleet()));
+  device_ = worker->index;
   graph_ = std::make_shared<const Graph>(std::move(graph));
   rows_.emplace(*graph_, std::move(spans), size_, limits);
   for (int item = 0; item < size_; ++item) waiting_.insert(waiting_.end(), item);
@@ -85,10 +85,10 @@ int64_t BatchCall::Start() {
   return input_bytes + running_bytes_;
 }
 
-Patience BatchCall::PatienceFor(int item) const {
-  const Patience& own = request_.common.patience;
+StopCondition BatchCall::StopConditionFor(int item) const {
+  const StopCondition& own = request_.common.stop_condition;
   return {own.deadline, [this, item] {
-            const auto& cancelled = request_.common.patience.cancelled;
+            const auto& cancelled = request_.common.stop_condition.cancelled;
             return item >= first_dropped_ || (cancelled && cancelled());
           }};
 }
@@ -127,8 +127,8 @@ void BatchCall::StartItems(const Chunk& chunk) {
   std::vector<StatusOr<Inputs>> inputs;
   try {
     for (const int item : chunk) inputs.push_back(items_->InputsOf(item));
-    if (const auto station = engine_.fleet().station(device_)) {
-      Inputs::CopyTogether(inputs, *station);
+    if (const auto worker = engine_.fleet().worker(device_)) {
+      Inputs::CopyTogether(inputs, *worker);
     }
   } catch (const std::bad_alloc&) {
     inputs.resize(chunk.size(), NoHostMemory());
@@ -163,11 +163,11 @@ StatusOr<OutputSpans> BatchCall::RowsOf(int item, const std::vector<int64_t>& ro
   return rows_->RowsOf(item, row_bytes);
 }
 
-void BatchCall::Gather(int item, std::shared_ptr<Station> station, Scheduler::Work work) {
+void BatchCall::Gather(int item, std::shared_ptr<DeviceWorker> worker, DeviceWork work) {
   Lock lock(mutex_);
-  gathered_.try_emplace(item, std::move(station), std::move(work));
+  gathered_.try_emplace(item, std::move(worker), std::move(work));
   --wave_.awaited;
-  Proceed(lock);
+  Advance(lock);
 }
 
 void BatchCall::OnItemEnded(int item, bool awaited, StatusOr<ItemResult> result) {
@@ -175,11 +175,11 @@ void BatchCall::OnItemEnded(int item, bool awaited, StatusOr<ItemResult> result)
   running_bytes_ -= running_.extract(item).mapped();
   if (awaited) --wave_.awaited;
   if (oversized_ == item) oversized_.reset();
-  Note(item, std::move(result));
-  Proceed(lock);
+  RecordResult(item, std::move(result));
+  Advance(lock);
 }
 
-void BatchCall::Note(int item, StatusOr<ItemResult> result) {
+void BatchCall::RecordResult(int item, StatusOr<ItemResult> result) {
   if (item >= first_dropped_) return;
   Admission::Ticket& ticket = *request_.ticket;
   const Status error = result.status();
@@ -193,7 +193,7 @@ void BatchCall::Note(int item, StatusOr<ItemResult> result) {
     const int64_t before = rows_->host_bytes();
     if (const Status added = rows_->Add(item, *std::move(result)); !added.ok()) return Fail(added);
     const int64_t more = rows_->host_bytes() - before;
-    if (more > 0) ticket.Settle(ticket.bytes() + more);
+    if (more > 0) ticket.ForceResize(ticket.bytes() + more);
   } else if (IsItemFault(error) && request_.all_or_nothing) {
     Fail(size_ > 1 ? Within(StrCat("item ", item), error) : error, item);
   } else if (IsItemFault(error)) {
@@ -219,16 +219,16 @@ void BatchCall::Fail(const Status& error, int first_dropped) {
 
 void BatchCall::SubmitGathered(Lock& lock) {
   // They differ only if a device was lost meanwhile.
-  std::map<std::shared_ptr<Station>, std::vector<Scheduler::Work>> by_station;
+  std::map<std::shared_ptr<DeviceWorker>, std::vector<DeviceWork>> by_worker;
   for (auto& [item, ready] : std::exchange(gathered_, {})) {
-    by_station[ready.first].push_back(std::move(ready.second));
+    by_worker[ready.first].push_back(std::move(ready.second));
   }
   lock.unlock();
-  for (auto& [station, works] : by_station) station->scheduler->Submit(works);
+  for (auto& [worker, works] : by_worker) worker->scheduler->Submit(works);
   lock.lock();
 }
 
-void BatchCall::Proceed(Lock& lock) {
+void BatchCall::Advance(Lock& lock) {
   if (wave_.awaited == 0 && !gathered_.empty()) SubmitGathered(lock);
   if (wave_.awaited > 0 || answering_) return;
   if (!waiting_.empty()) {
@@ -264,8 +264,8 @@ StatusOr<BatchReply> BatchCall::Join() try {
   for (std::vector<HostBytes>& pieces : reply.data) {
     for (HostBytes& piece : pieces) piece = piece.Keeping(request_.ticket);
   }
-  request_.ticket->Settle(rows_->inline_bytes() + kBytesPerItem * std::ssize(reply.errors) +
-                          static_cast<int64_t>(reply.message.ByteSizeLong()));
+  request_.ticket->ForceResize(rows_->inline_bytes() + kBytesPerItem * std::ssize(reply.errors) +
+                               static_cast<int64_t>(reply.message.ByteSizeLong()));
   reply.charge = request_.ticket;
   return reply;
 } catch (const std::bad_alloc&) {

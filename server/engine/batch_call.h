@@ -26,7 +26,7 @@ class BatchCall : public std::enable_shared_from_this<BatchCall> {
   int size() const { return size_; }
   int device() const { return device_; }
   Flow flow() const { return FlowOf(request_.common); }
-  Patience PatienceFor(int item) const;
+  StopCondition StopConditionFor(int item) const;
   const std::shared_ptr<const Graph>& graph() const { return graph_; }
   const v1::Draws& draws() const { return request_.common.message.draws(); }
   uint64_t graph_number() const { return graph_number_; }
@@ -37,7 +37,7 @@ class BatchCall : public std::enable_shared_from_this<BatchCall> {
   // As BatchRows::RowsOf().
   StatusOr<OutputSpans> RowsOf(int item, const std::vector<int64_t>& row_bytes);
   // Takes the item's first work, and submits it once the whole wave is ready.
-  void Gather(int item, std::shared_ptr<Station> station, Scheduler::Work work);
+  void Gather(int item, std::shared_ptr<DeviceWorker> worker, DeviceWork work);
   // `awaited` is whether it never got to Gather().
   void OnItemEnded(int item, bool awaited, StatusOr<ItemResult> result);
 
@@ -49,10 +49,10 @@ class BatchCall : public std::enable_shared_from_this<BatchCall> {
   // The caller locks for these.
   std::vector<Chunk> NextWave();
   void Post(std::vector<Chunk> chunks);
-  void Note(int item, StatusOr<ItemResult> result);
+  void RecordResult(int item, StatusOr<ItemResult> result);
   void Fail(const Status& error, int first_dropped = 0);
   // After any change: submits the wave, starts the next, or answers. It may unlock.
-  void Proceed(Lock& lock);
+  void Advance(Lock& lock);
   void SubmitGathered(Lock& lock);
 
   void StartItems(const Chunk& chunk);
@@ -88,7 +88,7 @@ class BatchCall : public std::enable_shared_from_this<BatchCall> {
     // Whether it is one item, with no other running.
     bool lone = false;
   } wave_;
-  std::map<int, std::pair<std::shared_ptr<Station>, Scheduler::Work>> gathered_;
+  std::map<int, std::pair<std::shared_ptr<DeviceWorker>, DeviceWork>> gathered_;
   // An item whose rows do not fit. It runs to show whether it is a good one; others like it wait.
   std::optional<int> oversized_;
   std::map<int, Status> errors_;

@@ -167,7 +167,7 @@ StatusOr<BatchItems> BatchItems::Find(BatchRequest& request, const Graph& graph,
                                       RegionsInUse& regions) {
   BatchItems items;
   items.limits_ = &engine.limits();
-  items.conform_ = std::move(request.conform);
+  items.check_item_ = std::move(request.check_item);
   ASSIGN_OR_RETURN(items.common_, Inputs::Find(request.common, graph, engine, regions));
   RETURN_IF_ERROR(items.common_.Accept(request.common, engine.limits()));
   for (ItemInput& input : std::exchange(request.item_inputs, {})) {
@@ -205,9 +205,9 @@ StatusOr<Inputs> BatchItems::InputsOf(int item) const {
   for (const Column& column : columns_) {
     StatusOr<Input> input = column.At(item, *limits_);
     RETURN_IF_ERROR(InInput(column.name, input.status()));
-    if (conform_) {
+    if (check_item_) {
       if (input->held != nullptr) input->tensor.desc = input->held->desc();
-      RETURN_IF_ERROR(conform_(column.name, input->held != nullptr, input->tensor.desc));
+      RETURN_IF_ERROR(check_item_(column.name, input->held != nullptr, input->tensor.desc));
     }
     inputs.all().push_back(*std::move(input));
   }

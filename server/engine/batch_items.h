@@ -65,7 +65,7 @@ class BatchItems {
   int size_ = 0;
   Inputs common_;
   std::vector<Column> columns_;
-  decltype(BatchRequest::conform) conform_;
+  decltype(BatchRequest::check_item) check_item_;
 };
 
 }  // namespace pixmill

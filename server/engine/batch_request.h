@@ -20,7 +20,7 @@ struct BatchRequest {
   Request common;
   std::vector<ItemInput> item_inputs;
   // May be empty. Refuses an item's tensor that a pipeline does not take, or completes it.
-  std::function<Status(const std::string& input, bool held, TensorDesc&)> conform;
+  std::function<Status(const std::string& input, bool held, TensorDesc&)> check_item;
   // Counts the inputs' bytes. The engine adds to it.
   std::shared_ptr<Admission::Ticket> ticket;
   // The first item that fails is the call's failure.

@@ -175,8 +175,8 @@ StatusOr<BatchReply> BatchRows::Join(const google::protobuf::RepeatedPtrField<v1
     message.mutable_tensor()->mutable_shared()->set_size(totals_[i]);
   }
   if (!copies.empty()) {
-    const std::shared_ptr<Station> station = fleet.StationOf(*copies.front().to);
-    RETURN_IF_ERROR(station != nullptr ? station->Copy(std::move(copies)) : DeviceLost());
+    const std::shared_ptr<DeviceWorker> worker = fleet.WorkerOf(*copies.front().to);
+    RETURN_IF_ERROR(worker != nullptr ? worker->Copy(std::move(copies)) : DeviceLost());
   }
 
   for (auto& [item, result] : results_) {

@@ -299,13 +299,13 @@ Status AllocateHeld(Plan& plan, Device& device) {
 
 StatusOr<BatchReport> RunBatch(std::span<Plan* const> plans,
                                std::span<const std::shared_ptr<Program>> programs, Device& device,
-                               Queue& queue, const BatchManner& manner) try {
-  Layout layout(plans, device.traits(), !manner.frugal && plans.size() > 1);
+                               Queue& queue, const RunBatchOptions& options) try {
+  Layout layout(plans, device.traits(), !options.separate_transfers && plans.size() > 1);
   for (size_t i = 0; i < programs.size(); ++i) layout.AddLaunch(i, programs[i].get());
   std::vector<std::pair<Buffer*, HostBytes>> results;
   ASSIGN_OR_RETURN(Commands commands, layout.Finish(device.host_allocator(), results));
-  commands.wait_asleep = manner.wait_asleep;
-  commands.pause = manner.pause;
+  commands.wait_asleep = options.wait_asleep;
+  commands.pause = options.pause;
 
   BatchReport report{.launches = static_cast<int>(commands.dispatches.size())};
   ASSIGN_OR_RETURN(report.times, queue.Run(commands));

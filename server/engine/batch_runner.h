@@ -17,9 +17,9 @@ struct BatchReport {
   int64_t downloaded_bytes = 0;
 };
 
-struct BatchManner {
+struct RunBatchOptions {
   // Like a lone request, it spends no workspace on joining its transfers.
-  bool frugal = false;
+  bool separate_transfers = false;
   // Commands::wait_asleep.
   bool wait_asleep = false;
   // Commands::pause. Long work is cut into slices of about a tenth of a second.
@@ -42,6 +42,6 @@ Status AllocateHeld(Plan& plan, Device& device);
 // bytes in `host`; on failure the plans are unchanged, and can run again.
 StatusOr<BatchReport> RunBatch(std::span<Plan* const> plans,
                                std::span<const std::shared_ptr<Program>> programs, Device& device,
-                               Queue& queue, const BatchManner& manner = {});
+                               Queue& queue, const RunBatchOptions& options = {});
 
 }  // namespace pixmill

@@ -29,9 +29,9 @@ uint64_t KindOf(const Request& request, int64_t bytes) {
 
 // Gives a `done` that also tells the forecast; or else refuses the request, and gives none.
 template <typename Done>
-Done Foreseen(Forecast& forecast, const Request& request, uint64_t kind, Done done) {
-  if (request.patience.deadline == Time::max()) return done;
-  Forecast::Visit visit{request.caller.client, kind, Clock::now(), request.patience.deadline};
+Done WithForecast(Forecast& forecast, const Request& request, uint64_t kind, Done done) {
+  if (request.stop_condition.deadline == Time::max()) return done;
+  Forecast::Visit visit{request.caller.client, kind, Clock::now(), request.stop_condition.deadline};
   if (const Status admitted = forecast.Admit(visit); !admitted.ok()) {
     done(admitted);
     return nullptr;
@@ -64,18 +64,18 @@ StatusOr<std::unique_ptr<Engine>> Engine::Start(const std::vector<DeviceInfo>& d
     self->handles_.Expire(Time::min());
     // Pinning and unpinning call the drivers of other devices, which may hang too.
     const std::lock_guard lock(self->mutex_);
-    if (self->expiry_ != nullptr) self->expiry_->Poke();
+    if (self->expiry_ != nullptr) self->expiry_->RunNow();
   };
   ASSIGN_OR_RETURN(engine->fleet_, Fleet::Open(devices, tuning, options, metrics, on_change));
   Limits& limits = engine->limits_;
   limits.max_device_bytes = limits.max_held_bytes = INT64_MAX;
   int64_t default_work = INT64_MAX;
-  for (const std::shared_ptr<Station>& station : engine->fleet_->Healthy()) {
-    const DeviceMemory::Caps& caps = station->device->memory().caps();
+  for (const std::shared_ptr<DeviceWorker>& worker : engine->fleet_->Healthy()) {
+    const DeviceMemory::Caps& caps = worker->device->memory().caps();
     limits.max_tensor_bytes = std::min(limits.max_tensor_bytes, caps.buffer_bytes);
     limits.max_device_bytes = std::min(limits.max_device_bytes, caps.total_bytes);
     limits.max_held_bytes = std::min(limits.max_held_bytes, caps.held_bytes);
-    default_work = std::min(default_work, DefaultMaxWork(station->device->traits()));
+    default_work = std::min(default_work, DefaultMaxWork(worker->device->traits()));
   }
   if (limits.max_work == 0) limits.max_work = default_work;
   const Duration idle = std::chrono::seconds(limits.idle_seconds);
@@ -108,22 +108,22 @@ Engine::InFlight::~InFlight() {
 }
 
 int64_t Engine::Run(Request request, Done done) {
-  done = Foreseen(forecast_, request, KindOf(request, request.unread_bytes), std::move(done));
+  done = WithForecast(forecast_, request, KindOf(request, request.unread_bytes), std::move(done));
   if (!done) return 0;
   return std::make_shared<RequestJob>(*this, std::move(request), std::move(done))->Start();
 }
 
 int64_t Engine::RunBatch(BatchRequest request, BatchDone done) {
   const int64_t bytes = request.ticket != nullptr ? request.ticket->bytes() : 0;
-  done = Foreseen(forecast_, request.common, ~KindOf(request.common, bytes), std::move(done));
+  done = WithForecast(forecast_, request.common, ~KindOf(request.common, bytes), std::move(done));
   if (!done) return 0;
   return std::make_shared<BatchCall>(*this, std::move(request), std::move(done))->Start();
 }
 
 void Engine::OnWarmThread(std::function<void()> start) {
   for (int i = 0; i < fleet_->size(); ++i) {
-    const std::shared_ptr<Station> station = fleet_->station(i);
-    if (station != nullptr && station->scheduler->Entrust(start)) return;
+    const std::shared_ptr<DeviceWorker> worker = fleet_->worker(i);
+    if (worker != nullptr && worker->scheduler->TryRunOnPollingThread(start)) return;
   }
   start();
 }

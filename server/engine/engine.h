@@ -18,13 +18,13 @@
 
 namespace pixmill {
 
-inline Priority FlowPriority(v1::RunRequest::Priority priority) {
+inline Priority ToPriority(v1::RunRequest::Priority priority) {
   if (priority == v1::RunRequest::LOW) return Priority::kLow;
   return priority == v1::RunRequest::HIGH ? Priority::kHigh : Priority::kNormal;
 }
 
 inline Flow FlowOf(const Request& request) {
-  return {request.caller.client, FlowPriority(request.message.priority())};
+  return {request.caller.client, ToPriority(request.message.priority())};
 }
 
 // Thread-safe.

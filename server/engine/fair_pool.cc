@@ -38,7 +38,7 @@ std::optional<FairPool::Task> FairPool::TakeNext() {
   if (next == nullptr) return std::nullopt;
   auto node = next->extract(next->begin());
   order_.Serve(node.key(), node.mapped().bytes, 1);
-  if (count == 1) order_.Settle();
+  if (count == 1) order_.Reset();
   ++running_[node.mapped().level];
   return std::move(node.mapped());
 }

@@ -27,34 +27,34 @@ bool IsReady(const std::future<T>& future) {
   return future.wait_for(seconds(0)) == std::future_status::ready;
 }
 
-Status AwaitCopy(const Station& station, std::function<Status(Device&)> copy) {
-  const DeviceMemory& memory = station.device->memory();
+Status AwaitCopy(const DeviceWorker& worker, std::function<Status(Device&)> copy) {
+  const DeviceMemory& memory = worker.device->memory();
   if (memory.lost()) return DeviceLost();
   Status status = memory.watch()->Await(
-      [kept = station.shared_from_this(), copy = std::move(copy)] { return copy(*kept->device); });
-  station.scheduler->Suspect(status);
+      [kept = worker.shared_from_this(), copy = std::move(copy)] { return copy(*kept->device); });
+  worker.scheduler->Suspect(status);
   return status;
 }
 
 }  // namespace
 
-Status Station::Write(const std::shared_ptr<DeviceBlock>& block, int64_t offset,
-                      const HostBytes& bytes) const {
+Status DeviceWorker::Write(const std::shared_ptr<DeviceBlock>& block, int64_t offset,
+                           const HostBytes& bytes) const {
   return AwaitCopy(*this, [=](Device& owner) { return owner.Write(*block, offset, bytes); });
 }
 
-Status Station::Read(const std::shared_ptr<DeviceBlock>& block, int64_t offset,
-                     const HostBytes& bytes) const {
+Status DeviceWorker::Read(const std::shared_ptr<DeviceBlock>& block, int64_t offset,
+                          const HostBytes& bytes) const {
   return AwaitCopy(*this, [=](Device& owner) { return owner.Read(*block, offset, bytes); });
 }
 
-Status Station::Copy(std::vector<BlockCopy> copies) const {
+Status DeviceWorker::Copy(std::vector<BlockCopy> copies) const {
   if (copies.empty()) return OkStatus();
   return AwaitCopy(*this,
                    [copies = std::move(copies)](Device& owner) { return owner.Copy(copies); });
 }
 
-StatusOr<std::shared_ptr<DeviceBlock>> Station::Allocate(int64_t bytes) const {
+StatusOr<std::shared_ptr<DeviceBlock>> DeviceWorker::Allocate(int64_t bytes) const {
   auto block = device->memory().Allocate(bytes);
   scheduler->Suspect(block.status());
   return block;
@@ -82,7 +82,7 @@ StatusOr<std::unique_ptr<Fleet>> Fleet::Open(const std::vector<DeviceInfo>& devi
       continue;
     }
     std::unique_ptr<Device> device = *std::move(opened);
-    fleet->lanes_.push_back({.info = info, .queues = static_cast<int>(device->queues().size())});
+    fleet->slots_.push_back({.info = info, .queues = static_cast<int>(device->queues().size())});
     metrics.AddDevice(info.index, info.name);
     fleet->Install(fleet->size() - 1, std::move(device));
   }
@@ -99,75 +99,75 @@ Fleet::~Fleet() {
   std::unique_ptr<Ticker> supervisor = std::move(supervisor_);
   lock.unlock();
   supervisor.reset();
-  for (Lane& lane : lanes_) {
-    if (lane.station != nullptr) retired_.push_back(std::move(lane.station));
+  for (Slot& slot : slots_) {
+    if (slot.worker != nullptr) retired_.push_back(std::move(slot.worker));
   }
-  for (std::shared_ptr<Station>& station : retired_) {
-    if (!station->device->memory().lost()) continue;
-    demolitions_.push_back(RunDetached([last = std::move(station)]() mutable { last.reset(); }));
+  for (std::shared_ptr<DeviceWorker>& worker : retired_) {
+    if (!worker->device->memory().lost()) continue;
+    destructions_.push_back(RunDetached([last = std::move(worker)]() mutable { last.reset(); }));
   }
   retired_.clear();
   const Time deadline = Clock::now() + seconds(2);
-  for (const auto& demolition : demolitions_) demolition.wait_until(deadline);
+  for (const auto& destruction : destructions_) destruction.wait_until(deadline);
 }
 
 void Fleet::Install(int index, std::unique_ptr<Device> device) {
-  auto station = std::make_shared<Station>();
-  station->index = index;
-  station->device = std::move(device);
+  auto worker = std::make_shared<DeviceWorker>();
+  worker->index = index;
+  worker->device = std::move(device);
   // A little longer than the supervisor allows, which should be the one to notice.
-  station->device->memory().watch()->set_hang_time(options_.hang * 3 / 2);
-  station->decoders = std::make_unique<DecoderPolicy>(options_.jpeg_decoder,
-                                                      station->device->traits(), UsableCores());
+  worker->device->memory().watch()->set_hang_time(options_.hang * 3 / 2);
+  worker->decoders = std::make_unique<DecoderPolicy>(options_.jpeg_decoder,
+                                                     worker->device->traits(), UsableCores());
   // A CPU device needs the core for its kernels.
   const Duration poll = info(index).gpu ? options_.poll : Duration{};
-  station->scheduler = std::make_unique<Scheduler>(
-      *station->device, options_.batching, poll, metrics_, [this, index](const Status& cause) {
+  worker->scheduler = std::make_unique<Scheduler>(
+      *worker->device, options_.batching, poll, metrics_, [this, index](const Status& cause) {
         spdlog::error("device {} is lost, and will be rebuilt: {}", info(index).index,
                       std::string(cause.message()));
         metrics_.DeviceLost(index);
         const std::lock_guard lock(mutex_);
-        if (supervisor_ != nullptr) supervisor_->Poke();
+        if (supervisor_ != nullptr) supervisor_->RunNow();
       });
   const std::lock_guard lock(mutex_);
-  if (!delaying_) station->scheduler->StopDelaying();
-  lanes_[index].station = std::move(station);
+  if (!delaying_) worker->scheduler->StopDelaying();
+  slots_[index].worker = std::move(worker);
 }
 
-std::shared_ptr<Station> Fleet::station(int index) const {
+std::shared_ptr<DeviceWorker> Fleet::worker(int index) const {
   const std::lock_guard lock(mutex_);
-  const std::shared_ptr<Station>& station = lanes_[index].station;
-  return station == nullptr || station->device->memory().lost() ? nullptr : station;
+  const std::shared_ptr<DeviceWorker>& worker = slots_[index].worker;
+  return worker == nullptr || worker->device->memory().lost() ? nullptr : worker;
 }
 
-std::vector<std::shared_ptr<Station>> Fleet::Healthy() const {
-  std::vector<std::shared_ptr<Station>> healthy;
+std::vector<std::shared_ptr<DeviceWorker>> Fleet::Healthy() const {
+  std::vector<std::shared_ptr<DeviceWorker>> healthy;
   for (int i = 0; i < size(); ++i) {
-    if (std::shared_ptr<Station> found = station(i)) healthy.push_back(std::move(found));
+    if (std::shared_ptr<DeviceWorker> found = worker(i)) healthy.push_back(std::move(found));
   }
   return healthy;
 }
 
-std::shared_ptr<Station> Fleet::StationOf(const DeviceBlock& block) const {
-  for (const std::shared_ptr<Station>& station : Healthy()) {
-    if (&station->device->memory() == block.memory()) return station;
+std::shared_ptr<DeviceWorker> Fleet::WorkerOf(const DeviceBlock& block) const {
+  for (const std::shared_ptr<DeviceWorker>& worker : Healthy()) {
+    if (&worker->device->memory() == block.memory()) return worker;
   }
   return nullptr;
 }
 
-StatusOr<std::shared_ptr<Station>> Fleet::LeastLoaded(
-    const std::function<int64_t(const Station&)>& cost) const {
-  const std::vector<std::shared_ptr<Station>> healthy = Healthy();
+StatusOr<std::shared_ptr<DeviceWorker>> Fleet::LeastLoaded(
+    const std::function<int64_t(const DeviceWorker&)>& cost) const {
+  const std::vector<std::shared_ptr<DeviceWorker>> healthy = Healthy();
   if (healthy.empty()) return absl::UnavailableError("no device works just now");
-  return *std::ranges::min_element(healthy, {}, [&](const std::shared_ptr<Station>& station) {
-    return station->load + (cost ? cost(*station) : 0);
+  return *std::ranges::min_element(healthy, {}, [&](const std::shared_ptr<DeviceWorker>& worker) {
+    return worker->load + (cost ? cost(*worker) : 0);
   });
 }
 
 void Fleet::WhenHealthy(std::function<void()> resume) {
   const std::lock_guard lock(mutex_);
-  parked_.push_back(std::move(resume));
-  supervisor_->Poke();
+  awaiting_device_.push_back(std::move(resume));
+  supervisor_->RunNow();
 }
 
 void Fleet::Observe(Observer observer) {
@@ -181,50 +181,50 @@ void Fleet::Supervise() {
   const Time now = Clock::now();
   Status failure;
   for (int i = 0; i < size(); ++i) {
-    Lane& lane = lanes_[i];
-    if (lane.station != nullptr) {
-      lane.station->scheduler->AbandonIfHung(now, options_.hang);
-      if (lane.station->device->memory().lost()) Retire(lane);
+    Slot& slot = slots_[i];
+    if (slot.worker != nullptr) {
+      slot.worker->scheduler->AbandonIfHung(now, options_.hang);
+      if (slot.worker->device->memory().lost()) Retire(slot);
     }
-    if (lane.station == nullptr && failure_.ok()) failure.Update(Rebuild(i, now));
+    if (slot.worker == nullptr && failure_.ok()) failure.Update(Rebuild(i, now));
   }
-  for (std::shared_ptr<Station>& station : retired_) {
-    station->scheduler->AbandonIfHung(now, options_.hang);
-    if (station.use_count() > 1 || station->scheduler->in_driver()) continue;
-    demolitions_.push_back(RunDetached([last = std::move(station)]() mutable { last.reset(); }));
+  for (std::shared_ptr<DeviceWorker>& worker : retired_) {
+    worker->scheduler->AbandonIfHung(now, options_.hang);
+    if (worker.use_count() > 1 || worker->scheduler->in_driver()) continue;
+    destructions_.push_back(RunDetached([last = std::move(worker)]() mutable { last.reset(); }));
   }
   std::erase(retired_, nullptr);
-  std::erase_if(demolitions_, IsReady<void>);
+  std::erase_if(destructions_, IsReady<void>);
   Announce(failure);
 }
 
-void Fleet::Retire(Lane& lane) {
+void Fleet::Retire(Slot& slot) {
   {
     const std::lock_guard lock(mutex_);
-    lane.earlier_busy_time += lane.station->scheduler->busy_time();
-    retired_.push_back(std::move(lane.station));
+    slot.earlier_busy_time += slot.worker->scheduler->busy_time();
+    retired_.push_back(std::move(slot.worker));
   }
-  lane.failed_rebuilds = 0;
+  slot.failed_rebuilds = 0;
   on_change_();
 }
 
 Status Fleet::Rebuild(int index, Time now) {
-  Lane& lane = lanes_[index];
-  const std::string name = StrCat("device ", lane.info.index);
-  if (!lane.rebuilt.valid()) {
-    if (now < lane.rebuild_started + seconds(lane.failed_rebuilds)) return OkStatus();
-    lane.rebuild_started = now;
-    lane.rebuilt = RunDetached([info = lane.info, tuning = tuning_, options = options_.device] {
+  Slot& slot = slots_[index];
+  const std::string name = StrCat("device ", slot.info.index);
+  if (!slot.rebuilt.valid()) {
+    if (now < slot.rebuild_started + seconds(slot.failed_rebuilds)) return OkStatus();
+    slot.rebuild_started = now;
+    slot.rebuilt = RunDetached([info = slot.info, tuning = tuning_, options = options_.device] {
       return Device::Open(info, tuning, options);
     });
     Announce(OkStatus());
   }
   // Most rebuilds end within this, and requests are waiting.
-  if (lane.rebuilt.wait_for(std::chrono::milliseconds(250)) != std::future_status::ready) {
-    if (now - lane.rebuild_started < options_.hang) return OkStatus();
+  if (slot.rebuilt.wait_for(std::chrono::milliseconds(250)) != std::future_status::ready) {
+    if (now - slot.rebuild_started < options_.hang) return OkStatus();
     return absl::UnavailableError(StrCat("rebuilding ", name, " has hung"));
   }
-  StatusOr<std::unique_ptr<Device>> device = lane.rebuilt.get();
+  StatusOr<std::unique_ptr<Device>> device = slot.rebuilt.get();
   if (device.ok()) {
     Install(index, *std::move(device));
     spdlog::info("{} works again", name);
@@ -232,7 +232,7 @@ Status Fleet::Rebuild(int index, Time now) {
     return OkStatus();
   }
   Status failure = Within(StrCat(name, " cannot be rebuilt"), device.status());
-  if (++lane.failed_rebuilds == kRebuildAttempts) return failure;
+  if (++slot.failed_rebuilds == kRebuildAttempts) return failure;
   spdlog::warn("{}; trying again", std::string(failure.message()));
   return OkStatus();
 }
@@ -249,28 +249,28 @@ void Fleet::Announce(const Status& failure) {
   }
   if (!healthy && failure_.ok()) return;
   std::unique_lock lock(mutex_);
-  const std::vector<std::function<void()>> parked = std::exchange(parked_, {});
+  const std::vector<std::function<void()>> awaiting_device = std::exchange(awaiting_device_, {});
   lock.unlock();
-  for (const auto& resume : parked) resume();
+  for (const auto& resume : awaiting_device) resume();
 }
 
 void Fleet::StopDelaying() {
   const std::lock_guard lock(mutex_);
   delaying_ = false;
-  for (const Lane& lane : lanes_) {
-    if (lane.station != nullptr) lane.station->scheduler->StopDelaying();
+  for (const Slot& slot : slots_) {
+    if (slot.worker != nullptr) slot.worker->scheduler->StopDelaying();
   }
 }
 
 void Fleet::ReportState() {
   for (int i = 0; i < size(); ++i) {
-    const std::shared_ptr<Station> current = station(i);
+    const std::shared_ptr<DeviceWorker> current = worker(i);
     if (current == nullptr) {
       metrics_.SetDeviceState(i, {});
       continue;
     }
     std::unique_lock lock(mutex_);
-    const Duration earlier = lanes_[i].earlier_busy_time;
+    const Duration earlier = slots_[i].earlier_busy_time;
     lock.unlock();
     Device& device = *current->device;
     const DeviceMemory::Usage usage = device.memory().usage();

@@ -26,7 +26,7 @@ struct EngineOptions {
 };
 
 // One context on one device, with what feeds it.
-struct Station : std::enable_shared_from_this<Station> {
+struct DeviceWorker : std::enable_shared_from_this<DeviceWorker> {
   int index = 0;
   std::unique_ptr<Device> device;
   std::unique_ptr<Scheduler> scheduler;
@@ -62,18 +62,18 @@ class Fleet {
   Fleet(const Fleet&) = delete;
   Fleet& operator=(const Fleet&) = delete;
 
-  int size() const { return static_cast<int>(lanes_.size()); }
-  const DeviceInfo& info(int index) const { return lanes_[index].info; }
-  int queues(int index) const { return lanes_[index].queues; }
+  int size() const { return static_cast<int>(slots_.size()); }
+  const DeviceInfo& info(int index) const { return slots_[index].info; }
+  int queues(int index) const { return slots_[index].queues; }
 
   // Null while it is being rebuilt.
-  std::shared_ptr<Station> station(int index) const;
-  std::vector<std::shared_ptr<Station>> Healthy() const;
+  std::shared_ptr<DeviceWorker> worker(int index) const;
+  std::vector<std::shared_ptr<DeviceWorker>> Healthy() const;
   // Null if the block's device is lost.
-  std::shared_ptr<Station> StationOf(const DeviceBlock& block) const;
-  // UNAVAILABLE if no device works. `cost` may add to a station's load.
-  StatusOr<std::shared_ptr<Station>> LeastLoaded(
-      const std::function<int64_t(const Station&)>& cost = {}) const;
+  std::shared_ptr<DeviceWorker> WorkerOf(const DeviceBlock& block) const;
+  // UNAVAILABLE if no device works. `cost` may add to a worker's load.
+  StatusOr<std::shared_ptr<DeviceWorker>> LeastLoaded(
+      const std::function<int64_t(const DeviceWorker&)>& cost = {}) const;
 
   // Calls `resume`, which must not block, once a device works or none ever will.
   void WhenHealthy(std::function<void()> resume);
@@ -84,11 +84,11 @@ class Fleet {
   void ReportState();
 
  private:
-  struct Lane {
+  struct Slot {
     DeviceInfo info;
     int queues = 0;
     // Guarded by the mutex.
-    std::shared_ptr<Station> station;
+    std::shared_ptr<DeviceWorker> worker;
     Duration earlier_busy_time{};
     // The supervisor's own.
     std::future<StatusOr<std::unique_ptr<Device>>> rebuilt;
@@ -101,7 +101,7 @@ class Fleet {
 
   void Install(int index, std::unique_ptr<Device> device);
   void Supervise();
-  void Retire(Lane& lane);
+  void Retire(Slot& slot);
   Status Rebuild(int index, Time now);
   void Announce(const Status& failure);
 
@@ -111,8 +111,8 @@ class Fleet {
   const std::function<void()> on_change_;
 
   mutable std::mutex mutex_;
-  std::vector<Lane> lanes_;
-  std::vector<std::function<void()>> parked_;
+  std::vector<Slot> slots_;
+  std::vector<std::function<void()>> awaiting_device_;
   Status failure_;
   bool delaying_ = true;
 
@@ -120,9 +120,9 @@ class Fleet {
   Observer observer_;
   bool announced_healthy_ = true;
 
-  // The supervisor's own: lost stations that are still in use, and those being destroyed.
-  std::vector<std::shared_ptr<Station>> retired_;
-  std::vector<std::future<void>> demolitions_;
+  // The supervisor's own: lost workers that are still in use, and those being destroyed.
+  std::vector<std::shared_ptr<DeviceWorker>> retired_;
+  std::vector<std::future<void>> destructions_;
   std::unique_ptr<Ticker> supervisor_;
 };
 

@@ -37,19 +37,19 @@ std::optional<Tensor> HeldTensor::Anywhere() const {
   return std::nullopt;
 }
 
-StatusOr<Tensor> HeldTensor::BringTo(const Station& station, const Fleet& fleet) {
-  DeviceMemory& memory = station.device->memory();
+StatusOr<Tensor> HeldTensor::BringTo(const DeviceWorker& worker, const Fleet& fleet) {
+  DeviceMemory& memory = worker.device->memory();
   if (std::optional<Tensor> copy = On(memory)) return *std::move(copy);
 
   Tensor on_host = original_;
   if (!on_host.host) {
     const std::optional<Tensor> source = Anywhere();
-    const std::shared_ptr<Station> holder = source ? fleet.StationOf(*source->held) : nullptr;
+    const std::shared_ptr<DeviceWorker> holder = source ? fleet.WorkerOf(*source->held) : nullptr;
     if (holder == nullptr) {
       return MakeError(absl::StatusCode::kNotFound, Reason::kUnknownHandle,
                        "the handle's tensor was on a device that is lost");
     }
-    ASSIGN_OR_RETURN(on_host.host, station.device->pinned().Allocate(desc().bytes()));
+    ASSIGN_OR_RETURN(on_host.host, worker.device->pinned().Allocate(desc().bytes()));
     RETURN_IF_ERROR(holder->Read(source->held, 0, *on_host.host));
   }
 
@@ -58,9 +58,9 @@ StatusOr<Tensor> HeldTensor::BringTo(const Station& station, const Fleet& fleet)
   const std::unique_lock lock(bringing_, std::try_to_lock);
   if (!lock || memory.usage().held_bytes + bytes > memory.caps().held_bytes / 2) return on_host;
   if (!On(memory)) {
-    StatusOr<std::shared_ptr<DeviceBlock>> block = station.Allocate(bytes);
+    StatusOr<std::shared_ptr<DeviceBlock>> block = worker.Allocate(bytes);
     if (!block.ok()) return on_host;
-    RETURN_IF_ERROR(station.Write(*block, 0, *on_host.host));
+    RETURN_IF_ERROR(worker.Write(*block, 0, *on_host.host));
     AddCopy(*std::move(block));
   }
   return On(memory).value_or(on_host);

@@ -10,7 +10,7 @@ namespace pixmill {
 
 class DeviceMemory;
 class Fleet;
-struct Station;
+struct DeviceWorker;
 
 // A tensor that never changes, with a copy on each device that has needed it. Thread-safe.
 class HeldTensor {
@@ -26,8 +26,8 @@ class HeldTensor {
   std::optional<Tensor> On(const DeviceMemory& memory) const;
   // On any device that works.
   std::optional<Tensor> Anywhere() const;
-  // Blocks. Makes the station's copy if there is room to spare, or else gives bytes on the host.
-  StatusOr<Tensor> BringTo(const Station& station, const Fleet& fleet);
+  // Blocks. Makes the worker's copy if there is room to spare, or else gives bytes on the host.
+  StatusOr<Tensor> BringTo(const DeviceWorker& worker, const Fleet& fleet);
 
  private:
   void AddCopy(std::shared_ptr<DeviceBlock> block);

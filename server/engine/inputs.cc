@@ -109,10 +109,10 @@ Status Inputs::Accept(Request& request, const Limits& limits) {
   return OkStatus();
 }
 
-int64_t Inputs::BytesMissingOn(const Station& station) const {
+int64_t Inputs::BytesMissingOn(const DeviceWorker& worker) const {
   int64_t bytes = 0;
   for (const Input& input : inputs_) {
-    if (input.held == nullptr || input.held->On(station.device->memory())) continue;
+    if (input.held == nullptr || input.held->On(worker.device->memory())) continue;
     // Even an empty one is missing.
     bytes = SaturatingAdd(bytes, std::max<int64_t>(input.held->desc().bytes(), 1));
   }
@@ -120,34 +120,34 @@ int64_t Inputs::BytesMissingOn(const Station& station) const {
 }
 
 // A client can change its memory at any time, so the host parses only copies.
-bool Inputs::MustCopy(const Input& input, const Station& station) const {
+bool Inputs::MustCopy(const Input& input, const DeviceWorker& worker) const {
   return input.span && !input.span->on_device() &&
          (has_codec_ || input.tensor.host->size() <= kLargestReadOnHost ||
-          !input.span->region->IsPinnedOn(station.device->memory()));
+          !input.span->region->IsPinnedOn(worker.device->memory()));
 }
 
-int64_t Inputs::BytesToCopyFor(const Station& station) const {
-  int64_t bytes = BytesMissingOn(station);
+int64_t Inputs::BytesToCopyFor(const DeviceWorker& worker) const {
+  int64_t bytes = BytesMissingOn(worker);
   for (const Input& input : inputs_) {
-    if (MustCopy(input, station)) bytes = SaturatingAdd(bytes, input.tensor.host->size());
+    if (MustCopy(input, worker)) bytes = SaturatingAdd(bytes, input.tensor.host->size());
   }
   return bytes;
 }
 
-void Inputs::CopyTogether(std::span<StatusOr<Inputs>> items, const Station& station) {
+void Inputs::CopyTogether(std::span<StatusOr<Inputs>> items, const DeviceWorker& worker) {
   std::vector<std::pair<Inputs*, Input*>> copied;
   int64_t bytes = 0;
   for (StatusOr<Inputs>& item : items) {
     if (!item.ok()) continue;
     for (Input& input : item->inputs_) {
-      if (!item->MustCopy(input, station) || input.tensor.host->size() > kLargestInRun) continue;
+      if (!item->MustCopy(input, worker) || input.tensor.host->size() > kLargestInRun) continue;
       if (bytes >= kMostCopiedTogether) break;
       copied.emplace_back(&*item, &input);
       bytes += RoundUp(input.tensor.host->size(), kTensorAlignment);
     }
   }
   if (copied.size() < 2) return;
-  const StatusOr<HostBytes> block = station.device->pinned().Allocate(bytes);
+  const StatusOr<HostBytes> block = worker.device->pinned().Allocate(bytes);
   if (!block.ok()) return;
   int64_t offset = 0;
   for (const auto& [item, input] : copied) {
@@ -160,13 +160,14 @@ void Inputs::CopyTogether(std::span<StatusOr<Inputs>> items, const Station& stat
   }
 }
 
-StatusOr<std::vector<Tensor>> Inputs::Tensors(const Station& station, const Fleet& fleet) const {
+StatusOr<std::vector<Tensor>> Inputs::Tensors(const DeviceWorker& worker,
+                                              const Fleet& fleet) const {
   std::vector<Tensor> tensors;
   for (const Input& input : inputs_) {
-    StatusOr<Tensor> tensor = input.held ? input.held->BringTo(station, fleet) : input.tensor;
+    StatusOr<Tensor> tensor = input.held ? input.held->BringTo(worker, fleet) : input.tensor;
     RETURN_IF_ERROR(InInput(input.name, tensor.status()));
-    if (MustCopy(input, station)) {
-      ASSIGN_OR_RETURN(tensor->host, CopyOf(*tensor->host, station.device->host_allocator()));
+    if (MustCopy(input, worker)) {
+      ASSIGN_OR_RETURN(tensor->host, CopyOf(*tensor->host, worker.device->host_allocator()));
     }
     tensors.push_back(*std::move(tensor));
   }

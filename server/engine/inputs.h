@@ -49,17 +49,17 @@ class Inputs {
   const std::vector<Input>& all() const { return inputs_; }
 
   // The bytes of held inputs that the device has no copy of.
-  int64_t BytesMissingOn(const Station& station) const;
+  int64_t BytesMissingOn(const DeviceWorker& worker) const;
   // The host memory that Tensors() will take.
-  int64_t BytesToCopyFor(const Station& station) const;
+  int64_t BytesToCopyFor(const DeviceWorker& worker) const;
   // Makes those copies now for small inputs, side by side, so that one transfer can take them all.
-  static void CopyTogether(std::span<StatusOr<Inputs>> items, const Station& station);
+  static void CopyTogether(std::span<StatusOr<Inputs>> items, const DeviceWorker& worker);
   int64_t copied_bytes() const { return copied_bytes_; }
-  // For the planner. Blocks if bytes are missing on the station.
-  StatusOr<std::vector<Tensor>> Tensors(const Station& station, const Fleet& fleet) const;
+  // For the planner. Blocks if bytes are missing on the worker.
+  StatusOr<std::vector<Tensor>> Tensors(const DeviceWorker& worker, const Fleet& fleet) const;
 
  private:
-  bool MustCopy(const Input& input, const Station& station) const;
+  bool MustCopy(const Input& input, const DeviceWorker& worker) const;
 
   std::vector<Input> inputs_;
   bool has_codec_ = false;

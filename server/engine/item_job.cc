@@ -9,43 +9,43 @@ constexpr int64_t kItemOverhead = 32 << 10;
 }  // namespace
 
 ItemJob::ItemJob(Engine& engine, std::shared_ptr<BatchCall> call, int item, Inputs inputs)
-    : Job(engine, {call->flow(), call->PatienceFor(item), call->device()}),
+    : Job(engine, {call->flow(), call->StopConditionFor(item), call->device()}),
       call_(std::move(call)),
       item_(item) {
   inputs_ = std::move(inputs);
 }
 
 Status ItemJob::Admit() {
-  RETURN_IF_ERROR(terms().patience.Check(Clock::now()));
+  RETURN_IF_ERROR(options().stop_condition.Check(Clock::now()));
   RETURN_IF_ERROR(call_->CheckWindow());
   RETURN_IF_ERROR(ReserveOnArrival(kItemOverhead + inputs_.copied_bytes()));
   graph_ = call_->graph();
   draw_key_ = DrawKeyOf(call_->draws(), item_);
-  RETURN_IF_ERROR(ChooseStation());
+  RETURN_IF_ERROR(ChooseWorker());
   return GatherInputs();
 }
 
 void ItemJob::SetUpPlanner() {
-  planner_->set_cache(&engine().plans(), StrCat(call_->graph_number(), " ", station_->index, " "));
+  planner_->set_cache(&engine().plans(), StrCat(call_->graph_number(), " ", worker_->index, " "));
   if (call_->size() < DecoderPolicy::kManyFiles) return Job::SetUpPlanner();
-  planner_->set_decoder_choice(station_->decoders->ChoiceForMany());
+  planner_->set_decoder_choice(worker_->decoders->ChoiceForMany());
 }
 
-Status ItemJob::AimOutputs() {
+Status ItemJob::SetOutputDestinations() {
   if (!planner_->sizes_known()) return OkStatus();
   std::vector<int64_t> row_bytes;
   for (const Graph::Output& output : graph_->outputs) {
     row_bytes.push_back(planner_->tensor(output).desc.bytes());
   }
   ASSIGN_OR_RETURN(rows_, call_->RowsOf(item_, row_bytes));
-  pixmill::AimOutputs(rows_, *planner_, *plan_, *station_);
+  pixmill::SetOutputDestinations(rows_, *planner_, *plan_, *worker_);
   return OkStatus();
 }
 
-void ItemJob::Submit(Scheduler::Work work) {
+void ItemJob::Submit(DeviceWork work) {
   work.bulk = true;
   if (!std::exchange(awaited_, false)) return Job::Submit(std::move(work));
-  call_->Gather(item_, station_, std::move(work));
+  call_->Gather(item_, worker_, std::move(work));
 }
 
 Status ItemJob::Deliver() {
@@ -65,7 +65,7 @@ Status ItemJob::Deliver() {
       ASSIGN_OR_RETURN(output.host, OutsideRegions(*output.host));
     }
   }
-  LetGo();
+  ReleaseResources();
   Report(std::move(result));
   return OkStatus();
 }

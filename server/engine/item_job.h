@@ -14,8 +14,8 @@ class ItemJob final : public Job {
   Status Admit() override;
   const RegionsInUse& regions() const override { return call_->regions(); }
   void SetUpPlanner() override;
-  Status AimOutputs() override;
-  void Submit(Scheduler::Work work) override;
+  Status SetOutputDestinations() override;
+  void Submit(DeviceWork work) override;
   Status Deliver() override;
   void Fail(const Status& status) override { Report(status); }
 

@@ -65,49 +65,50 @@ Status CheckRequest(const Request& request) {
   if (!v1::RunRequest::Priority_IsValid(message.priority())) {
     return BadRequest("priority ", message.priority(), " is unknown");
   }
-  return request.patience.Check(Clock::now());
+  return request.stop_condition.Check(Clock::now());
 }
 
-StatusOr<std::shared_ptr<Station>> StationFor(const Inputs& inputs, const RegionsInUse& regions,
-                                              std::optional<int> preferred, const Fleet& fleet) {
+StatusOr<std::shared_ptr<DeviceWorker>> WorkerFor(const Inputs& inputs, const RegionsInUse& regions,
+                                                  std::optional<int> preferred,
+                                                  const Fleet& fleet) {
   if (const DeviceBlock* lent = regions.device_memory()) {
-    if (std::shared_ptr<Station> station = fleet.StationOf(*lent)) return station;
+    if (std::shared_ptr<DeviceWorker> worker = fleet.WorkerOf(*lent)) return worker;
     return DeviceLost();
   }
-  if (auto station = preferred ? fleet.station(*preferred) : nullptr) return station;
+  if (auto worker = preferred ? fleet.worker(*preferred) : nullptr) return worker;
   // Moving a held input crosses the bus twice.
-  return fleet.LeastLoaded([&](const Station& station) {
-    return fleet.size() == 1 ? 0 : SaturatingMultiply(2, inputs.BytesMissingOn(station));
+  return fleet.LeastLoaded([&](const DeviceWorker& worker) {
+    return fleet.size() == 1 ? 0 : SaturatingMultiply(2, inputs.BytesMissingOn(worker));
   });
 }
 
-Job::Job(Engine& engine, Terms terms)
-    : ticket_(engine.IssueTicket({.client = terms.flow.client}, terms.flow.priority)),
+Job::Job(Engine& engine, Options options)
+    : ticket_(engine.IssueTicket({.client = options.flow.client}, options.flow.priority)),
       engine_(engine),
       in_flight_(engine),
-      terms_(std::move(terms)) {}
+      options_(std::move(options)) {}
 
 int64_t Job::Start() {
   Continue(&Job::Admit);
   return peak_bytes_;
 }
 
-void Job::Continue(Stage stage) {
+void Job::Continue(Continuation next) {
   Status status;
   try {
-    status = (this->*stage)();
+    status = (this->*next)();
   } catch (const std::bad_alloc&) {
     status = NoHostMemory();
   }
   if (!status.ok()) EndWith(status);
 }
 
-void Job::ContinueOnHostThread(Stage stage) {
-  engine_.host_threads().Post(terms_.flow, load_,
-                              [self = shared_from_this(), stage] { self->Continue(stage); });
+void Job::ContinueOnHostThread(Continuation next) {
+  engine_.host_threads().Post(options_.flow, load_,
+                              [self = shared_from_this(), next] { self->Continue(next); });
 }
 
-void Job::SetLoad(int64_t bytes) { station_->load += bytes - std::exchange(load_, bytes); }
+void Job::SetLoad(int64_t bytes) { worker_->load += bytes - std::exchange(load_, bytes); }
 
 StatusOr<HostBytes> Job::OutsideRegions(const HostBytes& bytes) {
   if (!regions().Contain(bytes)) return bytes;
@@ -126,52 +127,52 @@ Status Job::ReserveOnArrival(int64_t bytes) {
   return Reserve(bytes);
 }
 
-void Job::LeaveStation() {
+void Job::LeaveWorker() {
   planner_.reset();
   plan_.reset();
-  if (station_ == nullptr) return;
+  if (worker_ == nullptr) return;
   SetLoad(0);
-  --station_->requests;
-  station_.reset();
+  --worker_->requests;
+  worker_.reset();
 }
 
-void Job::LetGo() {
-  LeaveStation();
+void Job::ReleaseResources() {
+  LeaveWorker();
   inputs_ = {};
 }
 
 void Job::EndWith(Status error) {
   // Blank pages in place of a file explain a failure to decode it.
   if (Status gone = regions().Check(); !gone.ok()) error = gone;
-  if (station_ != nullptr) station_->scheduler->Suspect(error);
-  LetGo();
+  if (worker_ != nullptr) worker_->scheduler->Suspect(error);
+  ReleaseResources();
   Fail(error);
 }
 
-Status Job::ChooseStation() {
-  ASSIGN_OR_RETURN(station_, StationFor(inputs_, regions(), terms_.device, engine_.fleet()));
-  ++station_->requests;
+Status Job::ChooseWorker() {
+  ASSIGN_OR_RETURN(worker_, WorkerFor(inputs_, regions(), options_.device, engine_.fleet()));
+  ++worker_->requests;
   SetLoad(admitted_bytes_);
   return OkStatus();
 }
 
 Status Job::StartAgain() {
-  RETURN_IF_ERROR(terms_.patience.Check(Clock::now()));
+  RETURN_IF_ERROR(options_.stop_condition.Check(Clock::now()));
   RETURN_IF_ERROR(regions().Check());
   // The next suspect in line may have cost the new context already.
-  if (!ChooseStation().ok()) return SurviveLoss(Scheduler::Loss::kBeforeRunning);
+  if (!ChooseWorker().ok()) return SurviveLoss(DeviceLoss::kBeforeRunning);
   return GatherInputs();
 }
 
 Status Job::GatherInputs() {
-  RETURN_IF_ERROR(Reserve(inputs_.BytesToCopyFor(*station_)));
-  if (inputs_.BytesMissingOn(*station_) == 0) return MakePlanner();
+  RETURN_IF_ERROR(Reserve(inputs_.BytesToCopyFor(*worker_)));
+  if (inputs_.BytesMissingOn(*worker_) == 0) return MakePlanner();
   ContinueOnHostThread(&Job::MakePlanner);
   return OkStatus();
 }
 
 Status Job::MakePlanner() {
-  ASSIGN_OR_RETURN(std::vector<Tensor> inputs, inputs_.Tensors(*station_, engine_.fleet()));
+  ASSIGN_OR_RETURN(std::vector<Tensor> inputs, inputs_.Tensors(*worker_, engine_.fleet()));
   planner_ = std::make_unique<Planner>(graph_, std::move(inputs), engine_.limits());
   planner_->set_draw_key(draw_key_);
   SetUpPlanner();
@@ -179,15 +180,15 @@ Status Job::MakePlanner() {
 }
 
 void Job::SetUpPlanner() {
-  requests_in_flight_ = station_->requests;
-  planner_->set_decoder_choice(station_->decoders->ChoiceAt(*requests_in_flight_));
+  requests_in_flight_ = worker_->requests;
+  planner_->set_decoder_choice(worker_->decoders->ChoiceAt(*requests_in_flight_));
 }
 
 Status Job::PlanNext() {
   ASSIGN_OR_RETURN(Plan plan, planner_->Next(device().traits()));
   plan_ = std::make_shared<Plan>(std::move(plan));
   RETURN_IF_ERROR(CheckFits(*plan_, device().memory().caps()));
-  RETURN_IF_ERROR(AimOutputs());
+  RETURN_IF_ERROR(SetOutputDestinations());
   RETURN_IF_ERROR(Reserve(HostBytesOf(*plan_)));
   work_bytes_ = WorkOf(*plan_, device().traits());
   SetLoad(kRequestOverhead + work_bytes_);
@@ -206,7 +207,8 @@ Status Job::RunHostStage(const HostStage& stage) try {
   return NoHostMemory();
 }
 
-void Job::RunHostStages(const std::vector<HostStage>& stages, Metrics::Stage metric, Stage next) {
+void Job::RunHostStages(const std::vector<HostStage>& stages, Metrics::Stage metric,
+                        Continuation next) {
   // The last stage to end moves on and replaces the plan, so read nothing of it after posting.
   const size_t count = stages_left_ = stages.size();
   if (count == 0) return Continue(next);
@@ -216,15 +218,15 @@ void Job::RunHostStages(const std::vector<HostStage>& stages, Metrics::Stage met
     const HostStage* stage = first + i;
     const int64_t bytes = plan_->buffers[stage->input].bytes + plan_->buffers[stage->output].bytes;
     engine_.host_threads().Post(
-        terms_.flow, bytes, [this, self = shared_from_this(), stage, metric, next, posted] {
+        options_.flow, bytes, [this, self = shared_from_this(), stage, metric, next, posted] {
           const Time start = Clock::now();
           StageEnded(Metrics::Stage::kHostQueue, start - posted);
-          Status status = terms_.patience.Check(start);
+          Status status = options_.stop_condition.Check(start);
           if (status.ok()) {
             status = AtStep(stage->step, stage->op_name, RunHostStage(*stage));
             const Duration time = Clock::now() - start;
             StageEnded(metric, time);
-            if (status.ok()) station_->decoders->StageRan(*stage, time);
+            if (status.ok()) worker_->decoders->StageRan(*stage, time);
           }
           {
             const std::lock_guard lock(mutex_);
@@ -240,79 +242,78 @@ void Job::RunHostStages(const std::vector<HostStage>& stages, Metrics::Stage met
 }
 
 Status Job::AwaitPrograms() {
-  if (plan_->decoder_bytes > 0) ticket_->Settle(ticket_->bytes() - plan_->decoder_bytes);
+  if (plan_->decoder_bytes > 0) ticket_->ForceResize(ticket_->bytes() - plan_->decoder_bytes);
   if (!UsesDevice(*plan_)) return AfterDevice();
-  if (device().memory().lost()) return SurviveLoss(Scheduler::Loss::kBeforeRunning);
+  if (device().memory().lost()) return SurviveLoss(DeviceLoss::kBeforeRunning);
   RETURN_IF_ERROR(AllocateHeld(*plan_, device()));
-  // The job may be answered, and let go of its station, before this call returns.
-  const std::shared_ptr<Station> station = station_;
-  station->device->programs().Get(
+  // The job may be answered, and let go of its worker, before this call returns.
+  const std::shared_ptr<DeviceWorker> worker = worker_;
+  worker->device->programs().Get(
       KernelsOf(*plan_),
       [this, self = shared_from_this(), start = Clock::now()](ProgramCache::Result programs) {
         StageEnded(Metrics::Stage::kCompile, Clock::now() - start);
         OnPrograms(std::move(programs));
       },
-      [this] { return terms_.patience.Check(Clock::now()); });
+      [this] { return options_.stop_condition.Check(Clock::now()); });
   return OkStatus();
 }
 
 void Job::OnPrograms(ProgramCache::Result programs) {
   if (!programs.ok()) {
     const bool lost = device().memory().lost();
-    return OnOutcome(
-        {programs.status(), lost ? Scheduler::Loss::kBeforeRunning : Scheduler::Loss::kNone});
+    return OnOutcome({programs.status(), lost ? DeviceLoss::kBeforeRunning : DeviceLoss::kNone});
   }
   Submit({
       .plan = plan_,
       .programs = *std::move(programs),
       .kind = BatchKind(*plan_),
       .bytes = work_bytes_,
-      .flow = terms_.flow,
-      .patience = &terms_.patience,
+      .flow = options_.flow,
+      .stop_condition = &options_.stop_condition,
       .alone = suspect_,
-      .warm_up = terms_.warm_up,
+      .warm_up = options_.warm_up,
       .done = [self = shared_from_this()](const auto& outcome) { self->OnOutcome(outcome); },
   });
 }
 
-void Job::Submit(Scheduler::Work work) {
-  const std::shared_ptr<Station> station = station_;
-  station->scheduler->Submit({&work, 1});
+void Job::Submit(DeviceWork work) {
+  const std::shared_ptr<DeviceWorker> worker = worker_;
+  worker->scheduler->Submit({&work, 1});
 }
 
-void Job::OnOutcome(const Scheduler::Outcome& outcome) {
+void Job::OnOutcome(const WorkOutcome& outcome) {
   if (outcome.status.ok()) {
     Record(outcome);
     return Continue(&Job::AfterDevice);
   }
-  const bool lost = outcome.loss != Scheduler::Loss::kNone;
+  const bool lost = outcome.loss != DeviceLoss::kNone;
   if (Status status = lost ? SurviveLoss(outcome.loss) : outcome.status; !status.ok()) {
     EndWith(status);
   }
 }
 
-Status Job::SurviveLoss(Scheduler::Loss loss) {
-  if (loss == Scheduler::Loss::kHung) {
+Status Job::SurviveLoss(DeviceLoss loss) {
+  if (loss == DeviceLoss::kHung) {
     regions().Abandon();
     RETURN_IF_ERROR(regions().Check());
   }
-  if (loss != Scheduler::Loss::kBeforeRunning && std::exchange(suspect_, true)) {
+  if (loss != DeviceLoss::kBeforeRunning && std::exchange(suspect_, true)) {
     return absl::InternalError("this request made a device fail twice; do not send it again");
   }
   if (++losses_ > kMostLosses) return DeviceLost();
-  LeaveStation();
+  LeaveWorker();
   stats_.Clear();
-  ticket_->Settle(admitted_bytes_);
+  ticket_->ForceResize(admitted_bytes_);
   engine_.fleet().WhenHealthy(
       [self = shared_from_this()] { self->ContinueOnHostThread(&Job::StartAgain); });
   return OkStatus();
 }
 
 void Job::StageEnded(Metrics::Stage stage, Duration duration) {
-  if (!terms_.warm_up) engine_.metrics().StageEnded(stage, duration);
+  if (!options_.warm_up) engine_.metrics().StageEnded(stage, duration);
 }
 
-void Job::Record(const Scheduler::Outcome& outcome) {
+void Job::Record(const WorkOutcome& outcome) {
   const PhaseTimes& times = outcome.batch.times;
   StageEnded(Metrics::Stage::kQueue, outcome.waited);
   if (times.upload) StageEnded(Metrics::Stage::kUpload, *times.upload);
@@ -320,7 +321,7 @@ void Job::Record(const Scheduler::Outcome& outcome) {
   if (times.download) StageEnded(Metrics::Stage::kDownload, *times.download);
   if (requests_in_flight_) {
     const Duration time = outcome.waited + times.upload.value_or(Duration{}) + times.kernels;
-    station_->decoders->BatchRan(*plan_, *requests_in_flight_, time);
+    worker_->decoders->BatchRan(*plan_, *requests_in_flight_, time);
   }
   stats_.set_batch_size(std::max(stats_.batch_size(), outcome.batch_size));
   stats_.set_launches(stats_.launches() + outcome.batch.launches);
@@ -335,13 +336,13 @@ Status Job::AfterDevice() {
 }
 
 Status Job::Collect() {
-  if (plan_->encoder_bytes > 0) ticket_->Settle(ticket_->bytes() - plan_->encoder_bytes);
+  if (plan_->encoder_bytes > 0) ticket_->ForceResize(ticket_->bytes() - plan_->encoder_bytes);
   RETURN_IF_ERROR(planner_->Collect(*plan_));
   if (!planner_->done()) {
     ContinueOnHostThread(&Job::PlanNext);
     return OkStatus();
   }
-  if (!terms_.warm_up) {
+  if (!options_.warm_up) {
     engine_.metrics().ImagesDecoded(planner_->images_decoded(Decoder::kHost),
                                     planner_->images_decoded(Decoder::kDevice));
   }

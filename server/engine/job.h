@@ -14,12 +14,12 @@ namespace pixmill {
 int64_t OverheadBytes(const google::protobuf::MessageLite& message);
 // Refuses a priority that is unknown, a pipeline's name that is left, and a call given up on.
 Status CheckRequest(const Request& request);
-StatusOr<std::shared_ptr<Station>> StationFor(const Inputs& inputs, const RegionsInUse& regions,
-                                              std::optional<int> preferred, const Fleet& fleet);
+StatusOr<std::shared_ptr<DeviceWorker>> WorkerFor(const Inputs& inputs, const RegionsInUse& regions,
+                                                  std::optional<int> preferred, const Fleet& fleet);
 
 // One graph on one set of inputs, on its way: admit, plan, decode, wait for kernels, run in a
-// batch, encode, deliver. Each stage hands the job to the next, so no thread waits for it, and the
-// stage in hand owns it. A subclass says where the inputs come from and the outputs go.
+// batch, encode, deliver. Each part hands the job to the next, so no thread waits for it, and the
+// part in hand owns it. A subclass says where the inputs come from and the outputs go.
 class Job : public std::enable_shared_from_this<Job> {
  public:
   virtual ~Job() = default;
@@ -30,30 +30,31 @@ class Job : public std::enable_shared_from_this<Job> {
   int64_t Start();
 
  protected:
-  // A stage either fails, or sees to it that the next one runs.
-  using Stage = Status (Job::*)();
+  // A part of the job. It either fails, or sees to it that the next one runs.
+  using Continuation = Status (Job::*)();
 
-  struct Terms {
+  struct Options {
     Flow flow;
-    Patience patience;
+    StopCondition stop_condition;
     // As in Request.
     std::optional<int> device;
     bool warm_up = false;
   };
 
-  Job(Engine& engine, Terms terms);
+  Job(Engine& engine, Options options);
 
-  // The first stage. It calls ReserveOnArrival(), sets `graph_` and `inputs_`, and then calls
-  // ChooseStation() and GatherInputs().
+  // The first part. It calls ReserveOnArrival(), sets `graph_` and `inputs_`, and then calls
+  // ChooseWorker() and GatherInputs().
   virtual Status Admit() = 0;
   virtual const RegionsInUse& regions() const = 0;
   virtual void SetUpPlanner();
   // For each plan, before it runs.
-  virtual Status AimOutputs() = 0;
-  virtual void Submit(Scheduler::Work work);
-  // The last stage, once the planner has every output. It calls LetGo() before it answers.
+  virtual Status SetOutputDestinations() = 0;
+  virtual void Submit(DeviceWork work);
+  // The last part, once the planner has every output. It calls ReleaseResources() before it
+  // answers.
   virtual Status Deliver() = 0;
-  // In place of that, after LetGo().
+  // In place of that, after ReleaseResources().
   virtual void Fail(const Status& status) = 0;
 
   Status ReserveOnArrival(int64_t bytes);
@@ -61,24 +62,24 @@ class Job : public std::enable_shared_from_this<Job> {
   // An output's bytes, copied if they are an input's in a region: its span is the client's again
   // before they are sent.
   StatusOr<HostBytes> OutsideRegions(const HostBytes& bytes);
-  Status ChooseStation();
+  Status ChooseWorker();
   Status GatherInputs();
-  void ContinueOnHostThread(Stage stage);
+  void ContinueOnHostThread(Continuation next);
   void DeliverOnHostThread() { ContinueOnHostThread(&Job::Deliver); }
   // Frees all but the ticket.
-  void LetGo();
+  void ReleaseResources();
 
   Engine& engine() const { return engine_; }
-  const Terms& terms() const { return terms_; }
-  Device& device() const { return *station_->device; }
+  const Options& options() const { return options_; }
+  Device& device() const { return *worker_->device; }
 
-  // NOLINTBEGIN(*-non-private-member-variables-in-classes): subclasses are stages too.
+  // NOLINTBEGIN(*-non-private-member-variables-in-classes): subclasses supply parts too.
   std::shared_ptr<Admission::Ticket> ticket_;
   std::shared_ptr<const Graph> graph_;
   Inputs inputs_;
-  // These start afresh after a loss.
-  std::shared_ptr<Station> station_;
   DrawKey draw_key_;
+  // These start afresh after a loss.
+  std::shared_ptr<DeviceWorker> worker_;
   std::unique_ptr<Planner> planner_;
   // Shared, since a hung driver keeps it.
   std::shared_ptr<Plan> plan_;
@@ -93,21 +94,22 @@ class Job : public std::enable_shared_from_this<Job> {
   Status AfterDevice();
   Status Collect();
 
-  void Continue(Stage stage);
+  void Continue(Continuation next);
   void SetLoad(int64_t bytes);
-  void RunHostStages(const std::vector<HostStage>& stages, Metrics::Stage metric, Stage next);
+  void RunHostStages(const std::vector<HostStage>& stages, Metrics::Stage metric,
+                     Continuation next);
   Status RunHostStage(const HostStage& stage);
   void OnPrograms(ProgramCache::Result programs);
-  void OnOutcome(const Scheduler::Outcome& outcome);
-  Status SurviveLoss(Scheduler::Loss loss);
+  void OnOutcome(const WorkOutcome& outcome);
+  Status SurviveLoss(DeviceLoss loss);
   void StageEnded(Metrics::Stage stage, Duration duration);
-  void Record(const Scheduler::Outcome& outcome);
-  void LeaveStation();
+  void Record(const WorkOutcome& outcome);
+  void LeaveWorker();
   void EndWith(Status error);
 
   Engine& engine_;
   const Engine::InFlight in_flight_;
-  const Terms terms_;
+  const Options options_;
   int64_t admitted_bytes_ = 0;
   std::atomic<int64_t> peak_bytes_ = 0;
   int losses_ = 0;
@@ -116,7 +118,7 @@ class Job : public std::enable_shared_from_this<Job> {
   int64_t load_ = 0;
   // WorkOf() the plan.
   int64_t work_bytes_ = 0;
-  // On the station, if the decoder was chosen by that.
+  // On the worker, if the decoder was chosen by that.
   std::optional<int> requests_in_flight_;
 
   // For the host stages that are running side by side.

@@ -43,8 +43,8 @@ Status CheckOverlaps(const OutputSpans& spans, const Inputs& inputs) {
   return OkStatus();
 }
 
-void AimOutputs(const OutputSpans& spans, const Planner& planner, Plan& plan,
-                const Station& station) {
+void SetOutputDestinations(const OutputSpans& spans, const Planner& planner, Plan& plan,
+                           const DeviceWorker& worker) {
   const auto& outputs = planner.graph().outputs;
   const auto result_of = [&](const Graph::Output& output) { return planner.result(output); };
   for (size_t i = 0; i < spans.size(); ++i) {
@@ -57,7 +57,7 @@ void AimOutputs(const OutputSpans& spans, const Planner& planner, Plan& plan,
     if (span.on_device()) {
       if (buffer.held == nullptr && span.offset % kTensorAlignment == 0) buffer.held = span.block();
     } else if (buffer.download && buffer.place != Buffer::Place::kResult &&
-               span.region->IsPinnedOn(station.device->memory())) {
+               span.region->IsPinnedOn(worker.device->memory())) {
       buffer.destination = span.Part(0, buffer.bytes).bytes();
     }
   }

@@ -22,8 +22,8 @@ Status CheckOverlaps(const OutputSpans& spans, const std::string& input, const S
 Status CheckOverlaps(const OutputSpans& spans, const Inputs& inputs);
 
 // Has the device write straight to the spans where it can. All are large enough.
-void AimOutputs(const OutputSpans& spans, const Planner& planner, Plan& plan,
-                const Station& station);
+void SetOutputDestinations(const OutputSpans& spans, const Planner& planner, Plan& plan,
+                           const DeviceWorker& worker);
 
 // Whether the result lies at the start of the span already.
 bool IsInPlace(const Tensor& result, const Span& span);

@@ -23,13 +23,13 @@ void Region::PinOnDevices(const Fleet& fleet) {
     const auto current = pin++;
     if (current->first->lost()) lost.insert(pins_.extract(current));
   }
-  for (const std::shared_ptr<Station>& station : fleet.Healthy()) {
-    const auto memory = station->device->memory().shared_from_this();
+  for (const std::shared_ptr<DeviceWorker>& worker : fleet.Healthy()) {
+    const auto memory = worker->device->memory().shared_from_this();
     if (!pins_.try_emplace(memory).second) continue;
     lock.unlock();
     // Without the pin its bytes go through the device's own pinned memory, which is only slower.
-    auto pinned = station->device->Pin(mapping_->pages(), mapping_);
-    station->scheduler->Suspect(pinned.status());
+    auto pinned = worker->device->Pin(mapping_->pages(), mapping_);
+    worker->scheduler->Suspect(pinned.status());
     lock.lock();
     if (pinned.ok()) pins_[memory] = *std::move(pinned);
   }

@@ -29,9 +29,9 @@ StatusOr<std::shared_ptr<Region>> RegionOf(Descriptor memory, int64_t size,
     ASSIGN_OR_RETURN(auto mapping, SharedMapping::Adopt(std::move(memory), size));
     return std::make_shared<Region>(std::move(mapping), fleet);
   }
-  const std::shared_ptr<Station> station = fleet.station(*device);
-  if (station == nullptr) return DeviceLost();
-  ASSIGN_OR_RETURN(auto block, station->device->Import(std::move(memory), size));
+  const std::shared_ptr<DeviceWorker> worker = fleet.worker(*device);
+  if (worker == nullptr) return DeviceLost();
+  ASSIGN_OR_RETURN(auto block, worker->device->Import(std::move(memory), size));
   return std::make_shared<Region>(std::move(block), size);
 }
 

@@ -28,7 +28,7 @@ struct Caller {
 };
 
 // How long an answer is of use.
-struct Patience {
+struct StopCondition {
   Time deadline = Time::max();
   // May be empty. Called on any thread until the request is answered, so it must not block.
   std::function<bool()> cancelled;
@@ -53,7 +53,7 @@ struct Request {
   std::map<std::string, std::shared_ptr<HeldTensor>> constants;
 
   Caller caller;
-  Patience patience;
+  StopCondition stop_condition;
   // Unset leaves the choice to the engine.
   std::optional<int> device;
   // The daemon's own, so it stays out of the metrics of clients' requests.

@@ -34,14 +34,14 @@ void ChargeUntilSent(Reply& reply, const std::shared_ptr<Admission::Ticket>& tic
       bytes += data.size();
     data = data.Keeping(ticket);
   }
-  ticket->Settle(bytes);
+  ticket->ForceResize(bytes);
   reply.charge = ticket;
 }
 
 }  // namespace
 
 RequestJob::RequestJob(Engine& engine, Request request, Engine::Done done)
-    : Job(engine, {FlowOf(request), request.patience, request.device, request.warm_up}),
+    : Job(engine, {FlowOf(request), request.stop_condition, request.device, request.warm_up}),
       request_(std::move(request)),
       done_(std::move(done)) {}
 
@@ -59,7 +59,7 @@ Status RequestJob::Admit() {
   graph_ = std::make_shared<const Graph>(std::move(graph));
   RETURN_IF_ERROR(CheckOverlaps(spans_, inputs_));
   RETURN_IF_ERROR(regions_.Check());
-  RETURN_IF_ERROR(ChooseStation());
+  RETURN_IF_ERROR(ChooseWorker());
   if (const auto read_data = std::exchange(request_.read_data, nullptr)) {
     RETURN_IF_ERROR(read_data(device().host_allocator(), request_.data));
   }
@@ -77,11 +77,11 @@ Status RequestJob::CheckSpanSizes() const {
   return OkStatus();
 }
 
-Status RequestJob::AimOutputs() {
+Status RequestJob::SetOutputDestinations() {
   // Until every size is known, one span could still prove too small, and none may be written.
   if (regions_.empty() || !planner_->sizes_known()) return OkStatus();
   RETURN_IF_ERROR(CheckSpanSizes());
-  pixmill::AimOutputs(spans_, *planner_, *plan_, *station_);
+  pixmill::SetOutputDestinations(spans_, *planner_, *plan_, *worker_);
   return OkStatus();
 }
 
@@ -93,7 +93,7 @@ Status RequestJob::Deliver() {
     return OkStatus();
   }
   ASSIGN_OR_RETURN(Reply reply, MakeReply());
-  LetGo();
+  ReleaseResources();
   ChargeUntilSent(reply, ticket_);
   Answer(std::move(reply));
   return OkStatus();
@@ -122,7 +122,7 @@ Status RequestJob::AddHandles(v1::RunResponse& response) {
 StatusOr<Reply> RequestJob::MakeReply() {
   // Nobody would learn of its handles, or release them.
   if (std::ranges::any_of(graph_->outputs, &Graph::Output::keep)) {
-    RETURN_IF_ERROR(terms().patience.Check(Clock::now()));
+    RETURN_IF_ERROR(options().stop_condition.Check(Clock::now()));
   }
   RETURN_IF_ERROR(CheckSpanSizes());
   Reply reply;
@@ -137,7 +137,7 @@ StatusOr<Reply> RequestJob::MakeReply() {
     *message.mutable_shared() = request_.message.outputs(static_cast<int>(i)).shared();
     message.mutable_shared()->set_size(result(i).desc.bytes());
   }
-  RETURN_IF_ERROR(station_->Copy(std::move(copies)));
+  RETURN_IF_ERROR(worker_->Copy(std::move(copies)));
   RETURN_IF_ERROR(regions_.Check());
   RETURN_IF_ERROR(AddHandles(reply.message));
 

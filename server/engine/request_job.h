@@ -13,7 +13,7 @@ class RequestJob final : public Job {
  private:
   Status Admit() override;
   const RegionsInUse& regions() const override { return regions_; }
-  Status AimOutputs() override;
+  Status SetOutputDestinations() override;
   Status Deliver() override;
   void Fail(const Status& status) override { Answer(status); }
 

@@ -101,8 +101,8 @@ Metrics::Metrics() : series_(std::make_unique<Series>()) {
   }
   auto& flows = series_->Counters("pixmill_bytes_total",
                                   "Bytes from and to clients, and to and from devices.");
-  for (const char* flow : {"received", "sent", "uploaded", "downloaded"}) {
-    series_->flows.push_back(&flows.Add({{"flow", flow}}));
+  for (const char* direction : {"received", "sent", "uploaded", "downloaded"}) {
+    series_->flows.push_back(&flows.Add({{"direction", direction}}));
   }
   for (const char* outcome : {"compiled", "loaded", "failed"}) {
     series_->builds.Add({{"outcome", outcome}});
@@ -132,8 +132,8 @@ void Metrics::StageEnded(Stage stage, Duration duration) {
   series_->stages[static_cast<size_t>(stage)]->Observe(Seconds(duration));
 }
 
-void Metrics::BytesMoved(Flow flow, int64_t bytes) {
-  series_->flows[static_cast<size_t>(flow)]->Increment(static_cast<double>(bytes));
+void Metrics::BytesMoved(Direction direction, int64_t bytes) {
+  series_->flows[static_cast<size_t>(direction)]->Increment(static_cast<double>(bytes));
 }
 
 void Metrics::BatchRan(int size, int launches) {

@@ -13,7 +13,7 @@ namespace pixmill {
 class Metrics {
  public:
   enum class Stage { kDecode, kCompile, kQueue, kUpload, kKernels, kDownload, kEncode, kHostQueue };
-  enum class Flow { kReceived, kSent, kUploaded, kDownloaded };
+  enum class Direction { kReceived, kSent, kUploaded, kDownloaded };
 
   struct DeviceState {
     bool healthy = false;
@@ -48,7 +48,7 @@ class Metrics {
   void RequestEnded(absl::StatusCode code, Duration duration);
   void ItemsEnded(int64_t succeeded, int64_t failed);
   void StageEnded(Stage stage, Duration duration);
-  void BytesMoved(Flow flow, int64_t bytes);
+  void BytesMoved(Direction direction, int64_t bytes);
   void BatchRan(int size, int launches);
   void ProgramBuilt(const std::string& outcome, Duration duration);
   void ImagesDecoded(int on_host, int on_device);

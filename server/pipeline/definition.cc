@@ -40,31 +40,33 @@ class Checker {
 };
 
 Status Checker::TakeName(const std::string& path, const std::string& name) {
-  if (name.empty()) return places_.Blame(path, "name is required");
+  if (name.empty()) return places_.ErrorAt(path, "name is required");
   if (name.size() > kLongestName) {
-    return places_.Blame(path + ".name", "a name has up to ", kLongestName, " bytes");
+    return places_.ErrorAt(path + ".name", "a name has up to ", kLongestName, " bytes");
   }
   if (names_.insert(name).second) return OkStatus();
-  return places_.Blame(path + ".name", Quote(name), " is taken by an input, a constant or a step");
+  return places_.ErrorAt(path + ".name", Quote(name),
+                         " is taken by an input, a constant or a step");
 }
 
 Status Checker::CheckShape(const std::string& path, const Sizes& shape) const {
   if (shape.size() > kMaxRank) {
-    return places_.Blame(path, "has ", shape.size(), " axes; the most is ", kMaxRank);
+    return places_.ErrorAt(path, "has ", shape.size(), " axes; the most is ", kMaxRank);
   }
   if (std::ranges::all_of(shape, [](int64_t size) { return size >= kAnySize; })) return OkStatus();
-  return places_.Blame(path, "a size is 0 or more, or -1 for any");
+  return places_.ErrorAt(path, "a size is 0 or more, or -1 for any");
 }
 
 Status Checker::CheckImageFile(const std::string& path, file::Input& input) const {
   for (const char* field : {".dtype", ".shape", ".quantization", ".example_values"}) {
-    if (places_.Has(path + field)) return places_.Blame(path + field, "image_file is in its place");
+    if (places_.Has(path + field))
+      return places_.ErrorAt(path + field, "image_file is in its place");
   }
   const Sizes& example = input.example_shape();
   const auto is_side = [](int64_t size) { return size >= 1 && size <= kLongestExampleSide; };
   if (!example.empty() && (example.size() != 2 || !std::ranges::all_of(example, is_side))) {
-    return places_.Blame(path + ".example_shape", "an image file's is [height, width], each 1 to ",
-                         kLongestExampleSide);
+    return places_.ErrorAt(path + ".example_shape",
+                           "an image file's is [height, width], each 1 to ", kLongestExampleSide);
   }
   input.set_dtype(v1::Tensor::UINT8);
   input.add_shape(kAnySize);
@@ -74,7 +76,7 @@ Status Checker::CheckImageFile(const std::string& path, file::Input& input) cons
 Status Checker::CheckTensor(const std::string& path, const file::Input& input) const {
   const StatusOr<DataType> dtype = ParseDataType(input.dtype());
   if (!dtype.ok() || !places_.Has(path + ".shape")) {
-    return places_.Blame(path, "give dtype and shape, or image_file");
+    return places_.ErrorAt(path, "give dtype and shape, or image_file");
   }
   RETURN_IF_ERROR(CheckShape(path + ".shape", input.shape()));
   if (input.has_quantization()) {
@@ -84,21 +86,21 @@ Status Checker::CheckTensor(const std::string& path, const file::Input& input) c
   if (!input.example_values().empty() &&
       (*dtype != DataType::kInt32 ||
        !FitsShape(Shape{input.example_values_size()}, input.shape()))) {
-    return places_.Blame(path + ".example_values", "must fill an INT32 input of one axis");
+    return places_.ErrorAt(path + ".example_values", "must fill an INT32 input of one axis");
   }
   if (input.example_shape().empty() || FitsShape(input.example_shape(), input.shape())) {
     return OkStatus();
   }
-  return places_.Blame(path + ".example_shape", "must be shape with a size in place of each -1");
+  return places_.ErrorAt(path + ".example_shape", "must be shape with a size in place of each -1");
 }
 
 Status Checker::CheckConstant(const std::string& path, const file::Constant& constant) const {
-  if (constant.file().empty()) return places_.Blame(path, "file is required");
+  if (constant.file().empty()) return places_.ErrorAt(path, "file is required");
   const std::filesystem::path name(constant.file());
   if (name.is_absolute() || std::find(name.begin(), name.end(), "..") != name.end() ||
       constant.file().find('\0') != std::string::npos) {
-    return places_.Blame(path + ".file", Quote(constant.file()),
-                         " must be a name within the pipeline's folder");
+    return places_.ErrorAt(path + ".file", Quote(constant.file()),
+                           " must be a name within the pipeline's folder");
   }
   return OkStatus();
 }
@@ -110,27 +112,27 @@ bool Checker::IsPlainInput(const std::string& name) const {
 }
 
 Status Checker::CheckSteps() {
-  if (file_.steps().empty()) return places_.Blame("steps", "at least one is required");
+  if (file_.steps().empty()) return places_.ErrorAt("steps", "at least one is required");
   // A request's "only input" would count the constants too.
   if (file_.steps(0).inputs().empty()) {
     if (file_.inputs_size() > 1) {
-      return places_.Blame("steps[0]", "inputs must be named, since the pipeline has ",
-                           file_.inputs_size());
+      return places_.ErrorAt("steps[0]", "inputs must be named, since the pipeline has ",
+                             file_.inputs_size());
     }
     file_.mutable_steps(0)->add_inputs(file_.inputs(0).name());
   }
   for (int i = 0; i < file_.steps_size(); ++i) {
     const v1::Step& step = file_.steps(i);
     const std::string path = StrCat("steps[", i, "]");
-    if (step.op_case() == v1::Step::OP_NOT_SET) return places_.Blame(path, "has no operator");
+    if (step.op_case() == v1::Step::OP_NOT_SET) return places_.ErrorAt(path, "has no operator");
     for (const std::string& input : step.inputs()) {
       if (names_.contains(input)) continue;
-      return places_.Blame(path + ".inputs", Quote(input),
-                           " is not an input, a constant or an earlier step");
+      return places_.ErrorAt(path + ".inputs", Quote(input),
+                             " is not an input, a constant or an earlier step");
     }
     if (step.has_decode() && !step.inputs().empty() && IsPlainInput(step.inputs(0))) {
-      return places_.Blame(path, "decodes the input ", Quote(step.inputs(0)),
-                           ", which must then be declared with image_file");
+      return places_.ErrorAt(path, "decodes the input ", Quote(step.inputs(0)),
+                             ", which must then be declared with image_file");
     }
     if (!step.name().empty()) RETURN_IF_ERROR(TakeName(path, step.name()));
   }
@@ -148,16 +150,16 @@ Status Checker::CheckOutputs() {
     const std::string path = StrCat("outputs[", i, "]");
     if (output.name().empty()) {
       if (last.name().empty() && names_.contains(kDefaultOutput)) {
-        return places_.Blame(StrCat("steps[", file_.steps_size() - 1, "]"), "needs a name, since ",
-                             Quote(kDefaultOutput), " is taken");
+        return places_.ErrorAt(StrCat("steps[", file_.steps_size() - 1, "]"),
+                               "needs a name, since ", Quote(kDefaultOutput), " is taken");
       }
       if (last.name().empty()) last.set_name(kDefaultOutput);
       output.set_name(last.name());
     } else if (!steps.contains(output.name())) {
-      return places_.Blame(path + ".name", "no step is named ", Quote(output.name()));
+      return places_.ErrorAt(path + ".name", "no step is named ", Quote(output.name()));
     }
     if (!listed.insert(output.name()).second) {
-      return places_.Blame(path, Quote(output.name()), " is listed twice");
+      return places_.ErrorAt(path, Quote(output.name()), " is listed twice");
     }
     RETURN_IF_ERROR(CheckShape(path + ".shape", output.shape()));
   }
@@ -166,10 +168,10 @@ Status Checker::CheckOutputs() {
 
 Status Checker::Check() {
   if (file_.format_version() != kFormatVersion) {
-    return places_.Blame("format_version", "is required, and must be ", kFormatVersion);
+    return places_.ErrorAt("format_version", "is required, and must be ", kFormatVersion);
   }
   if (file_.inputs().empty() || file_.inputs_size() > kMostInputs) {
-    return places_.Blame("inputs", "a pipeline has 1 to ", kMostInputs);
+    return places_.ErrorAt("inputs", "a pipeline has 1 to ", kMostInputs);
   }
   for (int i = 0; i < file_.inputs_size(); ++i) {
     file::Input& input = *file_.mutable_inputs(i);

@@ -89,9 +89,9 @@ class Reader {
                          const google::protobuf::EnumDescriptor& type);
 
   template <typename... Parts>
-  Status Blame(const Json::Value& value, const std::string& path, const Parts&... parts) {
+  Status ErrorAt(const Json::Value& value, const std::string& path, const Parts&... parts) {
     places_.Add(path, value.getOffsetStart());
-    return places_.Blame(path, parts...);
+    return places_.ErrorAt(path, parts...);
   }
   std::string_view Source(const Json::Value& value) const {
     return text_.substr(value.getOffsetStart(), value.getOffsetLimit() - value.getOffsetStart());
@@ -108,7 +108,7 @@ Status Reader::Expected(const char* what, const Json::Value& value, const std::s
                             : value.isArray()  ? "an array"
                             : value.isString() ? Quote(value.asString())
                                                : std::string(Source(value).substr(0, 40));
-  return Blame(value, path, "expected ", what, ", not ", found);
+  return ErrorAt(value, path, "expected ", what, ", not ", found);
 }
 
 StatusOr<const FieldDescriptor*> Reader::FindField(const std::string& key, const Json::Value& value,
@@ -120,7 +120,7 @@ StatusOr<const FieldDescriptor*> Reader::FindField(const std::string& key, const
     if (key == field->name() || key == field->json_name()) return field;
     names.push_back(field->name());
   }
-  return Blame(value, path, Quote(key), " is not a field here; ", Suggest(key, names));
+  return ErrorAt(value, path, Quote(key), " is not a field here; ", Suggest(key, names));
 }
 
 Status Reader::ReadObject(const Json::Value& object, const std::string& path, Message& message) {
@@ -135,11 +135,11 @@ Status Reader::ReadObject(const Json::Value& object, const std::string& path, Me
     ASSIGN_OR_RETURN(const FieldDescriptor* field, FindField(key, value, path, message));
     if (value.isNull()) continue;
     const std::string inner = StrCat(path, path.empty() ? "" : ".", field->name());
-    if (places_.Has(inner)) return Blame(value, inner, "the field is given twice");
+    if (places_.Has(inner)) return ErrorAt(value, inner, "the field is given twice");
     if (const auto* choice = field->containing_oneof()) {
       if (const auto* other = message.GetReflection()->GetOneofFieldDescriptor(message, choice)) {
-        return Blame(value, inner, "cannot stand beside ", other->name(),
-                     "; give each a step of its own");
+        return ErrorAt(value, inner, "cannot stand beside ", other->name(),
+                       "; give each a step of its own");
       }
     }
     places_.Add(inner, value.getOffsetStart());
@@ -167,8 +167,8 @@ StatusOr<int> Reader::ReadEnum(const Json::Value& value, const std::string& path
   if (found != nullptr) return found->number();
   std::vector<std::string> names;
   for (int i = 1; i < type.value_count(); ++i) names.push_back(type.value(i)->name());
-  return Blame(value, path, Quote(value.asString()), " is not a value of this field; ",
-               Suggest(value.asString(), names));
+  return ErrorAt(value, path, Quote(value.asString()), " is not a value of this field; ",
+                 Suggest(value.asString(), names));
 }
 
 Status Reader::ReadValue(const Json::Value& value, const std::string& path,
@@ -197,7 +197,7 @@ Status Reader::ReadValue(const Json::Value& value, const std::string& path,
     case FieldDescriptor::CPPTYPE_STRING:
       if (!value.isString()) return Expected("a string", value, path);
       if (!google::protobuf::internal::IsStructurallyValidUTF8(value.asString())) {
-        return Blame(value, path, "the text is not UTF-8; save the file as UTF-8");
+        return ErrorAt(value, path, "the text is not UTF-8; save the file as UTF-8");
       }
       return store(&Reflection::SetString, &Reflection::AddString, value.asString());
     case FieldDescriptor::CPPTYPE_INT32: {
@@ -225,7 +225,7 @@ Status Reader::ReadValue(const Json::Value& value, const std::string& path,
       return store(&Reflection::SetDouble, &Reflection::AddDouble, *number);
     }
     default:
-      return Blame(value, path, "fields of type ", field.cpp_type_name(), " cannot be read");
+      return ErrorAt(value, path, "fields of type ", field.cpp_type_name(), " cannot be read");
   }
 }
 

@@ -24,12 +24,12 @@ class JsonPlaces {
 
   // "FILE:LINE:COLUMN: PATH: " and the parts.
   template <typename... Parts>
-  Status Blame(const std::string& path, const Parts&... parts) const {
+  Status ErrorAt(const std::string& path, const Parts&... parts) const {
     return BadRequest(Locate(path), ": ", path, path.empty() ? "" : ": ", parts...);
   }
   // OK stays OK.
   Status Check(const std::string& path, const Status& status) const {
-    return status.ok() ? status : Blame(path, status.message());
+    return status.ok() ? status : ErrorAt(path, status.message());
   }
 
  private:

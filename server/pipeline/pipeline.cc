@@ -73,9 +73,9 @@ Pipeline::Pipeline(PipelineSource& source, Engine& engine)
 }
 
 StatusOr<std::shared_ptr<const Pipeline>> Pipeline::Prepare(PipelineSource source, Engine& engine,
-                                                            const Patience& patience) {
+                                                            const StopCondition& stop_condition) {
   std::shared_ptr<Pipeline> pipeline(new Pipeline(source, engine));
-  RETURN_IF_ERROR(pipeline->Rehearse(source.definition.places, patience));
+  RETURN_IF_ERROR(pipeline->RunOnSamples(source.definition.places, stop_condition));
   RETURN_IF_ERROR(pipeline->ApplyDeclaredShapes(source.definition.places));
   return pipeline;
 }
@@ -130,8 +130,8 @@ Status Pipeline::Expand(BatchRequest& request) const {
   if (default_outputs) {
     for (v1::Output& output : *message.mutable_outputs()) output.clear_keep();
   }
-  request.conform = [self = shared_from_this()](const std::string& name, bool held,
-                                                TensorDesc& desc) {
+  request.check_item = [self = shared_from_this()](const std::string& name, bool held,
+                                                   TensorDesc& desc) {
     const file::Input& declared =
         *std::ranges::find(self->file_.inputs(), name, &file::Input::name);
     return self->InInput(declared, Conform(declared, held, desc));
@@ -164,8 +164,8 @@ Status Pipeline::Expand(Request& request, const std::vector<std::string>& per_it
   return OkStatus();
 }
 
-StatusOr<Reply> Pipeline::Try(const Sample& sample, const Patience& patience) const {
-  Request request{.patience = patience};
+StatusOr<Reply> Pipeline::Try(const Sample& sample, const StopCondition& stop_condition) const {
+  Request request{.stop_condition = stop_condition};
   request.message.set_priority(v1::RunRequest::HIGH);
   for (int i = 0; i < file_.inputs_size(); ++i) {
     const file::Input& declared = file_.inputs(i);
@@ -210,7 +210,7 @@ void Pipeline::Observe(const Reply& reply) {
   }
 }
 
-Status Pipeline::Rehearse(const JsonPlaces& places, const Patience& patience) {
+Status Pipeline::RunOnSamples(const JsonPlaces& places, const StopCondition& stop_condition) {
   const auto blame = [&](const Status& status, const Sample& sample, const char* hint = "") {
     const std::optional<int> step = StepOf(status);
     return BadRequest(places.Locate(step ? StrCat("steps[", *step, "]") : ""), ": ",
@@ -218,7 +218,7 @@ Status Pipeline::Rehearse(const JsonPlaces& places, const Patience& patience) {
   };
   // The steps may refuse a sample. Any other failure ends the rehearsal.
   const auto run = [&](const Sample& sample, Status& refusal) -> Status {
-    const StatusOr<Reply> reply = Try(sample, patience);
+    const StatusOr<Reply> reply = Try(sample, stop_condition);
     refusal = reply.status();
     if (reply.ok()) Observe(*reply);
     return reply.ok() || absl::IsInvalidArgument(refusal) ? OkStatus() : blame(refusal, sample);
@@ -249,7 +249,7 @@ Status Pipeline::ApplyDeclaredShapes(const JsonPlaces& places) {
       return wanted == kAnySize || wanted == size;
     };
     if (!std::ranges::equal(declared, seen, covers)) {
-      return places.Blame(path, "the steps give ", ToString(ToShape(seen)));
+      return places.ErrorAt(path, "the steps give ", ToString(ToShape(seen)));
     }
     seen = declared;
   }

@@ -16,7 +16,7 @@ class Pipeline : public std::enable_shared_from_this<Pipeline> {
  public:
   // Runs it on every device, which blocks while kernels compile. `engine` must outlive it.
   static StatusOr<std::shared_ptr<const Pipeline>> Prepare(PipelineSource source, Engine& engine,
-                                                           const Patience& patience);
+                                                           const StopCondition& stop_condition);
 
   const v1::PipelineInfo& info() const { return info_; }
   bool IsFrom(const PipelineSource& source) const { return source.hashes == hashes_; }
@@ -34,8 +34,8 @@ class Pipeline : public std::enable_shared_from_this<Pipeline> {
   Status InInput(const file::Input& declared, const Status& status) const;
   Status CheckInput(const file::Input& declared, Request& request) const;
   void AddSteps(Request& request) const;
-  StatusOr<Reply> Try(const Sample& sample, const Patience& patience) const;
-  Status Rehearse(const JsonPlaces& places, const Patience& patience);
+  StatusOr<Reply> Try(const Sample& sample, const StopCondition& stop_condition) const;
+  Status RunOnSamples(const JsonPlaces& places, const StopCondition& stop_condition);
   // Adds what one run shows of the outputs to `info_`.
   void Observe(const Reply& reply);
   Status ApplyDeclaredShapes(const JsonPlaces& places);

@@ -9,10 +9,11 @@ namespace {
 StatusOr<std::shared_ptr<const Pipeline>> Current(const std::filesystem::path& folder,
                                                   const std::string& file_name,
                                                   const std::shared_ptr<const Pipeline>& old,
-                                                  Engine& engine, const Patience& patience) try {
+                                                  Engine& engine,
+                                                  const StopCondition& stop_condition) try {
   ASSIGN_OR_RETURN(PipelineSource source, ReadPipeline(folder, file_name, engine.limits()));
   if (old != nullptr && old->IsFrom(source)) return old;
-  return Pipeline::Prepare(std::move(source), engine, patience);
+  return Pipeline::Prepare(std::move(source), engine, stop_condition);
 } catch (const std::bad_alloc&) {
   return Within(file_name, NoHostMemory());
 }
@@ -22,7 +23,7 @@ StatusOr<std::shared_ptr<const Pipeline>> Current(const std::filesystem::path& f
 PipelineSet::PipelineSet(std::filesystem::path folder, Engine& engine)
     : folder_(std::move(folder)), engine_(engine) {}
 
-Status PipelineSet::Reload(const Patience& patience) {
+Status PipelineSet::Reload(const StopCondition& stop_condition) {
   if (folder_.empty()) return OkStatus();
   const std::lock_guard one_at_a_time(reloading_);
   ASSIGN_OR_RETURN(const auto files, ListPipelines(folder_));
@@ -32,8 +33,8 @@ Status PipelineSet::Reload(const Patience& patience) {
   int broken = 0;
   for (const auto& [name, file_name] : files) {
     const auto old = before->contains(name) ? before->at(name).serving : nullptr;
-    const auto current = Current(folder_, file_name, old, engine_, patience);
-    RETURN_IF_ERROR(patience.Check(Clock::now()));
+    const auto current = Current(folder_, file_name, old, engine_, stop_condition);
+    RETURN_IF_ERROR(stop_condition.Check(Clock::now()));
     Entry entry{current.value_or(old), current.status()};
     if (!current.ok()) {
       spdlog::error("a pipeline is broken{}: {}", old ? ", so its last good version serves" : "",

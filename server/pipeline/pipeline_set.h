@@ -27,8 +27,8 @@ class PipelineSet : public PipelineCatalog {
 
   // Reads the folder and prepares what has changed, which blocks while kernels compile. A broken
   // file is logged, and is no error. Fails, and changes nothing, if the folder cannot be listed or
-  // the patience ends.
-  Status Reload(const Patience& patience);
+  // the stop condition ends it.
+  Status Reload(const StopCondition& stop_condition);
 
   std::shared_ptr<const Entries> entries() const;
   // NOT_FOUND unless some version of it serves.

@@ -6,7 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "npy/npy.h"
+#include "common/npy.h"
 #include "server/base/files.h"
 #include "server/plan/wire_tensor.h"
 

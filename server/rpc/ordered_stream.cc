@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "server/rpc/call_context.h"
 #include "server/rpc/errors.h"
 
 namespace pixmill {
@@ -22,21 +23,22 @@ constexpr int64_t kRoomForUnplanned = 1 << 30;
 
 }  // namespace
 
-OrderedStream::OrderedStream(Gateway& gateway, grpc::CallbackServerContext& context,
-                             Handler handler)
+OrderedStream::OrderedStream(Gateway& gateway, OpenCalls& calls,
+                             grpc::CallbackServerContext& context, Handler handler)
     : gateway_(gateway),
+      calls_(calls),
       context_(context),
       handler_(std::move(handler)),
       window_bytes_(std::min(kLargestWindowBytes,
                              gateway.engine().limits().max_queued_bytes / kWindowsInLimit)),
-      deadline_(Gateway::PatienceOf(context).deadline) {}
+      deadline_(StopConditionOf(context).deadline) {}
 
-OrderedStream* OrderedStream::Serve(Gateway& gateway, grpc::CallbackServerContext& context,
-                                    Handler handler) {
+OrderedStream* OrderedStream::Serve(Gateway& gateway, OpenCalls& calls,
+                                    grpc::CallbackServerContext& context, Handler handler) {
   const std::shared_ptr<OrderedStream> stream(
-      new OrderedStream(gateway, context, std::move(handler)));
-  const bool open = gateway.AddStream(stream);
-  StatusOr<Caller> caller = gateway.Identify(context);
+      new OrderedStream(gateway, calls, context, std::move(handler)));
+  const bool open = calls.AddStream(stream);
+  StatusOr<Caller> caller = Identify(gateway, context);
   if (!caller.ok()) gateway.Ended("", caller.status(), Clock::now());
 
   const std::lock_guard lock(stream->mutex_);
@@ -88,7 +90,7 @@ void OrderedStream::Advance() {
     if (more) options.set_buffer_hint();
     StartWrite(&*slots_.front()->answer, options);
   }
-  if (ticket_ != nullptr) ticket_->Settle(std::ssize(slots_) * kSlotBytes);
+  if (ticket_ != nullptr) ticket_->ForceResize(std::ssize(slots_) * kSlotBytes);
   if (!reading_ && !end_ && HasRoom()) {
     reading_ = true;
     StartRead(&message_);
@@ -122,7 +124,7 @@ void OrderedStream::Accept() {
     if (slots_.size() > kBacklog) Advance();
   }
   const std::shared_ptr<OrderedStream> self = shared_from_this();
-  const Patience patience{deadline_, [self] { return self->broken_.load(); }};
+  const StopCondition stop_condition{deadline_, [self] { return self->broken_.load(); }};
   const auto respond = [self, slot](grpc::ByteBuffer answer, std::function<void()> undo) {
     const std::lock_guard lock(self->mutex_);
     slot->undo = std::move(undo);
@@ -131,7 +133,7 @@ void OrderedStream::Accept() {
     self->bytes_ += bytes - std::exchange(slot->bytes, bytes);
     self->Advance();
   };
-  const int64_t bytes = handler_(message, caller_, patience, respond);
+  const int64_t bytes = handler_(message, caller_, stop_condition, respond);
   message.Clear();
 
   const std::lock_guard lock(mutex_);
@@ -158,6 +160,6 @@ void OrderedStream::OnCancel() {
   End(absl::CancelledError("the call was cancelled"));
 }
 
-void OrderedStream::OnDone() { gateway_.RemoveStream(shared_from_this()); }
+void OrderedStream::OnDone() { calls_.RemoveStream(shared_from_this()); }
 
 }  // namespace pixmill

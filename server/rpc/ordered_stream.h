@@ -10,7 +10,8 @@
 #include <mutex>
 #include <optional>
 
-#include "server/rpc/gateway.h"
+#include "server/gateway/gateway.h"
+#include "server/rpc/open_calls.h"
 
 namespace pixmill {
 
@@ -23,19 +24,19 @@ class OrderedStream final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grp
   // sent.
   using Respond = std::function<void(grpc::ByteBuffer, std::function<void()> undo)>;
   // Starts on one message, without blocking, and gives the bytes that it holds until it is
-  // answered. The message is valid only during the call. The patience may be used even after the
-  // stream ends. Calls may overlap.
+  // answered. The message is valid only during the call. The stop condition may be used even after
+  // the stream ends. Calls may overlap.
   using Handler = std::function<int64_t(grpc::ByteBuffer& message, const Caller& caller,
-                                        const Patience& patience, Respond respond)>;
+                                        const StopCondition& stop_condition, Respond respond)>;
 
   // What a raw callback method returns. It checks the token, and deletes itself.
-  static OrderedStream* Serve(Gateway& gateway, grpc::CallbackServerContext& context,
-                              Handler handler);
+  static OrderedStream* Serve(Gateway& gateway, OpenCalls& calls,
+                              grpc::CallbackServerContext& context, Handler handler);
 
   // Reads no more, and ends with `status` once all that it has read is answered.
   void End(const Status& status);
   void EndIfWithdrawn();
-  // Only until the gateway has been told that the call is over.
+  // Only while it is among the open calls.
   void CancelIfWritingSince(Time time);
   static Status Stopping() { return absl::UnavailableError("the daemon is stopping"); }
 
@@ -53,7 +54,8 @@ class OrderedStream final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grp
     std::optional<grpc::ByteBuffer> answer;
   };
 
-  OrderedStream(Gateway& gateway, grpc::CallbackServerContext& context, Handler handler);
+  OrderedStream(Gateway& gateway, OpenCalls& calls, grpc::CallbackServerContext& context,
+                Handler handler);
 
   void OnReadDone(bool ok) override;
   void OnWriteDone(bool ok) override;
@@ -66,6 +68,7 @@ class OrderedStream final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grp
   void Advance();
 
   Gateway& gateway_;
+  OpenCalls& calls_;
   grpc::CallbackServerContext& context_;
   const Handler handler_;
   const int64_t window_bytes_;

@@ -4,6 +4,7 @@
 #include <grpcpp/support/method_handler.h>
 #include <grpcpp/support/proto_buffer_reader.h>
 
+#include "server/rpc/call_context.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/raw_message.h"
 
@@ -56,9 +57,9 @@ void RawService::AddBlocking(const char* method, std::function<Status(const Call
   const auto handle = [this, serve = std::move(serve)](RawService*, grpc::ServerContext* context,
                                                        Stream* stream) {
     try {
-      const StatusOr<Caller> caller = gateway_.Identify(*context);
+      const StatusOr<Caller> caller = Identify(gateway_, *context);
       if (!caller.ok()) return Answer(caller.status(), *context);
-      CallWatch::Watched watched(gateway_.blocking_calls(), *context, caller->client);
+      CallWatch::Watched watched(calls_.blocking(), *context, caller->client);
       if (!watched.admitted().ok()) return Answer(watched.admitted(), *context);
       return Answer(serve({*caller, *context, *stream, watched}), *context);
     } catch (const std::bad_alloc&) {
@@ -73,7 +74,8 @@ void RawService::AddQuickRaw(const char* method, Access access,
                              std::function<Status(const Caller&, ByteBuffer&, ByteBuffer&)> serve) {
   AddUnaryCallback(method, [this, access, serve = std::move(serve)](
                                CallbackServerContext& context, ByteBuffer& in, ByteBuffer& out) {
-    const StatusOr<Caller> caller = access == Access::kOpen ? Caller() : gateway_.Identify(context);
+    const StatusOr<Caller> caller =
+        access == Access::kOpen ? Caller() : Identify(gateway_, context);
     grpc::ServerUnaryReactor* reactor = context.DefaultReactor();
     reactor->Finish(Answer(caller.ok() ? serve(*caller, in, out) : caller.status(), context));
     return reactor;

@@ -9,7 +9,9 @@
 #include <functional>
 #include <string>
 
-#include "server/rpc/gateway.h"
+#include "server/gateway/gateway.h"
+#include "server/rpc/open_calls.h"
+#include "server/rpc/ordered_stream.h"
 
 namespace pixmill {
 
@@ -42,7 +44,8 @@ class RawService : public grpc::Service {
       grpc::CallbackServerContext&)>;
 
   // `name` is the service's full one. Add the methods before the server starts.
-  RawService(Gateway& gateway, std::string name) : gateway_(gateway), name_(std::move(name)) {}
+  RawService(Gateway& gateway, OpenCalls& calls, std::string name)
+      : gateway_(gateway), calls_(calls), name_(std::move(name)) {}
 
   // These hold a thread each, and run only for a caller who is let in.
   void AddBlocking(const char* method, std::function<Status(const Call&)> serve);
@@ -77,6 +80,13 @@ class RawService : public grpc::Service {
   // These must not block, and check the token themselves. They may empty the request.
   void AddUnaryCallback(const char* method, UnaryCallback serve);
   void AddStreamCallback(const char* method, StreamCallback serve);
+  // What those callbacks return.
+  UnaryCall* StartUnary(grpc::CallbackServerContext& context) {
+    return UnaryCall::Start(calls_.unread_answers(), context);
+  }
+  OrderedStream* StartStream(grpc::CallbackServerContext& context, OrderedStream::Handler handler) {
+    return OrderedStream::Serve(gateway_, calls_, context, std::move(handler));
+  }
 
  private:
   void AddQuickRaw(
@@ -86,6 +96,7 @@ class RawService : public grpc::Service {
           grpc::internal::MethodHandler* handler);
 
   Gateway& gateway_;
+  OpenCalls& calls_;
   const std::string name_;
   // gRPC keeps pointers to them.
   std::deque<std::string> paths_;

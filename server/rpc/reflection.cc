@@ -62,9 +62,10 @@ Answers AnswerTo(const Question& question, const std::vector<std::string>& names
   return answer;
 }
 
-std::shared_ptr<grpc::Service> MakeVersion(Gateway& gateway, const std::string& name,
+std::shared_ptr<grpc::Service> MakeVersion(Gateway& gateway, OpenCalls& calls,
+                                           const std::string& name,
                                            const std::vector<std::string>& names) {
-  const auto service = std::make_shared<RawService>(gateway, name);
+  const auto service = std::make_shared<RawService>(gateway, calls, name);
   service->AddBlocking("ServerReflectionInfo", [names](const RawService::Call& call) {
     for (grpc::ByteBuffer buffer; call.Read(buffer);) {
       Question question;
@@ -79,11 +80,12 @@ std::shared_ptr<grpc::Service> MakeVersion(Gateway& gateway, const std::string& 
 }  // namespace
 
 std::vector<std::shared_ptr<grpc::Service>> MakeReflectionServices(Gateway& gateway,
+                                                                   OpenCalls& calls,
                                                                    std::vector<std::string> names) {
   const std::string current = ServiceBeside<Question>();
   const std::string alpha = ServiceBeside<grpc::reflection::v1alpha::ServerReflectionRequest>();
   names.insert(names.end(), {current, alpha});
-  return {MakeVersion(gateway, current, names), MakeVersion(gateway, alpha, names)};
+  return {MakeVersion(gateway, calls, current, names), MakeVersion(gateway, calls, alpha, names)};
 }
 
 }  // namespace pixmill

@@ -1,25 +1,26 @@
 #include "server/rpc/server.h"
 
+#include <grpc/support/log.h>
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/impl/codegen/client_unary_call.h>
 #include <grpcpp/server_posix.h>
 #include <spdlog/spdlog.h>
 
+#include "server/gateway/logging.h"
+#include "server/gateway/reloader.h"
 #include "server/rpc/descriptor_server.h"
 #include "server/rpc/listener.h"
 #include "server/rpc/reflection.h"
 #include "server/rpc/service.h"
 #include "server/rpc/tls.h"
-#include "server/rpc/tokens.h"
 
 namespace pixmill {
 namespace {
 
-constexpr std::chrono::seconds kSecretsPeriod{5};
 // For the calls that hold one each, such as Upload. Run and RunStream hold none.
 constexpr int kMostThreads = 256;
 // Long, since a client may only be stopped in a debugger.
-constexpr int kPingPatienceMs = 300'000;
+constexpr int kPingTimeoutMs = 300'000;
 constexpr int kPingAfterHandshakeMs = 5'000;
 // A client that keeps pinging faster than this is dropped. gRPC's own five minutes drop those that
 // keep a connection alive through a proxy.
@@ -44,7 +45,7 @@ void SetLimits(const Limits& limits, const RpcOptions& options, grpc::ServerBuil
   // Not at the handshake's timeout: a ping that starts as gRPC closes the connection keeps its
   // socket open.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, stall_ms + kPingAfterHandshakeMs);
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingPatienceMs);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMs);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
                              kShortestPingIntervalMs);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
@@ -71,47 +72,34 @@ std::unique_ptr<Ticker> KeepAwake(grpc::Server& server) {
       });
 }
 
-// Reports each change once, and each problem once. Gives whether it changed.
-template <typename Secret>
-bool Reload(const char* name, Secret* secret, Status& last) {
-  if (secret == nullptr) return false;
-  const StatusOr<bool> changed = secret->Load();
-  if (changed.value_or(false)) spdlog::info("reloaded the {}", name);
-  if (std::exchange(last, changed.status()) != changed.status() && !changed.ok()) {
-    spdlog::error("keeping the former {}: {}", name, std::string(changed.status().message()));
-  }
-  return changed.value_or(false);
+void LogGrpcMessages() {
+  gpr_set_log_function([](gpr_log_func_args* entry) {
+    const bool grave = entry->severity == GPR_LOG_SEVERITY_ERROR;
+    LogLibrary("gRPC", grave ? spdlog::level::warn : spdlog::level::info, entry->message);
+  });
 }
 
 }  // namespace
 
 // In the order that they start; they end in the reverse.
 struct RpcServer::Parts {
-  std::unique_ptr<Tokens> tokens;
   std::shared_ptr<ReloadableTls> tls;
   // Only with shared memory.
   std::unique_ptr<DescriptorServer> descriptors;
-  std::unique_ptr<Gateway> gateway;
+  std::unique_ptr<OpenCalls> calls;
   std::vector<std::shared_ptr<grpc::Service>> services;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> tcp;
   std::unique_ptr<grpc::Server> server;
   std::unique_ptr<Listener> listener;
-  Status tokens_status;
-  Status tls_status;
   std::unique_ptr<Ticker> reloader;
   std::unique_ptr<Ticker> waker;
   std::unique_ptr<Ticker> stall_watch;
 
-  Status LoadSecrets(const RpcOptions& options);
-  Status Build(const RpcOptions& options, Engine& engine);
+  Status LoadCertificates(const RpcOptions& options);
+  Status Build(const RpcOptions& options, Gateway& gateway);
 };
 
-Status RpcServer::Parts::LoadSecrets(const RpcOptions& options) {
-  if (!options.token_file.empty()) {
-    tokens = std::make_unique<Tokens>(options.token_file);
-    RETURN_IF_ERROR(tokens->Load().status());
-    if (tokens->empty()) return absl::InvalidArgumentError("--token-file has no token");
-  }
+Status RpcServer::Parts::LoadCertificates(const RpcOptions& options) {
   if (options.tls_cert.empty() && options.tls_key.empty() && options.tls_client_ca.empty()) {
     return OkStatus();
   }
@@ -122,23 +110,25 @@ Status RpcServer::Parts::LoadSecrets(const RpcOptions& options) {
   return tls->Load().status();
 }
 
-Status RpcServer::Parts::Build(const RpcOptions& options, Engine& engine) {
-  gateway = std::make_unique<Gateway>(engine, tokens.get(), options.pipelines);
+Status RpcServer::Parts::Build(const RpcOptions& options, Gateway& gateway) {
+  calls = std::make_unique<OpenCalls>(gateway.engine());
   std::vector<std::string> names = {"grpc.health.v1.Health", kServiceName};
-  services.push_back(MakeService(
-      *gateway, descriptors != nullptr ? descriptors->addresses() : std::vector<std::string>()));
+  services.push_back(
+      MakeService(gateway, *calls,
+                  descriptors != nullptr ? descriptors->addresses() : std::vector<std::string>()));
   for (const auto& [name, make] : options.services) {
     names.push_back(name);
-    services.push_back(make(*gateway));
+    services.push_back(make(*calls));
   }
-  for (const auto& service : MakeReflectionServices(*gateway, names)) services.push_back(service);
+  for (const auto& service : MakeReflectionServices(gateway, *calls, names))
+    services.push_back(service);
 
   grpc::EnableDefaultHealthCheckService(true);
   grpc::ServerBuilder builder;
   tcp = builder.experimental().AddExternalConnectionAcceptor(
       grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
       tls != nullptr ? tls : grpc::InsecureServerCredentials());
-  SetLimits(engine.limits(), options, builder);
+  SetLimits(gateway.engine().limits(), options, builder);
   for (const auto& service : services) builder.RegisterService(service.get());
   server = builder.BuildAndStart();
   if (server == nullptr) return absl::UnavailableError("the gRPC server did not start");
@@ -151,37 +141,34 @@ Status RpcServer::Parts::Build(const RpcOptions& options, Engine& engine) {
 RpcServer::RpcServer() : parts_(std::make_unique<Parts>()) {}
 RpcServer::~RpcServer() = default;
 
-StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const RpcOptions& options, Engine& engine) {
+StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const RpcOptions& options, Gateway& gateway) {
+  LogGrpcMessages();
+  Engine& engine = gateway.engine();
   auto rpc = std::make_unique<RpcServer>();
   Parts& parts = *rpc->parts_;
-  RETURN_IF_ERROR(parts.LoadSecrets(options));
+  RETURN_IF_ERROR(parts.LoadCertificates(options));
   ASSIGN_OR_RETURN(parts.listener,
                    Listener::Bind(options.addresses, engine.limits().max_connections));
   if (engine.regions().allowed()) {
     ASSIGN_OR_RETURN(parts.descriptors, DescriptorServer::Start(options.addresses, engine));
   }
-  RETURN_IF_ERROR(parts.Build(options, engine));
+  RETURN_IF_ERROR(parts.Build(options, gateway));
   parts.waker = KeepAwake(*parts.server);
   const Duration stall = std::chrono::seconds(options.stall_seconds);
   parts.stall_watch = std::make_unique<Ticker>(
-      stall / 4, [&parts, stall] { parts.gateway->CancelStalled(Clock::now() - stall); });
+      stall / 4, [&parts, stall] { parts.calls->CancelStalled(Clock::now() - stall); });
   parts.listener->Start([&parts](int socket, bool is_unix) {
     if (is_unix) return grpc::AddInsecureChannelFromFd(parts.server.get(), socket);
     grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
     connection.fd = socket;
     parts.tcp->HandleNewConnection(&connection);
   });
-  if (parts.tokens != nullptr || parts.tls != nullptr) {
-    parts.reloader = std::make_unique<Ticker>(kSecretsPeriod, [&parts] {
-      if (Reload("tokens", parts.tokens.get(), parts.tokens_status)) {
-        parts.gateway->EndWhatWasWithdrawn();
-      }
-      Reload("certificates", parts.tls.get(), parts.tls_status);
-    });
+  if (parts.tls != nullptr) {
+    parts.reloader = ReloadPeriodically("certificates", [&parts] { return parts.tls->Load(); });
   }
 
   if (parts.listener->beyond_loopback()) {
-    if (parts.tokens == nullptr && options.tls_client_ca.empty()) {
+    if (!gateway.needs_token() && options.tls_client_ca.empty()) {
       spdlog::warn(
           "listening beyond loopback with no authentication; set --token-file or --tls-client-ca");
     } else if (parts.tls == nullptr) {
@@ -195,9 +182,11 @@ void RpcServer::SetServing(bool serving) {
   parts_->server->GetHealthCheckService()->SetServingStatus(serving);
 }
 
-void RpcServer::ReloadSecrets() {
-  if (parts_->reloader != nullptr) parts_->reloader->Poke();
+void RpcServer::ReloadCertificates() {
+  if (parts_->reloader != nullptr) parts_->reloader->RunNow();
 }
+
+void RpcServer::EndWithdrawnStreams() { parts_->calls->EndWithdrawnStreams(); }
 
 int64_t RpcServer::CountConnections() { return parts_->listener->CountConnections(); }
 
@@ -205,10 +194,10 @@ void RpcServer::Shutdown(Duration grace) {
   parts_->server->GetHealthCheckService()->Shutdown();
   parts_->waker.reset();
   parts_->listener->Stop();
-  parts_->gateway->EndStreams();
+  parts_->calls->EndStreams();
   // gRPC would also wait for calls that never end by themselves, such as a health Watch.
   const Ticker closer(std::chrono::milliseconds(100), [this, quiet_ticks = 0]() mutable {
-    quiet_ticks = parts_->gateway->idle() ? quiet_ticks + 1 : 0;
+    quiet_ticks = parts_->calls->idle() ? quiet_ticks + 1 : 0;
     if (quiet_ticks == 10) grpc_server_cancel_all_calls(parts_->server->c_server());
   });
   parts_->server->Shutdown(std::chrono::system_clock::now() + grace);

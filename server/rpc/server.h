@@ -7,8 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "server/engine/engine.h"
-#include "server/engine/pipeline_catalog.h"
+#include "server/gateway/gateway.h"
 
 namespace grpc {
 class Service;
@@ -16,13 +15,12 @@ class Service;
 
 namespace pixmill {
 
-class Gateway;
+class OpenCalls;
 
 struct RpcOptions {
   // Each is HOST:PORT or unix:PATH.
   std::vector<std::string> addresses;
   // Each is off while empty. TLS is for TCP alone: a Unix socket has its file's permissions.
-  std::filesystem::path token_file;
   std::filesystem::path tls_cert;
   std::filesystem::path tls_key;
   std::filesystem::path tls_client_ca;
@@ -32,17 +30,15 @@ struct RpcOptions {
   int max_connection_seconds = 0;
   // How long a client may keep the daemon waiting in the middle of something.
   int stall_seconds = 60;
-  // May be null.
-  const PipelineCatalog* pipelines = nullptr;
   // Further protocols, by their services' full names.
-  std::map<std::string, std::function<std::shared_ptr<grpc::Service>(Gateway&)>> services;
+  std::map<std::string, std::function<std::shared_ptr<grpc::Service>(OpenCalls&)>> services;
 };
 
 // The gRPC server: pixmill's service, health and reflection. Thread-safe.
 class RpcServer {
  public:
-  // `engine` must outlive the server.
-  static StatusOr<std::unique_ptr<RpcServer>> Start(const RpcOptions& options, Engine& engine);
+  // `gateway` must outlive the server.
+  static StatusOr<std::unique_ptr<RpcServer>> Start(const RpcOptions& options, Gateway& gateway);
   RpcServer();
   ~RpcServer();
   RpcServer(const RpcServer&) = delete;
@@ -50,8 +46,10 @@ class RpcServer {
 
   // What gRPC's health service says. Calls are taken either way.
   void SetServing(bool serving);
-  // Reads the tokens and certificates again now, as it does every few seconds.
-  void ReloadSecrets();
+  // Reads the certificates again now, as it does every few seconds.
+  void ReloadCertificates();
+  // Ends the streams of tokens that are no longer valid.
+  void EndWithdrawnStreams();
   int64_t CountConnections();
 
   // Refuses new calls, and blocks until those in flight end; after `grace` it cancels them.

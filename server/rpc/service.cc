@@ -1,6 +1,7 @@
 #include "server/rpc/service.h"
 
 #include "server/rpc/batch_wire.h"
+#include "server/rpc/call_context.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/ordered_stream.h"
 #include "server/rpc/transfers.h"
@@ -18,7 +19,7 @@ template <typename AnyReply>
 StatusOr<grpc::ByteBuffer> Serialize(StatusOr<AnyReply> reply, Metrics& metrics) try {
   RETURN_IF_ERROR(reply.status());
   grpc::ByteBuffer buffer = SerializeReply(*std::move(reply));
-  metrics.BytesMoved(Metrics::Flow::kSent, static_cast<int64_t>(buffer.Length()));
+  metrics.BytesMoved(Metrics::Direction::kSent, static_cast<int64_t>(buffer.Length()));
   return buffer;
 } catch (const std::bad_alloc&) {
   return NoHostMemory();
@@ -29,49 +30,6 @@ grpc::ByteBuffer SerializeError(const std::string& id, const Status& status) {
   reply.message.set_id(id);
   *reply.message.mutable_error() = ToError(status);
   return SerializeReply(std::move(reply));
-}
-
-void DescribeLimits(const Engine& engine, v1::DescribeResponse& response) {
-  const Limits& limits = engine.limits();
-  response.mutable_limits()->insert({
-      {"max-request-bytes", limits.max_request_bytes},
-      {"max-response-bytes", limits.max_response_bytes},
-      {"max-tensor-bytes", limits.max_tensor_bytes},
-      {"max-image-pixels", limits.max_image_pixels},
-      {"max-steps", limits.max_steps},
-      {"max-work", limits.max_work},
-      {"max-device-bytes", limits.max_device_bytes},
-      {"max-held-bytes", limits.max_held_bytes},
-      {"max-queued-bytes", limits.max_queued_bytes},
-      {"max-handles", limits.max_handles},
-      {"max-regions", limits.max_regions},
-      {"max-region-bytes", limits.max_region_bytes},
-      {"max-connections", limits.max_connections},
-      {"max-streams", limits.max_streams},
-      {"idle-seconds", limits.idle_seconds},
-      {"max-batch-size", engine.batching().max_batch_size},
-  });
-}
-
-void DescribeDaemon(const Gateway& gateway, v1::DescribeResponse& response) {
-  response.set_version(PIXMILL_VERSION);
-  const Fleet& fleet = gateway.engine().fleet();
-  for (int i = 0; i < fleet.size(); ++i) {
-    const DeviceInfo& info = fleet.info(i);
-    v1::Device& device = *response.add_devices();
-    device.set_name(info.name);
-    device.set_platform(info.platform);
-    device.set_gpu(info.gpu);
-    device.set_memory_bytes(info.memory_bytes);
-    device.set_queues(fleet.queues(i));
-    if (info.imports_memory) device.set_uuid(info.uuid);
-    device.set_healthy(fleet.station(i) != nullptr);
-  }
-  DescribeLimits(gateway.engine(), response);
-  for (v1::PipelineInfo& pipeline : gateway.DescribePipelines()) {
-    response.add_pipelines(pipeline.name());
-    *response.add_pipeline_info() = std::move(pipeline);
-  }
 }
 
 using Undo = std::function<void()>;
@@ -92,10 +50,10 @@ Undo UndoOf(const StatusOr<Reply>& reply, HandleTable& handles, const std::strin
 
 // Empties `message`. Gives the bytes that the request holds.
 int64_t Start(Gateway& gateway, grpc::ByteBuffer& message, const StatusOr<Caller>& caller,
-              const Patience& patience, const Done& done) {
+              const StopCondition& stop_condition, const Done& done) {
   const Time arrived = Clock::now();
   Metrics& metrics = gateway.engine().metrics();
-  metrics.BytesMoved(Metrics::Flow::kReceived, static_cast<int64_t>(message.Length()));
+  metrics.BytesMoved(Metrics::Direction::kReceived, static_cast<int64_t>(message.Length()));
   grpc::ByteBuffer taken;
   taken.Swap(&message);
   StatusOr<Request> request = caller.ok() ? ParseRequest(taken) : caller.status();
@@ -105,7 +63,7 @@ int64_t Start(Gateway& gateway, grpc::ByteBuffer& message, const StatusOr<Caller
     return 0;
   }
   request->caller = *caller;
-  request->patience = patience;
+  request->stop_condition = stop_condition;
   auto answer = [&engine = gateway.engine(), done, id = request->message.id(),
                  owner = caller->owner](StatusOr<Reply> reply) {
     Undo undo = UndoOf(reply, engine.handles(), owner);
@@ -117,12 +75,12 @@ int64_t Start(Gateway& gateway, grpc::ByteBuffer& message, const StatusOr<Caller
 }
 
 void AddRunMethods(RawService& service, Gateway& gateway) {
-  service.AddUnaryCallback("Run", [&gateway](grpc::CallbackServerContext& context,
-                                             grpc::ByteBuffer& request,
-                                             grpc::ByteBuffer& response) {
-    UnaryCall* call = UnaryCall::Start(gateway.unread_answers(), context);
+  service.AddUnaryCallback("Run", [&service, &gateway](grpc::CallbackServerContext& context,
+                                                       grpc::ByteBuffer& request,
+                                                       grpc::ByteBuffer& response) {
+    UnaryCall* call = service.StartUnary(context);
     const auto start = [&gateway, &context, &request, &response, call] {
-      Start(gateway, request, gateway.Identify(context), Gateway::PatienceOf(context),
+      Start(gateway, request, Identify(gateway, context), StopConditionOf(context),
             [&response, call](const std::string&, StatusOr<grpc::ByteBuffer> answer, Undo undo) {
               if (answer.ok()) response.Swap(&*answer);
               call->End(answer.status(), std::move(undo));
@@ -137,8 +95,9 @@ void AddRunMethods(RawService& service, Gateway& gateway) {
   });
 
   const auto on_message = [&gateway](grpc::ByteBuffer& message, const Caller& caller,
-                                     const Patience& patience, OrderedStream::Respond respond) {
-    return Start(gateway, message, caller, patience,
+                                     const StopCondition& stop_condition,
+                                     OrderedStream::Respond respond) {
+    return Start(gateway, message, caller, stop_condition,
                  [respond = std::move(respond)](const std::string& id,
                                                 StatusOr<grpc::ByteBuffer> answer, Undo undo) {
                    respond(answer.ok() ? *answer : SerializeError(id, answer.status()),
@@ -146,8 +105,8 @@ void AddRunMethods(RawService& service, Gateway& gateway) {
                  });
   };
   service.AddStreamCallback("RunStream",
-                            [&gateway, on_message](grpc::CallbackServerContext& context) {
-                              return OrderedStream::Serve(gateway, context, on_message);
+                            [&service, on_message](grpc::CallbackServerContext& context) {
+                              return service.StartStream(context, on_message);
                             });
 }
 
@@ -156,21 +115,17 @@ StatusOr<BatchRequest> ReadBatch(Gateway& gateway, grpc::ByteBuffer& message,
                                  const grpc::CallbackServerContext& context) try {
   grpc::ByteBuffer taken;
   taken.Swap(&message);
-  Engine& engine = gateway.engine();
   const auto length = static_cast<int64_t>(taken.Length());
-  engine.metrics().BytesMoved(Metrics::Flow::kReceived, length);
-  ASSIGN_OR_RETURN(const Caller caller, gateway.Identify(context));
-  // Its priority is not known yet, so only a full daemon refuses it here.
-  auto ticket = engine.IssueTicket(caller, Priority::kHigh);
-  RETURN_IF_ERROR(ticket->Resize(length));
-  ASSIGN_OR_RETURN(const std::shared_ptr<Station> station, engine.fleet().LeastLoaded());
+  gateway.engine().metrics().BytesMoved(Metrics::Direction::kReceived, length);
+  ASSIGN_OR_RETURN(const Caller caller, Identify(gateway, context));
+  ASSIGN_OR_RETURN(Gateway::Arrival arrival, gateway.Admit(caller, length));
   ASSIGN_OR_RETURN(BatchRequest request,
-                   ParseBatchRequest(taken, station->device->host_allocator()));
-  request.ticket = std::move(ticket);
+                   ParseBatchRequest(taken, arrival.worker->device->host_allocator()));
+  request.ticket = std::move(arrival.ticket);
   request.common.caller = caller;
-  request.common.patience = Gateway::PatienceOf(context);
+  request.common.stop_condition = StopConditionOf(context);
   // Inline bytes are in that device's pinned memory by now.
-  if (taken.Length() > kLargestSmallRequest) request.common.device = station->index;
+  if (taken.Length() > kLargestSmallRequest) request.common.device = arrival.worker->index;
   return request;
 } catch (const std::bad_alloc&) {
   return NoHostMemory();
@@ -178,9 +133,9 @@ StatusOr<BatchRequest> ReadBatch(Gateway& gateway, grpc::ByteBuffer& message,
 
 void AddBatchMethod(RawService& service, Gateway& gateway) {
   service.AddUnaryCallback(
-      "RunBatch", [&gateway](grpc::CallbackServerContext& context, grpc::ByteBuffer& message,
-                             grpc::ByteBuffer& response) {
-        UnaryCall* call = UnaryCall::Start(gateway.unread_answers(), context);
+      "RunBatch", [&service, &gateway](grpc::CallbackServerContext& context,
+                                       grpc::ByteBuffer& message, grpc::ByteBuffer& response) {
+        UnaryCall* call = service.StartUnary(context);
         const Time arrived = Clock::now();
         StatusOr<BatchRequest> request = ReadBatch(gateway, message, context);
         if (!request.ok()) {
@@ -238,16 +193,16 @@ void AddRegionMethods(RawService& service, Engine& engine,
 
 }  // namespace
 
-std::shared_ptr<grpc::Service> MakeService(Gateway& gateway,
+std::shared_ptr<grpc::Service> MakeService(Gateway& gateway, OpenCalls& calls,
                                            const std::vector<std::string>& descriptor_sockets) {
-  const auto service = std::make_shared<RawService>(gateway, kServiceName);
+  const auto service = std::make_shared<RawService>(gateway, calls, kServiceName);
   AddRunMethods(*service, gateway);
   AddBatchMethod(*service, gateway);
   AddHandleMethods(*service, gateway.engine());
   AddRegionMethods(*service, gateway.engine(), descriptor_sockets);
   service->AddQuick<v1::DescribeRequest, v1::DescribeResponse>(
       "Describe", [&gateway](const Caller&, const auto&, auto& response) {
-        DescribeDaemon(gateway, response);
+        response = gateway.Describe();
         return OkStatus();
       });
   return service;

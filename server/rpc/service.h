@@ -8,7 +8,7 @@ namespace pixmill {
 
 inline constexpr char kServiceName[] = "pixmill.v1.Pixmill";
 
-std::shared_ptr<grpc::Service> MakeService(Gateway& gateway,
+std::shared_ptr<grpc::Service> MakeService(Gateway& gateway, OpenCalls& calls,
                                            const std::vector<std::string>& descriptor_sockets);
 
 }  // namespace pixmill

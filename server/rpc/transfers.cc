@@ -25,11 +25,11 @@ class Pieces {
   // False after the last. The caller still has `kept` bytes of earlier ones.
   StatusOr<bool> Next(int64_t kept = 0) {
     data_ = {};
-    ticket_->Settle(kept);
+    ticket_->ForceResize(kept);
     grpc::ByteBuffer buffer;
     if (!call_.Read(buffer)) return false;
     const auto length = static_cast<int64_t>(buffer.Length());
-    engine_.metrics().BytesMoved(Metrics::Flow::kReceived, length);
+    engine_.metrics().BytesMoved(Metrics::Direction::kReceived, length);
     RETURN_IF_ERROR(ticket_->Resize(kept + length));
     ASSIGN_OR_RETURN(data_, ParseUpload(buffer, allocate_, description_));
     return true;
@@ -69,10 +69,10 @@ StatusOr<std::string> ReceiveStrided(Engine& engine, const Caller& caller, Piece
 
 StatusOr<std::string> Receive(Engine& engine, const RawService::Call& call) {
   // What is held counts as load, or an idle daemon would put everything on its first device.
-  ASSIGN_OR_RETURN(const auto station, engine.fleet().LeastLoaded([](const Station& candidate) {
+  ASSIGN_OR_RETURN(const auto worker, engine.fleet().LeastLoaded([](const DeviceWorker& candidate) {
     return candidate.device->memory().usage().held_bytes;
   }));
-  Pieces pieces(engine, call, station->device->host_allocator());
+  Pieces pieces(engine, call, worker->device->host_allocator());
   ASSIGN_OR_RETURN(bool more, pieces.Next());
   if (!more) return BadRequest("the upload has no message");
   const v1::Tensor& first = pieces.description();
@@ -83,7 +83,7 @@ StatusOr<std::string> Receive(Engine& engine, const RawService::Call& call) {
   RETURN_IF_ERROR(Within("tensor", desc.status()));
   if (!first.strides().empty()) return ReceiveStrided(engine, call.caller, pieces);
 
-  ASSIGN_OR_RETURN(auto block, station->Allocate(PaddedSize(desc->bytes())));
+  ASSIGN_OR_RETURN(auto block, worker->Allocate(PaddedSize(desc->bytes())));
   int64_t received = 0;
   while (more) {
     const int64_t size = pieces.data().size();
@@ -91,9 +91,9 @@ StatusOr<std::string> Receive(Engine& engine, const RawService::Call& call) {
       return BadRequest("tensor: data has more than the ", desc->bytes(), " bytes of ",
                         ToString(*desc));
     }
-    RETURN_IF_ERROR(station->Write(block, received, pieces.data()));
+    RETURN_IF_ERROR(worker->Write(block, received, pieces.data()));
     received += size;
-    engine.metrics().BytesMoved(Metrics::Flow::kUploaded, size);
+    engine.metrics().BytesMoved(Metrics::Direction::kUploaded, size);
     ASSIGN_OR_RETURN(more, pieces.Next());
   }
   if (received < desc->bytes()) {
@@ -152,17 +152,17 @@ Status ServeDownload(Engine& engine, const RawService::Call& call) {
   RETURN_IF_ERROR(call.ReadOnly(request));
   ASSIGN_OR_RETURN(const auto held, engine.handles().Find(call.caller.owner, request.handle()));
   const Tensor tensor = held->Anywhere().value_or(Tensor{});
-  const auto station = tensor.held != nullptr ? engine.fleet().StationOf(*tensor.held) : nullptr;
-  if (station == nullptr) return DeviceLost();
+  const auto worker = tensor.held != nullptr ? engine.fleet().WorkerOf(*tensor.held) : nullptr;
+  if (worker == nullptr) return DeviceLost();
   const int64_t bytes = tensor.desc.bytes();
   for (int64_t sent = 0; sent == 0 || sent < bytes; sent += kDownloadPiece) {
     v1::Tensor description;
     if (sent == 0) Describe(tensor.desc, description);
     ASSIGN_OR_RETURN(const HostBytes piece,
-                     station->device->pinned().Allocate(std::min(kDownloadPiece, bytes - sent)));
-    RETURN_IF_ERROR(station->Read(tensor.held, sent, piece));
-    engine.metrics().BytesMoved(Metrics::Flow::kDownloaded, piece.size());
-    engine.metrics().BytesMoved(Metrics::Flow::kSent, piece.size());
+                     worker->device->pinned().Allocate(std::min(kDownloadPiece, bytes - sent)));
+    RETURN_IF_ERROR(worker->Read(tensor.held, sent, piece));
+    engine.metrics().BytesMoved(Metrics::Direction::kDownloaded, piece.size());
+    engine.metrics().BytesMoved(Metrics::Direction::kSent, piece.size());
     if (!call.Write(DownloadMessage(description, piece))) {
       return absl::CancelledError("the client went away");
     }

@@ -20,7 +20,7 @@ StatusOr<std::shared_ptr<const Pipeline>> FindModel(const PipelineSet& pipelines
 
 class InferRunner::Call : public std::enable_shared_from_this<Call> {
  public:
-  Call(InferRunner& runner, Caller caller, Patience patience, Done done);
+  Call(InferRunner& runner, Caller caller, StopCondition stop_condition, Done done);
   ~Call();
 
   int64_t Start(grpc::ByteBuffer& message);
@@ -36,7 +36,7 @@ class InferRunner::Call : public std::enable_shared_from_this<Call> {
   Engine& engine_;
   const Time arrived_ = Clock::now();
   const Caller caller_;
-  const Patience patience_;
+  const StopCondition stop_condition_;
   Done done_;
 
   std::string id_;
@@ -46,11 +46,11 @@ class InferRunner::Call : public std::enable_shared_from_this<Call> {
   std::optional<BatchOutputs> outputs_;
 };
 
-InferRunner::Call::Call(InferRunner& runner, Caller caller, Patience patience, Done done)
+InferRunner::Call::Call(InferRunner& runner, Caller caller, StopCondition stop_condition, Done done)
     : runner_(runner),
       engine_(runner.gateway_.engine()),
       caller_(std::move(caller)),
-      patience_(std::move(patience)),
+      stop_condition_(std::move(stop_condition)),
       done_(std::move(done)) {
   const std::lock_guard lock(runner_.mutex_);
   ++runner_.calls_;
@@ -71,9 +71,9 @@ StatusOr<BatchRequest> InferRunner::Call::Prepare(grpc::ByteBuffer& message) try
   grpc::ByteBuffer taken;
   taken.Swap(&message);
   const auto length = static_cast<int>(taken.Length());
-  engine_.metrics().BytesMoved(Metrics::Flow::kReceived, length);
-  ASSIGN_OR_RETURN(const std::shared_ptr<Station> station, engine_.fleet().LeastLoaded());
-  const HostAllocator pinned = station->device->host_allocator();
+  engine_.metrics().BytesMoved(Metrics::Direction::kReceived, length);
+  ASSIGN_OR_RETURN(const std::shared_ptr<DeviceWorker> worker, engine_.fleet().LeastLoaded());
+  const HostAllocator pinned = worker->device->host_allocator();
   grpc::ProtoBufferReader stream(&taken);
   if (!stream.status().ok()) return BadRequest("the message cannot be read");
   ASSIGN_OR_RETURN(const InferRequest request, ParseInferRequest(stream, length, pinned));
@@ -85,11 +85,11 @@ StatusOr<BatchRequest> InferRunner::Call::Prepare(grpc::ByteBuffer& message) try
                    FindModel(runner_.pipelines_, fields.model_name(), fields.model_version()));
   ASSIGN_OR_RETURN(const v1::RunRequest::Priority priority, PriorityOf(fields.parameters()));
   ASSIGN_OR_RETURN(const Time deadline, DeadlineOf(fields.parameters(), arrived_));
-  BatchRequest batch{
-      .common = {.caller = caller_,
-                 .patience = {std::min(patience_.deadline, deadline), patience_.cancelled},
-                 .device = station->index},
-      .all_or_nothing = true};
+  BatchRequest batch{.common = {.caller = caller_,
+                                .stop_condition = {std::min(stop_condition_.deadline, deadline),
+                                                   stop_condition_.cancelled},
+                                .device = worker->index},
+                     .all_or_nothing = true};
   batch.common.message.set_priority(priority);
   flow_ = FlowOf(batch.common);
 
@@ -162,8 +162,8 @@ InferRunner::~InferRunner() {
 }
 
 int64_t InferRunner::Start(grpc::ByteBuffer& message, const Caller& caller,
-                           const Patience& patience, Done done) {
-  return std::make_shared<Call>(*this, caller, patience, std::move(done))->Start(message);
+                           const StopCondition& stop_condition, Done done) {
+  return std::make_shared<Call>(*this, caller, stop_condition, std::move(done))->Start(message);
 }
 
 }  // namespace pixmill::triton

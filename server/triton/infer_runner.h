@@ -4,8 +4,8 @@
 #include <functional>
 #include <mutex>
 
+#include "server/gateway/gateway.h"
 #include "server/pipeline/pipeline_set.h"
-#include "server/rpc/gateway.h"
 #include "server/triton/infer_wire.h"
 #include "server/triton/named_regions.h"
 #include "server/triton/statistics.h"
@@ -31,8 +31,8 @@ class InferRunner {
 
   // Takes `message`, and does not wait for a device. Gives the bytes that the request counts
   // against max-queued-bytes so far.
-  int64_t Start(grpc::ByteBuffer& message, const Caller& caller, const Patience& patience,
-                Done done);
+  int64_t Start(grpc::ByteBuffer& message, const Caller& caller,
+                const StopCondition& stop_condition, Done done);
 
  private:
   class Call;

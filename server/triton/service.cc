@@ -1,5 +1,6 @@
 #include "server/triton/service.h"
 
+#include "server/rpc/call_context.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/ordered_stream.h"
 #include "server/rpc/raw_service.h"
@@ -17,7 +18,8 @@ using inference::RegionName;
 
 class Service final : public RawService {
  public:
-  Service(Gateway& gateway, const PipelineSet& pipelines, std::function<bool()> ready);
+  Service(Gateway& gateway, OpenCalls& calls, const PipelineSet& pipelines,
+          std::function<bool()> ready);
 
  private:
   enum class Kind { kQuick, kBlocking, kWithoutToken };
@@ -61,8 +63,9 @@ class Service final : public RawService {
   InferRunner runner_;
 };
 
-Service::Service(Gateway& gateway, const PipelineSet& pipelines, std::function<bool()> ready)
-    : RawService(gateway, kServiceName),
+Service::Service(Gateway& gateway, OpenCalls& calls, const PipelineSet& pipelines,
+                 std::function<bool()> ready)
+    : RawService(gateway, calls, kServiceName),
       gateway_(gateway),
       pipelines_(pipelines),
       ready_(std::move(ready)),
@@ -171,21 +174,21 @@ Status Service::NoCudaRegions(const Caller&, const RegionName& in, Empty&) {
 }
 
 ByteBuffer Service::Counted(ByteBuffer response) {
-  gateway_.engine().metrics().BytesMoved(Metrics::Flow::kSent,
+  gateway_.engine().metrics().BytesMoved(Metrics::Direction::kSent,
                                          static_cast<int64_t>(response.Length()));
   return response;
 }
 
 grpc::ServerUnaryReactor* Service::Infer(CallbackServerContext& context, ByteBuffer& in,
                                          ByteBuffer& out) {
-  UnaryCall* call = UnaryCall::Start(gateway_.unread_answers(), context);
-  const StatusOr<Caller> caller = gateway_.Identify(context);
+  UnaryCall* call = StartUnary(context);
+  const StatusOr<Caller> caller = Identify(gateway_, context);
   if (!caller.ok()) {
     gateway_.Ended("", caller.status(), Clock::now());
     call->End(caller.status());
     return call;
   }
-  runner_.Start(in, *caller, Gateway::PatienceOf(context),
+  runner_.Start(in, *caller, StopConditionOf(context),
                 [this, &out, call](const std::string&, StatusOr<InferResponse> answer) {
                   const Status status = answer.status();
                   if (status.ok()) out = Counted(SerializeResponse(*std::move(answer)));
@@ -195,11 +198,10 @@ grpc::ServerUnaryReactor* Service::Infer(CallbackServerContext& context, ByteBuf
 }
 
 OrderedStream* Service::StreamInfer(CallbackServerContext& context) {
-  return OrderedStream::Serve(
-      gateway_, context,
-      [this](ByteBuffer& message, const Caller& caller, const Patience& patience,
-             OrderedStream::Respond respond) {
-        return runner_.Start(message, caller, patience,
+  return StartStream(
+      context, [this](ByteBuffer& message, const Caller& caller,
+                      const StopCondition& stop_condition, OrderedStream::Respond respond) {
+        return runner_.Start(message, caller, stop_condition,
                              [this, respond = std::move(respond)](const std::string& id,
                                                                   StatusOr<InferResponse> answer) {
                                respond(answer.ok()
@@ -212,9 +214,10 @@ OrderedStream* Service::StreamInfer(CallbackServerContext& context) {
 
 }  // namespace
 
-std::shared_ptr<grpc::Service> MakeService(Gateway& gateway, const PipelineSet& pipelines,
+std::shared_ptr<grpc::Service> MakeService(Gateway& gateway, OpenCalls& calls,
+                                           const PipelineSet& pipelines,
                                            std::function<bool()> ready) {
-  return std::make_shared<Service>(gateway, pipelines, std::move(ready));
+  return std::make_shared<Service>(gateway, calls, pipelines, std::move(ready));
 }
 
 }  // namespace pixmill::triton

@@ -11,6 +11,7 @@ class Service;
 namespace pixmill {
 
 class Gateway;
+class OpenCalls;
 class PipelineSet;
 
 namespace triton {
@@ -18,7 +19,8 @@ namespace triton {
 inline constexpr char kServiceName[] = "inference.GRPCInferenceService";
 
 // `ready` answers ServerReady, and must not block. The others must outlive the service.
-std::shared_ptr<grpc::Service> MakeService(Gateway& gateway, const PipelineSet& pipelines,
+std::shared_ptr<grpc::Service> MakeService(Gateway& gateway, OpenCalls& calls,
+                                           const PipelineSet& pipelines,
                                            std::function<bool()> ready);
 
 }  // namespace triton

@@ -2,7 +2,7 @@
 #include <filesystem>
 #include <numeric>
 
-#include "npy/npy.h"
+#include "common/npy.h"
 #include "server/base/checked.h"
 #include "server/base/files.h"
 #include "server/codec/baseline_jpeg.h"

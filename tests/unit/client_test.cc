@@ -8,10 +8,10 @@
 
 #include "client/cli/load.h"
 #include "client/cli/request.h"
+#include "common/npy.h"
 #include "gmock/gmock.h"
 #include "google/protobuf/util/message_differencer.h"
 #include "gtest/gtest.h"
-#include "npy/npy.h"
 #include "opencv2/core.hpp"
 #include "pixmill/client/transport.h"
 

@@ -64,7 +64,7 @@ class Client {
   void Cancelled(Request request) {
     const auto cancelled = std::make_shared<std::atomic<bool>>();
     const auto answer = std::make_shared<std::promise<Status>>();
-    request.patience.cancelled = [cancelled] { return cancelled->load(); };
+    request.stop_condition.cancelled = [cancelled] { return cancelled->load(); };
     engine_.Run(std::move(request), [answer](auto reply) { answer->set_value(reply.status()); });
     *cancelled = true;
     const Status status = answer->get_future().get();
@@ -115,9 +115,9 @@ TEST(EngineLoadTest, ManyClientsOnTwoDevicesAllGetTheirOwnAnswers) {
   const auto engine = Engine::Start(devices, *TuningTable::Load({}), {.allow_shared_memory = true},
                                     AllOperators(), metrics)
                           .value();
-  const auto station = engine->fleet().station(0);
-  const auto one = station->Allocate(kTensorAlignment).value();
-  ASSERT_TRUE(station->Write(one, 0, HostBytes::Adopt(std::vector<uint8_t>{1})).ok());
+  const auto worker = engine->fleet().worker(0);
+  const auto one = worker->Allocate(kTensorAlignment).value();
+  ASSERT_TRUE(worker->Write(one, 0, HostBytes::Adopt(std::vector<uint8_t>{1})).ok());
   const std::string common = engine->handles().Add("", {DataType::kUint8, {1}}, one).value();
 
   const Ticker scraper(std::chrono::milliseconds(5), [&] {

@@ -71,7 +71,7 @@ class EngineTest : public testing::Test {
     return engine_->RunAndWait(std::move(request)).value().message.outputs(0).handle();
   }
 
-  Device& device(int index) { return *engine_->fleet().station(index)->device; }
+  Device& device(int index) { return *engine_->fleet().worker(index)->device; }
 
   Metrics metrics_;
   std::unique_ptr<Engine> engine_;
@@ -120,7 +120,7 @@ TEST_F(EngineTest, SmallResultsOfABatchComeBackInOneTransfer) {
 
 TEST_F(EngineTest, AThreadThatWatchesAnIdleDeviceTakesAnErrand) {
   Start({});
-  const Patience patience;
+  const StopCondition stop_condition;
   std::promise<std::pair<std::thread::id, std::thread::id>> threads;
   auto answered = threads.get_future();
   Scheduler scheduler(device(0), {}, std::chrono::hours(1), metrics_, nullptr);
@@ -128,7 +128,8 @@ TEST_F(EngineTest, AThreadThatWatchesAnIdleDeviceTakesAnErrand) {
     const auto done = [&threads, planner = std::this_thread::get_id()](const auto&) {
       threads.set_value({planner, std::this_thread::get_id()});
     };
-    Scheduler::Work work{.plan = std::make_shared<Plan>(), .patience = &patience, .done = done};
+    DeviceWork work{
+        .plan = std::make_shared<Plan>(), .stop_condition = &stop_condition, .done = done};
     scheduler.Submit({&work, 1});
   };
   while (!scheduler.Entrust(errand)) std::this_thread::yield();
@@ -150,17 +151,17 @@ TEST_F(EngineTest, AnErrandNeverTakesTheLastFreeThread) {
 TEST_F(EngineTest, UrgentAnswersOvertakeABacklogOfOthers) {
   constexpr int kBacklog = 64;
   Start({});
-  const Patience patience;
+  const StopCondition stop_condition;
   std::counting_semaphore<> may_answer(0);
   std::counting_semaphore<> urgent_answered(0);
   Scheduler scheduler(device(0), {.max_batch_size = 2, .delay = std::chrono::hours(1)}, {},
                       metrics_, nullptr);
   const auto run = [&](int count, Priority priority, const auto& done) {
     for (int i = 0; i < count; ++i) {
-      Scheduler::Work work{.plan = std::make_shared<Plan>(),
-                           .flow = {1, priority},
-                           .patience = &patience,
-                           .done = done};
+      DeviceWork work{.plan = std::make_shared<Plan>(),
+                      .flow = {1, priority},
+                      .stop_condition = &stop_condition,
+                      .done = done};
       scheduler.Submit({&work, 1});
     }
     // The busy time stands still once the queues have handed their answers on.

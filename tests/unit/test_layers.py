@@ -16,14 +16,16 @@ ARROWS = {
     "server/metrics": ["server/base"],
     "server/engine": ["server/plan", "server/batch", "server/device", "server/metrics"],
     "server/tune": ["server/engine"],
-    "server/rpc": ["server/engine"],
-    "server/pipeline": ["server/engine", "server/codec", "npy"],
+    "server/gateway": ["server/engine"],
+    "server/rpc": ["server/gateway"],
+    "server/pipeline": ["server/engine", "server/codec", "common"],
     "server/triton": ["server/rpc", "server/pipeline"],
-    "client": ["messages", "npy"],
-    "npy": ["messages"],
+    "client": ["messages", "common"],
+    "common": ["messages"],
     "kernels": [],
 }
-ONLY_IN = {"CL/": {"server/device"}, "grpcpp/": {"server/rpc", "server/triton", "client"}}
+WITH_GRPC = {"server/rpc", "server/triton", "client"}
+ONLY_IN = {r"CL/": {"server/device"}, r"grpc|.*\.grpc\.pb\.h": WITH_GRPC}
 
 
 def reachable(folder):
@@ -48,5 +50,13 @@ def test_a_folder_includes_only_what_its_arrows_lead_to(folder):
     for path in files:
         for include in re.findall(r'^#include ["<](.+)[">]', path.read_text(), re.M):
             assert layer_of(include) in reachable(folder) | {None}, f"{path}: {include}"
-            for prefix, folders in ONLY_IN.items():
-                assert folder in folders or not include.startswith(prefix), f"{path}: {include}"
+            for pattern, folders in ONLY_IN.items():
+                assert folder in folders or not re.match(pattern, include), f"{path}: {include}"
+
+
+@pytest.mark.parametrize("folder", sorted(set(ARROWS) - WITH_GRPC - {"kernels", "server/batch"}))
+def test_no_other_folder_links_grpc(folder):
+    text = (ROOT / folder / "CMakeLists.txt").read_text()
+    linked = " ".join(re.findall(r"target_link_libraries\((.*?)\)", text, re.S))
+    assert linked
+    assert not re.search(r"(?i)grpc|pixmill_(stubs|rpc|triton|\w*client|cli)\b", linked)

@@ -118,7 +118,7 @@ class BatchJob:
     def _send_next_part(self, link: Link) -> None:
         part, pool = self._parts[-1], self._pool
         staging = Staging(
-            self._columns, part, link, pool, self._work.holdings, self._template.experience
+            self._columns, part, link, pool, self._work.holdings, self._template.history
         )
         self._staging_refusal = staging.refusal
         errors, halves = staging.errors, []

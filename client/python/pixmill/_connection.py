@@ -147,13 +147,13 @@ class Connection:
                 continue
             now = time.monotonic()
             failures, first_failure, way = failures + 1, min(first_failure, now), route
-            patience = self._retry_seconds
+            retry_seconds = self._retry_seconds
             if not self._answered:
-                patience = min(patience, _FIRST_CONTACT_SECONDS)
+                retry_seconds = min(retry_seconds, _FIRST_CONTACT_SECONDS)
             pause = error.retry_after or min(0.01 * 2 ** min(failures, 6), 0.5)
             pause *= random.uniform(1, 1.5)
             give_up = not is_worth_retrying(error) or now + pause > min(
-                deadline, first_failure + patience
+                deadline, first_failure + retry_seconds
             )
             is_down = isinstance(error, Unavailable) and (failures > 1 or give_up)
             if route is Route.HOME and channel and is_down:

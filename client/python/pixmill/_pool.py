@@ -126,19 +126,19 @@ class Pool:
             raise Refused(reason)
         limits = self.limits(link)
         loans = min(_MAX_LOANS, limits["max-regions"] // 2)
-        self._shed(link, loans, limits["max-region-bytes"] // 2)
+        self._drop_blocks(link, loans, limits["max-region-bytes"] // 2)
         while True:
             try:
                 return lend(link, kind, size, self.gpu)
             except NoRoom:
-                if not self._shed(link, 0, 0, free_too=True):
+                if not self._drop_blocks(link, 0, 0, free_too=True):
                     raise
             except Refused as refused:
                 expiry = time.monotonic() + _REFUSAL_SECONDS
                 self._refusals[kind is Kind.DEVICE] = str(refused), expiry
                 raise
 
-    def _shed(self, link: Link, count: int, size: int, *, free_too: bool = False) -> bool:
+    def _drop_blocks(self, link: Link, count: int, size: int, *, free_too: bool = False) -> bool:
         """Ends the regions of the oldest loans, down to a count and a size. True if any."""
         with self._lock:
             shed = []

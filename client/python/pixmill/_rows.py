@@ -49,13 +49,13 @@ class Rows:
 
     def __init__(self, template: Template, pool: Pool, capacity: int) -> None:
         self.count = 0
-        self.types = template.experience.row_types
+        self.types = template.history.row_types
         self.transport: Transport | None = None
         """None while no output has needed memory."""
         self.refusal = ""
         """Why the rows do not take the shortest way."""
         self._template, self._pool, self._capacity = template, pool, capacity
-        self._row_bytes = template.experience.row_bytes
+        self._row_bytes = template.history.row_bytes
         self._block: Block | None = None
         self._starts: list[int] = []
         self._pieces: list[list[bytes]] = [[] for _ in self.types]  # What came inline.
@@ -86,7 +86,7 @@ class Rows:
         """After the daemon has found a span too small."""
         if self.count:
             raise BadRequest("the items' outputs differ in shape, so they do not stack")
-        self._row_bytes = self._template.experience.row_bytes = [-(-x // items) for x in needed]
+        self._row_bytes = self._template.history.row_bytes = [-(-x // items) for x in needed]
         if self._block:
             self._pool.give_back(self._block)
         self._block = self.transport = None
@@ -98,11 +98,11 @@ class Rows:
         types = [_row_type(output) for output in outputs]
         if self.count and types != self.types:
             raise BadRequest("the items' outputs differ in shape or type, so they do not stack")
-        experience = self._template.experience
-        self.types = experience.row_types = types
+        history = self._template.history
+        self.types = history.row_types = types
         if any(x.file_sizes and x.tensor.HasField("shared") for x in outputs):
             return False
-        self._row_bytes = experience.row_bytes = [_row_bytes(row) for row in types]
+        self._row_bytes = history.row_bytes = [_row_bytes(row) for row in types]
         for pieces, output in zip(self._pieces, outputs, strict=True):
             data = output.tensor.data
             ends = itertools.accumulate(output.file_sizes or [len(data)], initial=0)
@@ -113,7 +113,7 @@ class Rows:
     def finish(self, link: Link | None) -> dict[str, Any]:
         """The outputs by name. There is a link if there are rows."""
         if not self.count:  # Another batch may have found out meanwhile.
-            self.types = self._template.experience.row_types
+            self.types = self._template.history.row_types
         sizes = [self.count * _row_bytes(row) for row in self.types]
         block, gpu = self._block, self._pool.gpu
         self._block = None

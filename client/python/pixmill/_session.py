@@ -35,7 +35,7 @@ from ._pool import Pool
 from ._request import Inputs, Out, Priority, Request, Work
 from ._result import Item, Result
 from ._shared import existing_memory, memory_of, new_memory
-from ._template import BatchWork, Experiences
+from ._template import BatchHistories, BatchWork
 from ._tensors import Array, as_array, as_dtype, dense_bytes, describe, is_file, type_of
 from ._waiting import AsyncioWaiter, Waiter
 
@@ -87,7 +87,7 @@ class Session:
         self._pipelines: dict[str, PipelineInfo] = {}
         self._pipelines_expiry = 0.0
         self._pools: dict[tuple[int, Gpu | None], Pool] = {}  # By process, for forks.
-        self._experiences = Experiences()
+        self._histories = BatchHistories()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return functools.partial(type(self), **self._settings), ()  # type: ignore[arg-type]
@@ -236,7 +236,7 @@ class Session:
         timeout: float | None,
     ) -> BatchWork:
         pipeline = await self._pipeline(work, timeout)
-        return BatchWork(work, pipeline, self._holdings, self._experiences, outputs, priority)
+        return BatchWork(work, pipeline, self._holdings, self._histories, outputs, priority)
 
     async def upload(self, data: Data, *, timeout: float | None = None) -> Handle:
         """Keeps an array of any size in the daemon, or the RGB pixels of an image file."""

@@ -19,7 +19,7 @@ from ._link import Link
 from ._pool import Pool
 from ._reader import aligned, gather
 from ._shared import Span, span_of
-from ._template import Experience
+from ._template import BatchHistory
 from ._tensors import Array, Quantized, describe, little_endian, type_number
 
 DEVICE_TAIL_BYTES = 32
@@ -117,7 +117,7 @@ class Staging:
         link: Link,
         pool: Pool,
         holdings: Holdings,
-        experience: Experience,
+        history: BatchHistory,
     ) -> None:
         self.refusal = ""
         """Why the items travel inline, if they do."""
@@ -132,7 +132,7 @@ class Staging:
                 staged.in_place = self._keep_on_gpu(staged, stack)
             elif stack is not None:
                 staged.in_place = self._find_shared(stack[part.start : part.stop], holdings)
-        needed = experience.staging_bytes = self._fill(experience.staging_bytes)
+        needed = history.staging_bytes = self._fill(history.staging_bytes)
         self.is_too_large = not self._region and needed > self._largest
         """For one request."""
         self.errors: dict[int, Error] = {}

@@ -31,7 +31,7 @@ class RowType:
 
 
 @dataclasses.dataclass
-class Experience:
+class BatchHistory:
     """What earlier batches of a work have shown. Threads replace these whole."""
 
     row_types: list[RowType]
@@ -39,16 +39,16 @@ class Experience:
     staging_bytes: int = 0
 
 
-class Experiences:
+class BatchHistories:
     """Of the latest works."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._known: dict[Hashable, Experience] = {}
+        self._known: dict[Hashable, BatchHistory] = {}
 
-    def of(self, key: Hashable, row_types: list[RowType]) -> Experience:
+    def of(self, key: Hashable, row_types: list[RowType]) -> BatchHistory:
         with self._lock:
-            found = self._known.pop(key, None) or Experience(row_types, [1] * len(row_types))
+            found = self._known.pop(key, None) or BatchHistory(row_types, [1] * len(row_types))
             self._known[key] = found
             if len(self._known) > _REMEMBERED_WORKS:
                 del self._known[next(iter(self._known))]
@@ -63,7 +63,7 @@ class Template:
     """The fields that a BatchRequest shares with a RunRequest, without the outputs."""
     outputs: dict[str, str]
     """The step of each."""
-    experience: Experience
+    history: BatchHistory
 
 
 def _examples(column: Column) -> list[Data]:
@@ -88,12 +88,12 @@ class BatchWork:
         work: Work,
         pipeline: PipelineInfo | None,
         holdings: Holdings,
-        experiences: Experiences,
+        histories: BatchHistories,
         outputs: Sequence[str] | None,
         priority: Priority | None,
     ) -> None:
         self.holdings = holdings
-        self._work, self._pipeline, self._experiences = work, pipeline, experiences
+        self._work, self._pipeline, self._histories = work, pipeline, histories
         self._outputs, self._priority = outputs, priority
         graphs = {"output": work} if isinstance(work, Graph) else work
         self._graphs: Mapping[str, Graph] = {}
@@ -136,8 +136,8 @@ class BatchWork:
             read = step.inputs or (columns if index == 0 else ())
             if step.HasField("decode") and any(x in columns and columns[x].forms() for x in read):
                 step.decode.pass_arrays = True
-        experience = self._experiences.of(key, row_types)
-        return Template(request, message.SerializeToString(), outputs, experience)
+        history = self._histories.of(key, row_types)
+        return Template(request, message.SerializeToString(), outputs, history)
 
     def _is_file(self, message: Message, name: str) -> bool:
         if self._pipeline:

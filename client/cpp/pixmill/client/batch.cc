@@ -33,13 +33,14 @@ absl::StatusOr<v1::BatchResponse> Send(const TensorClient& client, const v1::Bat
   if (absl::Status status = internal::CheckSize(request); !status.ok()) return status;
   v1::BatchResponse response;
   const auto run = [&](const internal::Attempts& attempts, grpc::ClientContext& context) {
-    if (!attempts.renames()) return attempts.lane()->stub->RunBatch(&context, request, &response);
+    if (!attempts.renames())
+      return attempts.channel()->stub->RunBatch(&context, request, &response);
     v1::BatchRequest renamed = request;
     attempts.Rename(renamed);
-    return attempts.lane()->stub->RunBatch(&context, renamed, &response);
+    return attempts.channel()->stub->RunBatch(&context, renamed, &response);
   };
-  const auto lane = client.session()->Call(internal::Needs::Of(request), options, run);
-  if (!lane.ok()) return lane.status();
+  const auto channel = client.session()->Call(internal::Affinity::Of(request), options, run);
+  if (!channel.ok()) return channel.status();
   return response;
 }
 

@@ -13,7 +13,7 @@ struct Stream::State {
   struct Entry {
     int64_t request_bytes = 0;
     std::optional<absl::StatusOr<grpc::ByteBuffer>> response;
-    internal::LanePtr lane;
+    internal::ChannelPtr channel;
   };
 
   // Needs the mutex held. An empty stream takes a request of any size.
@@ -70,10 +70,10 @@ bool Stream::Send(const v1::RunRequest& request) {
   lock.unlock();
   client_.session()->Start(*std::move(encoded), state_->streams,
                            {state_->options.timeout, state_->stop.get_token()},
-                           [state = state_, &entry](const auto& response, const auto& lane) {
+                           [state = state_, &entry](const auto& response, const auto& channel) {
                              const std::lock_guard answer_lock(state->mutex);
                              entry.response = response;
-                             entry.lane = lane;
+                             entry.channel = channel;
                              state->changed.notify_all();
                            });
   return true;
@@ -97,7 +97,7 @@ std::optional<absl::StatusOr<v1::RunResponse>> Stream::Receive() {
   state_->bytes -= entry.request_bytes;
   state_->changed.notify_all();
   lock.unlock();
-  return client_.session()->Decode(*entry.response, entry.lane);
+  return client_.session()->Decode(*entry.response, entry.channel);
 }
 
 }  // namespace pixmill::client

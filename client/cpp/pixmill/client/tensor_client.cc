@@ -33,14 +33,14 @@ absl::StatusOr<v1::RunResponse> TensorClient::Run(const v1::RunRequest& request,
   if (absl::Status status = internal::CheckSize(request); !status.ok()) return status;
   v1::RunResponse response;
   const auto run = [&](const Attempts& attempts, ClientContext& context) {
-    if (!attempts.renames()) return attempts.lane()->stub->Run(&context, request, &response);
+    if (!attempts.renames()) return attempts.channel()->stub->Run(&context, request, &response);
     v1::RunRequest renamed = request;
     attempts.Rename(renamed);
-    return attempts.lane()->stub->Run(&context, renamed, &response);
+    return attempts.channel()->stub->Run(&context, renamed, &response);
   };
-  const auto lane = session_->Call(internal::Needs::Of(request), options, run);
-  if (!lane.ok()) return lane.status();
-  session_->RememberHandles(response, *lane);
+  const auto channel = session_->Call(internal::Affinity::Of(request), options, run);
+  if (!channel.ok()) return channel.status();
+  session_->RememberHandles(response, *channel);
   return response;
 }
 
@@ -51,9 +51,11 @@ void TensorClient::RunAsync(const v1::RunRequest& request, const CallOptions& op
     return session_->At(internal::Clock::now(),
                         [done = std::move(done), status = encoded.status()] { done(status); });
   }
-  session_->Start(*std::move(encoded), nullptr, options,
-                  [session = session_.get(), done = std::move(done)](
-                      const auto& bytes, const auto& lane) { done(session->Decode(bytes, lane)); });
+  session_->Start(
+      *std::move(encoded), nullptr, options,
+      [session = session_.get(), done = std::move(done)](const auto& bytes, const auto& channel) {
+        done(session->Decode(bytes, channel));
+      });
 }
 
 std::future<absl::StatusOr<v1::RunResponse>> TensorClient::RunAsync(
@@ -71,7 +73,7 @@ absl::StatusOr<Handle> TensorClient::Upload(const v1::Tensor& tensor,
   }
   v1::UploadResponse response;
   const auto upload = [&](const Attempts& attempts, ClientContext& context) {
-    const auto writer = attempts.lane()->stub->Upload(&context, &response);
+    const auto writer = attempts.channel()->stub->Upload(&context, &response);
     const std::string& data = tensor.data();
     v1::UploadRequest piece;
     *piece.mutable_tensor() = DescriptionOf(tensor);
@@ -85,9 +87,9 @@ absl::StatusOr<Handle> TensorClient::Upload(const v1::Tensor& tensor,
     writer->WritesDone();
     return writer->Finish();
   };
-  const auto lane = session_->Call({.home = true}, options, upload);
-  if (!lane.ok()) return lane.status();
-  session_->replicas().Remember(response.handle(), *lane);
+  const auto channel = session_->Call({.home = true}, options, upload);
+  if (!channel.ok()) return channel.status();
+  session_->replicas().Remember(response.handle(), *channel);
   return Handle{response.handle()};
 }
 
@@ -97,7 +99,7 @@ absl::StatusOr<v1::Tensor> TensorClient::DownloadTensor(const Handle& handle,
   request.set_handle(handle.id);
   v1::Tensor tensor;
   const auto download = [&](const Attempts& attempts, ClientContext& context) {
-    const auto reader = attempts.lane()->stub->Download(&context, request);
+    const auto reader = attempts.channel()->stub->Download(&context, request);
     v1::DownloadResponse piece;
     for (bool first = true; reader->Read(&piece); first = false) {
       if (first) tensor = DescriptionOf(piece.tensor());
@@ -105,8 +107,8 @@ absl::StatusOr<v1::Tensor> TensorClient::DownloadTensor(const Handle& handle,
     }
     return reader->Finish();
   };
-  const auto lane = session_->Call({.handles = {handle.id}}, options, download);
-  if (!lane.ok()) return lane.status();
+  const auto channel = session_->Call({.handles = {handle.id}}, options, download);
+  if (!channel.ok()) return channel.status();
   if (const absl::Status whole = CheckDense(tensor); !whole.ok()) {
     return absl::DataLossError(absl::StrCat("the download is damaged: ", whole.message()));
   }
@@ -115,18 +117,18 @@ absl::StatusOr<v1::Tensor> TensorClient::DownloadTensor(const Handle& handle,
 
 absl::Status TensorClient::Release(const std::vector<Handle>& handles,
                                    const CallOptions& options) const {
-  std::map<internal::LanePtr, std::vector<std::string>> by_lane;
+  std::map<internal::ChannelPtr, std::vector<std::string>> by_lane;
   for (const Handle& handle : handles) {
-    by_lane[session_->replicas().LaneOf(handle.id)].push_back(handle.id);
+    by_lane[session_->replicas().ChannelOf(handle.id)].push_back(handle.id);
   }
   if (handles.empty()) by_lane[nullptr] = {};
   absl::Status status;
-  for (const auto& [lane, ids] : by_lane) {
+  for (const auto& [channel, ids] : by_lane) {
     v1::ReleaseRequest request;
     request.mutable_handles()->Add(ids.begin(), ids.end());
     const auto release = [&request](const Attempts& attempts, ClientContext& context) {
       v1::ReleaseResponse response;
-      return attempts.lane()->stub->Release(&context, request, &response);
+      return attempts.channel()->stub->Release(&context, request, &response);
     };
     status.Update(session_->Call({.handles = ids}, options, release).status());
     for (const std::string& id : ids) session_->replicas().Forget(id);
@@ -151,10 +153,10 @@ OwnedHandle TensorClient::Own(Handle handle) const {
 absl::StatusOr<v1::DescribeResponse> TensorClient::Describe(const CallOptions& options) const {
   v1::DescribeResponse response;
   const auto describe = [&](const Attempts& attempts, ClientContext& context) {
-    return attempts.lane()->stub->Describe(&context, {}, &response);
+    return attempts.channel()->stub->Describe(&context, {}, &response);
   };
-  const auto lane = session_->Call({}, options, describe);
-  if (!lane.ok()) return lane.status();
+  const auto channel = session_->Call({}, options, describe);
+  if (!channel.ok()) return channel.status();
   return response;
 }
 

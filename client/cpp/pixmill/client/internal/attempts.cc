@@ -31,48 +31,48 @@ void AddOnce(const std::string& name, std::vector<std::string>& names) {
   if (std::find(names.begin(), names.end(), name) == names.end()) names.push_back(name);
 }
 
-void AddInput(const v1::Tensor& tensor, Needs& needs) {
-  if (tensor.has_handle()) needs.handles.push_back(tensor.handle());
-  if (tensor.has_shared()) AddOnce(tensor.shared().region(), needs.regions);
+void AddInput(const v1::Tensor& tensor, Affinity& affinity) {
+  if (tensor.has_handle()) affinity.handles.push_back(tensor.handle());
+  if (tensor.has_shared()) AddOnce(tensor.shared().region(), affinity.regions);
 }
 
 template <typename Request>
-Needs OfInputsAndOutputs(const Request& request) {
-  Needs needs;
-  for (const auto& [name, tensor] : request.inputs()) AddInput(tensor, needs);
+Affinity OfInputsAndOutputs(const Request& request) {
+  Affinity affinity;
+  for (const auto& [name, tensor] : request.inputs()) AddInput(tensor, affinity);
   for (const v1::Output& output : request.outputs()) {
-    if (output.has_shared()) AddOnce(output.shared().region(), needs.regions);
-    needs.writes_shared |= output.has_shared();
-    needs.home |= output.keep();
+    if (output.has_shared()) AddOnce(output.shared().region(), affinity.regions);
+    affinity.writes_shared |= output.has_shared();
+    affinity.home |= output.keep();
   }
-  return needs;
+  return affinity;
 }
 
 }  // namespace
 
-Needs Needs::Of(const v1::RunRequest& request) { return OfInputsAndOutputs(request); }
+Affinity Affinity::Of(const v1::RunRequest& request) { return OfInputsAndOutputs(request); }
 
-Needs Needs::Of(const v1::BatchRequest& request) {
-  Needs needs = OfInputsAndOutputs(request);
+Affinity Affinity::Of(const v1::BatchRequest& request) {
+  Affinity affinity = OfInputsAndOutputs(request);
   for (const v1::ItemInput& input : request.item_inputs()) {
-    for (const v1::Tensor& tensor : input.tensors()) AddInput(tensor, needs);
-    AddInput(input.stacked(), needs);
-    if (input.files().has_shared()) AddOnce(input.files().shared().region(), needs.regions);
+    for (const v1::Tensor& tensor : input.tensors()) AddInput(tensor, affinity);
+    AddInput(input.stacked(), affinity);
+    if (input.files().has_shared()) AddOnce(input.files().shared().region(), affinity.regions);
   }
-  return needs;
+  return affinity;
 }
 
-void Needs::Add(const Needs& other) {
+void Affinity::Add(const Affinity& other) {
   handles.insert(handles.end(), other.handles.begin(), other.handles.end());
   for (const std::string& region : other.regions) AddOnce(region, regions);
   home |= other.home;
   writes_shared |= other.writes_shared;
 }
 
-absl::StatusOr<std::string> Region::IdOn(const LanePtr& lane, const Replicas& replicas,
+absl::StatusOr<std::string> Region::IdOn(const ChannelPtr& channel, const Replicas& replicas,
                                          Time deadline) {
   const std::lock_guard lock(mutex_);
-  if (lane_ == lane && !doubted_) return id_;
+  if (channel_ == channel && !stale_) return id_;
   if (absl::Status status = UnregisterLocked(replicas, deadline); !status.ok()) return status;
 
   grpc::ClientContext context;
@@ -81,17 +81,17 @@ absl::StatusOr<std::string> Region::IdOn(const LanePtr& lane, const Replicas& re
   request.set_key(key_);
   request.set_size(bytes_);
   v1::RegisterRegionResponse response;
-  const grpc::Status status = lane->stub->RegisterRegion(&context, request, &response);
-  if (!status.ok()) return replicas.StatusOf(status, context, *lane);
-  lane_ = lane;
+  const grpc::Status status = channel->stub->RegisterRegion(&context, request, &response);
+  if (!status.ok()) return replicas.StatusOf(status, context, *channel);
+  channel_ = channel;
   id_ = response.region();
-  doubted_ = false;
+  stale_ = false;
   return id_;
 }
 
-void Region::Doubt(const std::string& id) {
+void Region::MarkStale(const std::string& id) {
   const std::lock_guard lock(mutex_);
-  doubted_ |= id == id_;
+  stale_ |= id == id_;
 }
 
 void Region::Unregister(const Replicas& replicas, Time deadline) {
@@ -100,19 +100,19 @@ void Region::Unregister(const Replicas& replicas, Time deadline) {
 }
 
 absl::Status Region::UnregisterLocked(const Replicas& replicas, Time deadline) {
-  if (lane_ == nullptr) return absl::OkStatus();
-  doubted_ = true;
+  if (channel_ == nullptr) return absl::OkStatus();
+  stale_ = true;
   grpc::ClientContext context;
   replicas.Configure(context, deadline);
   v1::UnregisterRegionRequest request;
   request.set_region(id_);
   v1::UnregisterRegionResponse response;
-  const grpc::Status answer = lane_->stub->UnregisterRegion(&context, request, &response);
-  absl::Status status = replicas.StatusOf(answer, context, *lane_);
+  const grpc::Status answer = channel_->stub->UnregisterRegion(&context, request, &response);
+  absl::Status status = replicas.StatusOf(answer, context, *channel_);
   // A daemon on this host that refuses connections is gone.
-  const bool gone = absl::IsNotFound(status) || (absl::IsUnavailable(status) && lane_->down());
+  const bool gone = absl::IsNotFound(status) || (absl::IsUnavailable(status) && channel_->down());
   if (!status.ok() && !gone) return status;
-  lane_ = nullptr;
+  channel_ = nullptr;
   return absl::OkStatus();
 }
 
@@ -132,45 +132,46 @@ std::shared_ptr<Region> Regions::Find(const std::string& name) {
   return found == by_name_.end() ? nullptr : found->second;
 }
 
-Attempts::Attempts(Replicas& replicas, Regions& regions, Needs needs, const CallOptions& options)
-    : replicas_(replicas), needs_(std::move(needs)), stop_(options.stop) {
+Attempts::Attempts(Replicas& replicas, Regions& regions, Affinity affinity,
+                   const CallOptions& options)
+    : replicas_(replicas), affinity_(std::move(affinity)), stop_(options.stop) {
   if (const auto timeout = options.timeout ? options.timeout : replicas.options().timeout) {
     deadline_ = Clock::now() + Bounded(*timeout);
   }
-  for (const std::string& name : needs_.regions) {
+  for (const std::string& name : affinity_.regions) {
     if (auto region = regions.Find(name)) uses_.push_back({name, std::move(region), ""});
   }
 }
 
 absl::Status Attempts::Prepare() {
-  lane_ = nullptr;
+  channel_ = nullptr;
   if (!replicas_.problem().ok()) return replicas_.problem();
   if (stop_.stop_requested()) return absl::CancelledError();
-  if (absl::Status status = ChooseLane(); !status.ok()) return status;
+  if (absl::Status status = ChooseChannel(); !status.ok()) return status;
   for (Use& use : uses_) {
-    auto id = use.region->IdOn(lane_, replicas_, deadline_);
+    auto id = use.region->IdOn(channel_, replicas_, deadline_);
     if (!id.ok()) return id.status();
     use.id = *std::move(id);
   }
   return absl::OkStatus();
 }
 
-absl::Status Attempts::ChooseLane() {
-  for (const std::string& handle : needs_.handles) {
-    const LanePtr lane = replicas_.LaneOf(handle);
-    if (lane == nullptr) continue;
-    if (lane_ != nullptr && lane_ != lane) {
+absl::Status Attempts::ChooseChannel() {
+  for (const std::string& handle : affinity_.handles) {
+    const ChannelPtr channel = replicas_.ChannelOf(handle);
+    if (channel == nullptr) continue;
+    if (channel_ != nullptr && channel_ != channel) {
       return absl::FailedPreconditionError(
           "the request's handles are on different replicas, since one failed; upload them again");
     }
-    lane_ = lane;
+    channel_ = channel;
   }
-  tied_by_handle_ = lane_ != nullptr;
+  tied_by_handle_ = channel_ != nullptr;
   if (tied_by_handle_) return absl::OkStatus();
-  const bool free = !needs_.home && needs_.handles.empty() && needs_.regions.empty();
-  auto lane = free ? replicas_.Any() : replicas_.Home(deadline_);
-  if (lane.ok()) lane_ = *lane;
-  return lane.status();
+  const bool free = !affinity_.home && affinity_.handles.empty() && affinity_.regions.empty();
+  auto channel = free ? replicas_.Any() : replicas_.Home(deadline_);
+  if (channel.ok()) channel_ = *channel;
+  return channel.status();
 }
 
 bool Attempts::renames() const {
@@ -204,15 +205,15 @@ void Attempts::Rename(v1::BatchRequest& request) const {
 
 Outcome Attempts::OutcomeOf(const grpc::Status& status, const grpc::ClientContext& context) const {
   if (status.ok()) return {};
-  return {replicas_.StatusOf(status, context, *lane_), DaemonAnswered(context)};
+  return {replicas_.StatusOf(status, context, *channel_), DaemonAnswered(context)};
 }
 
 bool Attempts::CanRepeat(const Outcome& outcome) const {
   // A lost attempt may yet write, and only a region of our own can be made safe from it.
-  return outcome.settled || !needs_.writes_shared || uses_.size() == needs_.regions.size();
+  return outcome.settled || !affinity_.writes_shared || uses_.size() == affinity_.regions.size();
 }
 
-std::optional<Time> Attempts::Conclude(Outcome& outcome) {
+std::optional<Time> Attempts::EndAttempt(Outcome& outcome) {
   if (outcome.status.ok()) {
     replicas_.NoteAnswer();
     return std::nullopt;
@@ -222,10 +223,10 @@ std::optional<Time> Attempts::Conclude(Outcome& outcome) {
   const bool region_lost = error.reason() == v1::Error::UNKNOWN_REGION && !uses_.empty();
   const bool abandoned =
       absl::IsCancelled(outcome.status) || absl::IsDeadlineExceeded(outcome.status);
-  if (region_lost || (needs_.writes_shared && (abandoned || !outcome.settled))) {
-    for (const Use& use : uses_) use.region->Doubt(use.id);
+  if (region_lost || (affinity_.writes_shared && (abandoned || !outcome.settled))) {
+    for (const Use& use : uses_) use.region->MarkStale(use.id);
   }
-  if (unavailable) replicas_.Leave(lane_);
+  if (unavailable) replicas_.Leave(channel_);
   if (!unavailable && !abandoned) replicas_.NoteAnswer();
   if (stop_.stop_requested()) {
     outcome.status = absl::CancelledError("the call was cancelled");
@@ -249,7 +250,7 @@ std::optional<Time> Attempts::Conclude(Outcome& outcome) {
 // gRPC notices a daemon's return only while a call waits, so each call gets one pause.
 bool Attempts::OutageIsTooLong(Time now) {
   Time since = replicas_.DownSince();
-  if (tied_by_handle_ && lane_->down()) since = std::min(since, first_failure_);
+  if (tied_by_handle_ && channel_->down()) since = std::min(since, first_failure_);
   return failures_ > 1 && since <= now - Bounded(replicas_.options().retry.outage);
 }
 

@@ -13,10 +13,10 @@
 namespace pixmill::client::internal {
 
 // What ties a call to one replica.
-struct Needs {
-  static Needs Of(const v1::RunRequest& request);
-  static Needs Of(const v1::BatchRequest& request);
-  void Add(const Needs& other);
+struct Affinity {
+  static Affinity Of(const v1::RunRequest& request);
+  static Affinity Of(const v1::BatchRequest& request);
+  void Add(const Affinity& other);
 
   std::vector<std::string> handles;
   std::vector<std::string> regions;
@@ -32,10 +32,11 @@ class Region {
 
   const std::string& key() const { return key_; }
 
-  // The daemon's name for it on `lane`. Blocks if it must be registered first.
-  absl::StatusOr<std::string> IdOn(const LanePtr& lane, const Replicas& replicas, Time deadline);
+  // The daemon's name for it on `channel`. Blocks if it must be registered first.
+  absl::StatusOr<std::string> IdOn(const ChannelPtr& channel, const Replicas& replicas,
+                                   Time deadline);
   // The next IdOn() registers it again, unless that was done since it gave `id`.
-  void Doubt(const std::string& id);
+  void MarkStale(const std::string& id);
   void Unregister(const Replicas& replicas, Time deadline);
 
  private:
@@ -44,9 +45,9 @@ class Region {
   const std::string key_;
   const int64_t bytes_;
   std::mutex mutex_;
-  LanePtr lane_;
+  ChannelPtr channel_;
   std::string id_;
-  bool doubted_ = false;
+  bool stale_ = false;
 };
 
 // Regions by the name that the user's spans have: the first id that each had. Thread-safe.
@@ -67,14 +68,14 @@ struct Outcome {
   bool settled = true;
 };
 
-// Of one call: Prepare(), send on lane(), Conclude(), and so on.
+// Of one call: Prepare(), send on channel(), EndAttempt(), and so on.
 class Attempts {
  public:
-  Attempts(Replicas& replicas, Regions& regions, Needs needs, const CallOptions& options);
+  Attempts(Replicas& replicas, Regions& regions, Affinity affinity, const CallOptions& options);
 
   // Blocks only to choose a home or to register a region again.
   absl::Status Prepare();
-  const LanePtr& lane() const { return lane_; }
+  const ChannelPtr& channel() const { return channel_; }
   Time deadline() const { return deadline_; }
 
   // Whether the request must pass through Rename(), since a region has a new id.
@@ -85,7 +86,7 @@ class Attempts {
   Outcome OutcomeOf(const grpc::Status& status, const grpc::ClientContext& context) const;
   // When to try again, if at all. If not, the call's status is outcome.status, which a stop
   // changes.
-  std::optional<Time> Conclude(Outcome& outcome);
+  std::optional<Time> EndAttempt(Outcome& outcome);
 
  private:
   struct Use {
@@ -99,16 +100,16 @@ class Attempts {
   void RenameSpan(Message& message) const;
   template <typename Request>
   void RenameInputsAndOutputs(Request& request) const;
-  absl::Status ChooseLane();
+  absl::Status ChooseChannel();
   bool CanRepeat(const Outcome& outcome) const;
   bool OutageIsTooLong(Time now);
 
   Replicas& replicas_;
-  const Needs needs_;
+  const Affinity affinity_;
   const std::stop_token stop_;
   Time deadline_ = Time::max();
   std::vector<Use> uses_;
-  LanePtr lane_;
+  ChannelPtr channel_;
   bool tied_by_handle_ = false;
   int failures_ = 0;
   Time first_failure_;

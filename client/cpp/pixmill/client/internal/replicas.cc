@@ -107,14 +107,16 @@ std::chrono::system_clock::time_point ForGrpc(Time time) {
                              : system_clock::now() + (time - Clock::now());
 }
 
-Lane::Lane(std::string target, int number, const std::shared_ptr<grpc::Channel>& channel)
+Channel::Channel(std::string target, int number, const std::shared_ptr<grpc::Channel>& channel)
     : target(std::move(target)),
       number(number),
-      channel(channel),
+      grpc_channel(channel),
       stub(v1::Pixmill::NewStub(channel)),
       raw_stub(channel) {}
 
-bool Lane::down() const { return channel->GetState(false) >= GRPC_CHANNEL_TRANSIENT_FAILURE; }
+bool Channel::down() const {
+  return grpc_channel->GetState(false) >= GRPC_CHANNEL_TRANSIENT_FAILURE;
+}
 
 absl::StatusOr<std::vector<std::string>> TargetsOf(const std::string& addresses, bool join) {
   // A path may have commas of its own.
@@ -171,14 +173,14 @@ absl::Status Replicas::Connect() {
   }
   for (int i = 0; i < options_.connections; ++i) {
     for (const std::string& target : *targets) {
-      lanes_.push_back(Open(target, static_cast<int>(lanes_.size()), arguments));
+      channels_.push_back(Open(target, static_cast<int>(channels_.size()), arguments));
     }
   }
   return absl::OkStatus();
 }
 
-LanePtr Replicas::Open(const std::string& target, int number,
-                       grpc::ChannelArguments arguments) const {
+ChannelPtr Replicas::Open(const std::string& target, int number,
+                          grpc::ChannelArguments arguments) const {
   // gRPC's retries would copy every message, and still give up on large ones.
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   // Behind a proxy, a new connection would not find the old one's handles.
@@ -190,7 +192,7 @@ LanePtr Replicas::Open(const std::string& target, int number,
   if (secure && !options_.tls->server_name.empty()) {
     arguments.SetSslTargetNameOverride(options_.tls->server_name);
   }
-  return std::make_shared<Lane>(
+  return std::make_shared<Channel>(
       target, number,
       OpenChannel(target, arguments, secure ? tls_ : grpc::InsecureChannelCredentials()));
 }
@@ -201,28 +203,29 @@ void Replicas::Configure(grpc::ClientContext& context, Time deadline) const {
 }
 
 absl::Status Replicas::StatusOf(const grpc::Status& status, const grpc::ClientContext& context,
-                                const Lane& lane) const {
-  return StatusOfCall(status, context, lane.number == Lane::kHome ? lane.target : address_);
+                                const Channel& channel) const {
+  return StatusOfCall(status, context,
+                      channel.number == Channel::kHome ? channel.target : address_);
 }
 
-LanePtr Replicas::Any() {
-  if (lanes_.size() == 1 && spares_.empty()) return lanes_[0];
+ChannelPtr Replicas::Any() {
+  if (channels_.size() == 1 && spares_.empty()) return channels_[0];
   const size_t turn = turn_++;
-  for (const std::vector<LanePtr>* lanes : {&lanes_, &spares_}) {
-    for (size_t skipped = 0; skipped < lanes->size(); ++skipped) {
-      const LanePtr& lane = (*lanes)[(turn + skipped) % lanes->size()];
-      if (!lane->down()) return lane;
+  for (const std::vector<ChannelPtr>* channels : {&channels_, &spares_}) {
+    for (size_t skipped = 0; skipped < channels->size(); ++skipped) {
+      const ChannelPtr& channel = (*channels)[(turn + skipped) % channels->size()];
+      if (!channel->down()) return channel;
     }
   }
-  return spares_.empty() ? lanes_[0] : spares_[0];
+  return spares_.empty() ? channels_[0] : spares_[0];
 }
 
-absl::StatusOr<LanePtr> Replicas::Home(Time deadline) {
-  if (spares_.empty()) return lanes_[0];
+absl::StatusOr<ChannelPtr> Replicas::Home(Time deadline) {
+  if (spares_.empty()) return channels_[0];
   if (const std::lock_guard lock(mutex_); home_ != nullptr) return home_;
 
   // gRPC's balancer chooses, and the answer tells whom.
-  const LanePtr balanced = Any();
+  const ChannelPtr balanced = Any();
   grpc::ClientContext context;
   Configure(context, deadline);
   v1::DescribeResponse ignored;
@@ -233,14 +236,14 @@ absl::StatusOr<LanePtr> Replicas::Home(Time deadline) {
   return home_;
 }
 
-LanePtr Replicas::OpenReplica(const Lane& balanced, const std::string& peer) {
+ChannelPtr Replicas::OpenReplica(const Channel& balanced, const std::string& peer) {
   const bool by_name = !IsIpList(balanced.target) && !IsOneDaemon(balanced.target);
   // A peer on another port is an HTTP proxy, which alone can reach the name.
   const bool peer_is_replica =
       IsIpList(balanced.target) || (by_name && PortOf(peer) == PortOf(balanced.target));
   const std::string& target = peer_is_replica ? peer : balanced.target;
   std::erase_if(by_peer_, [](const auto& entry) { return entry.second.expired(); });
-  if (LanePtr known = by_peer_[target].lock()) return known;
+  if (ChannelPtr known = by_peer_[target].lock()) return known;
 
   grpc::ChannelArguments arguments;
   if (peer_is_replica) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
@@ -249,20 +252,20 @@ LanePtr Replicas::OpenReplica(const Lane& balanced, const std::string& peer) {
     arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY,
                         absl::StrCat(HostOf(host_and_port), ":", PortOf(host_and_port)));
   }
-  LanePtr lane = Open(target, Lane::kHome, arguments);
-  by_peer_[target] = lane;
-  return lane;
+  ChannelPtr channel = Open(target, Channel::kHome, arguments);
+  by_peer_[target] = channel;
+  return channel;
 }
 
-void Replicas::Leave(const LanePtr& lane) {
+void Replicas::Leave(const ChannelPtr& channel) {
   const std::lock_guard lock(mutex_);
-  if (home_ == lane) home_ = nullptr;
+  if (home_ == channel) home_ = nullptr;
 }
 
-void Replicas::Remember(const std::string& handle, const LanePtr& lane) {
+void Replicas::Remember(const std::string& handle, const ChannelPtr& channel) {
   if (spares_.empty()) return;  // The home never moves.
   const std::lock_guard lock(mutex_);
-  by_handle_[handle] = lane;
+  by_handle_[handle] = channel;
 }
 
 void Replicas::Forget(const std::string& handle) {
@@ -270,7 +273,7 @@ void Replicas::Forget(const std::string& handle) {
   by_handle_.erase(handle);
 }
 
-LanePtr Replicas::LaneOf(const std::string& handle) {
+ChannelPtr Replicas::ChannelOf(const std::string& handle) {
   const std::lock_guard lock(mutex_);
   const auto found = by_handle_.find(handle);
   return found == by_handle_.end() ? nullptr : found->second;
@@ -281,9 +284,9 @@ void Replicas::NoteAnswer() {
 }
 
 Time Replicas::DownSince() {
-  const auto is_down = [](const LanePtr& lane) { return lane->down(); };
-  // A target's lanes share their fate, and some may never have been tried.
-  if (std::none_of(lanes_.begin(), lanes_.end(), is_down) ||
+  const auto is_down = [](const ChannelPtr& channel) { return channel->down(); };
+  // A target's channels share their fate, and some may never have been tried.
+  if (std::none_of(channels_.begin(), channels_.end(), is_down) ||
       !std::all_of(spares_.begin(), spares_.end(), is_down)) {
     return Time::max();
   }

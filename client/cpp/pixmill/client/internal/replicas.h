@@ -27,21 +27,21 @@ using Time = Clock::time_point;
 std::chrono::system_clock::time_point ForGrpc(Time time);
 
 // One gRPC channel: either balanced over the replicas behind its target, or one connection.
-struct Lane {
-  static constexpr int kHome = -1;  // The number of a lane opened to one of several replicas.
+struct Channel {
+  static constexpr int kHome = -1;  // The number of a channel opened to one of several replicas.
 
-  Lane(std::string target, int number, const std::shared_ptr<grpc::Channel>& channel);
+  Channel(std::string target, int number, const std::shared_ptr<grpc::Channel>& channel);
 
   bool down() const;
 
   const std::string target;
   const int number;
-  const std::shared_ptr<grpc::Channel> channel;
+  const std::shared_ptr<grpc::Channel> grpc_channel;
   const std::unique_ptr<v1::Pixmill::Stub> stub;
   grpc::GenericStub raw_stub;
 };
 
-using LanePtr = std::shared_ptr<Lane>;
+using ChannelPtr = std::shared_ptr<Channel>;
 
 // gRPC's targets for a comma-separated list. IP addresses of one family become one target if
 // `join` allows, since gRPC balances over those itself.
@@ -54,7 +54,7 @@ class Replicas {
  public:
   Replicas(std::string address, ClientOptions options);
 
-  // What is wrong with the address or the options. If anything is, there are no lanes.
+  // What is wrong with the address or the options. If anything is, there are no channels.
   const absl::Status& problem() const { return problem_; }
   const ClientOptions& options() const { return options_; }
 
@@ -62,44 +62,45 @@ class Replicas {
   void Configure(grpc::ClientContext& context, Time deadline) const;
   // The outcome of a finished call.
   absl::Status StatusOf(const grpc::Status& status, const grpc::ClientContext& context,
-                        const Lane& lane) const;
+                        const Channel& channel) const;
 
   // The next in turn of those that are up.
-  LanePtr Any();
+  ChannelPtr Any();
   // Blocks for one call when a home must be chosen.
-  absl::StatusOr<LanePtr> Home(Time deadline);
-  // If `lane` is the home, what is made from now on goes elsewhere.
-  void Leave(const LanePtr& lane);
+  absl::StatusOr<ChannelPtr> Home(Time deadline);
+  // If `channel` is the home, what is made from now on goes elsewhere.
+  void Leave(const ChannelPtr& channel);
 
-  void Remember(const std::string& handle, const LanePtr& lane);
+  void Remember(const std::string& handle, const ChannelPtr& channel);
   void Forget(const std::string& handle);
   // Null for a handle that is at home, or that another client made.
-  LanePtr LaneOf(const std::string& handle);
+  ChannelPtr ChannelOf(const std::string& handle);
 
   void NoteAnswer();
-  // Since when no lane has had a connection: Time::max() if one has, Time::min() if none ever had.
+  // Since when no channel has had a connection: Time::max() if one has, Time::min() if none ever
+  // had.
   Time DownSince();
 
  private:
   absl::Status Connect();
-  LanePtr Open(const std::string& target, int number, grpc::ChannelArguments arguments) const;
-  LanePtr OpenReplica(const Lane& balanced, const std::string& peer);
+  ChannelPtr Open(const std::string& target, int number, grpc::ChannelArguments arguments) const;
+  ChannelPtr OpenReplica(const Channel& balanced, const std::string& peer);
 
   const std::string address_;
   const ClientOptions options_;
   std::shared_ptr<grpc::ChannelCredentials> tls_;
-  std::vector<LanePtr> lanes_;
-  // Without health checks, for when those leave no lane: a daemon that drains still answers, and
+  std::vector<ChannelPtr> channels_;
+  // Without health checks, for when those leave no channel: a daemon that drains still answers, and
   // behind a proxy a check speaks for one replica alone. Empty when there is one daemon.
-  std::vector<LanePtr> spares_;
+  std::vector<ChannelPtr> spares_;
   absl::Status problem_;
   std::atomic<size_t> turn_ = 0;
   std::atomic<Time> down_since_ = Time::min();
 
   std::mutex mutex_;
-  LanePtr home_;
-  std::map<std::string, std::weak_ptr<Lane>> by_peer_;
-  std::unordered_map<std::string, LanePtr> by_handle_;
+  ChannelPtr home_;
+  std::map<std::string, std::weak_ptr<Channel>> by_peer_;
+  std::unordered_map<std::string, ChannelPtr> by_handle_;
 };
 
 }  // namespace pixmill::client::internal

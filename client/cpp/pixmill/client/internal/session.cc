@@ -35,7 +35,7 @@ class Session::AsyncCall : public std::enable_shared_from_this<AsyncCall> {
       : session_(session),
         method_(method),
         request_(request.bytes),
-        attempts_(session.replicas_, session.regions_, std::move(request.needs), options),
+        attempts_(session.replicas_, session.regions_, std::move(request.affinity), options),
         streams_(std::move(streams)),
         done_(std::move(done)),
         on_stop_(options.stop, [this] { Stop(); }) {}
@@ -45,7 +45,7 @@ class Session::AsyncCall : public std::enable_shared_from_this<AsyncCall> {
     if (status.ok()) status = Send();
     if (status.ok()) return;
     // Not at once: the caller may hold a lock that `done_` takes.
-    At(Clock::now(), [this, status] { Conclude({status}, {}); });
+    At(Clock::now(), [this, status] { EndAttempt({status}, {}); });
   }
 
  private:
@@ -68,10 +68,10 @@ class Session::AsyncCall : public std::enable_shared_from_this<AsyncCall> {
   absl::Status Send() {
     const auto bytes = attempts_.renames() ? RenamedRequest() : request_;
     if (!bytes.ok()) return bytes.status();
-    const LanePtr lane = attempts_.lane();
+    const ChannelPtr channel = attempts_.channel();
     if (const auto streams = streams_) {
       const bool open = streams->Send(
-          lane, *bytes, attempts_.deadline(),
+          channel, *bytes, attempts_.deadline(),
           [self = shared_from_this()](Outcome outcome, const grpc::ByteBuffer& response) {
             self->ConcludeStreamed(std::move(outcome), response);
           });
@@ -81,13 +81,13 @@ class Session::AsyncCall : public std::enable_shared_from_this<AsyncCall> {
     Unary& call = unary_.emplace();
     session_.replicas_.Configure(call.context, attempts_.deadline());
     if (stopped_) call.context.TryCancel();
-    call.reader = lane->raw_stub.PrepareUnaryCall(&call.context, method_, *bytes,
-                                                  session_.pollers_.Queue(lane->number));
+    call.reader = channel->raw_stub.PrepareUnaryCall(&call.context, method_, *bytes,
+                                                     session_.pollers_.Queue(channel->number));
     call.reader->StartCall();
     call.reader->Finish(&call.response, &call.status,
                         session_.pollers_.Tag([self = shared_from_this(), &call](bool /*ok*/) {
-                          self->Conclude(self->attempts_.OutcomeOf(call.status, call.context),
-                                         call.response);
+                          self->EndAttempt(self->attempts_.OutcomeOf(call.status, call.context),
+                                           call.response);
                         }));
     return absl::OkStatus();
   }
@@ -101,16 +101,16 @@ class Session::AsyncCall : public std::enable_shared_from_this<AsyncCall> {
       error.set_retry_after_ms(1);
       outcome.status = StatusOf(error);
     }
-    Conclude(std::move(outcome), response);
+    EndAttempt(std::move(outcome), response);
   }
 
-  void Conclude(Outcome outcome, const grpc::ByteBuffer& response) {
-    if (const std::optional<Time> next = attempts_.Conclude(outcome)) {
+  void EndAttempt(Outcome outcome, const grpc::ByteBuffer& response) {
+    if (const std::optional<Time> next = attempts_.EndAttempt(outcome)) {
       ++session_.retries_;
       return At(*next, [this] { Attempt(); });
     }
-    if (!outcome.status.ok()) return done_(outcome.status, attempts_.lane());
-    done_(response, attempts_.lane());
+    if (!outcome.status.ok()) return done_(outcome.status, attempts_.channel());
+    done_(response, attempts_.channel());
   }
 
   void At(Time time, std::function<void()> action) {
@@ -159,9 +159,9 @@ std::shared_ptr<Session> Session::Open(const std::string& address, const ClientO
           }};
 }
 
-absl::StatusOr<LanePtr> Session::Call(Needs needs, const CallOptions& options,
-                                      const Exchange& exchange) {
-  return Repeat(std::move(needs), options, [&](const Attempts& attempts) {
+absl::StatusOr<ChannelPtr> Session::Call(Affinity affinity, const CallOptions& options,
+                                         const Exchange& exchange) {
+  return Repeat(std::move(affinity), options, [&](const Attempts& attempts) {
     grpc::ClientContext context;
     replicas_.Configure(context, attempts.deadline());
     const std::stop_callback on_stop(options.stop, [&] { context.TryCancel(); });
@@ -171,23 +171,23 @@ absl::StatusOr<LanePtr> Session::Call(Needs needs, const CallOptions& options,
 
 absl::StatusOr<std::string> Session::Register(const std::shared_ptr<Region>& region) {
   absl::StatusOr<std::string> id;
-  const auto lane = Repeat({.home = true}, {}, [&](const Attempts& attempts) {
-    id = region->IdOn(attempts.lane(), replicas_, attempts.deadline());
+  const auto channel = Repeat({.home = true}, {}, [&](const Attempts& attempts) {
+    id = region->IdOn(attempts.channel(), replicas_, attempts.deadline());
     return Outcome{id.status()};
   });
-  if (!lane.ok()) return lane.status();
+  if (!channel.ok()) return channel.status();
   regions_.Add(*id, region);
   return id;
 }
 
-absl::StatusOr<LanePtr> Session::Repeat(Needs needs, const CallOptions& options,
-                                        const std::function<Outcome(const Attempts&)>& attempt) {
-  Attempts attempts(replicas_, regions_, std::move(needs), options);
+absl::StatusOr<ChannelPtr> Session::Repeat(Affinity affinity, const CallOptions& options,
+                                           const std::function<Outcome(const Attempts&)>& attempt) {
+  Attempts attempts(replicas_, regions_, std::move(affinity), options);
   while (true) {
     Outcome outcome{attempts.Prepare()};
     if (outcome.status.ok()) outcome = attempt(attempts);
-    const std::optional<Time> next = attempts.Conclude(outcome);
-    if (outcome.status.ok()) return attempts.lane();
+    const std::optional<Time> next = attempts.EndAttempt(outcome);
+    if (outcome.status.ok()) return attempts.channel();
     if (!next) return outcome.status;
     ++retries_;
     PauseUntil(*next, options.stop);
@@ -202,17 +202,17 @@ void Session::Start(EncodedRequest request, std::shared_ptr<Streams> streams,
 }
 
 absl::StatusOr<v1::RunResponse> Session::Decode(const absl::StatusOr<grpc::ByteBuffer>& bytes,
-                                                const LanePtr& lane) {
+                                                const ChannelPtr& channel) {
   if (!bytes.ok()) return bytes.status();
   v1::RunResponse response;
   if (!Parse(*bytes, response)) return absl::DataLossError("the response is malformed");
-  RememberHandles(response, lane);
+  RememberHandles(response, channel);
   return response;
 }
 
-void Session::RememberHandles(const v1::RunResponse& response, const LanePtr& lane) {
+void Session::RememberHandles(const v1::RunResponse& response, const ChannelPtr& channel) {
   for (const v1::Tensor& output : response.outputs()) {
-    if (output.has_handle()) replicas_.Remember(output.handle(), lane);
+    if (output.has_handle()) replicas_.Remember(output.handle(), channel);
   }
 }
 

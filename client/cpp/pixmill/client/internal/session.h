@@ -15,23 +15,25 @@ namespace pixmill::client::internal {
 // Thread-safe. Its end waits for the calls in flight.
 class Session {
  public:
-  // Makes one whole blocking call on attempts.lane().
+  // Makes one whole blocking call on attempts.channel().
   using Exchange = std::function<grpc::Status(const Attempts&, grpc::ClientContext&)>;
   // Runs once, on a poller's thread.
-  using Done = std::function<void(absl::StatusOr<grpc::ByteBuffer> response, const LanePtr& lane)>;
+  using Done =
+      std::function<void(absl::StatusOr<grpc::ByteBuffer> response, const ChannelPtr& channel)>;
 
   static std::shared_ptr<Session> Open(const std::string& address, const ClientOptions& options);
 
-  // Blocks, and returns the lane that answered.
-  absl::StatusOr<LanePtr> Call(Needs needs, const CallOptions& options, const Exchange& exchange);
+  // Blocks, and returns the channel that answered.
+  absl::StatusOr<ChannelPtr> Call(Affinity affinity, const CallOptions& options,
+                                  const Exchange& exchange);
 
   // Sends a RunRequest on one of `streams`, or as a Run if that is null.
   void Start(EncodedRequest request, std::shared_ptr<Streams> streams, const CallOptions& options,
              Done done);
   // What Start() gave, as a message. The client learns where the handles in it are.
   absl::StatusOr<v1::RunResponse> Decode(const absl::StatusOr<grpc::ByteBuffer>& bytes,
-                                         const LanePtr& lane);
-  void RememberHandles(const v1::RunResponse& response, const LanePtr& lane);
+                                         const ChannelPtr& channel);
+  void RememberHandles(const v1::RunResponse& response, const ChannelPtr& channel);
 
   // Blocks, and returns the name by which requests find the region from now on.
   absl::StatusOr<std::string> Register(const std::shared_ptr<Region>& region);
@@ -51,8 +53,8 @@ class Session {
   class AsyncCall;
 
   Session(const std::string& address, const ClientOptions& options);
-  absl::StatusOr<LanePtr> Repeat(Needs needs, const CallOptions& options,
-                                 const std::function<Outcome(const Attempts&)>& attempt);
+  absl::StatusOr<ChannelPtr> Repeat(Affinity affinity, const CallOptions& options,
+                                    const std::function<Outcome(const Attempts&)>& attempt);
 
   Replicas replicas_;
   Regions regions_;

@@ -26,7 +26,7 @@ absl::StatusOr<EncodedRequest> EncodedRequest::Of(const v1::RunRequest& request)
   if (absl::Status status = CheckSize(request); !status.ok()) return status;
   const grpc::Slice slice(static_cast<size_t>(request.GetCachedSize()));
   request.SerializeWithCachedSizesToArray(const_cast<uint8_t*>(slice.begin()));
-  return EncodedRequest{grpc::ByteBuffer(&slice, 1), Needs::Of(request)};
+  return EncodedRequest{grpc::ByteBuffer(&slice, 1), Affinity::Of(request)};
 }
 
 EncodedRequest EncodedRequest::MergedWith(const EncodedRequest& other) const {
@@ -35,8 +35,8 @@ EncodedRequest EncodedRequest::MergedWith(const EncodedRequest& other) const {
   bytes.Dump(&slices);
   other.bytes.Dump(&more);
   slices.insert(slices.end(), more.begin(), more.end());
-  EncodedRequest merged{grpc::ByteBuffer(slices.data(), slices.size()), needs};
-  merged.needs.Add(other.needs);
+  EncodedRequest merged{grpc::ByteBuffer(slices.data(), slices.size()), affinity};
+  merged.affinity.Add(other.affinity);
   return merged;
 }
 
@@ -63,11 +63,11 @@ bool ParseField(const grpc::ByteBuffer& bytes, int number, google::protobuf::Mes
 // Its operations in flight keep it alive.
 class Streams::Call : public std::enable_shared_from_this<Call> {
  public:
-  Call(const Replicas& replicas, Pollers& pollers, LanePtr lane)
+  Call(const Replicas& replicas, Pollers& pollers, ChannelPtr channel)
       : replicas_(replicas),
         pollers_(pollers),
-        lane_(std::move(lane)),
-        queue_(pollers.Queue(lane_->number)) {}
+        channel_(std::move(channel)),
+        queue_(pollers.Queue(channel_->number)) {}
 
   // False, with `done` left alone, if the call has ended.
   bool Send(const grpc::ByteBuffer& request, Time deadline, Done& done) {
@@ -77,7 +77,7 @@ class Streams::Call : public std::enable_shared_from_this<Call> {
     unanswered_.push_back({deadline, std::move(done)});
     if (stream_ == nullptr) {
       replicas_.Configure(context_, Time::max());
-      stream_ = lane_->raw_stub.PrepareCall(&context_, "/pixmill.v1.Pixmill/RunStream", queue_);
+      stream_ = channel_->raw_stub.PrepareCall(&context_, "/pixmill.v1.Pixmill/RunStream", queue_);
       stream_->StartCall(Tag(&Call::OnStarted));
     }
     WriteNext();
@@ -163,7 +163,7 @@ class Streams::Call : public std::enable_shared_from_this<Call> {
   }
 
   void OnFinished(bool /*ok*/) {
-    absl::Status status = replicas_.StatusOf(status_, context_, *lane_);
+    absl::Status status = replicas_.StatusOf(status_, context_, *channel_);
     if (status.ok() || timed_out_) {
       status = absl::UnavailableError("the stream ended before this request's answer");
     }
@@ -176,7 +176,7 @@ class Streams::Call : public std::enable_shared_from_this<Call> {
 
   const Replicas& replicas_;
   Pollers& pollers_;
-  const LanePtr lane_;
+  const ChannelPtr channel_;
   grpc::CompletionQueue* const queue_;
   grpc::ClientContext context_;
   std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream_;
@@ -193,20 +193,21 @@ class Streams::Call : public std::enable_shared_from_this<Call> {
   bool timed_out_ = false;
 };
 
-bool Streams::Send(const LanePtr& lane, const grpc::ByteBuffer& request, Time deadline, Done done) {
+bool Streams::Send(const ChannelPtr& channel, const grpc::ByteBuffer& request, Time deadline,
+                   Done done) {
   const std::lock_guard lock(mutex_);
   if (cancelled_) return false;
-  auto call = calls_[lane.get()].lock();
+  auto call = calls_[channel.get()].lock();
   if (call != nullptr && call->Send(request, deadline, done)) return true;
   std::erase_if(calls_, [](const auto& entry) { return entry.second.expired(); });
-  calls_[lane.get()] = call = std::make_shared<Call>(replicas_, pollers_, lane);
+  calls_[channel.get()] = call = std::make_shared<Call>(replicas_, pollers_, channel);
   return call->Send(request, deadline, done);
 }
 
 void Streams::Cancel() {
   const std::lock_guard lock(mutex_);
   cancelled_ = true;
-  for (const auto& [lane, open] : calls_) {
+  for (const auto& [channel, open] : calls_) {
     if (const auto call = open.lock()) call->Cancel();
   }
 }

@@ -19,7 +19,7 @@ struct EncodedRequest {
   EncodedRequest MergedWith(const EncodedRequest& other) const;
 
   grpc::ByteBuffer bytes;
-  Needs needs;
+  Affinity affinity;
 };
 
 // gRPC aborts the process on a message that protobuf cannot write.
@@ -29,7 +29,7 @@ bool Parse(const grpc::ByteBuffer& bytes, google::protobuf::Message& message);
 // Reads one field of a message, and skips the others where they lie. False if it is absent.
 bool ParseField(const grpc::ByteBuffer& bytes, int number, google::protobuf::Message& field);
 
-// One RunStream call on each lane in use, opened again after it breaks. Thread-safe.
+// One RunStream call on each channel in use, opened again after it breaks. Thread-safe.
 class Streams {
  public:
   // Runs once, on a poller's thread. A request's own error is the outcome's status.
@@ -39,7 +39,7 @@ class Streams {
 
   // False once cancelled. A request that passes its deadline holds up those behind it, so the call
   // is then cancelled and they are UNAVAILABLE.
-  bool Send(const LanePtr& lane, const grpc::ByteBuffer& request, Time deadline, Done done);
+  bool Send(const ChannelPtr& channel, const grpc::ByteBuffer& request, Time deadline, Done done);
   // Must be called in the end, since the pollers wait for open calls.
   void Cancel();
 
@@ -49,7 +49,7 @@ class Streams {
   const Replicas& replicas_;
   Pollers& pollers_;
   std::mutex mutex_;
-  std::map<const Lane*, std::weak_ptr<Call>> calls_;
+  std::map<const Channel*, std::weak_ptr<Call>> calls_;
   bool cancelled_ = false;
 };
 

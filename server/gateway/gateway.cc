@@ -1,23 +1,18 @@
-#include "server/rpc/gateway.h"
+#include "server/gateway/gateway.h"
 
 #include <map>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "server/rpc/listener.h"
-#include "server/rpc/logging.h"
-#include "server/rpc/ordered_stream.h"
-#include "server/rpc/tokens.h"
+#include "server/gateway/logging.h"
 
 namespace pixmill {
 namespace {
 
 // Empty if there is none.
-std::string_view BearerToken(const grpc::ServerContextBase& context) {
+std::string_view BearerToken(std::string_view authorization) {
   constexpr absl::string_view kScheme = "Bearer ";
-  const auto found = context.client_metadata().find("authorization");
-  if (found == context.client_metadata().end()) return {};
-  const absl::string_view value(found->second.data(), found->second.size());
+  const absl::string_view value(authorization.data(), authorization.size());
   if (!absl::StartsWithIgnoreCase(value, kScheme)) return {};
   const absl::string_view token = absl::StripAsciiWhitespace(value.substr(kScheme.size()));
   return {token.data(), token.size()};
@@ -29,13 +24,34 @@ void Count(Metrics& metrics, const std::string& id, const Status& status, Time a
   LogRequest(id, status, duration);
 }
 
+void DescribeLimits(const Engine& engine, v1::DescribeResponse& response) {
+  const Limits& limits = engine.limits();
+  response.mutable_limits()->insert({
+      {"max-request-bytes", limits.max_request_bytes},
+      {"max-response-bytes", limits.max_response_bytes},
+      {"max-tensor-bytes", limits.max_tensor_bytes},
+      {"max-image-pixels", limits.max_image_pixels},
+      {"max-steps", limits.max_steps},
+      {"max-work", limits.max_work},
+      {"max-device-bytes", limits.max_device_bytes},
+      {"max-held-bytes", limits.max_held_bytes},
+      {"max-queued-bytes", limits.max_queued_bytes},
+      {"max-handles", limits.max_handles},
+      {"max-regions", limits.max_regions},
+      {"max-region-bytes", limits.max_region_bytes},
+      {"max-connections", limits.max_connections},
+      {"max-streams", limits.max_streams},
+      {"idle-seconds", limits.idle_seconds},
+      {"max-batch-size", engine.batching().max_batch_size},
+  });
+}
+
 }  // namespace
 
-StatusOr<Caller> Gateway::Identify(const grpc::ServerContextBase& context) const {
-  const std::string peer = context.peer();
-  Caller caller{.client = std::hash<std::string>()(peer), .local = IsLocalPeer(peer)};
+StatusOr<Caller> Gateway::Identify(const Peer& peer) const {
+  Caller caller{.client = std::hash<std::string_view>()(peer.address), .local = peer.local};
   if (tokens_ == nullptr) return caller;
-  const std::string_view token = BearerToken(context);
+  const std::string_view token = BearerToken(peer.authorization);
   if (token.empty()) {
     return absl::UnauthenticatedError(
         "this daemon needs a token, in the metadata \"authorization: Bearer TOKEN\"");
@@ -59,24 +75,24 @@ void Gateway::EndWhatWasWithdrawn() {
     if (is_new) verdict->second = !tokens_->Admits(owner);
     return verdict->second;
   };
-  for (const auto& stream : OpenStreams()) stream->EndIfWithdrawn();
   engine_.handles().EndIfOwner(withdrawn);
   engine_.regions().EndIfOwner(withdrawn);
 }
 
-Patience Gateway::PatienceOf(const grpc::CallbackServerContext& context) {
-  Patience patience{.cancelled = [&context] { return context.IsCancelled(); }};
-  const auto left = context.deadline() - std::chrono::system_clock::now();
-  if (left < std::chrono::years(1)) patience.deadline = Clock::now() + left;
-  return patience;
+StatusOr<Gateway::Arrival> Gateway::Admit(const Caller& caller, int64_t bytes) {
+  // Its priority is not known yet, so only a full daemon refuses it here.
+  Arrival arrival{.ticket = engine_.IssueTicket(caller, Priority::kHigh)};
+  RETURN_IF_ERROR(arrival.ticket->Resize(bytes));
+  ASSIGN_OR_RETURN(arrival.worker, engine_.fleet().LeastLoaded());
+  return arrival;
 }
 
 template <typename Call, typename Done>
 std::optional<Done> Gateway::Prepare(Call& call, const v1::RunRequest& message, Time arrived,
                                      Done done) {
   // The engine refuses any name that is left.
-  if (pipelines_ != nullptr && !message.pipeline().empty() && message.steps().empty()) {
-    if (const Status status = pipelines_->Expand(call); !status.ok()) {
+  if (!message.pipeline().empty() && message.steps().empty()) {
+    if (const Status status = pipelines_.Expand(call); !status.ok()) {
       Ended(message.id(), status, arrived);
       done(status);
       return std::nullopt;
@@ -103,46 +119,27 @@ void Gateway::Ended(const std::string& id, const Status& status, Time arrived) {
   Count(engine_.metrics(), id, status, arrived);
 }
 
-std::vector<v1::PipelineInfo> Gateway::DescribePipelines() const {
-  return pipelines_ == nullptr ? std::vector<v1::PipelineInfo>() : pipelines_->Describe();
-}
-
-bool Gateway::AddStream(std::shared_ptr<OrderedStream> stream) {
-  const std::lock_guard lock(mutex_);
-  streams_.insert(std::move(stream));
-  return !ending_;
-}
-
-void Gateway::RemoveStream(const std::shared_ptr<OrderedStream>& stream) {
-  const std::lock_guard lock(mutex_);
-  streams_.erase(stream);
-}
-
-std::set<std::shared_ptr<OrderedStream>> Gateway::OpenStreams() {
-  const std::lock_guard lock(mutex_);
-  return streams_;
-}
-
-void Gateway::CancelStalled(Time time) {
-  blocking_calls_.CancelWaitingSince(time);
-  if (engine_.queued_bytes() < engine_.limits().max_queued_bytes / 3) return;
-  unread_answers_.CancelSentBefore(time);
-  // The lock keeps each stream's call alive.
-  const std::lock_guard lock(mutex_);
-  for (const auto& stream : streams_) stream->CancelIfWritingSince(time);
-}
-
-bool Gateway::idle() {
-  const std::lock_guard lock(mutex_);
-  return streams_.empty() && blocking_calls_.empty() && engine_.queued_bytes() == 0;
-}
-
-void Gateway::EndStreams() {
-  {
-    const std::lock_guard lock(mutex_);
-    ending_ = true;
+v1::DescribeResponse Gateway::Describe() const {
+  v1::DescribeResponse response;
+  response.set_version(PIXMILL_VERSION);
+  const Fleet& fleet = engine_.fleet();
+  for (int i = 0; i < fleet.size(); ++i) {
+    const DeviceInfo& info = fleet.info(i);
+    v1::Device& device = *response.add_devices();
+    device.set_name(info.name);
+    device.set_platform(info.platform);
+    device.set_gpu(info.gpu);
+    device.set_memory_bytes(info.memory_bytes);
+    device.set_queues(fleet.queues(i));
+    if (info.imports_memory) device.set_uuid(info.uuid);
+    device.set_healthy(fleet.worker(i) != nullptr);
   }
-  for (const auto& stream : OpenStreams()) stream->End(OrderedStream::Stopping());
+  DescribeLimits(engine_, response);
+  for (v1::PipelineInfo& pipeline : pipelines_.Describe()) {
+    response.add_pipelines(pipeline.name());
+    *response.add_pipeline_info() = std::move(pipeline);
+  }
+  return response;
 }
 
 }  // namespace pixmill

@@ -1,4 +1,4 @@
-#include "server/rpc/tokens.h"
+#include "server/gateway/tokens.h"
 
 #include <openssl/crypto.h>
 #include <openssl/sha.h>

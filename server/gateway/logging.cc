@@ -1,8 +1,7 @@
-#include "server/rpc/logging.h"
+#include "server/gateway/logging.h"
 
 #include <google/protobuf/stubs/common.h>
 #include <google/protobuf/stubs/logging.h>
-#include <grpc/support/log.h>
 #include <spdlog/pattern_formatter.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
@@ -49,12 +48,11 @@ class JsonFields : public spdlog::custom_flag_formatter {
   }
 };
 
-// These may quote what a peer sent.
+}  // namespace
+
 void LogLibrary(const char* library, spdlog::level::level_enum level, const std::string& text) {
   if (spdlog::should_log(level)) spdlog::log(level, "{}: {}", library, absl::CHexEscape(text));
 }
-
-}  // namespace
 
 void StartLogging(const std::string& format, const std::string& level) {
   spdlog::set_default_logger(spdlog::stderr_color_mt("pixmilld"));
@@ -65,10 +63,6 @@ void StartLogging(const std::string& format, const std::string& level) {
   spdlog::set_formatter(std::move(formatter));
   spdlog::set_level(spdlog::level::from_str(level));
 
-  gpr_set_log_function([](gpr_log_func_args* entry) {
-    const bool grave = entry->severity == GPR_LOG_SEVERITY_ERROR;
-    LogLibrary("gRPC", grave ? spdlog::level::warn : spdlog::level::info, entry->message);
-  });
   // Short of fatal, it reports malformed messages, which their senders are told of.
   google::protobuf::SetLogHandler(
       [](google::protobuf::LogLevel severity, const char*, int, const std::string& text) {

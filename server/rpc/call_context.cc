@@ -1,0 +1,29 @@
+#include "server/rpc/call_context.h"
+
+#include <chrono>
+#include <string>
+
+#include "server/rpc/listener.h"
+
+namespace pixmill {
+
+StatusOr<Caller> Identify(const Gateway& gateway, const grpc::ServerContextBase& context) {
+  const std::string address = context.peer();
+  Peer peer{.address = address, .local = IsLocalPeer(address)};
+  if (gateway.needs_token()) {
+    const auto& metadata = context.client_metadata();
+    if (const auto found = metadata.find("authorization"); found != metadata.end()) {
+      peer.authorization = {found->second.data(), found->second.size()};
+    }
+  }
+  return gateway.Identify(peer);
+}
+
+StopCondition StopConditionOf(const grpc::CallbackServerContext& context) {
+  StopCondition condition{.cancelled = [&context] { return context.IsCancelled(); }};
+  const auto left = context.deadline() - std::chrono::system_clock::now();
+  if (left < std::chrono::years(1)) condition.deadline = Clock::now() + left;
+  return condition;
+}
+
+}  // namespace pixmill

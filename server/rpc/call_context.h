@@ -1,0 +1,17 @@
+// What the gateway and the engine need to know of a gRPC call.
+#pragma once
+
+#include <grpcpp/server_context.h>
+
+#include "server/gateway/gateway.h"
+
+namespace pixmill {
+
+// Gateway::Identify(), for the call's peer and metadata.
+StatusOr<Caller> Identify(const Gateway& gateway, const grpc::ServerContextBase& context);
+
+// The call's deadline and cancellation. It refers to `context`, so the call must not finish until
+// its requests are answered.
+StopCondition StopConditionOf(const grpc::CallbackServerContext& context);
+
+}  // namespace pixmill
