@@ -1,7 +1,9 @@
 """map() through the daemon's streams. test_retries.py breaks them."""
 
+import _thread
 import contextlib
 import itertools
+import os
 import queue
 import sqlite3
 import threading
@@ -38,9 +40,10 @@ def test_each_source_gets_its_own_result_or_error_in_order(client, image, png):
             assert_array_equal(item.array, source.swapaxes(0, 1))
 
 
-def test_an_endless_source_is_read_no_further_than_the_window(client, image):
+@pytest.mark.parametrize("in_thread", [False, True])
+def test_an_endless_source_is_read_no_further_than_the_window(client, image, in_thread):
     threads, taken = set(threading.enumerate()), itertools.count()
-    items = client.map(TURN, (image for _ in taken), window=5)
+    items = client.map(TURN, (image for _ in taken), window=5, read_in_thread=in_thread)
     assert all(item.error is None for item in itertools.islice(items, 40))
     items.close()
     assert next(taken) < 40 + 5
@@ -74,12 +77,13 @@ def test_a_generator_stays_on_its_thread_and_a_window_of_one_lets_it_see_each_re
     assert [array.shape for array in arrays] == [(1, 2), (2, 1)] * 2 + [(1, 2)]
 
 
-def test_finished_items_come_before_the_error_of_the_sources(client):
+@pytest.mark.parametrize("in_thread", [False, True])
+def test_finished_items_come_before_the_error_of_the_sources(client, in_thread):
     def sources():
         yield from ([[i]] for i in range(10))
         raise KeyError("of the sources")
 
-    items = client.map(TURN, sources())
+    items = client.map(TURN, sources(), read_in_thread=in_thread)
     assert [item.array.item() for item in itertools.islice(items, 10)] == list(range(10))
     with pytest.raises(KeyError, match="of the sources"):
         next(items)
@@ -165,6 +169,80 @@ def test_a_source_that_waits_for_a_result_gets_it(client, sources, kind):
             jobs.put([[turn + 1]])
     assert rescue.is_alive()
     rescue.cancel()
+
+
+@pytest.fixture
+def pipe():
+    """Sources that are the bytes of a pipe, and its other end. They end after 30 seconds."""
+    out, into = os.pipe()
+    rescue = threading.Timer(30, os.write, [into, b"\xff"])
+    rescue.start()
+    yield ([[byte[0]]] for byte in iter(lambda: os.read(out, 1), b"\xff")), into
+    rescued = not rescue.is_alive()
+    rescue.cancel()
+    os.write(into, b"\xff")
+    os.close(into)
+    assert not rescued
+
+
+def test_a_source_read_in_a_thread_may_wait_for_a_result_in_any_way(client, pipe):
+    sources, into = pipe
+    os.write(into, bytes([0]))
+    with contextlib.closing(client.map(TURN, sources, read_in_thread=True)) as items:
+        for turn in range(5):
+            assert next(items).array == [[turn]]
+            os.write(into, bytes([turn + 1]))
+
+
+def test_a_source_read_in_a_thread_is_read_ahead_and_all_on_that_thread():
+    def sources():
+        with contextlib.closing(sqlite3.connect(":memory:")) as database:
+            yield from map(list, database.execute("VALUES (0), (1), (2)"))
+
+    rows = sources()
+    with StandIn("hang") as daemon, pixmill.Client(daemon.address) as client:
+        next(client.map(TURN, rows, timeout=1, read_in_thread=True))
+    assert next(rows, None) is None
+
+
+def test_a_source_that_holds_a_finished_item_back_is_warned_of(pipe, monkeypatch, recwarn):
+    monkeypatch.setattr("pixmill._sources._WARN_AFTER_SECONDS", 0.1)
+    sources, into = pipe
+    reading_ahead = threading.Event()
+
+    class SlowerThanTheClient(StandIn):
+        def _answer(self, *arguments):
+            reading_ahead.wait(30)
+            return super()._answer(*arguments)
+
+    def one_and_then_the_pipe():
+        yield [[0]]
+        reading_ahead.set()
+        yield from sources
+
+    def end_once_warned():
+        eventually(lambda: any("read_in_thread=True" in str(each.message) for each in recwarn))
+        os.write(into, b"\xff")
+
+    threading.Thread(target=end_once_warned, daemon=True).start()
+    with SlowerThanTheClient() as daemon, pixmill.Client(daemon.address) as client:
+        assert len(list(client.map(TURN, one_and_then_the_pipe()))) == 1
+
+
+def test_a_ctrl_c_that_wakes_no_wait_still_ends_it():
+    """interrupt_main() leaves a lock's wait asleep, as a signal just before that wait does."""
+    with StandIn("hang") as daemon, pixmill.Client(daemon.address) as client:
+
+        def interrupt():
+            eventually(lambda: daemon.requests)
+            time.sleep(0.2)
+            _thread.interrupt_main()
+
+        threading.Thread(target=interrupt, daemon=True).start()
+        start = time.monotonic()
+        with pytest.raises(KeyboardInterrupt):
+            next(client.map(TURN, [[1]], timeout=20))
+        assert time.monotonic() - start < 20
 
 
 def test_a_cursor_and_a_queue_with_work_in_it_are_read_ahead():

@@ -92,6 +92,7 @@ class Client(Operators[Array]):
         window: int = 64,
         priority: Priority | None = None,
         timeout: float | None = None,
+        read_in_thread: bool = False,
     ) -> Generator[Item[S], None, None]:
         items = self._session.map(
             work,
@@ -101,6 +102,7 @@ class Client(Operators[Array]):
             window=window,
             priority=priority,
             timeout=timeout,
+            read_in_thread=read_in_thread,
         )
         try:
             while True:

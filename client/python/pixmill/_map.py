@@ -21,7 +21,7 @@ from ._errors import (
 )
 from ._request import Request
 from ._result import Item, Result
-from ._sources import AsyncSources, PlainSources
+from ._sources import AsyncSources, PlainSources, SourceReader, ThreadSources
 from ._stream import Answer, Stream
 from ._waiting import AsyncioWaiter
 from ._window import Window
@@ -70,10 +70,14 @@ class Mapper(Generic[S]):
         self._pending: collections.deque[tuple[S, _Sent | Error | OSError]] = collections.deque()
         self._bytes = 0
 
-    async def run(self, sources: Iterable[S] | AsyncIterable[S]) -> AsyncGenerator[Item[S], None]:
-        reader: AsyncSources[S] | PlainSources[S]
+    async def run(
+        self, sources: Iterable[S] | AsyncIterable[S], read_in_thread: bool
+    ) -> AsyncGenerator[Item[S], None]:
+        reader: SourceReader[S]
         if isinstance(sources, AsyncIterable) and isinstance(self._waiter, AsyncioWaiter):
             reader = AsyncSources(sources)
+        elif read_in_thread:
+            reader = ThreadSources(cast(Iterable[S], sources), self._waiter)
         else:
             reader = PlainSources(cast(Iterable[S], sources), self._waiter)
         fault: Exception | None = None
@@ -106,7 +110,7 @@ class Mapper(Generic[S]):
     def _is_full(self) -> bool:
         return self._window.is_full(len(self._pending), self._bytes)
 
-    async def _item_is_first(self, reader: AsyncSources[S] | PlainSources[S]) -> bool:
+    async def _item_is_first(self, reader: SourceReader[S]) -> bool:
         """Whether the oldest item is due before the next source, which may be waiting for it."""
         _, sent = self._pending[0]
         if not isinstance(sent, _Sent) or sent.answer.done():

@@ -4,11 +4,11 @@ import collections
 import queue
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 
 from ._batch import Batch
+from ._waiting import wait_for
 
-_WAIT_SECONDS = 0.1
 _Task = tuple[Callable[[], Batch], Future[Batch]]
 
 
@@ -43,9 +43,7 @@ class Prefetcher:
     def next(self) -> Batch:
         """The oldest."""
         future = self._pending[0][0]
-        # In steps, since a Ctrl-C that comes just as a wait begins does not end that wait.
-        while not future.done():
-            wait([future], _WAIT_SECONDS)
+        wait_for(future)
         batch = future.result()
         self._pending.popleft()
         return batch

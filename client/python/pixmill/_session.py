@@ -165,6 +165,7 @@ class Session:
         window: int = 64,
         priority: Priority | None = None,
         timeout: float | None = None,
+        read_in_thread: bool = False,
     ) -> AsyncGenerator[Item[S], None]:
         """Runs the work on each source, and yields an Item for each, in order.
 
@@ -173,7 +174,7 @@ class Session:
         An error of the sources themselves is raised after the items of those before it.
 
         A plain iterable is read on the caller's thread. One that is seen to wait, on a queue for
-        example, gets the items so far first; give it window=1 if it waits for them in another way.
+        example, gets the items so far first; pass read_in_thread if it waits in another way.
         An async iterable holds no item back.
 
         outputs: which to return. By default, all.
@@ -181,6 +182,8 @@ class Session:
             used again once the next item is asked for.
         window: the most sources that are taken and not yet yielded; at most len(out).
         timeout: seconds to wait for each item.
+        read_in_thread: reads a plain iterable on a thread of its own, so that it holds no item back
+            however it waits. Not for one that is bound to its thread, as an sqlite3 cursor is.
         """
         if is_file(sources):
             raise TypeError("map() takes an iterable of inputs, not one path or file")
@@ -196,7 +199,7 @@ class Session:
             )
 
         mapper = Mapper(self._connection, prepare, window, timeout, out is not None)
-        async with contextlib.aclosing(mapper.run(sources)) as items:
+        async with contextlib.aclosing(mapper.run(sources, read_in_thread)) as items:
             async for item in items:
                 yield item
 

@@ -7,6 +7,7 @@ suspends them, so finish() runs them to their end on the caller's thread, with n
 import asyncio
 import concurrent.futures
 import contextlib
+import math
 import time
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol, TypeVar
@@ -14,6 +15,15 @@ from typing import Any, Protocol, TypeVar
 from ._contract import Message
 
 T = TypeVar("T")
+
+_STEP_SECONDS = 0.1
+
+
+def wait_for(future: concurrent.futures.Future[Any], timeout: float | None = None) -> None:
+    """In steps, since a Ctrl-C that comes just as a wait begins does not end that wait."""
+    end = time.monotonic() + (math.inf if timeout is None else timeout)
+    while not future.done() and (left := end - time.monotonic()) > 0:
+        concurrent.futures.wait([future], min(left, _STEP_SECONDS))
 
 
 class Waiter(Protocol):
@@ -37,7 +47,7 @@ class BlockingWaiter:
         return function(*arguments)
 
     async def wait(self, future: concurrent.futures.Future[Any], timeout: float | None) -> None:
-        concurrent.futures.wait([future], timeout)
+        wait_for(future, timeout)
 
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
