@@ -27,17 +27,30 @@ uint64_t KindOf(const Request& request, int64_t bytes) {
   return kind;
 }
 
+// A request's share of the time that its batches' kernels took.
+double KernelSeconds(const Reply& reply) {
+  const v1::RunStats& stats = reply.message.stats();
+  return 1e-6 * static_cast<double>(stats.kernel_micros()) / std::max(stats.batch_size(), 1);
+}
+
+double KernelSeconds(const BatchReply& reply) {
+  return 1e-6 * static_cast<double>(reply.message.stats().kernel_micros()) * reply.batches;
+}
+
 // Gives a `done` that also tells the forecast; or else refuses the request, and gives none.
 template <typename Done>
-Done WithForecast(Forecast& forecast, const Request& request, uint64_t kind, Done done) {
-  if (request.stop_condition.deadline == Time::max()) return done;
-  Forecast::Visit visit{request.caller.client, kind, Clock::now(), request.stop_condition.deadline};
-  if (const Status admitted = forecast.Admit(visit); !admitted.ok()) {
+Done WithForecast(Forecast& forecast, int devices, const Request& request, uint64_t kind,
+                  Done done) {
+  const Time deadline = request.stop_condition.deadline;
+  if (deadline == Time::max()) return done;
+  const Forecast::Request timed{request.caller.client, kind, Clock::now(), deadline};
+  if (const Status admitted = forecast.Admit(timed); !admitted.ok()) {
     done(admitted);
     return nullptr;
   }
-  return [&forecast, visit, done = std::move(done)](auto reply) {
-    forecast.End(visit, reply.status(), Clock::now());
+  return [&forecast, devices, timed, done = std::move(done)](auto reply) {
+    const double kernel_seconds = reply.ok() ? KernelSeconds(*reply) / devices : 0;
+    forecast.End(timed, reply.status(), kernel_seconds, Clock::now());
     done(std::move(reply));
   };
 }
@@ -108,14 +121,16 @@ Engine::InFlight::~InFlight() {
 }
 
 int64_t Engine::Run(Request request, Done done) {
-  done = WithForecast(forecast_, request, KindOf(request, request.unread_bytes), std::move(done));
+  done = WithForecast(forecast_, fleet_->size(), request, KindOf(request, request.unread_bytes),
+                      std::move(done));
   if (!done) return 0;
   return std::make_shared<RequestJob>(*this, std::move(request), std::move(done))->Start();
 }
 
 int64_t Engine::RunBatch(BatchRequest request, BatchDone done) {
   const int64_t bytes = request.ticket != nullptr ? request.ticket->bytes() : 0;
-  done = WithForecast(forecast_, request.common, ~KindOf(request.common, bytes), std::move(done));
+  done = WithForecast(forecast_, fleet_->size(), request.common, ~KindOf(request.common, bytes),
+                      std::move(done));
   if (!done) return 0;
   return std::make_shared<BatchCall>(*this, std::move(request), std::move(done))->Start();
 }

@@ -1,68 +1,100 @@
 #include "server/engine/forecast.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace pixmill {
 namespace {
 
-// The rest of a request's time is for the spread of waits, and for the answer's way back.
-constexpr double kUsableShare = 0.7;
+// The part of a request's time that those ahead of it may take.
+constexpr double kShareInBurst = 0.75;
+// With a queue that stays full, that part is the mean wait, and some wait twice as long.
+constexpr double kShareInOverload = 0.5;
+// How many times a request's allowed time the pace is averaged over. Answers come in batches.
+constexpr double kPaceMemory = 2;
+// A client's clock starts before the daemon's, so it gives up first, and the call is cancelled.
+constexpr double kShareBeforeGivingUp = 0.7;
 constexpr size_t kMostRecords = 16384;
 
-// A client's clock starts before the daemon's, so it gives up first, and the call is cancelled.
-bool RanOutOfTime(const Forecast::Visit& visit, const Status& status, Time now) {
-  const bool late = now - visit.arrived > (visit.deadline - visit.arrived) * kUsableShare;
-  return now >= visit.deadline || (absl::IsCancelled(status) && late);
+double AllowedSeconds(const Forecast::Request& request) {
+  return std::max(Seconds(request.deadline - request.arrived), 1e-6);
+}
+
+bool RanOutOfTime(const Forecast::Request& request, const Status& status, Time now) {
+  const bool late = Seconds(now - request.arrived) > kShareBeforeGivingUp * AllowedSeconds(request);
+  return now >= request.deadline || (absl::IsCancelled(status) && late);
+}
+
+// It falls at once, since other batches and first runs only ever add to a kernel's time.
+void LearnKernelSeconds(double seen, double& estimate) {
+  estimate = estimate == 0 ? seen : std::min(seen, estimate + (seen - estimate) / 8);
 }
 
 }  // namespace
 
-Status Forecast::Admit(Visit& visit) {
-  const std::lock_guard lock(mutex_);
-  auto& by_client = in_flight_[visit.kind];
-  const int64_t own = by_client.contains(visit.client) ? by_client[visit.client] : 0;
-  // Clients take turns, so each other one gets no more than this one does.
-  visit.place = 1;
-  for (const auto& [client, count] : by_client) visit.place += std::min(count, own + 1);
-
-  const auto record = records_.find({visit.kind, visit.client});
-  // The first in line is never refused, so that the forecast is always put to the test.
-  if (visit.place > 1 && record != records_.end() &&
-      visit.arrived < record->second.overloaded_until) {
-    const double needed = record->second.seconds_per_place * static_cast<double>(visit.place);
-    if (needed > kUsableShare * Seconds(visit.deadline - visit.arrived)) {
-      // Only a client with requests in flight keeps its record up to date.
-      if (own > 0) record->second.overloaded_until = visit.arrived + kMemory;
-      const int wait_ms = static_cast<int>(std::clamp(needed * 500, 10.0, 5000.0));
-      return TryLater(wait_ms, StrCat("the daemon is too busy just now to finish this before its "
-                                      "deadline; try again in ",
-                                      wait_ms, " ms, or allow more time"));
-    }
-  }
-  ++by_client[visit.client];
-  return OkStatus();
+void Forecast::Kind::AdvanceTo(Time now, double memory_seconds) {
+  if (now <= updated) return;
+  const double passed = Seconds(now - std::exchange(updated, now));
+  if (in_flight.empty()) return;
+  const double kept = std::exp(-passed / memory_seconds);
+  busy_seconds = busy_seconds * kept + memory_seconds * (1 - kept);
+  answers *= kept;
 }
 
-void Forecast::End(const Visit& visit, const Status& status, Time now) {
-  const std::lock_guard lock(mutex_);
-  auto& by_client = in_flight_[visit.kind];
-  if (--by_client[visit.client] == 0) by_client.erase(visit.client);
-  if (by_client.empty()) in_flight_.erase(visit.kind);
-  const bool missed = RanOutOfTime(visit, status, now);
-  if (!missed && !status.ok()) return;
+double Forecast::Kind::SecondsPerAnswer() const { return busy_seconds / std::max(answers, 1e-3); }
 
-  if (records_.size() >= kMostRecords) {
-    std::erase_if(records_, [now](const auto& old) { return old.second.overloaded_until < now; });
-    if (records_.size() >= kMostRecords / 2) records_.clear();
+Status Forecast::Admit(const Request& request) {
+  const double allowed = AllowedSeconds(request);
+  const std::lock_guard lock(mutex_);
+  ForgetIfFull(request.arrived);
+  Kind& kind = kinds_[request.kind];
+  Client& client = clients_[{request.kind, request.client}];
+  kind.AdvanceTo(request.arrived, kPaceMemory * allowed);
+
+  const auto found = kind.in_flight.find(request.client);
+  const int64_t own = found == kind.in_flight.end() ? 0 : found->second;
+  // Clients take turns, so each other one gets no more than this one does. With nothing ahead a
+  // request is never refused, so the forecast is always put to the test.
+  int64_t ahead = 0;
+  for (const auto& [other, count] : kind.in_flight) ahead += std::min(count, own + 1);
+
+  const bool overloaded = request.arrived < client.overloaded_until;
+  const bool known = client.kernel_seconds > 0;
+  double each = kind.SecondsPerAnswer();
+  if (!overloaded) {
+    each = own == 0 ? 0 : std::min(each, known ? client.kernel_seconds : kind.kernel_seconds);
   }
-  Record& record = records_[{visit.kind, visit.client}];
-  if (missed) record.overloaded_until = now + kMemory;
-  double& average = record.seconds_per_place;
-  const double seen = Seconds(now - visit.arrived) / static_cast<double>(visit.place);
-  // One that was given up on would have taken longer still.
-  if (!status.ok() && seen < average) return;
-  // What was learned while a kernel compiled must not outlast the first quick answer.
-  average = average == 0 || seen < average / 4 ? seen : average + (seen - average) / 8;
+  const double wait = each * static_cast<double>(ahead);
+  if (wait <= allowed * (overloaded ? kShareInOverload : kShareInBurst)) {
+    ++kind.in_flight[request.client];
+    return OkStatus();
+  }
+  // What only other clients' requests show does not make this one overloaded.
+  if (own > 0 && (overloaded || known)) client.overloaded_until = request.arrived + kMemory;
+  const int wait_ms = static_cast<int>(std::clamp(std::min(wait, allowed) * 500, 10.0, 5000.0));
+  return TryLater(wait_ms, StrCat("the daemon is too busy just now to finish this before its "
+                                  "deadline; try again in ",
+                                  wait_ms, " ms, or allow more time"));
+}
+
+void Forecast::End(const Request& request, const Status& status, double kernel_seconds, Time now) {
+  const std::lock_guard lock(mutex_);
+  Kind& kind = kinds_[request.kind];
+  Client& client = clients_[{request.kind, request.client}];
+  kind.AdvanceTo(now, kPaceMemory * AllowedSeconds(request));
+  if (--kind.in_flight[request.client] == 0) kind.in_flight.erase(request.client);
+  if (RanOutOfTime(request, status, now)) client.overloaded_until = now + kMemory;
+  if (!status.ok()) return;
+  kind.answers += 1;
+  LearnKernelSeconds(kernel_seconds, kind.kernel_seconds);
+  LearnKernelSeconds(kernel_seconds, client.kernel_seconds);
+}
+
+void Forecast::ForgetIfFull(Time now) {
+  if (clients_.size() < kMostRecords) return;
+  std::erase_if(clients_, [now](const auto& old) { return old.second.overloaded_until < now; });
+  if (clients_.size() >= kMostRecords / 2) clients_.clear();
+  std::erase_if(kinds_, [](const auto& old) { return old.second.in_flight.empty(); });
 }
 
 }  // namespace pixmill

@@ -1,50 +1,71 @@
 // Refuses on arrival what would only wait until its deadline. It has no clock of its own.
 #pragma once
 
+#include <chrono>
+#include <cstdint>
 #include <map>
 #include <mutex>
 #include <unordered_map>
+#include <utility>
 
 #include "server/base/clock.h"
 #include "server/base/status.h"
 
 namespace pixmill {
 
-// Under overload a queue serves requests just as they expire, and nearly all its work is wasted. So
-// for each client and kind of request this learns how long one takes for each of that kind that is
-// ahead of it. It refuses only a client that has lately missed deadlines: a burst that batches
-// would absorb cannot be told from overload beforehand. Thread-safe.
+// Under overload, requests are served just as they expire, and nearly all the work is wasted. So a
+// request is refused if those ahead of it, at the pace at which its kind is being answered, would
+// take too much of its time. The pace is used, and not how long each request took, since an expired
+// request does not tell how long it would have needed.
+//
+// A pace that was measured under light load says little about a burst, which batches and idle cores
+// may absorb. So until a client is overloaded, only its requests' time in kernels counts against
+// it. Thread-safe.
 class Forecast {
  public:
-  // A request with a deadline, between its arrival and its end.
-  struct Visit {
+  // A request with a deadline.
+  struct Request {
     uint64_t client = 0;
     // Equal for requests of one priority that are likely to cost about the same.
     uint64_t kind = 0;
     Time arrived;
     Time deadline;
-    // Set by Admit(). The requests that fair queueing will serve before it, and itself.
-    int64_t place = 0;
   };
 
   // How long after a missed deadline, or a refusal, a client is still taken to be overloaded.
   static constexpr std::chrono::seconds kMemory{2};
 
   // RESOURCE_EXHAUSTED with a retry hint, or else End() must follow.
-  Status Admit(Visit& visit);
-  void End(const Visit& visit, const Status& status, Time now);
+  Status Admit(const Request& request);
+  // `kernel_seconds` is a successful request's share of the devices' time.
+  void End(const Request& request, const Status& status, double kernel_seconds, Time now);
 
  private:
-  // Of one client and kind.
-  struct Record {
-    double seconds_per_place = 0;
+  struct Kind {
+    // By client.
+    std::unordered_map<uint64_t, int64_t> in_flight;
+    // The time with requests in flight, and the answers in it. Both fade.
+    double busy_seconds = 0;
+    double answers = 0;
+    Time updated;
+    // For clients that have had no answer yet.
+    double kernel_seconds = 0;
+
+    void AdvanceTo(Time now, double memory_seconds);
+    double SecondsPerAnswer() const;
+  };
+  // Of one kind.
+  struct Client {
+    double kernel_seconds = 0;
     Time overloaded_until;
   };
 
+  void ForgetIfFull(Time now);
+
   std::mutex mutex_;
-  // By kind, and then by client.
-  std::unordered_map<uint64_t, std::unordered_map<uint64_t, int64_t>> in_flight_;
-  std::map<std::pair<uint64_t, uint64_t>, Record> records_;
+  std::unordered_map<uint64_t, Kind> kinds_;
+  // By kind and client.
+  std::map<std::pair<uint64_t, uint64_t>, Client> clients_;
 };
 
 }  // namespace pixmill
