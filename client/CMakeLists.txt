@@ -1,6 +1,6 @@
 # Two libraries, so that the command and the package carry no OpenCV.
 set(sources batch error graph json shared_memory stream tensor tensor_client transport
-            internal/attempts internal/item_packer internal/json_text internal/replicas
+            internal/attempts internal/item_packer internal/replicas
             internal/session internal/wire)
 list(TRANSFORM sources REPLACE ".+" "cpp/pixmill/client/\\0.cc")
 add_library(pixmill_tensor_client ${sources})
@@ -10,7 +10,7 @@ target_compile_features(pixmill_tensor_client PUBLIC cxx_std_20)
 target_link_libraries(pixmill_tensor_client PUBLIC pixmill_stubs absl::cord absl::status
                                                    absl::statusor absl::strings Threads::Threads)
 find_package(OpenSSL REQUIRED)
-target_link_libraries(pixmill_tensor_client PRIVATE OpenSSL::Crypto)
+target_link_libraries(pixmill_tensor_client PRIVATE pixmill_json OpenSSL::Crypto)
 add_library(pixmill::tensor_client ALIAS pixmill_tensor_client)
 
 add_library(pixmill_client cpp/pixmill/client/client.cc cpp/pixmill/client/geometry.cc

@@ -4,7 +4,7 @@ include(CMakePackageConfigHelpers)
 set(sdk COMPONENT sdk EXCLUDE_FROM_ALL)
 set(config_folder lib/cmake/pixmill)
 
-foreach(name messages stubs tensor_client client)
+foreach(name messages stubs json tensor_client client)
   set_target_properties(pixmill_${name} PROPERTIES EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON)
   install(TARGETS pixmill_${name} EXPORT pixmill_sdk ARCHIVE DESTINATION lib ${sdk}
           INCLUDES DESTINATION include)

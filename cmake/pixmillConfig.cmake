@@ -9,6 +9,9 @@ find_dependency(OpenSSL)
 find_dependency(Protobuf MODULE) # Before gRPC, which would look for a config file.
 find_dependency(gRPC CONFIG)
 find_dependency(absl CONFIG)
+if(NOT TARGET JsonCpp::JsonCpp) # Its file cannot be read twice.
+  find_dependency(jsoncpp CONFIG)
+endif()
 
 foreach(component IN LISTS pixmill_FIND_COMPONENTS)
   if(component MATCHES "^(tensor_)?client$")

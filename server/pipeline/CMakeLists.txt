@@ -1,5 +1,3 @@
-find_package(jsoncpp CONFIG REQUIRED)
-
 add_custom_command(
   OUTPUT pipeline_file.pb.cc pipeline_file.pb.h
   COMMAND protobuf::protoc -I. -Iproto --cpp_out=${PROJECT_BINARY_DIR}
@@ -10,5 +8,5 @@ add_custom_command(
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_library(pixmill_pipeline ${sources} ${CMAKE_CURRENT_BINARY_DIR}/pipeline_file.pb.cc)
 target_include_directories(pixmill_pipeline SYSTEM PUBLIC ${PROJECT_BINARY_DIR})
-target_link_libraries(pixmill_pipeline PUBLIC pixmill_engine
-                                       PRIVATE pixmill_codec pixmill_npy JsonCpp::JsonCpp)
+target_link_libraries(pixmill_pipeline PUBLIC pixmill_engine pixmill_json
+                                       PRIVATE pixmill_codec pixmill_npy)

@@ -196,7 +196,8 @@ StatusOr<PipelineDefinition> ParsePipeline(const std::string& file_name, std::st
                       " bytes; put large arrays in constants");
   }
   PipelineDefinition definition;
-  StatusOr<JsonPlaces> places = ReadJson(file_name, text, "format_version", definition.file);
+  StatusOr<JsonPlaces> places =
+      ReadJson(text, {.file_name = file_name, .first_field = "format_version"}, definition.file);
   // A later format's new fields are no misspellings.
   if (definition.file.format_version() > kFormatVersion) {
     return BadRequest(file_name, ": format_version ", definition.file.format_version(),

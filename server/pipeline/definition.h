@@ -4,7 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "server/pipeline/json_reader.h"
+#include "common/json_reader.h"
+#include "server/base/status.h"
 #include "server/pipeline/pipeline_file.pb.h"
 
 namespace pixmill {

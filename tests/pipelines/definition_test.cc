@@ -50,24 +50,21 @@ TEST(Definition, ReadsStepsAsProtobufDoes) {
     const std::string text = SourceFile(StrCat("pipelines/", name, ".json"));
     file::Pipeline ours;
     file::Pipeline theirs;
-    ASSERT_TRUE(ReadJson(name, text, "", ours).ok());
+    ASSERT_TRUE(ReadJson(text, {}, ours).ok());
     ASSERT_TRUE(google::protobuf::util::JsonStringToMessage(text, &theirs).ok());
     EXPECT_EQ(ours.SerializeAsString(), theirs.SerializeAsString()) << name;
   }
 }
 
-TEST(Definition, ReadsEveryKindOfFieldThatAStepHas) {
-  using google::protobuf::FieldDescriptor;
-  const auto* operators = v1::Step::descriptor()->file();
-  for (int i = 0; i < operators->message_type_count(); ++i) {
-    for (int j = 0; j < operators->message_type(i)->field_count(); ++j) {
-      const FieldDescriptor& field = *operators->message_type(i)->field(j);
-      EXPECT_FALSE(field.is_map() || field.type() == FieldDescriptor::TYPE_BYTES ||
-                   field.cpp_type() == FieldDescriptor::CPPTYPE_UINT32 ||
-                   field.cpp_type() == FieldDescriptor::CPPTYPE_UINT64)
-          << "teach json_reader.cc to read " << field.full_name();
-    }
-  }
+TEST(Definition, ANumberIsShortForAParametersValue) {
+  const auto gamma = [](const std::string& parameter) {
+    return Outcome(Changed(R"("normalize": {"mean": [0.5]})",
+                           StrCat(R"("gamma": {"gamma": )", parameter, "}")));
+  };
+  EXPECT_THAT(gamma("2.5"), HasSubstr("gamma { gamma { value: 2.5 } }"));
+  EXPECT_EQ(gamma("0"), gamma(R"({"value": 0})"));
+  EXPECT_EQ(gamma("[2]"),
+            "p.json:7:25: steps[1].gamma.gamma: expected a number or an object, not an array");
 }
 
 TEST(Definition, AByteOrderMarkOrCrlfChangesNeitherTheResultNorAnErrorsPlace) {
