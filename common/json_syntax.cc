@@ -83,8 +83,14 @@ absl::Status FromReport(const JsonPlaces& places, const std::string& report) {
   int column = 1;
   std::sscanf(report.c_str(), "* Line %d, Column %d", &line, &column);
   const std::vector<std::string> lines = absl::StrSplit(report, '\n');
-  const auto fault = absl::StripAsciiWhitespace(lines[lines.size() > 1 ? 1 : 0]).substr(0, 120);
-  return SyntaxError(places, OffsetOf(places.text(), line, column), fault);
+  auto fault = absl::StripAsciiWhitespace(lines[lines.size() > 1 ? 1 : 0]).substr(0, 120);
+  const size_t offset = OffsetOf(places.text(), line, column);
+  if (absl::ConsumePrefix(&fault, "Duplicate key: '")) {
+    return absl::InvalidArgumentError(absl::StrCat(places.LocateOffset(offset), ": ",
+                                                   QuoteForMessage(absl::StripSuffix(fault, "'")),
+                                                   " is given twice in one object"));
+  }
+  return SyntaxError(places, offset, fault);
 }
 
 // JsonCpp passes over a comment in some places even when it is told to allow none.

@@ -13,7 +13,8 @@ function(pixmill_test name)
   add_test(NAME ${name} COMMAND ${arg_UNDER} $<TARGET_FILE:${name}>)
 endfunction()
 
-pixmill_test(client_test SOURCES unit/client_test.cc LIBRARIES pixmill_client pixmill_cli)
+pixmill_test(client_test SOURCES unit/client_test.cc unit/json_test.cc
+             LIBRARIES pixmill_client pixmill_cli)
 
 find_package(JPEG REQUIRED)
 find_package(TIFF REQUIRED)
@@ -41,9 +42,11 @@ foreach(suite ${suites})
   add_subdirectory(${folder})
 endforeach()
 
-pixmill_test(core_test SOURCES unit/admission_test.cc unit/base_test.cc unit/batcher_test.cc
-                               unit/forecast_test.cc unit/parameters_test.cc unit/wire_test.cc
+pixmill_test(core_test SOURCES unit/base_test.cc unit/batcher_test.cc unit/parameters_test.cc
+                               unit/wire_test.cc
              LIBRARIES pixmill_rpc)
+pixmill_test(gateway_test SOURCES unit/admission_test.cc unit/forecast_test.cc unit/gateway_test.cc
+             LIBRARIES pixmill_gateway pixmill_ops)
 pixmill_test(engine_test SOURCES unit/device_test.cc unit/engine_test.cc unit/transfer_runs_test.cc
              LIBRARIES pixmill_op_tester pixmill_tune)
 pixmill_test(engine_load_test SOURCES unit/engine_load_test.cc LIBRARIES pixmill_engine pixmill_ops)

@@ -124,49 +124,59 @@ def test_a_mistake_is_named_and_writes_nothing(daemon, steps, arguments, cause):
     assert set(os.listdir()) == before
 
 
+NO_COMMENTS = "JSON has no comments; remove this one"
+
+
 @pytest.mark.parametrize(
     "steps,message",
     [
         (
             '[{"resize": {"filter": "area"}}]',
-            "steps[0].resize.filter: expected one of NEAREST, LINEAR, CUBIC, AREA, "
-            'LINEAR_ANTIALIAS, CUBIC_ANTIALIAS, LANCZOS_ANTIALIAS, not "area"',
+            'steps[0].resize.filter: "area" is not a value of this field; did you mean AREA?',
         ),
-        ('{"priority": "top"}', 'priority: expected one of LOW, NORMAL, HIGH, not "top"'),
+        (
+            '{"priority": "top"}',
+            'priority: "top" is not a value of this field; the choices are LOW, NORMAL, HIGH',
+        ),
         (
             '[{"flip": {}}, {"convertColor": {"to": "GRAY"}}]',
-            'steps[1].convert_color: there is no field "to"; '
+            'steps[1].convert_color: "to" is not a field here; '
             "the choices are source, target, yuv_matrix, full_range",
         ),
         (
             '{"flip": {}}',
-            'there is no field "flip"; '
-            "the choices are id, inputs, steps, pipeline, outputs, priority",
+            '"flip" is not a field here; '
+            "the choices are id, inputs, steps, pipeline, outputs, priority, draws",
         ),
         ('[{"crop": {"x": 1.5}}]', "steps[0].crop.x: expected a 32-bit integer, not 1.5"),
-        ('[{"crop": {"x": [1]}}]', "steps[0].crop: x takes one value, not an array"),
+        ('[{"crop": {"x": [1]}}]', "steps[0].crop.x: expected a 32-bit integer, not an array"),
         ('["flip"]', 'steps[0]: expected an object, not "flip"'),
-        ('[{"flip": {}, "crop": {}}]', "steps[0]: a step has only one operator"),
-        ('{"inputs": []}', "inputs: expected an object of tensors by name"),
-        ('[{"crop": {"x": 1,\n"x": 2}}]', 'line 2: "x" is given twice in one object'),
-        ("[{flip: {}, 'flip' : {}}]", 'line 1: "flip" is given twice in one object'),
-        ('{"inputs": {"a": {}, "\\u0061": {}}}', 'line 1: "a" is given twice in one object'),
+        (
+            '[{"flip": {}, "crop": {}}]',
+            "steps[0].crop: cannot stand beside flip; give each a step of its own",
+        ),
+        ('{"inputs": []}', "inputs: expected an object with a key for each name, not an array"),
+        ('[{"crop": {"x": 1,\n"x": 2}}]', '"x" is given twice in one object'),
+        ("[{flip: {}, 'flip' : {}}]", '"flip" is given twice in one object'),
+        ('{"inputs": {"a": {}, "\\u0061": {}}}', '"a" is given twice in one object'),
         (
             '[{"resize": {"shorter_side": 1, "shorterSide": 2}}]',
-            'line 1: "shorterSide" is given twice in one object',
+            "steps[0].resize.shorter_side: the field is given twice",
         ),
-        ('[\n{"flip": {}} // why\n]', "line 2: JSON has no comments; remove this one"),
-        ("[/* none */]", "line 1: JSON has no comments; remove this one"),
-        ("[ # none\n]", "line 1: JSON has no comments; remove this one"),
+        ('[\n{"flip": {}} // why\n]', f'not valid JSON at "// why": {NO_COMMENTS}'),
+        ("[/* none */]", f'not valid JSON at "/* none */]": {NO_COMMENTS}'),
+        ("[\n# none]", f'not valid JSON at "# none]": {NO_COMMENTS}'),
         (
             "[{\u201cflip\u201d: {}}]",
-            "line 1: a curly quote, no-break space or the like; JSON needs plain ones",
+            r'not valid JSON at "\xe2\x80\x9c\x66lip\xe2\x80\x9d: {}}]": '
+            "a curly quote, no-break space or the like; JSON needs plain ones",
         ),
     ],
 )
 def test_wrong_json_is_told_what_would_be_right(daemon, steps, message):
     done = pixmill("run", daemon.address, "-s", steps, "-i", "in.png", "-o", "a.png")
-    assert (done.returncode, done.stderr) == (2, f"pixmill: --steps: {message}\n")
+    line = 2 if "\n" in steps else 1
+    assert (done.returncode, done.stderr) == (2, f"pixmill: --steps: line {line}: {message}\n")
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-32"])

@@ -50,7 +50,7 @@ TEST(JsonReaderTest, TakesWhatProtobufsReaderTakesAfterRandomEdits) {
     text.replace(at, removed, random() % 2, kLetters[random() % kLetters.size()]);
     const std::string ours = Outcome(text);
     const std::string theirs = AsProtobufReadsIt(text);
-    if (theirs.empty() || absl::StrContains(ours, "Duplicate key")) continue;
+    if (theirs.empty() || absl::StrContains(ours, "is given twice")) continue;
     EXPECT_EQ(ours, theirs) << text;
     ++compared;
   }

@@ -1,0 +1,106 @@
+// The gateway as a front end uses it. This program links no gRPC.
+#include "server/gateway/gateway.h"
+
+#include <gmock/gmock.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+#include <future>
+
+#include "server/ops/operators.h"
+
+namespace pixmill {
+namespace {
+
+// Its one pipeline, "flat", reshapes the input x.
+class OnePipeline : public PipelineCatalog {
+ public:
+  Status Expand(Request& request) const override {
+    if (request.message.pipeline() != "flat") return absl::NotFoundError("no such pipeline");
+    request.message.clear_pipeline();
+    v1::Step& step = *request.message.add_steps();
+    step.add_inputs("x");
+    step.mutable_reshape()->add_shape(-1);
+    return OkStatus();
+  }
+  Status Expand(BatchRequest& request) const override { return Expand(request.common); }
+  std::vector<v1::PipelineInfo> Describe() const override {
+    v1::PipelineInfo info;
+    info.set_name("flat");
+    return {info};
+  }
+};
+
+class GatewayTest : public testing::Test {
+ protected:
+  static constexpr int64_t kRoom = 1 << 20;
+
+  GatewayTest() { SetTokens("first\nsecond\n"); }
+  ~GatewayTest() override { std::filesystem::remove(token_file_); }
+
+  static std::unique_ptr<Engine> StartEngine(Metrics& metrics) {
+    PrepareDrivers();
+    const char* selection = std::getenv("PIXMILL_DEVICE");
+    EngineOptions options;
+    options.device.limits.max_queued_bytes = kRoom;
+    return Engine::Start(SelectDevices(selection != nullptr ? selection : "auto").value(),
+                         *TuningTable::Load({}), options, AllOperators(), metrics)
+        .value();
+  }
+
+  void SetTokens(const char* text) {
+    std::ofstream(token_file_) << text;
+    ASSERT_TRUE(tokens_.Load().ok());
+  }
+
+  StatusOr<Reply> RunPipeline(const char* name) {
+    Request request;
+    request.message.set_pipeline(name);
+    v1::Tensor& x = (*request.message.mutable_inputs())["x"];
+    x.set_dtype(v1::Tensor::UINT8);
+    for (const int size : {2, 3}) x.add_shape(size);
+    request.data["x"] = HostBytes::Adopt(std::vector<uint8_t>(6, 7));
+    const auto reply = std::make_shared<std::promise<StatusOr<Reply>>>();
+    gateway_.Run(std::move(request), Clock::now(),
+                 [reply](StatusOr<Reply> result) { reply->set_value(std::move(result)); });
+    return reply->get_future().get();
+  }
+
+  const std::filesystem::path token_file_ = StrCat(testing::TempDir(), "tokens-", getpid());
+  Tokens tokens_{token_file_};
+  Metrics metrics_;
+  const std::unique_ptr<Engine> engine_ = StartEngine(metrics_);
+  const OnePipeline pipelines_{};
+  Gateway gateway_{*engine_, &tokens_, pipelines_};
+};
+
+TEST_F(GatewayTest, LetsInOnlyATokenThatIsStillInTheFile) {
+  for (const char* header : {"", "first", "Basic first", "Bearer ", "Bearer third"}) {
+    EXPECT_TRUE(absl::IsUnauthenticated(gateway_.Identify({.authorization = header}).status()));
+  }
+  const Caller first = gateway_.Identify({.authorization = "bearer  first "}).value();
+  const Caller second = gateway_.Identify({.authorization = "Bearer second"}).value();
+  EXPECT_NE(first.client, second.client);
+  EXPECT_FALSE(first.local);
+  SetTokens("second\n");
+  EXPECT_TRUE(absl::IsUnauthenticated(gateway_.Recheck(first)));
+  EXPECT_EQ(gateway_.Recheck(second), OkStatus());
+}
+
+TEST_F(GatewayTest, AdmitsMessagesWhileThereIsRoom) {
+  StatusOr<Gateway::Arrival> held = gateway_.Admit({}, kRoom * 2 / 3);
+  ASSERT_TRUE(held.ok());
+  EXPECT_TRUE(absl::IsResourceExhausted(gateway_.Admit({}, kRoom * 2 / 3).status()));
+  held->ticket.reset();
+  EXPECT_TRUE(gateway_.Admit({}, kRoom * 2 / 3).ok());
+}
+
+TEST_F(GatewayTest, RunsAndDescribesNamedPipelines) {
+  EXPECT_THAT(RunPipeline("flat").value().message.outputs(0).shape(), testing::ElementsAre(6));
+  EXPECT_TRUE(absl::IsNotFound(RunPipeline("other").status()));
+  EXPECT_THAT(gateway_.Describe().pipelines(), testing::ElementsAre("flat"));
+}
+
+}  // namespace
+}  // namespace pixmill
