@@ -6,10 +6,12 @@
 namespace pixmill {
 namespace {
 
-// The part of a request's time that those ahead of it may take.
-constexpr double kShareInBurst = 0.75;
-// With a queue that stays full, that part is the mean wait, and some wait twice as long.
-constexpr double kShareInOverload = 0.5;
+// The part of a request's time that the kernels of those ahead of it may take.
+constexpr double kKernelShareInBurst = 0.75;
+// On a device that stays full that part is the mean wait, and a large batch takes far longer.
+constexpr double kKernelShareInOverload = 1.0 / 3;
+// The part that they may take in all. The host's threads serve in order, so waits differ less.
+constexpr double kShareInOverload = 0.6;
 // How many times a request's allowed time the pace is averaged over. Answers come in batches.
 constexpr double kPaceMemory = 2;
 // A client's clock starts before the daemon's, so it gives up first, and the call is cancelled.
@@ -60,12 +62,13 @@ Status Forecast::Admit(const Request& request) {
 
   const bool overloaded = request.arrived < client.overloaded_until;
   const bool known = client.kernel_seconds > 0;
-  double each = kind.SecondsPerAnswer();
-  if (!overloaded) {
-    each = own == 0 ? 0 : std::min(each, known ? client.kernel_seconds : kind.kernel_seconds);
-  }
-  const double wait = each * static_cast<double>(ahead);
-  if (wait <= allowed * (overloaded ? kShareInOverload : kShareInBurst)) {
+  const double wait = kind.SecondsPerAnswer() * static_cast<double>(ahead);
+  const double kernel_wait = std::min(
+      wait, (known ? client.kernel_seconds : kind.kernel_seconds) * static_cast<double>(ahead));
+  const bool fits = overloaded ? wait <= kShareInOverload * allowed &&
+                                     kernel_wait <= kKernelShareInOverload * allowed
+                               : own == 0 || kernel_wait <= kKernelShareInBurst * allowed;
+  if (fits) {
     ++kind.in_flight[request.client];
     return OkStatus();
   }

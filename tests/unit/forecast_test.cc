@@ -12,7 +12,7 @@ namespace {
 
 using std::chrono::milliseconds;
 
-constexpr milliseconds kService{10};
+constexpr Duration kService = milliseconds(10);
 constexpr milliseconds kDeadline{200};
 constexpr std::chrono::microseconds kTick{250};
 
@@ -22,7 +22,8 @@ struct Machine {
   size_t max_batch_size = 256;
   // Whether the queues share one device. Else each is a core, and no time is spent in kernels.
   bool is_device = true;
-  // Of a request in a batch, beside kService for the first.
+  // The time of a batch's first request, and of each further one.
+  Duration first = kService;
   Duration marginal = kService;
 };
 
@@ -89,7 +90,7 @@ class Simulation {
               Seconds(now_ - batch.started) / static_cast<double>(batch.requests.size()));
         }
       }
-      batch = {.started = now_, .left = kService - machine_.marginal};
+      batch = {.started = now_, .left = machine_.first - machine_.marginal};
       for (; !line_.empty() && batch.requests.size() < machine_.max_batch_size; line_.pop_front()) {
         if (expired(line_.front())) {
           End(line_.front(), absl::DeadlineExceededError(""));
@@ -119,6 +120,7 @@ TEST(ForecastTest, AtTenTimesTheLoadADeviceAnswersInTimeFromTheStart) {
         const Counts counts = daemon.Offer(kService / 10, 200 * kService, clients);
         EXPECT_GE(counts.in_time, 160) << queues << " queues, batches of " << batch_size << ", "
                                        << clients << " clients: " << counts.late << " late";
+        EXPECT_GE(daemon.Offer(kService / 10, 200 * kService, clients).in_time, 190);
       }
     }
   }
@@ -130,6 +132,13 @@ TEST(ForecastTest, AtTenTimesTheLoadTheHostsCoresAnswerInTimeOnceDeadlinesWereMi
   const Counts counts = daemon.Offer(kService / 40, 200 * kService);
   EXPECT_GE(counts.in_time, 760);
   EXPECT_EQ(counts.late, 0);
+}
+
+TEST(ForecastTest, RequestsThatNeedHalfTheirTimeStillUseEveryCore) {
+  Simulation daemon(
+      {.queues = 16, .max_batch_size = 1, .is_device = false, .first = kDeadline / 2});
+  daemon.Offer(kService / 20, 20 * kDeadline);
+  EXPECT_GE(daemon.Offer(kService / 20, 5 * kDeadline).in_time, 16 * 10 * 0.8);
 }
 
 TEST(ForecastTest, RefusesNothingWhileTheDeviceKeepsUp) {
