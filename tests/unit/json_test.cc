@@ -16,7 +16,7 @@ using testing::HasSubstr;
 
 constexpr const char* kOddRequests[] = {
     R"({steps: [{flip: {}, 'name': 'it\'s "\q\v\u00e9\\'},], priority: 7,})",
-    R"({"steps": {"normalize": {"mean": 0.5, "std": [1., null, "2", "Infinity", -.5e1]}}})",
+    R"({"steps": {"normalize": {"mean": 0.5, "stddev": [1., null, "2", "Infinity", -.5e1]}}})",
     R"({"steps": [null, [{"warp": {"matrix": [[1, 0, 0], [0, 1, 0]]}}]], "id": null})",
     R"({"steps": [{"resize": {"shorterSide": "8", "filter": "2"}}, {"crop": {"x": 1e2}}]})",
     R"({"outputs": [{"keep": "true"}, {"keep": false}], "draws": {"seed": 18446744073709551615}})",
