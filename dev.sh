@@ -11,6 +11,8 @@ readonly USAGE="usage: ./dev.sh COMMAND
                 other vendors' compilers, PyTorch, the package, the images and the cluster
   fuzz [SECONDS [TARGET...]]
                 run libFuzzer on each parser, for ten minutes unless told
+  generate      refresh docs/operators.md from ops.proto, and write the Python client's operators
+                where mypy and editors find them
   lint          run clang-format, ruff, shellcheck, mypy and clang-tidy
   conformance   run the contract's checks in ../shared/conformance; arguments go to pytest
   conformance-intel
@@ -26,10 +28,10 @@ readonly BUILD_PACKAGES=(
   protobuf-compiler-grpc grpc-proto libabsl-dev prometheus-cpp-dev libopencv-core-dev libopencv-imgproc-dev
   libjpeg62-turbo-dev libpng-dev libwebp-dev libtiff-dev libcli11-dev libspdlog-dev libssl-dev
   libjemalloc-dev libjsoncpp-dev librandom123-dev ocl-icd-opencl-dev opencl-clhpp-headers
-  pocl-opencl-icd)
+  pocl-opencl-icd python3-protobuf)
 readonly TEST_PACKAGES=(
   libgtest-dev libgmock-dev librapidcheck-dev oclgrind python3-pytest python3-grpcio
-  python3-protobuf python3-numpy python3-pil python3-opencv python3-yaml python3-hatchling
+  python3-numpy python3-pil python3-opencv python3-yaml python3-hatchling
   python3-pip python3-venv git openssl)
 readonly TEST_WHEELS=('tritonclient[grpc]==2.75.0' grpcio==1.86.1 protobuf==6.33.6)
 readonly SANITIZER_PACKAGES=(clang libclang-rt-dev llvm)
@@ -221,11 +223,25 @@ command_test_full() {
   tests/deploy/full.sh
 }
 
+# generate PART FOLDER
+generate() {
+  compile build proto/pixmill.desc
+  PYTHONPATH=proto "$PYTHON" -B -m generator build/proto/pixmill.desc "$@"
+}
+
+command_generate() {
+  install_packages "${BUILD_PACKAGES[@]}"
+  configure build
+  generate python client/python/pixmill
+  generate reference docs
+}
+
 command_lint() {
   install_for_lint
   git rev-parse --git-dir >/dev/null || die "lint needs a git checkout, to list the files"
   configure build -DPIXMILL_TESTS=ON
   compile build all # clang-tidy reads generated headers.
+  generate python client/python/pixmill
   local failed=()
   on_files '*.c' '*.cc' '*.h' '*.cl' -- clang-format --dry-run --Werror || failed+=(clang-format)
   on_files '*.py' -- build/lint/bin/ruff check --quiet || failed+=(ruff)
@@ -319,7 +335,7 @@ command_demo() {
 }
 
 case ${1:-} in
-  deps | build | test | test-full | fuzz | lint | conformance | conformance-intel | compile-amd | bench | demo | \
+  deps | build | test | test-full | fuzz | generate | lint | conformance | conformance-intel | compile-amd | bench | demo | \
     package | package-tests | package-deps) "command_${1/-/_}" "${@:2}" ;;
   help | -h | --help) echo "$USAGE" ;;
   *)

@@ -1,11 +1,14 @@
 # Two libraries, so that the command and the package carry no OpenCV.
-set(sources batch error graph json shared_memory stream tensor tensor_client transport
+set(sources arguments batch error graph json shared_memory stream tensor tensor_client transport
             internal/attempts internal/item_packer internal/replicas
             internal/session internal/wire)
 list(TRANSFORM sources REPLACE ".+" "cpp/pixmill/client/\\0.cc")
 add_library(pixmill_tensor_client ${sources})
 target_include_directories(pixmill_tensor_client PUBLIC
-                           $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/cpp>)
+                           $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/cpp>
+                           $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}/generated>)
+pixmill_generate(pixmill_tensor_client cpp pixmill/client/graph_options.h
+                 pixmill/client/graph_methods.inc pixmill/client/graph_methods.cc)
 target_compile_features(pixmill_tensor_client PUBLIC cxx_std_20)
 target_link_libraries(pixmill_tensor_client PUBLIC pixmill_stubs absl::cord absl::status
                                                    absl::statusor absl::strings Threads::Threads)
@@ -22,6 +25,7 @@ set(sources bench commands connect files load map map_listing map_marks map_resu
             operator_flags operators output request)
 list(TRANSFORM sources REPLACE ".+" "cli/\\0.cc")
 add_library(pixmill_cli ${sources})
+pixmill_generate(pixmill_cli command declared_commands.cc)
 target_include_directories(pixmill_cli PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(pixmill_cli PUBLIC pixmill_tensor_client pixmill_npy absl::str_format
                                   PRIVATE OpenSSL::Crypto)

@@ -12,8 +12,10 @@ endforeach()
 set_target_properties(pixmill_messages PROPERTIES
   INTERFACE_INCLUDE_DIRECTORIES $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/proto>
   INTERFACE_SYSTEM_INCLUDE_DIRECTORIES $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/proto>)
-install(DIRECTORY client/cpp/pixmill/client ${PROJECT_BINARY_DIR}/proto/pixmill/v1
-        DESTINATION include/pixmill ${sdk} FILES_MATCHING PATTERN "*.h" PATTERN internal EXCLUDE)
+install(DIRECTORY client/cpp/pixmill/client ${PROJECT_BINARY_DIR}/client/generated/pixmill/client
+                  ${PROJECT_BINARY_DIR}/proto/pixmill/v1
+        DESTINATION include/pixmill ${sdk}
+        FILES_MATCHING PATTERN "*.h" PATTERN "*.inc" PATTERN internal EXCLUDE)
 
 install(EXPORT pixmill_sdk NAMESPACE pixmill:: FILE pixmillTargets.cmake
         DESTINATION ${config_folder} ${sdk})

@@ -13,7 +13,7 @@ function(pixmill_test name)
   add_test(NAME ${name} COMMAND ${arg_UNDER} $<TARGET_FILE:${name}>)
 endfunction()
 
-pixmill_test(client_test SOURCES unit/client_test.cc unit/json_test.cc
+pixmill_test(client_test SOURCES unit/client_test.cc unit/client_signatures_test.cc unit/json_test.cc
              LIBRARIES pixmill_client pixmill_cli)
 
 find_package(JPEG REQUIRED)
@@ -33,9 +33,6 @@ endif()
 # It visits every sample of large images.
 set_source_files_properties(support/sample_images.cc PROPERTIES COMPILE_OPTIONS -O1)
 
-# Debian's Python, even where another is first on the PATH: it has the python3-* packages.
-find_program(PIXMILL_PYTHON python3 HINTS /usr/bin REQUIRED)
-
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite ${suites})
   cmake_path(GET suite PARENT_PATH folder)
@@ -52,3 +49,5 @@ pixmill_test(engine_test SOURCES unit/device_test.cc unit/engine_test.cc unit/tr
 pixmill_test(engine_load_test SOURCES unit/engine_load_test.cc LIBRARIES pixmill_engine pixmill_ops)
 add_test(NAME layers_test COMMAND ${PIXMILL_PYTHON} -B -m pytest -q -p no:cacheprovider
                                   ${CMAKE_CURRENT_SOURCE_DIR}/unit/test_layers.py)
+add_test(NAME generator_test COMMAND ${PIXMILL_PYTHON} -B -m pytest -q -p no:cacheprovider
+                                     ${CMAKE_CURRENT_SOURCE_DIR}/unit/test_generator.py)

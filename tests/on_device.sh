@@ -58,6 +58,8 @@ run_check() {
       mkdir "$root/python"
       cp -r client/python/pixmill "$root/python"
       cp "$root/share/pixmill/pixmill.desc" "$root/python/pixmill/contract.desc"
+      PYTHONPATH=proto${PYTHONPATH:+:$PYTHONPATH} "${PYTHON:-python3}" -B -m generator \
+        "$root/share/pixmill/pixmill.desc" python "$root/python/pixmill"
       "${PYTHON:-python3}" -c 'import torch, torchvision' &&
         PYTHONPATH=$root/python${PYTHONPATH:+:$PYTHONPATH} \
           run_pytest -rs tests/python/test_{torch,batch,loader,local,types}.py

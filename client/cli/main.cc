@@ -99,6 +99,8 @@ void AddWorkFlags(CLI::App& command, WorkFlags& flags, const char* input_help) {
       ->excludes(steps);
   command.add_option("--priority", flags.priority, "normal by default")
       ->check(CLI::IsMember({"low", "normal", "high"}, CLI::ignore_case));
+  command.add_option("--seed", flags.seed, "For steps that draw at random; 0 by default")
+      ->type_name("INT");
   command.add_option("-i,--input", flags.inputs, input_help)->type_name("[NAME=]FILE");
 }
 
@@ -194,7 +196,7 @@ void AddOperatorFlags(CLI::App& command, const OperatorCommand& op, OperatorArgu
           ->type_name(flag.value);
     }
   }
-  command.footer(absl::StrCat("Example: pixmill ", op.name, " ", op.example));
+  command.footer(absl::StrCat(op.description, "\n\nExample: pixmill ", op.name, " ", op.example));
 }
 
 // CLI11 would only say that a subcommand is required, whatever stood in its place.

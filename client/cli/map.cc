@@ -71,13 +71,15 @@ class Mapper {
         results_(std::move(results)) {}
 
   // Gives whether it wrote anything, which only --skip-existing keeps it from.
-  absl::StatusOr<bool> MapFile(const fs::path& file, const fs::path& stem, Window& window) const {
+  absl::StatusOr<bool> MapFile(const fs::path& file, const fs::path& stem, size_t position,
+                               Window& window) const {
     std::vector<NamedFile> inputs = ParseNamedFiles(flags_.work.inputs);
     inputs.insert(inputs.begin(), {"", flags_.input_folder / file});
     const fs::path start = flags_.output_folder / stem;
     if (flags_.skip_existing && HasAllResults(inputs, start)) return false;
     std::vector<Draft> drafts;
-    const absl::Status status = window.Run([&] { return Compute(inputs, start, drafts); });
+    const absl::Status status =
+        window.Run([&] { return Compute(inputs, start, position, drafts); });
     if (!status.ok()) return status;
 
     if (flags_.skip_existing) {
@@ -125,8 +127,10 @@ class Mapper {
   }
 
   absl::Status Compute(const std::vector<NamedFile>& inputs, const std::string& start,
-                       std::vector<Draft>& drafts) const {
+                       size_t position, std::vector<Draft>& drafts) const {
     v1::RunRequest request = work_.request;
+    request.mutable_draws()->clear_positions();
+    request.mutable_draws()->add_positions(position);
     auto images = work_.AddFiles(inputs, request);
     if (!images.ok()) return images.status();
     if (absl::Status status = AskForResults(start, request, *images); !status.ok()) return status;
@@ -248,7 +252,7 @@ absl::Status Map(const CommonFlags& common, const MapFlags& flags) {
   absl::Status fatal;
   const auto take_files = [&] {
     for (size_t i = next++; i < stems.size(); i = next++) {
-      const absl::StatusOr<bool> wrote = mapper.MapFile(listing.files[i], stems[i], window);
+      const absl::StatusOr<bool> wrote = mapper.MapFile(listing.files[i], stems[i], i, window);
       const fs::path file = flags.input_folder / listing.files[i];
       const std::lock_guard lock(mutex);
       if (StopsAll(wrote.status())) {

@@ -1,8 +1,10 @@
 #include "client/cli/operators.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <complex>
+#include <map>
 #include <numbers>
 #include <utility>
 
@@ -86,9 +88,22 @@ absl::StatusOr<std::vector<double>> Numbers(const FlagValues& values, const std:
                  otherwise.size() == 1 ? "" : "s");
 }
 
-void RepeatUpTo(int count, google::protobuf::RepeatedField<int32_t>& values) {
-  if (values.empty() || count % values.size() != 0) return;
-  for (int i = 0; values.size() < count; ++i) values.Add(int32_t{values[i]});
+// Unless a field has that flag.
+void AddFlag(OperatorFlag flag, OperatorCommand& command) {
+  if (std::ranges::count(command.flags, flag.name, &OperatorFlag::name) > 0) return;
+  command.flags.push_back(std::move(flag));
+}
+
+// What SetDefaults() does, for the help. By the command and its flag.
+std::map<std::pair<std::string, std::string>, std::string> HelpOfDefaults() {
+  return {
+      {{"resize", "filter"}, "linear-antialias, Pillow's bilinear, by default."},
+      {{"crop", "x"}, "The window's first column. Without x and y the window is centred."},
+      {{"flip", "horizontal"}, "Swaps left and right; the default without --vertical."},
+      {{"filter2d", "kernel-width"}, "Not needed for a square kernel."},
+      {{"convert-color", "source"}, "Also what an image file is decoded to; rgb by default."},
+      {{"encode", "format"}, "By default, what the output's extension says."},
+  };
 }
 
 void SetDefaults(const FlagValues& values, const Extras& extras, const std::string& output,
@@ -96,7 +111,7 @@ void SetDefaults(const FlagValues& values, const Extras& extras, const std::stri
   const auto lacks = [&](const char* flag) { return !values.contains(flag); };
   if (step.has_resize() && lacks("filter")) {
     step.mutable_resize()->set_filter(v1::Resize::LINEAR_ANTIALIAS);
-  } else if (step.has_crop() && lacks("x") && lacks("y")) {
+  } else if (step.has_crop() && lacks("x") && lacks("y") && lacks("window")) {
     step.mutable_crop()->set_center(true);
   } else if (step.has_flip() && lacks("vertical")) {
     step.mutable_flip()->set_horizontal(true);
@@ -111,10 +126,6 @@ void SetDefaults(const FlagValues& values, const Extras& extras, const std::stri
   } else if (step.has_encode() && lacks("format")) {
     step.mutable_encode()->set_format(
         FormatOfExtension(ExtensionOf(output)).value_or(v1::Encode::PNG));
-  } else if (step.has_conv2d()) {
-    RepeatUpTo(4, *step.mutable_conv2d()->mutable_pads());
-    RepeatUpTo(2, *step.mutable_conv2d()->mutable_strides());
-    RepeatUpTo(2, *step.mutable_conv2d()->mutable_dilations());
   }
 }
 
@@ -233,6 +244,32 @@ void ConvolvePicture(bool to_image, v1::Tensor::DataType depth, v1::RunRequest& 
 
 }  // namespace
 
+std::vector<OperatorCommand> OperatorCommands() {
+  std::vector<OperatorCommand> commands = DeclaredCommands();
+  const auto help_of_defaults = HelpOfDefaults();
+  for (OperatorCommand& command : commands) {
+    for (OperatorFlag& flag : command.flags) {
+      const auto help = help_of_defaults.find({command.name, flag.name});
+      if (help != help_of_defaults.end()) flag.help = help->second;
+    }
+    if (command.name == "warp") {
+      AddFlag({"rotate", "DEGREES", "Anticlockwise about the centre."}, command);
+      AddFlag({"scale", "FACTOR", "About the centre."}, command);
+      AddFlag({"corners", "X,Y,...",
+               "Four source points, clockwise from the top left, to fill the output."},
+              command);
+    }
+    if (CanDraw(command)) {
+      AddFlag({"seed", "INT", absl::StrCat("0 by default. A DRAW is ", kDrawForms)}, command);
+    }
+    AddFlag({"color", "rgb|rgba|gray|bgr|bgra", "What image files are decoded to; rgb by default."},
+            command);
+    AddFlag({"depth", "8|16", "The bits that image files are decoded to; 8 by default."}, command);
+    AddFlag({"quality", "INT", "Of a JPEG or WebP output: 1 to 100, or 90."}, command);
+  }
+  return commands;
+}
+
 absl::Status RunOperator(const CommonFlags& common, const OperatorCommand& command,
                          const FlagValues& values, const std::vector<std::string>& files) {
   const int count = static_cast<int>(files.size()) - 1;
@@ -242,9 +279,7 @@ absl::Status RunOperator(const CommonFlags& common, const OperatorCommand& comma
   const std::string& output = files.back();
   std::vector<NamedFile> inputs;
   for (int i = 0; i < count; ++i) inputs.push_back({"", files[i]});
-  for (const char* flag : {"matrices", "bias"}) {
-    if (values.contains(flag)) inputs.push_back({"", values.at(flag)});
-  }
+  if (values.contains(command.input_flag)) inputs.push_back({"", values.at(command.input_flag)});
   auto step = StepOf(command, values);
   if (!step.ok()) return step.status();
   const auto extras = ExtrasOf(values, *step, output);
@@ -253,6 +288,11 @@ absl::Status RunOperator(const CommonFlags& common, const OperatorCommand& comma
 
   v1::RunRequest request;
   *request.add_steps() = *step;
+  if (values.contains("seed")) {
+    const auto seed = ParseSeed(values.at("seed"));
+    if (!seed.ok()) return seed.status();
+    request.mutable_draws()->set_seed(*seed);
+  }
   auto images = AddInputs(inputs, request);
   if (!images.ok()) return images.status();
   for (int i = 0; i < request.steps_size() - 1; ++i) {

@@ -9,6 +9,9 @@
 
 namespace pixmill::cli {
 
+// The declared commands, with the flags and the defaults that RunOperator() adds.
+std::vector<OperatorCommand> OperatorCommands();
+
 // The last of `files` is the output.
 absl::Status RunOperator(const CommonFlags& common, const OperatorCommand& command,
                          const FlagValues& values, const std::vector<std::string>& files);

@@ -11,6 +11,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "client/cli/files.h"
+#include "client/cli/operator_flags.h"
 #include "client/cli/output.h"
 #include "common/npy.h"
 #include "pixmill/client/error.h"
@@ -161,6 +162,11 @@ absl::StatusOr<Work> LoadWork(const WorkFlags& flags, const client::TensorClient
   v1::RunRequest::Priority priority{};
   if (v1::RunRequest::Priority_Parse(absl::AsciiStrToUpper(flags.priority), &priority)) {
     request->set_priority(priority);
+  }
+  if (!flags.seed.empty()) {
+    const auto seed = ParseSeed(flags.seed);
+    if (!seed.ok()) return seed.status();
+    request->mutable_draws()->set_seed(*seed);
   }
   if (request->pipeline().empty()) return Work{*std::move(request)};
 

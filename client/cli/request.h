@@ -29,6 +29,7 @@ struct WorkFlags {
   std::string steps;  // JSON, or the path of a file that holds it.
   std::string pipeline;
   std::string priority;
+  std::string seed;
   std::vector<std::string> inputs;
 };
 

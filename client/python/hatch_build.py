@@ -1,4 +1,4 @@
-"""Puts the compiled contract and the licence into wheels and source archives."""
+"""Puts the licence, and what is made from the contract, into wheels and source archives."""
 
 import runpy
 import tempfile
@@ -12,11 +12,17 @@ class ContractHook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         self._scratch = tempfile.TemporaryDirectory()
         package = Path(self.root, "pixmill")
-        # An editable install follows proto/, and a source archive has these files already.
-        if version == "editable" or (package / "contract.desc").exists():
+        # A source archive has these files already.
+        if (package / "contract.desc").exists():
             return
         # By path, since importing the package needs its dependencies.
         descriptors = runpy.run_path(str(package / "_descriptors.py"))
+        operators = Path(self._scratch.name, "_operators.py")
+        if version == "editable":  # It follows proto/, and only type checkers read this copy.
+            (package / operators.name).write_text(descriptors["generate_operators"]())
+            return
+        operators.write_text(descriptors["generate_operators"]())
+        build_data["force_include"][str(operators)] = "pixmill/_operators.py"
         compiled = Path(self._scratch.name, "contract.desc")
         compiled.write_bytes(descriptors["read_descriptors"]())
         build_data["force_include"][str(compiled)] = "pixmill/contract.desc"

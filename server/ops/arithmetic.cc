@@ -210,13 +210,11 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
 
 }  // namespace
 
-// Add, Subtract, Multiply and AbsDiff.
-Operator ArithmeticOperator() {
-  return {.min_inputs = 2,
-          .max_inputs = 2,
-          .reads = Operator::Reads::kNumbers,
-          .infer = Infer,
-          .lower = Lower};
+Operator AddOperator() {
+  return {.reads = Operator::Reads::kNumbers, .infer = Infer, .lower = Lower};
 }
+Operator SubtractOperator() { return AddOperator(); }
+Operator MultiplyOperator() { return AddOperator(); }
+Operator AbsDiffOperator() { return AddOperator(); }
 
 }  // namespace pixmill

@@ -145,6 +145,6 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
 
 }  // namespace
 
-Operator ConcatOperator() { return {.max_inputs = INT32_MAX, .infer = Infer, .lower = Lower}; }
+Operator ConcatOperator() { return {.infer = Infer, .lower = Lower}; }
 
 }  // namespace pixmill

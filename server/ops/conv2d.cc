@@ -233,8 +233,6 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
 
 }  // namespace
 
-Operator Conv2dOperator() {
-  return {.min_inputs = 2, .max_inputs = 3, .infer = Infer, .lower = Lower};
-}
+Operator Conv2dOperator() { return {.infer = Infer, .lower = Lower}; }
 
 }  // namespace pixmill

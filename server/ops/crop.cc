@@ -105,7 +105,7 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
 }  // namespace
 
 Operator CropOperator() {
-  return {.max_inputs = 2, .reads = Operator::Reads::kSizes, .infer = Infer, .lower = Lower};
+  return {.reads = Operator::Reads::kSizes, .infer = Infer, .lower = Lower};
 }
 
 }  // namespace pixmill

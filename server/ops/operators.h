@@ -1,3 +1,6 @@
+// The registry, which is generated from ops.proto. For each field of Step's oneof, such as
+// `convert_color`, a file of this folder defines `Operator ConvertColorOperator()`. The registry
+// adds how many inputs it takes.
 #pragma once
 
 #include "server/plan/operator.h"
@@ -5,28 +8,5 @@
 namespace pixmill {
 
 Operators AllOperators();
-
-// Each is defined in the file of its name.
-Operator ArithmeticOperator();
-Operator ColorMatrixOperator();
-Operator GammaOperator();
-Operator GaussianBlurOperator();
-Operator MeanOperator();
-Operator HistogramOperator();
-Operator ConcatOperator();
-Operator Conv2dOperator();
-Operator ConvertColorOperator();
-Operator ConvertOperator();
-Operator CropOperator();
-Operator DecodeOperator();
-Operator EncodeOperator();
-Operator Filter2dOperator();
-Operator FlipOperator();
-Operator NormalizeOperator();
-Operator RemapOperator();
-Operator ReshapeOperator();
-Operator ResizeOperator();
-Operator TransposeOperator();
-Operator WarpOperator();
 
 }  // namespace pixmill

@@ -41,8 +41,6 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
 
 }  // namespace
 
-Operator RemapOperator() {
-  return {.min_inputs = 2, .max_inputs = 2, .infer = Infer, .lower = Lower};
-}
+Operator RemapOperator() { return {.infer = Infer, .lower = Lower}; }
 
 }  // namespace pixmill

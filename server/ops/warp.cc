@@ -182,6 +182,6 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
 
 }  // namespace
 
-Operator WarpOperator() { return {.max_inputs = 2, .infer = Infer, .lower = Lower}; }
+Operator WarpOperator() { return {.infer = Infer, .lower = Lower}; }
 
 }  // namespace pixmill

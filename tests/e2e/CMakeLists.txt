@@ -1,4 +1,5 @@
-pixmill_test(e2e_client_test SOURCES client_test.cc client_batch_test.cc client_failure_test.cc
+pixmill_test(e2e_client_test SOURCES client_test.cc client_batch_test.cc client_draws_test.cc
+                                     client_failure_test.cc
              LIBRARIES pixmill_client pixmill_opencv_imgproc)
 target_compile_definitions(e2e_client_test PRIVATE PIXMILLD="$<TARGET_FILE:pixmilld>"
                                                    CACHE_DIR="${PROJECT_BINARY_DIR}/tests/cache")

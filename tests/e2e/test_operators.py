@@ -35,12 +35,48 @@ def smooth(pixels):
     return image
 
 
-def test_every_operator_has_a_subcommand_with_an_example():
+def test_every_operator_has_a_subcommand_with_an_example_that_runs(daemon, pixels):
     contract = (Path(__file__).parents[2] / "proto/pixmill/v1/ops.proto").read_text()
     names = re.findall(r"\w+ (\w+) = \d+;", re.search(r"oneof op \{(.*?)\}", contract, re.S)[1])
     assert "warp" in names
+    for file in ("in.jpg", "a.png", "b.png", "left.png", "right.png"):
+        Image.fromarray(pixels).resize((300, 240)).save(file)
+    np.save("lens.npy", np.ones((4, 4, 2), np.float32))
+    np.save("weights.npy", np.ones((3, 3, 3, 3), np.float32))
     for name in (name.replace("_", "-") for name in names):
-        assert f"Example: pixmill {name} " in execute(BUILD / "bin/pixmill", name, "--help").stdout
+        usage = execute(BUILD / "bin/pixmill", name, "--help").stdout
+        done = call(daemon, re.search(f"Example: pixmill ({name} .*)", usage)[1])
+        assert (name, done.returncode, done.stderr) == (name, 0, "")
+
+
+QUANTIZED = "quantization-scale quantization-zero-point"
+SAMPLING = "interpolation border border-value"
+RELEASED_FLAGS = {
+    **dict.fromkeys(["add", "subtract", "multiply", "abs-diff"], f"dtype overflow {QUANTIZED}"),
+    "concat": f"axis stack {QUANTIZED}",
+    "conv2d": "bias layout pads strides dilations groups activation algorithm precision",
+    "convert": f"dtype {QUANTIZED}",
+    "convert-color": "source target yuv-matrix full-range",
+    "crop": "x y width height center fill",
+    "decode": "dtype ignore-orientation pass-arrays",
+    "encode": "format",
+    "filter2d": "kernel kernel-width border dtype",
+    "flip": "horizontal vertical",
+    "normalize": "scale mean stddev dtype",
+    "remap": SAMPLING,
+    "reshape": "shape",
+    "resize": "filter width height shorter-side fit fill",
+    "transpose": "perm",
+    "warp": f"rotate scale corners matrices matrix inverse width height {SAMPLING}",
+}
+
+
+@pytest.mark.parametrize("name", RELEASED_FLAGS)
+def test_the_released_flags_stay(name):
+    flags = re.findall(
+        r"^  --([\w-]+)", execute(BUILD / "bin/pixmill", name, "--help").stdout, re.M
+    )
+    assert set(flags) >= {*RELEASED_FLAGS[name].split(), "color", "depth", "quality"}
 
 
 @pytest.mark.parametrize(
@@ -67,6 +103,7 @@ def test_a_wrong_subcommand_gets_the_choices(line, cause):
         ("flip in.png out.png --vertical", lambda x: x[::-1]),
         ("crop in.png out.png --width 20 --height 10", lambda x: x[10:20, 12:32]),
         ("crop in.png out.png --width 20 --height 10 --x 0", lambda x: x[:10, :20]),
+        ("crop in.png out.png --window window.npy", lambda x: x[4:10, 3:8]),
         ("concat in.png in.npy in.png out.png --axis 1", lambda x: np.hstack([x] * 3)),
         ("subtract in.png ten.npy out.png", lambda x: x.clip(10) - 10),
         ("reshape in.npy out.npy --shape -1,3", lambda x: x.reshape(-1, 3)),
@@ -83,6 +120,7 @@ def test_a_wrong_subcommand_gets_the_choices(line, cause):
 )
 def test_an_operator_on_files(daemon, pixels, line, expected):
     np.save("ten.npy", np.uint8(10))
+    np.save("window.npy", np.int32([3, 4, 5, 6]))
     assert_array_equal(result(daemon, line), expected(pixels))
 
 
@@ -111,6 +149,45 @@ def test_conv2d_takes_a_picture_or_a_tensor(daemon, pixels):
     assert_allclose(got, expected.clip(0, 255), atol=0.51)
     got = result(daemon, "conv2d x.npy w.npy out.npy --bias b.npy --pads 1,1 --layout nhwc")
     assert_allclose(got, expected[None], atol=1e-2)
+
+
+@pytest.mark.parametrize(
+    "line,expected",
+    [
+        ("gamma in.png out.npy --gamma 2 --gain 0.5", lambda x: 127.5 * (x / 255) ** 2),
+        ("gamma in.png out.npy --gamma choice:2 --gain per-item:1,9", lambda x: x / 255 * x),
+        (
+            "gaussian-blur in.png out.npy --sigma 2 --size 5",
+            lambda x: cv2.GaussianBlur(x, (5, 5), 2),
+        ),
+        ("mean in.png out.npy --axes 0,1", lambda x: x.mean((0, 1))),
+        ("color-matrix in.png out.npy --matrix 0,0.5,0 --offset 3", lambda x: x[..., 1:2] / 2 + 3),
+    ],
+)
+def test_an_operator_that_rounds(daemon, pixels, line, expected):
+    assert_allclose(result(daemon, line), expected(pixels), atol=1)
+
+
+@pytest.mark.parametrize(
+    "draw,low,high", [("uniform:2,3", 2, 3), ("log-uniform:4,5", 4, 5), ("normal:9,0.1", 8, 10)]
+)
+def test_a_draw_follows_the_seed(daemon, draw, low, high):
+    np.save("one.npy", np.ones((1, 1), np.float32))
+    line = f"gamma one.npy out.npy --gamma 1 --gain {draw} --seed"
+    first, other, again = (result(daemon, f"{line} {seed}").item() for seed in (1, 2**64 - 1, 1))
+    assert first == again != other
+    assert low < first < high
+
+
+def test_run_and_map_draw_as_the_operator_does(daemon):
+    os.mkdir("ones")
+    for name in "ab":
+        np.save(f"ones/{name}.npy", np.ones((1, 1), np.float32))
+    alone = result(daemon, "gamma ones/a.npy out.npy --gamma 1 --gain uniform:1,2 --seed 4")
+    steps = '[{"gamma":{"gamma":1,"gain":{"uniform":{"low":1,"high":2}}}}]'
+    assert result(daemon, f"run -s {steps} -i ones/a.npy -o out.npy --seed 4") == alone
+    assert call(daemon, f"map ones drawn -s {steps} --seed 4").returncode == 0
+    assert np.load("drawn/a.npy") == alone != np.load("drawn/b.npy")
 
 
 def test_maps_and_weights_may_be_float64(daemon, pixels):
@@ -186,6 +263,11 @@ def test_quality_colour_and_json(daemon):
         ("warp in.png out.png --corners 0,0,1", "8 numbers"),
         ("resize in.png out.png --width 1.5", "--width: expected INT"),
         ("resize in.png out.png --width 9 --filter best", "nearest|linear|"),
+        ("gamma in.png out.png --gamma uniform:1", "--gamma: expected a number, uniform:LOW,HIGH"),
+        ("gamma in.png out.png --gamma value:1", "--gamma: expected a number"),
+        ("gamma in.png out.png --gamma choice:", "--gamma: expected a number"),
+        ("gamma in.png out.png --gamma normal:1,x", "--gamma: expected a number"),
+        ("gamma in.png out.png --gamma 1 --seed -1", "--seed: expected an integer"),
         ("crop in.png out.png --width 99 --height 1", "pixmill: crop: "),
         ("normalize in.png out.png", "pixmill: out.png: PNG takes"),
         ("decode cut.png out.npy", "pixmill: cut.png: "),

@@ -11,6 +11,7 @@ from harness import BUILD, execute
 PROGRAM = """
 import pathlib, pixmill
 assert pathlib.Path(pixmill.__file__).with_name("py.typed").exists()
+assert "def transpose" in pathlib.Path(pixmill.__file__).with_name("_operators.py").read_text()
 print(pixmill.__file__, pixmill.Client().transpose([[1, 2]]).tolist())
 """
 
@@ -23,6 +24,7 @@ client.upload([picture, picture])
 client.concat([picture, "photo.png", client.upload(picture)], axis=1)
 pixmill.Input().concat([pixmill.Input("b"), picture])
 client.run(pixmill.Input("a").flip(), {"a": picture})
+client.run(pixmill.Input().gamma(pixmill.uniform(1, 2)).mean(axes=0), picture, seed=1)
 sizes = [item.source.size for item in client.map(pixmill.Input().flip(), [picture])]
 """
 

@@ -110,6 +110,20 @@ def test_values(client, image, smooth):
     near(client.filter2d(smooth, kernel, dtype="int16"), cv2.filter2D(smooth, cv2.CV_16S, kernel))
 
 
+def test_gamma_blur_mean_and_colour_matrix(client, image):
+    expected = np.rint(255 * 0.9 * (image / 255) ** 2.2).astype(np.uint8)
+    near(client.gamma(image, 2.2, gain=0.9), expected)
+    expected = cv2.GaussianBlur(image, (5, 5), 1.5, borderType=cv2.BORDER_REPLICATE)
+    near(client.gaussian_blur(image, 1.5, size=5, border="replicate"), expected)
+    near(client.mean(image, axes=(0, 1)), np.float32(image.mean((0, 1))), 1e-3)
+    expected = np.float32(image.mean(-1, keepdims=True) * 2)
+    graph = Input().mean(axes=-1, keep_axes=True, dtype=None).multiply(2)
+    near(client.run(graph, image), expected, 1e-3)
+    matrix = np.float32([[0.5, 0.25, 0], [0, -1, 2]])
+    mixed = client.color_matrix(image, matrix, offset=[1, 2], dtype="float32")
+    near(mixed, image @ matrix.T + np.float32([1, 2]), 1e-3)
+
+
 def test_quantization_travels_both_ways(client, image):
     real = client.convert(pixmill.Quantized(image, 0.5, 10), np.float32)
     assert_array_equal(real, (image - 10.0) * 0.5)

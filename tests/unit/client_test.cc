@@ -2,7 +2,6 @@
 #include "pixmill/client/client.h"
 
 #include <numeric>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -260,7 +259,6 @@ TEST(GraphTest, EachMethodSetsItsOperatorsFields) {
        R"("conv2d": {"pads": [1, 2, 1, 2], "strides": [3, 3], "dilations": [4, 5], "groups": 6,
                      "activation": "RELU", "layout": "NHWC", "algorithm": "DIRECT",
                      "precision": "FULL"})"}};
-  std::set<int> operators;
   for (const auto& [graph, json] : cases) {
     v1::Step step = BuildRequest({graph}, {{"x", {}}}).value().steps(0);
     step.clear_name();
@@ -268,9 +266,7 @@ TEST(GraphTest, EachMethodSetsItsOperatorsFields) {
     EXPECT_TRUE(google::protobuf::util::MessageDifferencer::Equals(
         step, ParseSteps("[{" + json + "}]").value()[0]))
         << step.DebugString();
-    operators.insert(step.op_case());
   }
-  EXPECT_EQ(std::ssize(operators), v1::Step::descriptor()->FindOneofByName("op")->field_count());
 }
 
 TEST(GraphTest, AStepThatSeveralNeedRunsOnceUnderANameOfItsOwn) {

@@ -11,6 +11,11 @@ for batch in pixmill.Loader(graph, paths, batch_size=256, device="cuda"):
     x = torch.from_dlpack(batch.array)
 """
 
+# ruff: noqa: E402
+from ._descriptors import provide_operators as _provide_operators
+
+_provide_operators()
+
 from ._batch import Batch
 from ._channel import Tls
 from ._client import AsyncClient, Client
@@ -38,6 +43,7 @@ from ._graph import Constant, Data, Graph, Input
 from ._holdings import Handle
 from ._loader import Loader
 from ._local import LocalClient, local
+from ._parameters import Parameter, choice, log_uniform, normal, per_item, uniform
 from ._placement import Placement
 from ._result import Item, Result, Stats
 from ._tensors import Array, Quantization, Quantized
@@ -69,6 +75,7 @@ __all__ = [
     "LocalClient",
     "NotFound",
     "OverLimit",
+    "Parameter",
     "PipelineInfo",
     "Placement",
     "Quantization",
@@ -83,10 +90,15 @@ __all__ = [
     "UnknownPipeline",
     "UnknownRegion",
     "UnreadableFile",
+    "choice",
     "homography",
     "local",
+    "log_uniform",
+    "normal",
+    "per_item",
     "rotation",
     "similarity",
+    "uniform",
 ]
 
 # So that tracebacks and help() show the names that users write.

@@ -30,6 +30,7 @@ from ._result import Stats, stats_of
 from ._rows import Rows
 from ._staging import Staging, without
 from ._template import BatchWork
+from ._tensors import Array
 
 _ITEMS_PER_CALL = 8192  # Bounds the memory that files take on their way.
 _TRIES = 3  # With regions that the daemon turns out to have lost, or spans that are too small.
@@ -54,7 +55,14 @@ class BatchJob:
     def cancel(self) -> None:
         self._cancellation.set()
 
-    async def run(self, lists: Mapping[str | None, Listed]) -> Batch:
+    async def run(
+        self,
+        lists: Mapping[str | None, Listed],
+        draws: Mapping[str, int],
+        positions: Array | None = None,
+    ) -> Batch:
+        """`draws` has the seed and the epoch. `positions` are the items' in a larger data set."""
+        self._draws, self._positions = draws, positions
         waiter = self._connection.waiter
         try:
             for items in lists.values():
@@ -145,8 +153,10 @@ class BatchJob:
     def _exchange(self, link: Link, staging: Staging) -> dict[int, Error]:
         """Adds the rows of these items, and returns the errors of the others."""
         count = len(staging.positions)
+        sent = staging.positions if self._positions is None else self._positions[staging.positions]
+        draws = {**self._draws, "positions": sent.tolist()}
         for _ in range(_TRIES):
-            request = BatchRequest()
+            request = BatchRequest(draws=draws)
             staging.describe(request)
             self._rows.describe(request, link, count)
             if (response := self._call(link, request, count)) is None:

@@ -5,8 +5,7 @@ from collections.abc import Callable, Coroutine, Generator, Iterable, Sequence
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from ._channel import Tls
-from ._graph import Graph
-from ._operators import Operators
+from ._graph import Graph, Operators
 from ._request import Priority, Work
 from ._result import Item
 from ._session import S, Session
@@ -93,6 +92,7 @@ class Client(Operators[Array]):
         priority: Priority | None = None,
         timeout: float | None = None,
         read_in_thread: bool = False,
+        seed: int = 0,
     ) -> Generator[Item[S], None, None]:
         items = self._session.map(
             work,
@@ -103,6 +103,7 @@ class Client(Operators[Array]):
             priority=priority,
             timeout=timeout,
             read_in_thread=read_in_thread,
+            seed=seed,
         )
         try:
             while True:

@@ -22,6 +22,7 @@ from ._items import Listed, Sources, listed
 from ._link import Abandoned
 from ._local import LocalClient, local
 from ._order import Order, ranks
+from ._parameters import draws_of
 from ._pool import Pool
 from ._prefetch import Prefetcher
 from ._request import Priority, Work
@@ -102,6 +103,8 @@ class Loader:
 
         labels: one for each source. `batch.labels` has those of its rows.
         shuffle: in an order that depends only on the seed and the epoch.
+        seed: also for steps that draw at random. An item's draws depend only on the seed, the
+            epoch and its position in the sources.
         drop_last: leaves out the items that do not fill a batch on every rank.
         rank, world_size: by default those of torch.distributed, if it is running.
         client: by default one for $PIXMILL_ADDRESS if that is set, or else local().
@@ -149,7 +152,7 @@ class Loader:
 
     def __iter__(self) -> Iterator[Batch]:
         self._open_client()
-        return self._batches(self._order.positions(self.epoch))
+        return self._batches(self._order.positions(self.epoch), self.epoch)
 
     def close(self) -> None:
         """Frees the loader's memory, and stops its private daemon. Batches stay valid."""
@@ -166,24 +169,24 @@ class Loader:
             self._pool = Pool(self._pool.gpu)
         return self._client
 
-    def _batches(self, positions: Array) -> Iterator[Batch]:
+    def _batches(self, positions: Array, epoch: int) -> Iterator[Batch]:
         count, order = len(self), self._order
         prefetcher = Prefetcher(min(self._prefetch, count))
         self._prefetchers.add(prefetcher)
         _running.add(prefetcher)
         try:
             for number in range(min(self._prefetch, count)):
-                self._submit(prefetcher, order.batch(positions, number))
+                self._submit(prefetcher, order.batch(positions, number), epoch)
             for number in range(count):
                 # No local name for it, which would keep its memory from being reused.
-                yield self._next(prefetcher, positions, number)
+                yield self._next(prefetcher, positions, number, epoch)
         finally:
             prefetcher.stop()
 
-    def _next(self, prefetcher: Prefetcher, positions: Array, number: int) -> Batch:
+    def _next(self, prefetcher: Prefetcher, positions: Array, number: int, epoch: int) -> Batch:
         self._open_client()
         if number + self._prefetch < len(self):
-            self._submit(prefetcher, self._order.batch(positions, number + self._prefetch))
+            self._submit(prefetcher, self._order.batch(positions, number + self._prefetch), epoch)
         try:
             batch = prefetcher.next()
         except Abandoned:
@@ -205,7 +208,7 @@ class Loader:
             self._warned.add(message)
             warnings.warn(message, RuntimeWarning, stacklevel=4)
 
-    def _submit(self, prefetcher: Prefetcher, positions: Array) -> None:
+    def _submit(self, prefetcher: Prefetcher, positions: Array, epoch: int) -> None:
         connection = self._open_client()._session._connection
         job = BatchJob(connection, self._pool, self._work, self._timeout, self.batch_size)
         # Here, since a sequence may be bound to its thread. Arrays are left to the other one.
@@ -215,13 +218,13 @@ class Loader:
             for name, items in lists.items()
             if not isinstance(items, np.ndarray)
         }
-        labels = self._labels
+        labels, draws = self._labels, draws_of(self._order.seed, epoch)
 
         def run() -> Batch:
             chosen = {
                 name: picked[name] if name in picked else x[positions] for name, x in lists.items()
             }
-            batch = finish(job.run(chosen))
+            batch = finish(job.run(chosen, draws, positions))
             indices = positions[batch.indices]
             return dataclasses.replace(
                 batch,

@@ -7,18 +7,19 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from ._arguments import choice
 from ._bfloat16 import exportable
 from ._channel import Channel
 from ._connection import Route
 from ._contract import Message, ParseError, RunRequest, parse_dict
 from ._description import PipelineInfo
 from ._errors import BadRequest, Error, OverLimit, UnknownHandle
-from ._graph import Data, Graph, choice
+from ._graph import Data, Graph
 from ._holdings import Handle, Holdings, own_handle
 from ._placement import Placement
 from ._result import Result, stats_of
 from ._shared import span_of
-from ._steps import Steps, input_names
+from ._steps import Steps, input_names, with_parameters
 from ._tensors import (
     Array,
     as_array,
@@ -77,6 +78,7 @@ class Request:
         keep: bool | Collection[str] = False,
         priority: Priority | None = None,
         id: str = "",
+        draws: Mapping[str, Any] | None = None,
         as_examples: bool = False,
     ) -> None:
         self._holdings = holdings
@@ -85,7 +87,8 @@ class Request:
         self._in_use: list[object] = []  # Collecting these would release them.
         self._paths: dict[str, list[tuple[int, str]]] = {}
         self._inline_bytes = 0
-        message = RunRequest(id=id, priority=choice("priority", "RunRequest.Priority", priority))
+        urgency = choice("priority", "RunRequest.Priority", priority)
+        message = RunRequest(id=id, priority=urgency, draws=draws)
         named, steps = self._set_work(work, inputs, pipeline, message)
         if outputs is not None:
             if not outputs or isinstance(outputs, str):
@@ -137,7 +140,7 @@ class Request:
             kind = type(work).__name__
             raise BadRequest(f"a {kind} is not a graph, a pipeline's name or a list of steps")
         try:
-            parse_dict({"steps": list(work)}, message)
+            parse_dict({"steps": list(map(with_parameters, work))}, message)
         except (ParseError, TypeError) as error:
             raise BadRequest(f"steps: {error}") from None
         return _by_name(inputs, None), {"output": ""}

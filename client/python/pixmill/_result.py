@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 from ._contract import Message
 from ._errors import Error
 from ._holdings import Handle
+from ._operators import MOVES_PIXELS
 from ._placement import Placement
 from ._tensors import Array, Quantization
 
@@ -65,7 +66,7 @@ class Result:
         if self._paths:
             path = self._paths[output] if output else next(iter(self._paths.values()))
             for _, op in path:
-                if op in ("warp", "remap", "flip", "swap of H and W"):
+                if op in (*MOVES_PIXELS, "swap of H and W"):
                     raise ValueError(f"a placement cannot follow pixels through a {op}")
             steps = [step for step, _ in path if step in self.placements]
         if not steps:

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import math
-import operator
 import os
 import time
 from collections.abc import AsyncGenerator, AsyncIterable, Collection, Iterable, Iterator, Sequence
@@ -27,10 +26,12 @@ from ._contract import (
 from ._cuda import Gpu, gpu_named
 from ._description import Description, PipelineInfo, description_of
 from ._errors import NotFound, Unavailable
-from ._graph import Constant, Data, Format
+from ._graph import Constant, Data
 from ._holdings import Handle, Holdings, Lease, own_handle, release_calls
 from ._items import Sources, listed
 from ._map import Mapper
+from ._operators import EncodeFormat
+from ._parameters import draws_of
 from ._pool import Pool
 from ._request import Inputs, Out, Priority, Request, Work
 from ._result import Item, Result
@@ -101,10 +102,11 @@ class Session:
         out: Array | None = None,
         priority: Priority | None = None,
         timeout: float | None = None,
+        seed: int = 0,
     ) -> Array:
         """The first output of a graph or a named pipeline. See execute() for the arguments."""
         result = await self.execute(
-            work, inputs, outputs=outputs, out=out, priority=priority, timeout=timeout
+            work, inputs, outputs=outputs, out=out, priority=priority, timeout=timeout, seed=seed
         )
         return result.array
 
@@ -119,6 +121,7 @@ class Session:
         priority: Priority | None = None,
         timeout: float | None = None,
         id: str = "",
+        seed: int = 0,
     ) -> Result:
         """Runs one request, and gives all its outputs, placements and statistics.
 
@@ -129,10 +132,12 @@ class Session:
         out: memory from shared() for the first output, or a dict of it by output name.
         keep: True, or the names of outputs that stay in the daemon as handles.
         id: shown in the daemon's log.
+        seed: for steps that draw at random. The request is the item at position 0.
         """
         pipeline = await self._pipeline(work, timeout)
+        draws = draws_of(seed) if seed else None
         prepare = functools.partial(
-            Request, outputs=outputs, out=out, keep=keep, priority=priority, id=id
+            Request, outputs=outputs, out=out, keep=keep, priority=priority, id=id, draws=draws
         )
         request = await self._waiter.work(prepare, work, inputs, self._holdings, pipeline)
         with request.naming_files():
@@ -146,12 +151,17 @@ class Session:
         *,
         outputs: Sequence[str] | None = None,
         timeout: float | None = None,
+        seed: int = 0,
     ) -> Handle:
         """As run(), but the output stays in the daemon."""
-        result = await self.execute(work, inputs, outputs=outputs, keep=True, timeout=timeout)
+        result = await self.execute(
+            work, inputs, outputs=outputs, keep=True, timeout=timeout, seed=seed
+        )
         return next(iter(result.handles.values()))
 
-    async def encode(self, data: Data, /, format: Format = "png", *, quality: int = 90) -> bytes:
+    async def encode(
+        self, data: Data, /, format: EncodeFormat = "png", *, quality: int = 90
+    ) -> bytes:
         """A grey, RGB or RGBA image to the bytes of a file."""
         return (await self.run(Constant(data).encode(format, quality=quality))).tobytes()
 
@@ -166,6 +176,7 @@ class Session:
         priority: Priority | None = None,
         timeout: float | None = None,
         read_in_thread: bool = False,
+        seed: int = 0,
     ) -> AsyncGenerator[Item[S], None]:
         """Runs the work on each source, and yields an Item for each, in order.
 
@@ -184,18 +195,26 @@ class Session:
         timeout: seconds to wait for each item.
         read_in_thread: reads a plain iterable on a thread of its own, so that it holds no item back
             however it waits. Not for one that is bound to its thread, as an sqlite3 cursor is.
+        seed: for steps that draw at random. Each source gets the draws that batch() gives it.
         """
         if is_file(sources):
             raise TypeError("map() takes an iterable of inputs, not one path or file")
         window = window if out is None else min(window, len(out))
         if window < 1:
             raise ValueError("map() needs a window of at least 1")
-        pipeline = await self._pipeline(work, timeout)
+        pipeline, draws = await self._pipeline(work, timeout), draws_of(seed)
 
         def prepare(source: S, index: int) -> Request:
             row = None if out is None else out[index % len(out), ...]
             return Request(
-                work, source, self._holdings, pipeline, outputs=outputs, out=row, priority=priority
+                work,
+                source,
+                self._holdings,
+                pipeline,
+                outputs=outputs,
+                out=row,
+                priority=priority,
+                draws=draws | {"positions": [index]},
             )
 
         mapper = Mapper(self._connection, prepare, window, timeout, out is not None)
@@ -219,14 +238,14 @@ class Session:
         sources: paths, files' bytes or arrays, or dicts of them by input. An array, on the host
             or a GPU, stands for its rows. A dict has such a list for each input.
         device: where the outputs go: "cpu", "cuda", "cuda:N" or a torch.device.
-        seed: for steps that draw at random. No step does yet.
+        seed: for steps that draw at random. An item's draws depend on it and on the item's
+            position in the sources.
         outputs: which to return. By default, all.
         """
-        operator.index(seed)
-        lists, gpu = listed(sources), gpu_named(device)
+        lists, gpu, draws = listed(sources), gpu_named(device), draws_of(seed)
         pool = self._pools.setdefault((os.getpid(), gpu), Pool(gpu))
         prepared = await self._batch_work(work, outputs, priority, timeout)
-        batch = await BatchJob(self._connection, pool, prepared, timeout).run(lists)
+        batch = await BatchJob(self._connection, pool, prepared, timeout).run(lists, draws)
         raise_common_fault(batch)
         warn_of_detour(batch, pool, stacklevel=self._frames_to_caller)
         return batch

@@ -13,6 +13,7 @@ absl::StatusOr<v1::BatchRequest> RequestFor(v1::RunRequest work,
   request.set_id(work.id());
   request.set_pipeline(work.pipeline());
   request.set_priority(work.priority());
+  *request.mutable_draws() = work.draws();
   request.mutable_inputs()->swap(*work.mutable_inputs());
   request.mutable_steps()->Swap(work.mutable_steps());
   request.mutable_outputs()->Swap(work.mutable_outputs());
@@ -85,6 +86,7 @@ absl::StatusOr<Batch> RunBatch(const TensorClient& client, const std::vector<Gra
 
 absl::StatusOr<Batch> RunBatch(const TensorClient& client, v1::RunRequest work, ItemInputs items,
                                const BatchOptions& options) {
+  if (options.call.seed) work.mutable_draws()->set_seed(*options.call.seed);
   auto request = RequestFor(std::move(work), options.shared_outputs);
   if (!request.ok()) return request.status();
   internal::ItemPacker packer(options.shared_input);

@@ -41,6 +41,7 @@ struct BatchOptions {
   // Where the first outputs go, each with room for a row of every item. The others come inline. If
   // one is too small, ErrorOf(status).needed_bytes() has the sizes.
   std::vector<SharedBytes> shared_outputs;
+  // Its `seed` is that of the random parameters.
   CallOptions call;
 };
 
@@ -58,8 +59,8 @@ struct Batch {
 // is no item's fault. `items` has an entry for each Graph::Input.
 absl::StatusOr<Batch> RunBatch(const TensorClient& client, const std::vector<Graph>& outputs,
                                ItemInputs items, const BatchOptions& options = {});
-// `work` gives the steps or the pipeline, the outputs, the id, the priority and the inputs that all
-// items share. An input that `items` has too is taken from there.
+// `work` gives the steps or the pipeline, the outputs, the id, the priority, the draws and the
+// inputs that all items share. An input that `items` has too is taken from there.
 absl::StatusOr<Batch> RunBatch(const TensorClient& client, v1::RunRequest work, ItemInputs items,
                                const BatchOptions& options = {});
 

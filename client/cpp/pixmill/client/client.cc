@@ -20,9 +20,10 @@ absl::StatusOr<std::map<std::string, v1::Tensor>> TensorsOf(const Inputs& inputs
 }
 
 absl::StatusOr<cv::Mat> FirstOutput(const TensorClient& client,
-                                    const absl::StatusOr<v1::RunRequest>& request,
+                                    absl::StatusOr<v1::RunRequest> request,
                                     const CallOptions& options) {
   if (!request.ok()) return request.status();
+  if (options.seed) request->mutable_draws()->set_seed(*options.seed);  // Spares Run() a copy.
   const auto response = client.Run(*request, options);
   if (!response.ok()) return response.status();
   if (response->outputs().empty()) return absl::DataLossError("the response has no output");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -45,6 +46,8 @@ struct CallOptions {
   std::optional<std::chrono::milliseconds> timeout;
   // Ends the call with CANCELLED.
   std::stop_token stop;
+  // For the random parameters of a run or a batch, in place of the seed in its request's `draws`.
+  std::optional<uint64_t> seed;
 };
 
 }  // namespace pixmill::client

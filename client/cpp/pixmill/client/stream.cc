@@ -29,6 +29,7 @@ struct Stream::State {
   std::condition_variable changed;
   std::deque<Entry> entries;  // Each stays in place until it is answered and received.
   int64_t bytes = 0;
+  uint64_t sent = 0;
   bool closed = false;
 };
 
@@ -60,6 +61,7 @@ bool Stream::Send(const v1::RunRequest& request) {
   state_->changed.wait(lock, [this] { return state_->closed || !state_->full(); });
   if (state_->closed) return false;
   State::Entry& entry = state_->entries.emplace_back();
+  const uint64_t position = state_->sent++;
   if (!encoded.ok()) {
     entry.response = encoded.status();
     state_->changed.notify_all();
@@ -68,8 +70,11 @@ bool Stream::Send(const v1::RunRequest& request) {
   entry.request_bytes = static_cast<int64_t>(encoded->bytes.Length());
   state_->bytes += entry.request_bytes;
   lock.unlock();
-  client_.session()->Start(*std::move(encoded), state_->streams,
-                           {state_->options.timeout, state_->stop.get_token()},
+  v1::RunRequest draws;
+  if (request.draws().seed() == 0) draws.mutable_draws()->set_seed(state_->options.seed);
+  if (request.draws().positions().empty()) draws.mutable_draws()->add_positions(position);
+  client_.session()->Start(encoded->MergedWith(*internal::EncodedRequest::Of(draws)),
+                           state_->streams, {state_->options.timeout, state_->stop.get_token()},
                            [state = state_, &entry](const auto& response, const auto& channel) {
                              const std::lock_guard answer_lock(state->mutex);
                              entry.response = response;

@@ -25,6 +25,8 @@ struct StreamOptions {
   int64_t max_bytes = int64_t{256} << 20;
   // Of each request, in place of the client's.
   std::optional<std::chrono::milliseconds> timeout;
+  // For the random parameters of each request whose `draws` have no seed of their own.
+  uint64_t seed = 0;
 };
 
 // One RunStream call on each of the client's connections. A request fails alone, and is retried as
@@ -38,7 +40,8 @@ class Stream {
   Stream& operator=(const Stream&) = delete;
 
   bool full() const;
-  // Blocks while the stream is full. False, with nothing sent, once it is closed.
+  // Blocks while the stream is full. False, with nothing sent, once it is closed. Unless the
+  // request's `draws` give a position, it gets the number of requests that were sent before it.
   bool Send(const v1::RunRequest& request);
   // Ends the sending. What was sent is still answered.
   void Close();

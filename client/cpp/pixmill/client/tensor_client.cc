@@ -23,6 +23,11 @@ v1::Tensor DescriptionOf(const v1::Tensor& tensor) {
   return description;
 }
 
+v1::RunRequest Seeded(v1::RunRequest request, uint64_t seed) {
+  request.mutable_draws()->set_seed(seed);
+  return request;
+}
+
 }  // namespace
 
 TensorClient::TensorClient(const std::string& address, const ClientOptions& options)
@@ -30,6 +35,9 @@ TensorClient::TensorClient(const std::string& address, const ClientOptions& opti
 
 absl::StatusOr<v1::RunResponse> TensorClient::Run(const v1::RunRequest& request,
                                                   const CallOptions& options) const {
+  if (options.seed && *options.seed != request.draws().seed()) {
+    return Run(Seeded(request, *options.seed), options);
+  }
   if (absl::Status status = internal::CheckSize(request); !status.ok()) return status;
   v1::RunResponse response;
   const auto run = [&](const Attempts& attempts, ClientContext& context) {
@@ -46,6 +54,9 @@ absl::StatusOr<v1::RunResponse> TensorClient::Run(const v1::RunRequest& request,
 
 void TensorClient::RunAsync(const v1::RunRequest& request, const CallOptions& options,
                             Callback done) const {
+  if (options.seed && *options.seed != request.draws().seed()) {
+    return RunAsync(Seeded(request, *options.seed), options, std::move(done));
+  }
   auto encoded = internal::EncodedRequest::Of(request);
   if (!encoded.ok()) {
     return session_->At(internal::Clock::now(),

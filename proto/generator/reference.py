@@ -1,0 +1,70 @@
+"""The operator reference."""
+
+import string
+import textwrap
+from pathlib import Path
+
+from .command import dashed
+from .declaration import DATA_TYPE, Contract, Field, Operator, flattened
+
+_BANNER = "<!-- Generated from ops.proto by `./dev.sh generate`. Do not edit. -->\n\n"
+
+
+def _paragraph(text: str) -> str:
+    return textwrap.fill(text, 120, break_on_hyphens=False) + "\n"
+
+
+def _row(*cells: str) -> str:
+    return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |\n"
+
+
+def _sentence(text: str) -> str:
+    return text if text.endswith(".") else f"{text}."
+
+
+def _type(field: Field) -> str:
+    if field.kind == "enum":
+        return "data type" if field.type_name == DATA_TYPE else ", ".join(field.choices)
+    if field.kind == "quantization":
+        return ", ".join(f"`{x.name}`" for x in field.members)
+    names = {"int32": "integer", "int64": "integer", "float": "number", "double": "number"}
+    name = names.get(field.kind, field.kind)
+    return f"{name}s" if field.repeated else name
+
+
+def _section(ops: list[Operator], explained: set[str]) -> str:
+    """Of operators that share a message. `explained` has the enums of earlier sections."""
+    op = ops[-1]
+    text = f"\n## {', '.join(x.name for x in ops)}\n\n"
+    if len(ops) == 1:
+        text += _paragraph(op.text)
+    else:
+        text += "".join(f"- `{x.name}`: {x.summary}.\n" for x in ops)
+        text += "\n" + _paragraph(op.text.removeprefix(f"{op.summary}.").strip())
+    text += f"\n    pixmill {dashed(op.name)} {op.example}\n"
+    if op.inputs or op.fields:
+        text += "\n| Name | Type | Meaning |\n|---|---|---|\n"
+    for x in op.inputs:
+        kind = "more inputs" if x.repeated else "optional input" if x.optional else "input"
+        text += _row(f"*{x.name}*", kind, x.description)
+    values = ""
+    for path, field in flattened(op.fields):
+        text += _row(f"`{path}`", _type(field), field.description)
+        if field.type_name not in (*explained, DATA_TYPE):
+            explained.add(field.type_name)
+            values += "".join(f"- {x}: {_sentence(y)}\n" for x, y in field.choices.items() if y)
+    return f"{text}\n{values}" if values else text
+
+
+def files(contract: Contract) -> dict[str, str]:
+    by_message: dict[str, list[Operator]] = {}
+    for op in sorted(contract.operators, key=lambda op: op.name):
+        by_message.setdefault(op.message, []).append(op)
+    _, conventions = textwrap.dedent(contract.comment("Step")).split("\n\n", 1)
+    explained: set[str] = set()
+    text = string.Template(Path(__file__).with_suffix(".md").read_text()).substitute(
+        conventions=conventions.replace(":\n-", ":\n\n-").rstrip() + "\n",
+        sources="".join(f"- `{x.name}`: {x.text}\n" for x in contract.fields("Parameter")[1:]),
+        operators="".join(_section(ops, explained) for ops in by_message.values()),
+    )
+    return {"operators.md": _BANNER + text}
