@@ -102,7 +102,7 @@ Metrics::Metrics() : series_(std::make_unique<Series>()) {
   auto& flows = series_->Counters("pixmill_bytes_total",
                                   "Bytes from and to clients, and to and from devices.");
   for (const char* direction : {"received", "sent", "uploaded", "downloaded"}) {
-    series_->flows.push_back(&flows.Add({{"direction", direction}}));
+    series_->flows.push_back(&flows.Add({{"flow", direction}}));
   }
   for (const char* outcome : {"compiled", "loaded", "failed"}) {
     series_->builds.Add({{"outcome", outcome}});
