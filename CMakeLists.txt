@@ -13,6 +13,11 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 # Resize weights must round as Pillow's do, so the compiler may not fuse multiplies and adds.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+if(CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 32)
+  # g++ merges look-alike functions of different files, and then warns that their types differ.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fno-ipa-icf>)
+endif()
 
 option(PIXMILL_TESTS "Build the tests" ON)
 
@@ -34,3 +39,4 @@ if(PIXMILL_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+include(cmake/BuildSpeed.cmake)

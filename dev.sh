@@ -6,6 +6,7 @@ readonly USAGE="usage: ./dev.sh COMMAND
 
   demo [PHOTO]  run a photo or a test card through the core operators, into build/demo.png
   build         build build/bin/pixmilld and build/bin/pixmill
+  build-tests   build those and the tests
   test          build and run the tests; further arguments go to ctest
   test-full     run the tests under the sanitizers, fuzz briefly, try tensors of 2 GB, and try
                 other vendors' compilers, PyTorch, the package, the images and the cluster
@@ -21,7 +22,10 @@ readonly USAGE="usage: ./dev.sh COMMAND
   bench         run the benchmarks beside their peers; arguments go to tests/bench/run.py
   package       make the relocatable build/pixmill-VERSION.tar.gz, and the two wheels beside it
   package-tests that archive with the tests' programs, for tests/on_device.sh on another machine
-  deps          install what building, testing and linting need; package-deps, what package needs"
+  deps          install what building, testing and linting need; package-deps, what package needs
+
+With PIXMILL_UNITY=ON, a new build folder compiles each library as one file, as CI does. That is
+about three times as fast from nothing, and slower after a small change."
 
 readonly BUILD_PACKAGES=(
   g++ cmake ninja-build pkg-config libgrpc++-dev libprotobuf-dev protobuf-compiler
@@ -32,7 +36,7 @@ readonly BUILD_PACKAGES=(
 readonly TEST_PACKAGES=(
   libgtest-dev libgmock-dev librapidcheck-dev oclgrind python3-pytest python3-grpcio
   python3-numpy python3-pil python3-opencv python3-yaml python3-hatchling
-  python3-pip python3-venv git openssl)
+  python3-pip python3-venv git openssl ccache mold)
 readonly TEST_WHEELS=('tritonclient[grpc]==2.75.0' grpcio==1.86.1 protobuf==6.33.6)
 readonly SANITIZER_PACKAGES=(clang libclang-rt-dev llvm)
 readonly BENCH_PACKAGES=(libclblast1)
@@ -46,6 +50,8 @@ readonly LINT_PACKAGES=(clang-format "$CLANG_TIDY" shellcheck)
 readonly LINT_WHEELS=(ruff==0.17.8 mypy==2.5.0) # Debian 12 has no ruff, and an old mypy.
 
 readonly PYTHON=/usr/bin/python3 # The one that sees Debian's python3-* packages.
+# These let ccache store what uses a precompiled header, and spare it a run of the preprocessor.
+readonly CCACHE='env;CCACHE_SLOPPINESS=pch_defines,time_macros;CCACHE_DEPEND=1;ccache'
 readonly CONFORMANCE=../shared/conformance
 readonly CALLER_DIR=$PWD
 readonly JOBS=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
@@ -94,21 +100,27 @@ install_for_lint() {
   install_wheels build/lint --ignore-installed "${LINT_WHEELS[@]}"
 }
 
+# exclusively DIR COMMAND...: CI runs two commands at once, which must not both build in DIR.
+exclusively() {
+  mkdir -p "$1"
+  flock --close "$1" "${@:2}"
+}
+
 # configure DIR [OPTION...]. A new folder starts without the tests, and keeps them once it has them.
 configure() {
   local dir=$1 options=()
   shift
   if [[ ! -f $dir/build.ninja ]]; then
-    options=(-G Ninja -DPIXMILL_TESTS=OFF)
-    if command -v ccache >/dev/null; then options+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache); fi
+    options=(-G Ninja -DPIXMILL_TESTS=OFF "-DCMAKE_UNITY_BUILD=${PIXMILL_UNITY:-OFF}")
+    if command -v ccache >/dev/null; then options+=("-DCMAKE_CXX_COMPILER_LAUNCHER=$CCACHE"); fi
     if command -v mold >/dev/null; then options+=(-DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=mold); fi
   fi
   options+=("$@")
-  ((${#options[@]} == 0)) || cmake -S . -B "$dir" --log-level=WARNING "${options[@]}"
+  ((${#options[@]} == 0)) || exclusively "$dir" cmake -S . -B "$dir" --log-level=WARNING "${options[@]}"
 }
 
 # compile DIR TARGET...
-compile() { cmake --build "$1" --parallel "$JOBS" --target "${@:2}"; }
+compile() { exclusively "$1" cmake --build "$1" --parallel "$JOBS" --target "${@:2}"; }
 
 # One more than the cores, since many tests spend their time waiting.
 run_ctest() {
@@ -155,10 +167,14 @@ command_build() {
   compile build pixmilld pixmill
 }
 
-command_test() {
+command_build_tests() {
   install_for_tests
   configure build -DPIXMILL_TESTS=ON
   compile build all
+}
+
+command_test() {
+  command_build_tests
   run_ctest build "$@"
 }
 
@@ -255,7 +271,8 @@ command_conformance() {
   [[ -d $CONFORMANCE ]] || die "there is no $CONFORMANCE"
   install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
   command_build
-  PIXMILLD=build/bin/pixmilld run_pytest "$CONFORMANCE" "$@"
+  PIXMILLD=build/bin/pixmilld PIXMILL_CACHE_DIR=${PIXMILL_CACHE_DIR:-build/tests/cache} \
+    run_pytest "$CONFORMANCE" "$@"
 }
 
 # shellcheck disable=SC2120 # Only the command line passes arguments.
@@ -335,8 +352,8 @@ command_demo() {
 }
 
 case ${1:-} in
-  deps | build | test | test-full | fuzz | generate | lint | conformance | conformance-intel | compile-amd | bench | demo | \
-    package | package-tests | package-deps) "command_${1/-/_}" "${@:2}" ;;
+  deps | build | build-tests | test | test-full | fuzz | generate | lint | conformance | conformance-intel | \
+    compile-amd | bench | demo | package | package-tests | package-deps) "command_${1/-/_}" "${@:2}" ;;
   help | -h | --help) echo "$USAGE" ;;
   *)
     echo "$USAGE" >&2

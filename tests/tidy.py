@@ -1,34 +1,70 @@
-"""Runs clang-tidy on the files of each build target together.
+"""Runs clang-tidy on many files at a time.
 
-Reading the libraries' headers is most of its time, and this way it reads them once per target.
+Reading the libraries' headers is most of its time, and this way it reads them once for each group.
 """
 
 import argparse
 import json
 import re
+import shlex
 import subprocess
 import sys
-from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+MOST_FILES = 40
+PRIVATE_PART = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.M | re.S)
+DEFINITION = re.compile(
+    r"^(?!TEST|namespace)\w[^(={\n]*?[ *&](\w+)(?:\[\w*\])?(?: [={:]|[({;])", re.M
+)
 
-def group_by_target(files: list[Path], build: Path) -> list[list[Path]]:
-    targets: dict[Path, str] = {}
+
+@dataclass
+class Group:
+    folder: str
+    files: list[Path] = field(default_factory=list)
+    names: set[str] = field(default_factory=set)
+
+
+def private_names(file: Path) -> set[str]:
+    """A guess from how the file is formatted. A name that it misses costs only time."""
+    text = file.read_text()
+    names = {name for part in PRIVATE_PART.findall(text) for name in DEFINITION.findall(part)}
+    return names | set(re.findall(r"^int (main)\(", text, re.M))
+
+
+def groups_of(files: list[Path]) -> list[list[Path]]:
+    """Files of one top folder, no two of which define the same private name."""
+    groups: list[Group] = []
+    for file in sorted(files):
+        names = private_names(file)
+        for group in groups:
+            has_room = group.folder == file.parts[0] and len(group.files) < MOST_FILES
+            if has_room and group.names.isdisjoint(names):
+                break
+        else:
+            groups.append(group := Group(file.parts[0]))
+        group.files.append(file.resolve())
+        group.names |= names
+    return sorted((group.files for group in groups), key=len, reverse=True)
+
+
+def flags_of(build: Path) -> list[str]:
+    """Every target's folders and macros, without the precompiled headers that only g++ can read."""
+    flags: dict[str, None] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        if target := re.search(r"CMakeFiles/([^/]+)\.dir/", entry["command"]):
-            targets.setdefault(Path(entry["file"]).resolve(), target[1])
-    groups: dict[str, list[Path]] = defaultdict(list)
-    for file in files:
-        groups[targets.get(file, str(file))].append(file)
-    return sorted(groups.values(), key=len, reverse=True)
+        if not entry["file"].endswith(".c"):
+            words = shlex.split(entry["command"].replace("-isystem ", "-isystem"))
+            flags |= {word: None for word in words if re.match("-(I|isystem|D|std=)", word)}
+    return list(flags)
 
 
-def passes(command: list[str], files: list[Path]) -> bool:
-    included = [f"--extra-arg=-include{file}" for file in files[1:]]
+def passes(program: str, flags: list[str], files: list[Path]) -> bool:
+    included = [f"-include{file}" for file in files[:-1]]
     result = subprocess.run(
-        [*command, *included, str(files[0])],
+        [program, "--quiet", str(files[-1]), "--", "-ferror-limit=0", *flags, *included],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -39,12 +75,12 @@ def passes(command: list[str], files: list[Path]) -> bool:
     if len(files) == 1:
         print(result.stdout, flush=True)
         return False
-    # Two files may use the same private name, so only a file that fails alone has failed.
+    # Files may still get in each other's way, so only a file that fails alone has failed.
     errors = [line for line in result.stdout.splitlines() if " error: " in line]
     blamed = [file for file in files if any(line.startswith(f"{file}:") for line in errors)]
     rest = [file for file in files if file not in blamed]
     parts = [[file] for file in blamed] + [rest] if blamed and rest else [[file] for file in files]
-    results = [passes(command, part) for part in parts]
+    results = [passes(program, flags, part) for part in parts]
     return all(results)
 
 
@@ -53,12 +89,11 @@ def main() -> int:
     parser.add_argument("--program", required=True)
     parser.add_argument("--build", type=Path, required=True)
     parser.add_argument("--jobs", type=int, required=True)
-    parser.add_argument("files", type=Path, nargs="+")
+    parser.add_argument("files", type=Path, nargs="+", help="from the repository's root")
     args = parser.parse_args()
-    command = [args.program, "-p", str(args.build), "--quiet", "--extra-arg=-ferror-limit=0"]
-    groups = group_by_target([file.resolve() for file in args.files], args.build)
+    check = partial(passes, args.program, flags_of(args.build))
     with ThreadPoolExecutor(args.jobs) as pool:
-        results = list(pool.map(partial(passes, command), groups))
+        results = list(pool.map(check, groups_of(args.files)))
     return 0 if all(results) else 1
 
 

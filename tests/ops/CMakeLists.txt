@@ -9,8 +9,8 @@ target_link_libraries(pixmill_sample_files PUBLIC pixmill_op_tester
                       PRIVATE JPEG::JPEG TIFF::TIFF ZLIB::ZLIB PkgConfig::WebP)
 
 # These visit every element of every case.
-set_source_files_properties(../support/array.cc ../support/reference.cc
-                            ../support/reference_image.cc PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(../support/array.cc ../support/reference_image.cc
+                            PROPERTIES COMPILE_OPTIONS -O1)
 
 # These have programs of their own. Every other file is part of ops_test.
 set(programs amd fusion jpeg large oclgrind work_sweep)
@@ -32,12 +32,22 @@ set_target_properties(ops_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BIN
 foreach(source ${sources})
   cmake_path(GET source STEM name)
   add_test(NAME ops_${name} COMMAND ops_test ${name})
+  list(APPEND kernel_tests ops_${name})
 endforeach()
 
 pixmill_test(jpeg_test SOURCES jpeg_test.cc LIBRARIES pixmill_one_file_main)
 
 find_library(RAPIDCHECK rapidcheck REQUIRED)
 pixmill_test(fusion_test SOURCES fusion_test.cc LIBRARIES pixmill_one_file_main ${RAPIDCHECK})
+
+# These compile hundreds of kernels and run each briefly, which takes half as long without PoCL's
+# optimiser. The daemon's tests have it, and so do these in `./dev.sh test-full`. The cost starts
+# them after the Python tests and before those that mostly wait.
+set_tests_properties(${kernel_tests} fusion_test PROPERTIES COST 100)
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  set_tests_properties(${kernel_tests} fusion_test
+                       PROPERTIES ENVIRONMENT POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable)
+endif()
 
 find_program(OCLGRIND oclgrind REQUIRED)
 pixmill_test(oclgrind_test SOURCES oclgrind_test.cc LIBRARIES pixmill_one_file_main

@@ -366,7 +366,10 @@ Array Arbitrary(const TensorDesc& desc, double lowest, double highest) {
 }
 
 std::filesystem::path ProgramFolder() {
-  return std::filesystem::read_symlink("/proc/self/exe").parent_path() / "programs";
+  // A stored program's key leaves out the flags that PoCL adds.
+  const bool usual = Environment("POCL_EXTRA_BUILD_FLAGS", "").empty();
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path() / "cache" /
+         (usual ? "programs" : "unoptimised");
 }
 
 std::vector<DataType> Types(std::vector<DataType> usual) {

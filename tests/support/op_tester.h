@@ -117,7 +117,7 @@ bool WideSweep();
 // As OpTest::Random(), for use outside a test.
 Array Arbitrary(const TensorDesc& desc);
 Array Arbitrary(const TensorDesc& desc, double lowest, double highest);
-// Beside the test's binary.
+// Beside the test's binary, and shared with the daemons that tests start.
 std::filesystem::path ProgramFolder();
 std::string DeviceSelection();
 

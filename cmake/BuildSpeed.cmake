@@ -1,0 +1,72 @@
+# Precompiled headers for every target that can use one, and the limits of CMAKE_UNITY_BUILD.
+# Included last, so that a new target needs to say nothing.
+
+function(pixmill_targets_under folder result)
+  get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
+  get_directory_property(children DIRECTORY ${folder} SUBDIRECTORIES)
+  foreach(child ${children})
+    pixmill_targets_under(${child} more)
+    list(APPEND targets ${more})
+  endforeach()
+  set(${result} ${targets} PARENT_SCOPE)
+endfunction()
+
+# pixmill_precompile(NAME FOLDER LIBRARIES ... HEADERS ...): for the targets that compile with
+# FOLDER's options, since a compiler refuses a header that was precompiled with others.
+function(pixmill_precompile name folder)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "LIBRARIES;HEADERS")
+  get_directory_property(options DIRECTORY ${folder} COMPILE_OPTIONS)
+  file(CONFIGURE OUTPUT ${name}.cc CONTENT "")
+  add_library(${name} OBJECT ${PROJECT_BINARY_DIR}/${name}.cc)
+  set_target_properties(${name} PROPERTIES COMPILE_OPTIONS "${options}" UNITY_BUILD OFF)
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES})
+  target_precompile_headers(${name} PRIVATE ${arg_HEADERS})
+  target_compile_options(${name} PRIVATE -pthread) # gRPC gives it to some targets, so all need it.
+  foreach(target ${compiled_targets})
+    get_target_property(own_options ${target} COMPILE_OPTIONS)
+    get_target_property(shared ${target} POSITION_INDEPENDENT_CODE)
+    if(own_options STREQUAL options AND NOT shared)
+      target_precompile_headers(${target} REUSE_FROM ${name})
+      target_compile_options(${target} PRIVATE -pthread)
+    endif()
+  endforeach()
+endfunction()
+
+pixmill_targets_under(${PROJECT_SOURCE_DIR} all_targets)
+foreach(target ${all_targets})
+  get_target_property(type ${target} TYPE)
+  get_target_property(sources ${target} SOURCES)
+  get_target_property(folder ${target} SOURCE_DIR)
+  get_target_property(output_folder ${target} BINARY_DIR)
+  if(NOT sources OR NOT type MATCHES "EXECUTABLE|STATIC_LIBRARY|OBJECT_LIBRARY")
+    continue()
+  endif()
+  list(APPEND compiled_targets ${target})
+  foreach(source ${sources})
+    if(source MATCHES "\\.pb\\.cc$") # protoc gives each file the same private names.
+      cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${output_folder})
+      set_property(SOURCE ${source} TARGET_DIRECTORY ${target} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+    else()
+      cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${folder} NORMALIZE)
+      get_source_file_property(own_options ${source} TARGET_DIRECTORY ${target} COMPILE_OPTIONS)
+      if(own_options)
+        set_property(SOURCE ${source} TARGET_DIRECTORY ${target} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+      endif()
+    endif()
+  endforeach()
+endforeach()
+
+# Each operator has an Infer and a Lower of its own, and each format a Reader.
+set_target_properties(pixmill_ops pixmill_codec PROPERTIES UNITY_BUILD OFF)
+
+if(CMAKE_DISABLE_PRECOMPILE_HEADERS)
+  return()
+endif()
+set(libraries protobuf::libprotobuf absl::statusor)
+set(header ${CMAKE_CURRENT_LIST_DIR}/precompiled.h)
+pixmill_precompile(pixmill_headers ${PROJECT_SOURCE_DIR} LIBRARIES ${libraries} HEADERS ${header})
+if(PIXMILL_TESTS)
+  find_package(GTest CONFIG REQUIRED)
+  pixmill_precompile(pixmill_test_headers ${PROJECT_SOURCE_DIR}/tests
+                     LIBRARIES ${libraries} GTest::gmock HEADERS ${header} <gmock/gmock.h>)
+endif()
