@@ -203,6 +203,7 @@ def test_a_daemon_that_dies(photos):
 
 INTERRUPTED = """
 import os, signal, sys, time, pixmill
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs ignore it.
 work = pixmill.Input().resize(8, 8, filter="linear")
 loader = pixmill.Loader(work, sys.argv[1:] * 1000, 2, device="cpu")
 pid = loader._client.pid
