@@ -25,11 +25,6 @@ using Point = std::complex<double>;
 constexpr char kFirstInput[] = "in0";
 constexpr double kLongestSide = 1e9;
 
-template <typename... Parts>
-absl::Status Invalid(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
-}
-
 // The flags that are no field of the operator.
 struct Extras {
   Color::Color color = Color::RGB;

@@ -21,11 +21,6 @@
 namespace pixmill::cli {
 namespace {
 
-template <typename... Parts>
-absl::Status Invalid(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
-}
-
 const v1::Step* FindStep(const v1::RunRequest& request, const std::string& name) {
   for (const v1::Step& step : request.steps()) {
     if (step.name() == name) return &step;

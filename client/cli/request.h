@@ -7,9 +7,15 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
 #include "pixmill/client/tensor_client.h"
 
 namespace pixmill::cli {
+
+template <typename... Parts>
+absl::Status Invalid(const Parts&... parts) {
+  return absl::InvalidArgumentError(absl::StrCat(parts...));
+}
 
 struct NamedFile {
   std::string name;  // May be empty.

@@ -203,7 +203,7 @@ TEST(SpeedTest, UsualDevicesKeepTheirLimitsWhateverTheNoiseAndSlowOnesGetLess) {
 template <int kChunks>
 StatusOr<Value> LowerBadly(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
                            PlanBuilder& builder) {
-  StatusOr<Value> value = ConcatOperator().lower(step, inputs, output, builder);
+  StatusOr<Value> value = AllOperators().at(v1::Step::kConcat).lower(step, inputs, output, builder);
   if (builder.traits().Tuned("concat.chunks") != kChunks)
     builder.recording().plan.launches[0].rows.pop_back();
   return value;

@@ -124,7 +124,7 @@ TEST_F(EngineTest, AThreadThatWatchesAnIdleDeviceTakesAnErrand) {
   std::promise<std::pair<std::thread::id, std::thread::id>> threads;
   auto answered = threads.get_future();
   Scheduler scheduler(device(0), {}, std::chrono::hours(1), metrics_, nullptr);
-  std::function<void()> errand = [&] {
+  std::function<void()> function = [&] {
     const auto done = [&threads, planner = std::this_thread::get_id()](const auto&) {
       threads.set_value({planner, std::this_thread::get_id()});
     };
@@ -132,18 +132,18 @@ TEST_F(EngineTest, AThreadThatWatchesAnIdleDeviceTakesAnErrand) {
         .plan = std::make_shared<Plan>(), .stop_condition = &stop_condition, .done = done};
     scheduler.Submit({&work, 1});
   };
-  while (!scheduler.Entrust(errand)) std::this_thread::yield();
+  while (!scheduler.TryRunOnPollingThread(function)) std::this_thread::yield();
   const auto [planner, runner] = answered.get();
   EXPECT_NE(planner, std::this_thread::get_id());
   EXPECT_EQ(planner, runner);
 }
 
-TEST_F(EngineTest, AnErrandNeverTakesTheLastFreeThread) {
+TEST_F(EngineTest, AFunctionForThePollingThreadNeverTakesTheLastFreeThread) {
   Start({.device = {.queues = 1}});
   Scheduler scheduler(device(0), {}, std::chrono::hours(1), metrics_, nullptr);
-  std::function<void()> errand = [] {};
+  std::function<void()> function = [] {};
   for (int i = 0; i < 100; ++i) {
-    ASSERT_FALSE(scheduler.Entrust(errand));
+    ASSERT_FALSE(scheduler.TryRunOnPollingThread(function));
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
 }
