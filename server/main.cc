@@ -29,8 +29,8 @@ EngineOptions OptionsFrom(const Flags& flags) {
   options.poll = std::chrono::microseconds(flags.poll_us);
   options.hang = std::chrono::seconds(flags.hang_seconds);
   options.allow_shared_memory = flags.allow_shared_memory;
-  if (flags.jpeg_decoder == "host") options.jpeg_decoder = DecoderSetting::kHost;
-  if (flags.jpeg_decoder == "device") options.jpeg_decoder = DecoderSetting::kDevice;
+  if (flags.jpeg_decoder == "host") options.ways[v1::Step::kDecode] = WaySetting::kHost;
+  if (flags.jpeg_decoder == "device") options.ways[v1::Step::kDecode] = WaySetting::kDevice;
   return options;
 }
 

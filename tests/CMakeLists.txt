@@ -45,6 +45,7 @@ pixmill_test(core_test SOURCES unit/base_test.cc unit/batcher_test.cc unit/param
 pixmill_test(gateway_test SOURCES unit/admission_test.cc unit/forecast_test.cc unit/gateway_test.cc
              LIBRARIES pixmill_gateway pixmill_ops)
 pixmill_test(engine_test SOURCES unit/device_test.cc unit/engine_test.cc unit/transfer_runs_test.cc
+                                 unit/way_policy_test.cc unit/way_test.cc
              LIBRARIES pixmill_op_tester pixmill_tune)
 pixmill_test(engine_load_test SOURCES unit/engine_load_test.cc LIBRARIES pixmill_engine pixmill_ops)
 add_test(NAME layers_test COMMAND ${PIXMILL_PYTHON} -B -m pytest -q -p no:cacheprovider

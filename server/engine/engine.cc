@@ -79,7 +79,8 @@ StatusOr<std::unique_ptr<Engine>> Engine::Start(const std::vector<DeviceInfo>& d
     const std::lock_guard lock(self->mutex_);
     if (self->expiry_ != nullptr) self->expiry_->RunNow();
   };
-  ASSIGN_OR_RETURN(engine->fleet_, Fleet::Open(devices, tuning, options, metrics, on_change));
+  ASSIGN_OR_RETURN(engine->fleet_,
+                   Fleet::Open(devices, tuning, options, engine->operators_, metrics, on_change));
   Limits& limits = engine->limits_;
   limits.max_device_bytes = limits.max_held_bytes = INT64_MAX;
   int64_t default_work = INT64_MAX;

@@ -60,20 +60,23 @@ StatusOr<std::shared_ptr<DeviceBlock>> DeviceWorker::Allocate(int64_t bytes) con
   return block;
 }
 
-Fleet::Fleet(TuningTable tuning, EngineOptions options, Metrics& metrics,
-             std::function<void()> on_change)
+Fleet::Fleet(TuningTable tuning, EngineOptions options, const Operators& operators,
+             Metrics& metrics, std::function<void()> on_change)
     : tuning_(std::move(tuning)),
       options_(std::move(options)),
+      operators_(operators),
       metrics_(metrics),
       on_change_(std::move(on_change)) {}
 
 StatusOr<std::unique_ptr<Fleet>> Fleet::Open(const std::vector<DeviceInfo>& devices,
                                              const TuningTable& tuning, EngineOptions options,
-                                             Metrics& metrics, std::function<void()> on_change) {
+                                             const Operators& operators, Metrics& metrics,
+                                             std::function<void()> on_change) {
   options.device.programs.observer = [&metrics](const char* outcome, Duration duration) {
     metrics.ProgramBuilt(outcome, duration);
   };
-  std::unique_ptr<Fleet> fleet(new Fleet(tuning, options, metrics, std::move(on_change)));
+  std::unique_ptr<Fleet> fleet(
+      new Fleet(tuning, options, operators, metrics, std::move(on_change)));
   for (const DeviceInfo& info : devices) {
     StatusOr<std::unique_ptr<Device>> opened = Device::Open(info, tuning, options.device);
     if (!opened.ok()) {
@@ -117,8 +120,8 @@ void Fleet::Install(int index, std::unique_ptr<Device> device) {
   worker->device = std::move(device);
   // A little longer than the supervisor allows, which should be the one to notice.
   worker->device->memory().watch()->set_hang_time(options_.hang * 3 / 2);
-  worker->decoders = std::make_unique<DecoderPolicy>(options_.jpeg_decoder,
-                                                     worker->device->traits(), UsableCores());
+  worker->ways = std::make_unique<WayPolicy>(operators_, options_.ways, worker->device->traits(),
+                                             UsableCores());
   // A CPU device needs the core for its kernels.
   const Duration poll = info(index).gpu ? options_.poll : Duration{};
   worker->scheduler = std::make_unique<Scheduler>(

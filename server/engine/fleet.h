@@ -10,7 +10,7 @@
 
 #include "server/base/ticker.h"
 #include "server/engine/scheduler.h"
-#include "server/plan/decoder_policy.h"
+#include "server/plan/way_policy.h"
 
 namespace pixmill {
 
@@ -22,7 +22,7 @@ struct EngineOptions {
   // A device that takes longer over one batch, copy, allocation or new context counts as hung.
   Duration hang = std::chrono::minutes(2);
   bool allow_shared_memory = false;
-  DecoderSetting jpeg_decoder = DecoderSetting::kAuto;
+  WaySettings ways;
 };
 
 // One context on one device, with what feeds it.
@@ -30,7 +30,7 @@ struct DeviceWorker : std::enable_shared_from_this<DeviceWorker> {
   int index = 0;
   std::unique_ptr<Device> device;
   std::unique_ptr<Scheduler> scheduler;
-  std::unique_ptr<DecoderPolicy> decoders;
+  std::unique_ptr<WayPolicy> ways;
   // Its requests, and the bytes of work that they have left.
   std::atomic<int> requests = 0;
   std::atomic<int64_t> load = 0;
@@ -54,10 +54,12 @@ class Fleet {
     std::function<void(const Status&)> failure;
   };
 
-  // `on_change` is called after each loss and each rebuild, and should not block.
+  // `on_change` is called after each loss and each rebuild, and should not block. `operators` must
+  // outlive the fleet.
   static StatusOr<std::unique_ptr<Fleet>> Open(const std::vector<DeviceInfo>& devices,
                                                const TuningTable& tuning, EngineOptions options,
-                                               Metrics& metrics, std::function<void()> on_change);
+                                               const Operators& operators, Metrics& metrics,
+                                               std::function<void()> on_change);
   ~Fleet();
   Fleet(const Fleet&) = delete;
   Fleet& operator=(const Fleet&) = delete;
@@ -96,7 +98,7 @@ class Fleet {
     int failed_rebuilds = 0;
   };
 
-  Fleet(TuningTable tuning, EngineOptions options, Metrics& metrics,
+  Fleet(TuningTable tuning, EngineOptions options, const Operators& operators, Metrics& metrics,
         std::function<void()> on_change);
 
   void Install(int index, std::unique_ptr<Device> device);
@@ -107,6 +109,7 @@ class Fleet {
 
   const TuningTable tuning_;
   const EngineOptions options_;
+  const Operators& operators_;
   Metrics& metrics_;
   const std::function<void()> on_change_;
 

@@ -27,8 +27,8 @@ Status ItemJob::Admit() {
 
 void ItemJob::SetUpPlanner() {
   planner_->set_cache(&engine().plans(), StrCat(call_->graph_number(), " ", worker_->index, " "));
-  if (call_->size() < DecoderPolicy::kManyFiles) return Job::SetUpPlanner();
-  planner_->set_decoder_choice(worker_->decoders->ChoiceForMany());
+  if (call_->size() < WayPolicy::kManyItems) return Job::SetUpPlanner();
+  planner_->set_way_chooser(worker_->ways->ChooserForMany());
 }
 
 Status ItemJob::SetOutputDestinations() {

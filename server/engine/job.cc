@@ -19,7 +19,7 @@ int64_t Micros(Duration duration) {
 }
 
 // Decoded images, constants and downloads, the codecs' own memory, and as much again as goes into
-// an encoder.
+// an encoder or a prefix.
 int64_t HostBytesOf(const Plan& plan) {
   int64_t bytes = SaturatingAdd(plan.decoder_bytes, plan.encoder_bytes);
   for (const Buffer& buffer : plan.buffers) {
@@ -29,6 +29,9 @@ int64_t HostBytesOf(const Plan& plan) {
   }
   for (const HostStage& stage : plan.after) {
     bytes = SaturatingAdd(bytes, plan.buffers[stage.input].bytes);
+  }
+  for (const Prefix& prefix : plan.prefixes) {
+    bytes = SaturatingAdd(bytes, plan.buffers[prefix.bytes].bytes);
   }
   return bytes;
 }
@@ -181,7 +184,7 @@ Status Job::MakePlanner() {
 
 void Job::SetUpPlanner() {
   requests_in_flight_ = worker_->requests;
-  planner_->set_decoder_choice(worker_->decoders->ChoiceAt(*requests_in_flight_));
+  planner_->set_way_chooser(worker_->ways->ChooserAt(*requests_in_flight_));
 }
 
 Status Job::PlanNext() {
@@ -226,7 +229,7 @@ void Job::RunHostStages(const std::vector<HostStage>& stages, Metrics::Stage met
             status = AtStep(stage->step, stage->op_name, RunHostStage(*stage));
             const Duration time = Clock::now() - start;
             StageEnded(metric, time);
-            if (status.ok()) worker_->decoders->StageRan(*stage, time);
+            if (status.ok()) worker_->ways->StageRan(*stage, time);
           }
           {
             const std::lock_guard lock(mutex_);
@@ -321,7 +324,7 @@ void Job::Record(const WorkOutcome& outcome) {
   if (times.download) StageEnded(Metrics::Stage::kDownload, *times.download);
   if (requests_in_flight_) {
     const Duration time = outcome.waited + times.upload.value_or(Duration{}) + times.kernels;
-    worker_->decoders->BatchRan(*plan_, *requests_in_flight_, time);
+    worker_->ways->BatchRan(*plan_, *requests_in_flight_, time);
   }
   stats_.set_batch_size(std::max(stats_.batch_size(), outcome.batch_size));
   stats_.set_launches(stats_.launches() + outcome.batch.launches);
@@ -331,6 +334,7 @@ void Job::Record(const WorkOutcome& outcome) {
 }
 
 Status Job::AfterDevice() {
+  if (!plan_->after.empty() && Planner::AnyAttemptFailed(*plan_)) return Collect();
   RunHostStages(plan_->after, Metrics::Stage::kEncode, &Job::Collect);
   return OkStatus();
 }
@@ -343,8 +347,8 @@ Status Job::Collect() {
     return OkStatus();
   }
   if (!options_.warm_up) {
-    engine_.metrics().ImagesDecoded(planner_->images_decoded(Decoder::kHost),
-                                    planner_->images_decoded(Decoder::kDevice));
+    engine_.metrics().ImagesDecoded(planner_->files_read(Way::kHost),
+                                    planner_->files_read(Way::kDevice));
   }
   stats_.set_device(device().info().name);
   stats_.set_batch_size(std::max(stats_.batch_size(), 1));

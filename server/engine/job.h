@@ -118,7 +118,7 @@ class Job : public std::enable_shared_from_this<Job> {
   int64_t load_ = 0;
   // WorkOf() the plan.
   int64_t work_bytes_ = 0;
-  // On the worker, if the decoder was chosen by that.
+  // On the worker, if the ways were chosen by that.
   std::optional<int> requests_in_flight_;
 
   // For the host stages that are running side by side.

@@ -72,11 +72,11 @@ StatusOr<std::optional<ImageFile>> Open(const v1::Step& step, const Tensor& inpu
                                             const DecodeTarget& target) {
     // Whoever decodes, since the device may hand the file back.
     builder.AddCodecTime(cost.nanoseconds);
-    if (file.decoder == Decoder::kDevice) {
+    if (builder.way() == Way::kDevice) {
       RecordJpeg(builder, *jpeg, color, Turn(file.orientation), target);
     } else {
       builder.AddDecoderMemory(cost.bytes);
-      builder.AddHostDecode(target, file.effort, HostDecoder(info, color, target));
+      builder.AddStageBefore(target.file, target.pixels, HostDecoder(info, color, target));
     }
   };
   return std::optional(std::move(opened));
@@ -93,7 +93,7 @@ StatusOr<Value> Lower(const v1::Step& /*step*/, std::span<Value> inputs, const T
   if (file == nullptr) return std::move(inputs[0]);
   // The device's decoder turns the image upright as it stores it. The host's leaves that to the
   // next kernel's loads, as a change of index.
-  const Turn turn(file->decoder == Decoder::kDevice ? 1 : file->orientation);
+  const Turn turn(builder.way() == Way::kDevice ? 1 : file->orientation);
   TensorDesc stored = output;
   if (turn.sideways) std::swap(stored.shape[0], stored.shape[1]);
   Value image(stored, builder.AddDecode(inputs[0].Whole(builder), stored, file->has_windows));
@@ -106,7 +106,11 @@ StatusOr<Value> Lower(const v1::Step& /*step*/, std::span<Value> inputs, const T
 }  // namespace
 
 Operator DecodeOperator() {
-  return {.reads = Operator::Reads::kFile, .open = Open, .infer = Infer, .lower = Lower};
+  return {.reads = Operator::Reads::kFile,
+          .open = Open,
+          .infer = Infer,
+          .lower = Lower,
+          .auto_knob = "jpeg.auto"};
 }
 
 }  // namespace pixmill

@@ -358,7 +358,8 @@ void RecordJpeg(PlanBuilder& builder, const BaselineJpeg& jpeg, codec::Color col
   const Operand tables = builder.Constant(std::vector{
       Tables{{first.steps, second.steps, third.steps},
              {jpeg.dc_tables[0], jpeg.dc_tables[1], jpeg.ac_tables[0], jpeg.ac_tables[1]}}});
-  const View status = builder.AddDeviceDecode(target.pixels, EffortOf(jpeg));
+  const View status = builder.NewTensor(DataType::kInt32, {1});
+  builder.AddAttempt(status);
   const Located located = RecordLocating(builder, jpeg, scan, target.file, tables, status);
   const View planes =
       RecordPlanes(builder, jpeg, grid, window, scan.first_wanted, located, tables, status);

@@ -21,7 +21,7 @@ struct Turn {
 };
 
 bool SuitsDevice(const codec::BaselineJpeg& jpeg);
-// DecodedImage::effort.
+// Offer::effort.
 int64_t EffortOf(const codec::BaselineJpeg& jpeg);
 
 // Fills the target with its window of the upright image. The launches are the same for every file

@@ -150,26 +150,30 @@ void PlanBuilder::RecordLastDecode(const std::function<void(const DecodeTarget&)
               launches.end());
 }
 
-void PlanBuilder::AddHostDecode(const DecodeTarget& target, int64_t effort,
-                                HostStage::Function run) {
-  BufferOf(target.pixels).from_host = true;
-  const BufferId pixels = *target.pixels.buffer;
+void PlanBuilder::AddStageBefore(const View& input, const View& output, HostStage::Function run) {
+  BufferOf(output).from_host = true;
   recording_.plan.before.push_back(
-      {step_, op_name_, *target.file.buffer, pixels, std::move(run), effort});
-  recording_.plan.images.push_back({Decoder::kHost, effort, pixels});
-}
-
-View PlanBuilder::AddDeviceDecode(const View& pixels, int64_t effort) {
-  View status = DenseView({.wanted_on_host = true}, DataType::kInt32, {1});
-  recording_.plan.images.push_back({Decoder::kDevice, effort, *pixels.buffer, *status.buffer});
-  return status;
+      {step_, op_name_, *input.buffer, *output.buffer, std::move(run), choice_.offer});
 }
 
 View PlanBuilder::AddStageAfter(const View& input, HostStage::Function run) {
   BufferOf(input).wanted_on_host = true;
   View result = DenseView({.from_host = true}, DataType::kUint8, {0});
-  recording_.plan.after.push_back({step_, op_name_, *input.buffer, *result.buffer, std::move(run)});
+  recording_.plan.after.push_back(
+      {step_, op_name_, *input.buffer, *result.buffer, std::move(run), choice_.offer});
   return result;
+}
+
+View PlanBuilder::AddPrefix(const View& bytes, const View& length) {
+  BufferOf(bytes).wanted_on_host = BufferOf(length).wanted_on_host = true;
+  View result = DenseView({.from_host = true}, DataType::kUint8, {0});
+  recording_.plan.prefixes.push_back({*bytes.buffer, *length.buffer, *result.buffer});
+  return result;
+}
+
+void PlanBuilder::AddAttempt(const View& failed) {
+  BufferOf(failed).wanted_on_host = true;
+  recording_.plan.attempts.push_back({choice_.offer, *failed.buffer});
 }
 
 void PlanBuilder::AddCodecTime(int64_t nanoseconds) {
@@ -192,6 +196,7 @@ void PlanBuilder::AddPlacement(Placement placement) {
 void PlanBuilder::BeginStep(int step, std::string op_name) {
   step_ = step;
   op_name_ = std::move(op_name);
+  choice_ = {};
 }
 
 }  // namespace pixmill

@@ -138,12 +138,20 @@ class PlanBuilder {
   bool MayShrinkTo(const View& view) const;
   // If so, has no more decoded than the view shows, and points the view at that.
   void ShrinkTo(View& view);
-  // For ImageFile::record. `run` comes before the launches, and gives the target's pixels.
-  void AddHostDecode(const DecodeTarget& target, int64_t effort, HostStage::Function run);
-  // Or this. Gives the word of DecodedImage::status, for the decoder's launches to set.
-  View AddDeviceDecode(const View& pixels, int64_t effort);
+
+  // `run` comes before the launches, and gives all of `output` from all of `input`.
+  void AddStageBefore(const View& input, const View& output, HostStage::Function run);
   // Runs after the launches, on a whole buffer, and gives bytes of a length not known yet.
   View AddStageAfter(const View& input, HostStage::Function run);
+  // Likewise gives as many of `bytes` as the launches say in `length`, a 32-bit word. Both are
+  // whole buffers, and all of `bytes` is downloaded.
+  View AddPrefix(const View& bytes, const View& length);
+
+  // How the step is to be done, if its operator made an offer.
+  Way way() const { return choice_.way; }
+  // A step that goes the device's way calls this once, with a whole buffer of one word. Its
+  // launches set that to 0, or to anything else if they could not do the job.
+  void AddAttempt(const View& failed);
 
   void AddCodecTime(int64_t nanoseconds);
   // For Plan::decoder_bytes and Plan::encoder_bytes.
@@ -156,6 +164,7 @@ class PlanBuilder {
 
   // For the planner.
   void BeginStep(int step, std::string op_name);
+  void set_choice(const Choice& choice) { choice_ = choice; }
   // Calls `record` for the last Decode that is pending, and puts its launches in that step's place.
   void RecordLastDecode(const std::function<void(const DecodeTarget&)>& record);
   Recording& recording() { return recording_; }
@@ -170,6 +179,7 @@ class PlanBuilder {
   Recording recording_;
   int step_ = -1;
   std::string op_name_;
+  Choice choice_;
 };
 
 }  // namespace pixmill

@@ -7,7 +7,7 @@
 
 namespace pixmill {
 
-// Later steps are planned from `image`, `orientation`, `has_windows` and `decoder` alone, so files
+// Later steps are planned from `image`, `orientation`, `has_windows` and the way alone, so files
 // that agree in those share a plan, and only `record` is run for each.
 struct ImageFile {
   // Upright.
@@ -16,10 +16,8 @@ struct ImageFile {
   int orientation = 1;
   // Whether a part of it can be decoded in that part's memory.
   bool has_windows = false;
-  // DecodedImage::effort.
+  // Offer::effort.
   int64_t effort = 0;
-  // The planner's choice.
-  Decoder decoder = Decoder::kHost;
   // Records the stages that fill the target. It is given this file.
   std::function<void(PlanBuilder&, const ImageFile&, const DecodeTarget&)> record;
 };

@@ -47,6 +47,13 @@ struct Operator {
   // `inputs`. It records launches now, or returns a value that will record them when asked.
   StatusOr<Value> (*lower)(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
                            PlanBuilder& builder) = nullptr;
+
+  // Offers the device's way, as Offer::effort, between Infer and Lower, which reads the answer in
+  // PlanBuilder::way(). An operator that opens a file gives ImageFile::effort instead.
+  int64_t (*effort)(const v1::Step& step, std::span<const Argument> inputs) = nullptr;
+  // The knob that says whether to time both ways and take the faster, or to keep to the host's.
+  // Without one, the device's way is always tried.
+  const char* auto_knob = nullptr;
 };
 
 using Operators = std::map<v1::Step::OpCase, Operator>;

@@ -11,6 +11,7 @@
 #include "server/base/device_traits.h"
 #include "server/base/host_bytes.h"
 #include "server/base/tensor.h"
+#include "server/plan/way.h"
 
 namespace pixmill {
 
@@ -101,22 +102,23 @@ struct HostStage {
   BufferId input = -1;
   BufferId output = -1;
   Function run;
-  // For a Decode, DecodedImage::effort.
-  int64_t effort = 0;
+  // The step's, if it could go either way.
+  Offer offer;
 };
 
-enum class Decoder { kHost, kDevice };
+// A step that goes the device's way.
+struct Attempt {
+  Offer offer;
+  // A word that is not 0 if the plan's results are unfit for use.
+  BufferId failed = -1;
+};
 
-// Asked for each file that either decoder can take.
-using DecoderChoice = std::function<Decoder(int64_t effort)>;
-
-struct DecodedImage {
-  Decoder decoder = Decoder::kHost;
-  // In proportion to the time that the file takes; 0 if there was no choice of decoder.
-  int64_t effort = 0;
-  BufferId pixels = -1;
-  // From the device: a word that is not 0 if the pixels are unfit for use.
-  BufferId status = -1;
+// A result whose length the launches decide: the first `length` of `bytes`.
+struct Prefix {
+  BufferId bytes = -1;
+  BufferId length = -1;
+  // Stands for it in the plan, and has no bytes.
+  BufferId result = -1;
 };
 
 // A buffer that later requests can use again. The engine holds it if there is room.
@@ -132,7 +134,8 @@ struct Plan {
   std::vector<Launch> launches;
   std::vector<HostStage> after;
   std::vector<Derivation> derivations;
-  std::vector<DecodedImage> images;
+  std::vector<Attempt> attempts;
+  std::vector<Prefix> prefixes;
   // What the codecs of `before` and of `after` take on the host at most, beside their buffers.
   int64_t decoder_bytes = 0;
   int64_t encoder_bytes = 0;

@@ -1,6 +1,7 @@
 #include "server/plan/planner.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "server/base/checked.h"
 #include "server/plan/derived.h"
@@ -13,11 +14,24 @@ namespace {
 
 bool IsDenseOnHost(const Tensor& tensor) { return tensor.host && tensor.strides.empty(); }
 
-bool DeviceFoundFault(const Plan& plan) {
-  return std::ranges::any_of(plan.images, [&](const DecodedImage& image) {
-    return image.status >= 0 && std::ranges::any_of(plan.buffers[image.status].host.span(),
-                                                    [](uint8_t byte) { return byte != 0; });
-  });
+// Copied, so that a short answer does not keep a long buffer.
+StatusOr<HostBytes> BytesOf(const Prefix& prefix, const Plan& plan) {
+  const Buffer& buffer = plan.buffers[prefix.bytes];
+  uint32_t length = 0;
+  std::memcpy(&length, plan.buffers[prefix.length].host.data(), sizeof(length));
+  if (length > buffer.bytes) {
+    return absl::InternalError(
+        StrCat("a kernel reports a result of ", length, " bytes in a buffer of ", buffer.bytes));
+  }
+  ASSIGN_OR_RETURN(HostBytes bytes, HostBytes::OnHeap(length));
+  std::copy_n(buffer.host.data(), length, bytes.data());
+  return bytes;
+}
+
+StatusOr<HostBytes> OpenEndedBytes(BufferId result, const Plan& plan) {
+  const auto prefix = std::ranges::find(plan.prefixes, result, &Prefix::result);
+  if (prefix != plan.prefixes.end()) return BytesOf(*prefix, plan);
+  return plan.buffers[result].host;
 }
 
 }  // namespace
@@ -100,6 +114,8 @@ Status Planner::PlanStep(size_t step, PlanBuilder& builder) {
   ASSIGN_OR_RETURN(const v1::Step* message, StepAt(step));
   ASSIGN_OR_RETURN(output.tensor.desc, node.op->infer(*message, arguments, limits_));
   RETURN_IF_ERROR(Within("output", CheckSize(output.tensor.desc, limits_)));
+  if (node.op->effort != nullptr) Choose(step, node.op->effort(*message, arguments));
+  builder.set_choice(ChoiceAt(step));
 
   std::vector<Value> inputs;
   for (const int input : node.inputs) {
@@ -130,56 +146,33 @@ void Planner::Export(Slot& slot, bool on_host, bool held, PlanBuilder& builder) 
   builder.BufferOf(view).wanted_held |= held;
 }
 
-bool Planner::OpenFiles() {
-  bool on_device = false;
+void Planner::OpenFiles() {
   for (size_t step = next_node_; step < graph_->nodes.size(); ++step) {
     const Graph::Node& node = graph_->nodes[step];
     if (node.op->reads != Operator::Reads::kFile) continue;
     const Tensor& input = slots_[node.inputs[0]].tensor;
     if (!IsDenseOnHost(input)) continue;
     const auto [opened, is_new] = files_.try_emplace(step);
-    if (is_new) opened->second = node.op->open(*node.step, input, limits_);
-    if (!opened->second.ok() || !*opened->second) continue;
-    ImageFile& file = **opened->second;
-    if (!decoder_choice_) file.effort = 0;
-    if (file.effort == 0) {
-      file.decoder = Decoder::kHost;
-    } else if (is_new) {
-      file.decoder = decoder_choice_(file.effort);
-    }
-    on_device |= file.decoder == Decoder::kDevice;
+    if (!is_new) continue;
+    opened->second = node.op->open(*node.step, input, limits_);
+    if (opened->second.ok() && *opened->second) Choose(step, (*opened->second)->effort);
   }
-  return on_device;
 }
 
 StatusOr<Plan> Planner::Next(const DeviceTraits& traits) {
-  if (!OpenFiles()) return Build(traits);
+  OpenFiles();
+  if (!MayAttempt()) return Build(traits);
   checkpoint_ = {slots_, next_node_, totals_, placements_.size()};
   StatusOr<Plan> plan = Build(traits);
-  if (plan.ok() && HasRoomToSpare(*plan)) return plan;
-  // The device's decoder needs more memory, and must not be why a request is refused.
-  RewindToDecodeOnHost();
-  OpenFiles();
+  if (plan.ok() && (plan->attempts.empty() || HasRoomToSpare(*plan))) return plan;
+  // The device's way needs more memory, and must not be why a request is refused.
+  FallBack();
   return Build(traits);
-}
-
-bool Planner::HasRoomToSpare(const Plan& plan) const {
-  const int64_t device = limits_.max_device_bytes > 0 ? limits_.max_device_bytes : kTooLarge;
-  return plan.device_bytes <= std::min(device, limits_.max_tensor_bytes) / 2;
-}
-
-void Planner::RewindToDecodeOnHost() {
-  slots_ = std::move(checkpoint_->slots);
-  next_node_ = checkpoint_->next_node;
-  totals_ = checkpoint_->totals;
-  placements_.resize(checkpoint_->placements);
-  checkpoint_.reset();
-  decoder_choice_ = nullptr;
 }
 
 StatusOr<Recording> Planner::RecordSteps(const DeviceTraits& traits) {
   std::optional<std::string> key = DraftKey();
-  if (const auto draft = key ? cache_->Find(*key) : nullptr) return Adopt(*draft);
+  if (const auto draft = key ? FindDraft(*key) : nullptr) return Adopt(*draft);
 
   PlanBuilder builder(traits, limits_, {.reserved_bytes = totals_.constant_bytes});
   for (; next_node_ < graph_->nodes.size() && CanPlan(graph_->nodes[next_node_]); ++next_node_) {
@@ -205,11 +198,15 @@ StatusOr<Recording> Planner::RecordSteps(const DeviceTraits& traits) {
 }
 
 Status Planner::RecordDecodes(PlanBuilder& builder) {
+  for (const Recording::PendingDecode& decode : builder.recording().decodes) {
+    RETURN_IF_ERROR(CountCodecBytes(builder.recording().plan.buffers[decode.pixels], decode.step));
+  }
   while (!builder.recording().decodes.empty()) {
     const int step = builder.recording().decodes.back().step;
     const std::string& op_name = graph_->nodes[step].op_name;
     const ImageFile& file = **files_.at(step);
     builder.BeginStep(step, op_name);
+    builder.set_choice(ChoiceAt(step));
     builder.RecordLastDecode(
         [&](const DecodeTarget& target) { file.record(builder, file, target); });
     RETURN_IF_ERROR(AtStep(step, op_name, CheckWork(builder)));
@@ -232,24 +229,28 @@ StatusOr<Plan> Planner::Build(const DeviceTraits& traits) {
 }
 
 Status Planner::Collect(const Plan& plan) {
-  if (DeviceFoundFault(plan)) {
-    RewindToDecodeOnHost();
+  if (AnyAttemptFailed(plan)) {
+    FallBack();
     return OkStatus();
   }
   checkpoint_.reset();
   started_ = true;
-  for (const DecodedImage& image : plan.images) ++images_decoded_[static_cast<int>(image.decoder)];
   for (const auto& [source, result, key] : plan.derivations) {
     if (const auto& held = plan.buffers[result].held) plan.buffers[source].derived->Add(key, held);
   }
   for (Slot& slot : slots_) {
     if (slot.result >= 0) {
-      const Buffer& buffer = plan.buffers[std::exchange(slot.result, -1)];
+      const BufferId result = std::exchange(slot.result, -1);
+      const Buffer& buffer = plan.buffers[result];
       slot.tensor.strides.clear();
       slot.tensor.lent.reset();
       slot.tensor.held = buffer.held;
-      if (buffer.wanted_on_host || slot.open_ended) slot.tensor.host = buffer.host;
-      if (slot.open_ended) slot.tensor.desc.shape = {buffer.bytes};
+      if (slot.open_ended) {
+        ASSIGN_OR_RETURN(slot.tensor.host, OpenEndedBytes(result, plan));
+        slot.tensor.desc.shape = {slot.tensor.host->size()};
+      } else if (buffer.wanted_on_host) {
+        slot.tensor.host = buffer.host;
+      }
     }
     slot.open_ended = false;
     if (slot.uses_left == 0 && !slot.returned && !slot.kept) {
@@ -282,9 +283,6 @@ Status Planner::CheckPlan(const Plan& plan) {
     return AtStep(buffer.step, graph_->nodes[buffer.step].op_name,
                   OverLimit("an intermediate of ", buffer.bytes,
                             " bytes is over max-tensor-bytes (", limits_.max_tensor_bytes, ")"));
-  }
-  for (const DecodedImage& image : plan.images) {
-    RETURN_IF_ERROR(CountCodecBytes(plan.buffers[image.pixels], plan.buffers[image.pixels].step));
   }
   for (const HostStage& stage : plan.after) {
     RETURN_IF_ERROR(CountCodecBytes(plan.buffers[stage.input], stage.step));

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <map>
 #include <optional>
 #include <vector>
@@ -13,8 +12,8 @@ class PlanCache;
 
 // Turns a graph into plans. Most graphs are one plan. One is cut where a step cannot be planned
 // until earlier ones have run: a Decode of a file that is not on the host, or any use of an Encode.
-// If the device finds fault with a file that it decodes, Collect() drops that plan's results, and
-// the next plan does the same steps with the host's decoder.
+// If an attempt on the device fails (way.h), Collect() drops that plan's results, and the next plan
+// does the same steps the host's way.
 //
 //   while (!planner.done()) { plan = planner.Next(traits); run it; planner.Collect(plan); }
 class Planner {
@@ -40,6 +39,8 @@ class Planner {
     std::vector<Slot> slots;
     size_t next_node = 0;
     Recording recording;
+    // Those that its key does not hold, since they are made as the steps are planned.
+    std::vector<Choice> choices;
   };
 
   // `inputs` are in the order of the names given to ResolveGraph().
@@ -47,9 +48,9 @@ class Planner {
   Planner(Graph graph, std::vector<Tensor> inputs, const Limits& limits)
       : Planner(std::make_shared<const Graph>(std::move(graph)), std::move(inputs), limits) {}
 
-  // Without one, the host decodes every file. Next() calls it.
-  void set_decoder_choice(DecoderChoice choice) { decoder_choice_ = std::move(choice); }
   void set_draw_key(const DrawKey& key) { draw_key_ = key; }
+  // Without one, every step goes the host's way. Next() calls it.
+  void set_way_chooser(WayChooser chooser) { way_chooser_ = std::move(chooser); }
   // `key` stands for the steps, the limits and the device's traits. `cache` must outlive this.
   void set_cache(PlanCache* cache, std::string key) {
     cache_ = cache;
@@ -60,6 +61,8 @@ class Planner {
   StatusOr<Plan> Next(const DeviceTraits& traits);
   // Takes the results of the plan that Next() returned last, once it has run.
   Status Collect(const Plan& plan);
+  // Known once its launches have run. If so, its later host stages need not.
+  static bool AnyAttemptFailed(const Plan& plan);
 
   const Graph& graph() const { return *graph_; }
   const Tensor& tensor(const Graph::Output& output) const { return slots_[output.tensor].tensor; }
@@ -68,8 +71,8 @@ class Planner {
   // Whether the size of every output is known, which an Encode's is only once it has run.
   bool sizes_known() const;
   const std::vector<Placement>& placements() const { return placements_; }
-  // In the plans whose results were taken.
-  int images_decoded(Decoder decoder) const { return images_decoded_[static_cast<int>(decoder)]; }
+  // Once done().
+  int files_read(Way way) const;
 
  private:
   // Over all of the request's plans.
@@ -87,13 +90,10 @@ class Planner {
     size_t placements = 0;
   };
 
-  // Gives whether the device is to decode any file that is left.
-  bool OpenFiles();
+  void OpenFiles();
   StatusOr<Plan> Build(const DeviceTraits& traits);
   StatusOr<Recording> RecordSteps(const DeviceTraits& traits);
   Status RecordDecodes(PlanBuilder& builder);
-  bool HasRoomToSpare(const Plan& plan) const;
-  void RewindToDecodeOnHost();
   Value& ValueOf(Slot& slot, PlanBuilder& builder);
   // The input whose contents the step's Infer needs, if any.
   Slot* SlotReadBy(const Graph::Node& node);
@@ -109,8 +109,18 @@ class Planner {
   Status CheckPlan(const Plan& plan);
   Status CheckResponseSize() const;
 
+  // Asks the chooser, unless the step has its choice already.
+  Choice Choose(size_t step, int64_t effort);
+  Choice ChoiceAt(size_t step) const;
+  // Whether any step that is left may go the device's way.
+  bool MayAttempt() const;
+  bool HasRoomToSpare(const Plan& plan) const;
+  void FallBack();
+
   // Nothing if the plan is not to be cached.
   std::optional<std::string> DraftKey() const;
+  // If there is none, leaves `key` as the one to save it under.
+  std::shared_ptr<const Draft> FindDraft(std::string& key);
   void SaveDraft(std::string key, const Recording& recording) const;
   Recording Adopt(const Draft& draft);
 
@@ -129,10 +139,10 @@ class Planner {
   bool started_ = false;
   Totals totals_;
   std::vector<Placement> placements_;
-  DecoderChoice decoder_choice_;
-  // From before the plan under way, if that decodes on the device.
+  WayChooser way_chooser_;
+  absl::InlinedVector<Choice, 2> choices_;
+  // From before the plan under way, if that may have attempts.
   std::optional<Checkpoint> checkpoint_;
-  std::array<int, 2> images_decoded_{};
 };
 
 }  // namespace pixmill

@@ -48,7 +48,7 @@ std::optional<std::string> Planner::DraftKey() const {
       AppendDesc(file.image, key);
       Append(file.orientation, key);
       Append(file.has_windows, key);
-      Append(file.decoder, key);
+      Append(ChoiceAt(step).way, key);
       ++decoding_uses[node.inputs[0]];
     }
     for (const int input : node.inputs) {
@@ -72,8 +72,22 @@ std::optional<std::string> Planner::DraftKey() const {
   return key;
 }
 
+std::shared_ptr<const Planner::Draft> Planner::FindDraft(std::string& key) {
+  while (std::shared_ptr<const Draft> draft = cache_->Find(key)) {
+    const auto other = std::ranges::find_if(draft->choices, [&](const Choice& made) {
+      return Choose(made.step, made.offer.effort).way != made.way;
+    });
+    if (other == draft->choices.end()) return draft;
+    Append(other->step, key);
+  }
+  return nullptr;
+}
+
 void Planner::SaveDraft(std::string key, const Recording& recording) const {
   auto draft = std::make_shared<Draft>(Draft{slots_, next_node_, recording});
+  for (size_t step = 0; step < next_node_; ++step) {
+    if (graph_->nodes[step].op->effort != nullptr) draft->choices.push_back(ChoiceAt(step));
+  }
   Plan& plan = draft->recording.plan;
   for (int i = 0; i < graph_->input_count; ++i) {
     Slot& slot = draft->slots[i];

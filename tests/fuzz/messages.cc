@@ -74,7 +74,7 @@ Status PlanRequest(grpc::ByteBuffer& buffer) {
   }
   for (const DeviceTraits& device : traits) {
     Planner planner(graph, inputs, limits);
-    if (device.gpu) planner.set_decoder_choice([](int64_t) { return Decoder::kDevice; });
+    if (device.gpu) planner.set_way_chooser([](const Offer&) { return Way::kDevice; });
     ASSIGN_OR_RETURN(const Plan plan, planner.Next(device));
     CheckPlan(plan);
   }

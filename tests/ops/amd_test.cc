@@ -26,7 +26,7 @@ std::map<std::string, KernelSpec> KernelsOnAmd() {
   std::map<std::string, KernelSpec> kernels = {{"speed", {"speed", 256, ""}}};
   for (const Case& request : TypicalCases()) {
     const std::unique_ptr<PlannedCase> planned = StartPlanning(request).value();
-    planned->planner->set_decoder_choice([](int64_t /*effort*/) { return Decoder::kDevice; });
+    planned->planner->set_way_chooser([](const Offer& /*offer*/) { return Way::kDevice; });
     const Plan plan = planned->planner->Next(traits).value();
     for (const Launch& launch : plan.launches) kernels[launch.kernel.Key()] = launch.kernel;
   }

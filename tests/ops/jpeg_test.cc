@@ -1,10 +1,8 @@
-// The device's JPEG decoder against the host's, and the choice between them.
+// The device's JPEG decoder against the host's.
 #include <algorithm>
 #include <array>
-#include <chrono>
 
 #include "server/codec/baseline_jpeg.h"
-#include "server/plan/decoder_policy.h"
 #include "tests/support/jpeg_cases.h"
 #include "tests/support/jpeg_mutations.h"
 #include "tests/support/op_request.h"
@@ -16,7 +14,6 @@ using codec::Color;
 using samples::File;
 using samples::JpegOptions;
 using samples::operator+;  // NOLINT(misc-unused-using-decls): it is used, unqualified.
-using namespace std::chrono_literals;
 
 constexpr char kLaunches[] =
     "jpeg_prepare jpeg_unstuff jpeg_sync jpeg_link jpeg_starts jpeg_idct jpeg_pixels";
@@ -56,7 +53,7 @@ Tuning GpuForm() { return JpegForm(33, 128, 256); }
 class JpegTest : public OpTest {
  protected:
   Report CheckOnDevice(const Tuning& form = Fine(), bool guarded = true) {
-    return Check({.tuning = form, .guarded = guarded, .decoder = Decoder::kDevice});
+    return Check({.tuning = form, .guarded = guarded, .way = Way::kDevice});
   }
 
   // No case may be left to the host, and all must share one batch.
@@ -263,89 +260,12 @@ TEST(JpegPlanTest, DecodesOnTheHostWhereTheDeviceWouldLackMemory) {
     const auto planned = StartPlanning(source, {.max_tensor_bytes = most});
     ASSERT_TRUE(planned.ok()) << planned.status();
     Planner& planner = *(*planned)->planner;
-    planner.set_decoder_choice([](int64_t /*effort*/) { return Decoder::kDevice; });
+    planner.set_way_chooser([](const Offer& /*offer*/) { return Way::kDevice; });
     const StatusOr<Plan> plan = planner.Next(DefaultTraits());
     ASSERT_TRUE(plan.ok()) << plan.status();
-    EXPECT_EQ(plan->images.at(0).decoder, most > 40'000 ? Decoder::kDevice : Decoder::kHost);
+    EXPECT_EQ(plan->attempts.size(), most > 40'000 ? 1 : 0);
+    EXPECT_EQ(plan->before.size(), most > 40'000 ? 0 : 1);
   }
-}
-
-// Decoders that take fixed times, under a policy for 16 host threads.
-class Simulation {
- public:
-  static constexpr int kFiles = 4 * DecoderPolicy::kTrialPeriod;
-
-  explicit Simulation(DecoderSetting setting = DecoderSetting::kAuto, int tries_device = 1)
-      : policy_(setting, {.tuning = {{"jpeg.auto", tries_device}}}, 16) {}
-
-  struct Times {
-    Duration host;
-    Duration device_first;
-    Duration device_further;
-  };
-
-  // How many of kFiles go to the device, once the policy has seen as many.
-  int OnDevice(const Times& times, int load, int64_t effort = 500'000) {
-    int on_device = 0;
-    for (int i = -kFiles; i < kFiles; ++i) {
-      const DecoderChoice choice = policy_.ChoiceAt(load);
-      if (!choice || choice(effort) == Decoder::kHost) {
-        policy_.StageRan({.effort = effort}, times.host);
-        batch_ = 0;
-        continue;
-      }
-      batch_ = std::min(batch_ + 1, load);
-      policy_.BatchRan({.images = {{Decoder::kDevice, effort}}}, load,
-                       times.device_first + times.device_further * (batch_ - 1));
-      on_device += i >= 0 ? 1 : 0;
-    }
-    return on_device;
-  }
-
- private:
-  DecoderPolicy policy_;
-  int batch_ = 0;
-};
-
-constexpr int kMost = Simulation::kFiles * 9 / 10;
-constexpr int kFew = Simulation::kFiles / 10;
-
-TEST(DecoderPolicyTest, WeighsLatencyAloneAndThroughputUnderLoad) {
-  const Simulation::Times small{200us, 400us, 2us};
-  Simulation strong;
-  EXPECT_LT(strong.OnDevice(small, 1), kFew);
-  EXPECT_GT(strong.OnDevice(small, 200), kMost);
-  // A device that beats one core, but not sixteen.
-  const Simulation::Times weak_times{2ms, 1ms, 800us};
-  Simulation weak;
-  EXPECT_GT(weak.OnDevice(weak_times, 1), kMost);
-  EXPECT_LT(weak.OnDevice(weak_times, 200), 2 * kFew);
-}
-
-TEST(DecoderPolicyTest, DoesNotTakeTheJitterOfSmallBatchesForACostPerFile) {
-  DecoderPolicy policy(DecoderSetting::kAuto, {.tuning = {{"jpeg.auto", 1}}}, 16);
-  const Plan plan{.images = {{Decoder::kDevice, 1}}};
-  policy.StageRan({.effort = 1}, 2ms);
-  EXPECT_EQ(policy.ChoiceAt(60)(1), Decoder::kDevice);
-  EXPECT_EQ(policy.ChoiceAt(60)(1), Decoder::kHost) << "until the first has been measured";
-  policy.BatchRan(plan, 1, 1ms);
-  for (const auto time : {1ms, 3ms, 2ms, 3ms}) policy.BatchRan(plan, 60, time);
-  EXPECT_EQ(policy.ChoiceAt(60)(1), Decoder::kDevice);
-}
-
-TEST(DecoderPolicyTest, JudgesEachSizeApartAndNoticesChange) {
-  Simulation simulation;
-  EXPECT_GT(simulation.OnDevice({20ms, 2ms, 1ms}, 1, 12'000'000), kMost);
-  EXPECT_LT(simulation.OnDevice({20us, 90ms, 1us}, 1, 1000), kFew);
-  EXPECT_GT(simulation.OnDevice({20ms, 2ms, 1ms}, 1, 12'000'000), kMost);
-  EXPECT_GT(simulation.OnDevice({20us, 10us, 1us}, 1, 1000), kMost);
-}
-
-TEST(DecoderPolicyTest, ObeysTheFlagAndTheDevicesTuning) {
-  EXPECT_EQ(Simulation(DecoderSetting::kHost).OnDevice({9ms, 1ms, 0ms}, 1), 0);
-  EXPECT_EQ(Simulation(DecoderSetting::kAuto, 0).OnDevice({9ms, 1ms, 0ms}, 1), 0);
-  EXPECT_EQ(Simulation(DecoderSetting::kDevice, 0).OnDevice({1ms, 9ms, 9ms}, 1),
-            Simulation::kFiles);
 }
 
 }  // namespace

@@ -60,7 +60,7 @@ std::vector<KernelSpec> OclgrindTest::KernelsWith(const Case& example, const Tun
 TEST_F(OclgrindTest, FindsNothingInAnyKernel) {
   std::set<std::string> unused = absl::StrSplit(PIXMILL_KERNEL_NAMES, ',');
   const auto run = [&](const Tuning& tuning) {
-    const CheckOptions options{.tuning = tuning, .guarded = false, .decoder = Decoder::kDevice};
+    const CheckOptions options{.tuning = tuning, .guarded = false, .way = Way::kDevice};
     for (const Outcome& outcome : Check(options).outcomes) {
       for (const KernelSpec& kernel : outcome.kernels) unused.erase(kernel.name);
     }

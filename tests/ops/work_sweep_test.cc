@@ -143,8 +143,8 @@ class WorkSweep : public OpTest, public testing::WithParamInterface<v1::Step::Op
     request.add_outputs()->set_keep(!op().open_ended);
     ASSIGN_OR_RETURN(Graph graph, ResolveGraph(request, names, operators_, limits));
     Planner planner(std::move(graph), std::move(inputs), limits);
-    planner.set_decoder_choice(
-        [&](int64_t /*effort*/) { return IsHeads(candidate) ? Decoder::kDevice : Decoder::kHost; });
+    planner.set_way_chooser(
+        [&](const Offer& /*offer*/) { return IsHeads(candidate) ? Way::kDevice : Way::kHost; });
     return planner.Next(PlainTraits());
   }
 

@@ -174,7 +174,7 @@ Status Collect(Job& job) {
   job.bytes = output.host.value_or(HostBytes());
   job.outcome.output.desc = output.desc;
   job.outcome.placements = planner.placements();
-  job.outcome.decoded_on_device = planner.images_decoded(Decoder::kDevice);
+  job.outcome.decoded_on_device = planner.files_read(Way::kDevice);
   job.planned.reset();
   return OkStatus();
 }
@@ -201,15 +201,15 @@ Status RunTogether(const std::vector<Job*>& jobs, Pass& pass, Device& device) {
   return OkStatus();
 }
 
-void RunPass(const std::vector<Case>& cases, const DeviceTraits& traits, Decoder decoder,
-             Device& device, Pass& pass) {
+void RunPass(const std::vector<Case>& cases, const DeviceTraits& traits, Way way, Device& device,
+             Pass& pass) {
   for (const Case& source : cases) {
     StatusOr<std::unique_ptr<PlannedCase>> planned = StartPlanning(source);
     Job& job = pass.jobs.emplace_back();
     job.status = planned.status();
     if (!planned.ok()) continue;
     job.planned = *std::move(planned);
-    job.planned->planner->set_decoder_choice([decoder](int64_t /*effort*/) { return decoder; });
+    job.planned->planner->set_way_chooser([way](const Offer& /*offer*/) { return way; });
   }
   while (true) {
     std::map<std::string, std::vector<Job*>> batches;
@@ -325,7 +325,7 @@ Report OpTest::Check(const CheckOptions& options) {
   }
   if (!options.guarded) passes.emplace_back();
   if (options.guarded || cases.size() > 1) passes.push_back({.batched = true});
-  for (Pass& pass : passes) RunPass(cases, changed, options.decoder, device(), pass);
+  for (Pass& pass : passes) RunPass(cases, changed, options.way, device(), pass);
   changed = usual;
 
   const Pass& batched = passes[std::min<size_t>(1, passes.size() - 1)];
@@ -345,7 +345,7 @@ Report OpTest::Check(const CheckOptions& options) {
 
 void OpTest::ExpectFused(Case staged, const std::string& kernels) {
   Pass pass;
-  RunPass({staged}, traits(), CheckOptions().decoder, device(), pass);
+  RunPass({staged}, traits(), CheckOptions().way, device(), pass);
   const Job& job = pass.jobs.front();
   ASSERT_TRUE(job.status.ok()) << Summary(staged) << ": " << job.status;
   staged.kept.clear();

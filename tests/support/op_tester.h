@@ -47,8 +47,8 @@ struct CheckOptions {
   int64_t max_groups = DeviceTraits().max_groups;
   // Off for tensors too large to read back.
   bool guarded = true;
-  // For the files that either can take.
-  Decoder decoder = Decoder::kHost;
+  // For the steps that can go either way.
+  Way way = Way::kHost;
 };
 
 // Of one case, run alone.

@@ -43,6 +43,14 @@ def test_every_folder_has_its_arrows():
     assert folders <= set(ARROWS)
 
 
+@pytest.mark.parametrize("folder", ["server/plan", "server/batch", "server/engine"])
+def test_the_generic_layers_name_no_file_format(folder):
+    files = list((ROOT / folder).iterdir())
+    assert files
+    for path in files:
+        assert not re.findall(r"jpe?g|huffman|png|webp|tiff", path.read_text(), re.I), path
+
+
 @pytest.mark.parametrize("folder", ARROWS)
 def test_a_folder_includes_only_what_its_arrows_lead_to(folder):
     files = [path for path in (ROOT / folder).rglob("*") if path.suffix in (".cc", ".h", ".cl")]
