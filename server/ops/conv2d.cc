@@ -166,21 +166,24 @@ PixelProgram ProgramOf(const v1::Conv2d& conv, DataType dtype, const PixelProgra
 bool RepaysTransforms(const Convolution& conv, const DeviceTraits& traits) {
   const int64_t inputs = conv.weights.shape[1];
   const int64_t channels = std::min(conv.weights.shape[0], inputs);
-  const int64_t products = SaturatingMultiply(ElementCount(conv.output.shape), 9 * inputs);
+  const int64_t millions =
+      SaturatingMultiply(ElementCount(conv.output.shape), 9 * inputs) / 1'000'000;
   if (conv.reduced && HasTensorCores(traits)) {
-    return conv.input.dtype == DataType::kFloat32 && channels >= 256 && products >= 10'000'000'000;
+    return conv.input.dtype == DataType::kFloat32 &&
+           channels >= traits.Tuned("conv.winograd_mma_channels") &&
+           millions >= traits.Tuned("conv.winograd_mma_millions");
   }
   // A small direct convolution takes as long as one work-group's sum over the channels.
-  return channels >= 16 &&
-         (!traits.gpu || FusesWinograd(conv, traits) || inputs >= 96 || products >= 500'000'000);
+  return channels >= traits.Tuned("conv.winograd_channels") &&
+         (FusesWinograd(conv, traits) || inputs >= traits.Tuned("conv.winograd_inputs") ||
+          millions >= traits.Tuned("conv.winograd_millions"));
 }
 
 // For weights that suit the Winograd forms.
 v1::Conv2d::Algorithm FastestAlgorithm(const Convolution& conv, const DeviceTraits& traits) {
   if (!RepaysTransforms(conv, traits)) return v1::Conv2d::DIRECT;
   if (FusesWinograd(conv, traits)) return v1::Conv2d::WINOGRAD_4X4;
-  // Reading a matrix of weights takes as long as multiplying this many rows by it.
-  const int64_t weight_rows = traits.gpu ? 32 : 8;
+  const int64_t weight_rows = traits.Tuned("conv.weight_rows");
   const Shape& shape = conv.output.shape;
   const auto cost = [&](int64_t tile) {
     const int64_t tiles = shape[0] * CeilDiv(shape[2], tile) * CeilDiv(shape[3], tile);
