@@ -43,6 +43,13 @@ int ChannelsOf(Color color) {
   return color == Color::kRgb || color == Color::kBgr ? 3 : 4;
 }
 
+int64_t HeaderBytes(Bytes file) {
+  const StatusOr<Format> format = DetectFormat(file);
+  if (!format.ok()) return 0;
+  if (*format == Format::kTiff) return TiffHeaderBytes(file);
+  return *format == Format::kWebp ? WebpHeaderBytes(file) : 0;
+}
+
 StatusOr<ImageInfo> ReadInfo(Bytes file, std::optional<BaselineJpeg>* baseline) try {
   ASSIGN_OR_RETURN(const Format format, DetectFormat(file));
   if (format == Format::kJpeg && baseline != nullptr) return ReadJpegHeader(file, *baseline);

@@ -34,6 +34,10 @@ struct Cost {
   int64_t bytes = 0;
 };
 
+// The most that ReadInfo() and DecodeCost() take from the heap, beyond a few megabytes that do not
+// grow with the file. Finding it takes none.
+int64_t HeaderBytes(std::span<const uint8_t> file);
+
 // Reads the header alone, and allocates nothing in proportion to the size it states.
 // `baseline`, if given, gets what ReadBaselineJpeg() would give, without a second reading.
 StatusOr<ImageInfo> ReadInfo(std::span<const uint8_t> file,

@@ -44,6 +44,10 @@ StatusOr<ImageInfo> ReadPngInfo(Bytes file);
 StatusOr<ImageInfo> ReadWebpInfo(Bytes file);
 StatusOr<ImageInfo> ReadTiffInfo(Bytes file);
 
+// The other formats' headers take a fixed amount.
+int64_t WebpHeaderBytes(Bytes file);
+int64_t TiffHeaderBytes(Bytes file);
+
 // The canvas has no pixels.
 StatusOr<Cost> DecodeJpegCost(Bytes file, const Canvas& canvas);
 StatusOr<Cost> DecodePngCost(Bytes file, const Canvas& canvas);
@@ -56,8 +60,6 @@ StatusOr<Cost> LibjpegCost(Bytes file);
 Cost LibwebpCost(Bytes frame, int64_t width, int64_t height);
 // For any frame of this length.
 Cost WorstLibwebpCost(int64_t frame_bytes, int64_t width, int64_t height);
-// Those of all frames too.
-int64_t CountWebpChunks(Bytes file);
 
 // Each checks its own reading of the header against the canvas, rather than trust an earlier one.
 Status DecodeJpeg(Bytes file, const Canvas& canvas);

@@ -40,9 +40,17 @@ int64_t UnpackedBytesAllowed(int64_t pixels) {
   return SaturatingAdd(SaturatingMultiply(pixels, 32), int64_t{64} << 20);
 }
 
+// libtiff copies every tag's values, and thousands of tags can point at the same bytes.
+bool AreFarTooLarge(const TiffTags& tags, Bytes file) {
+  return tags.bytes > 2 * std::ssize(file) + (1 << 20);
+}
+
+// Two tables of 8 bytes a block, which grow as they are read; and each tag, read and then kept.
+int64_t BytesToRead(const TiffTags& tags, int64_t blocks) { return 32 * blocks + 2 * tags.bytes; }
+
 class Reader {
  public:
-  explicit Reader(Bytes file) : file_(file) {}
+  explicit Reader(Bytes file) : file_(file), tags_(file) {}
   ~Reader() {
     if (tiff_ != nullptr) TIFFClose(tiff_);
   }
@@ -80,6 +88,11 @@ class Reader {
     const bool tiled = TIFFIsTiled(tiff_) != 0;
     const int64_t blocks = tiled ? TIFFNumberOfTiles(tiff_) : TIFFNumberOfStrips(tiff_);
     if (blocks == 0) return Cost{};
+    // Or a few bytes could call for long tables. libtiff can do without a short list.
+    if (blocks > std::max<int64_t>(tags_.blocks, UINT16_MAX)) {
+      return BadImage("the TIFF file lists ", tags_.blocks, " of its ", blocks,
+                      tiled ? " tiles" : " strips");
+    }
     const int64_t width = tiled ? Field<uint32_t>(TIFFTAG_TILEWIDTH) : canvas.width;
     const auto block_bytes = static_cast<int64_t>(
         std::min<uint64_t>(tiled ? TIFFTileSize64(tiff_) : TIFFStripSize64(tiff_),
@@ -105,8 +118,7 @@ class Reader {
       cost = {SaturatingMultiply(cost.nanoseconds, CeilDiv(blocks, kMostBlocksVisited)),
               std::max(cost.bytes, unseen.bytes + (copied ? std::ssize(file_) : 0))};
     }
-    // Two tables of 8 bytes a block, which grow as they are read; and each tag, read and then kept.
-    const int64_t header_bytes = (64 << 10) + 32 * blocks + 2 * TiffTagBytes(file_);
+    const int64_t header_bytes = (64 << 10) + BytesToRead(tags_, blocks);
     const int64_t pixel_bytes =
         block_bytes * samples_.planes() + (samples_.is_ycbcr() ? 4 * pixels : 0);
     return cost + Cost{samples_.NanosecondsPerPixel() * pixels + 40 * canvas.height,
@@ -133,8 +145,7 @@ class Reader {
   static Reader& Of(void* handle) { return *static_cast<Reader*>(handle); }
 
   Status Open(int64_t pixel_bytes) {
-    // libtiff copies every tag's values, and thousands of tags can point at the same bytes.
-    if (TiffTagBytes(file_) > 2 * std::ssize(file_) + (1 << 20)) {
+    if (AreFarTooLarge(tags_, file_)) {
       return BadImage("the TIFF file's tags are far larger than the file");
     }
     const std::unique_ptr<TIFFOpenOptions, decltype(&TIFFOpenOptionsFree)> options(
@@ -256,6 +267,7 @@ class Reader {
   using Message = std::array<char, 300>;
 
   Bytes file_;
+  TiffTags tags_;
   uint64_t position_ = 0;
   TIFF* tiff_ = nullptr;
   TiffSamples samples_;
@@ -265,6 +277,11 @@ class Reader {
 };
 
 }  // namespace
+
+int64_t TiffHeaderBytes(Bytes file) {
+  const TiffTags tags(file);
+  return AreFarTooLarge(tags, file) ? 0 : BytesToRead(tags, tags.blocks);
+}
 
 StatusOr<ImageInfo> ReadTiffInfo(Bytes file) { return Reader(file).ReadHeader(0); }
 

@@ -6,7 +6,7 @@
 
 namespace pixmill::codec {
 
-int64_t TiffTagBytes(Bytes file) {
+TiffTags::TiffTags(Bytes file) {
   constexpr uint64_t kBigTiff = 43;
   const bool big_endian = HasTextAt(file, 0, "MM");
   // 0 past the end.
@@ -22,17 +22,19 @@ int64_t TiffTagBytes(Bytes file) {
   const size_t count_bytes = word == 8 ? 8 : 2;
   const uint64_t directory = number(word, word);
   const uint64_t entries = std::min<uint64_t>(number(directory, count_bytes), UINT16_MAX);
-  int64_t total = 0;
   for (uint64_t i = 0; i < entries; ++i) {
     const uint64_t entry = directory + count_bytes + i * (4 + 2 * word);
     const uint64_t type = number(entry + 2, 2);
     const uint64_t count = number(entry + 4, word);
     // libtiff reads no values of an unknown type, and none that the file cannot hold.
     if (type > TIFF_IFD8 || count > file.size()) continue;
-    const uint64_t bytes = count * TIFFDataWidth(static_cast<TIFFDataType>(type));
-    if (bytes <= file.size()) total += static_cast<int64_t>(bytes);
+    const uint64_t size = count * TIFFDataWidth(static_cast<TIFFDataType>(type));
+    if (size <= file.size()) bytes += static_cast<int64_t>(size);
+    const uint64_t tag = number(entry, 2);
+    if (tag == TIFFTAG_STRIPOFFSETS || tag == TIFFTAG_TILEOFFSETS) {
+      blocks = std::max(blocks, static_cast<int64_t>(count));
+    }
   }
-  return total;
 }
 
 StatusOr<Cost> UnpackingCost(const TiffBlock& block, Bytes packed, bool look_inside) {

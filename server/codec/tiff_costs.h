@@ -5,8 +5,15 @@
 
 namespace pixmill::codec {
 
-// The size of all values in the first directory. They may overlap.
-int64_t TiffTagBytes(Bytes file);
+// Of the first directory.
+struct TiffTags {
+  explicit TiffTags(Bytes file);
+
+  // The size of all values. They may overlap.
+  int64_t bytes = 0;
+  // The strips or tiles whose places it lists.
+  int64_t blocks = 0;
+};
 
 // A strip or a tile, unpacked.
 struct TiffBlock {

@@ -92,10 +92,8 @@ StatusOr<Cost> DecodeWebpCost(Bytes file, const Canvas& canvas) {
   ASSIGN_OR_RETURN(const Demuxer demuxer, Open(file));
   ASSIGN_OR_RETURN(const WebPIterator frame, FirstFrame(demuxer));
   const int64_t pixels = canvas.width * canvas.height;
-  constexpr int64_t kRecordBytes = 128;  // The demuxer has one for each chunk.
   return LibwebpCost({frame.fragment.bytes, frame.fragment.size}, frame.width, frame.height) +
-         Cost{2 * pixels,
-              kRecordBytes * CountWebpChunks(file) + (SuitsLibwebp(canvas) ? 0 : 4 * pixels)};
+         Cost{2 * pixels, WebpHeaderBytes(file) + (SuitsLibwebp(canvas) ? 0 : 4 * pixels)};
 }
 
 Status DecodeWebp(Bytes file, const Canvas& canvas) {

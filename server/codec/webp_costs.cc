@@ -7,16 +7,18 @@
 namespace pixmill::codec {
 namespace {
 
+constexpr size_t kFileHeaderBytes = 12;
 constexpr size_t kChunkHeaderBytes = 8;
 
 // Calls `visit` with each chunk's header and all that follows it, until that gives false.
 template <typename Visit>
 void ForEachChunk(Bytes rest, const Visit& visit) {
+  // Only at the start is this the file's header. Later it is a chunk that libwebp skips whole.
+  if (HasTextAt(rest, 0, "RIFF")) rest = rest.subspan(std::min(kFileHeaderBytes, rest.size()));
   while (rest.size() >= kChunkHeaderBytes && visit(rest)) {
     size_t length = 0;
     for (int i = 7; i >= 4; --i) length = length << 8 | rest[i];
-    // These two hold other chunks, after a few fields of their own.
-    if (HasTextAt(rest, 0, "RIFF")) length = 4;
+    // It holds other chunks, after a few fields of its own.
     if (HasTextAt(rest, 0, "ANMF")) length = 16;
     rest = rest.subspan(std::min(kChunkHeaderBytes + length + length % 2, rest.size()));
   }
@@ -41,13 +43,14 @@ Cost LosslessCost(const LosslessCodes& codes, int64_t width, int64_t height) {
 
 }  // namespace
 
-int64_t CountWebpChunks(Bytes file) {
+int64_t WebpHeaderBytes(Bytes file) {
+  constexpr int64_t kRecordBytes = 128;  // The demuxer has one for each chunk of each frame.
   int64_t count = 0;
   ForEachChunk(file, [&](Bytes /*chunk*/) {
     ++count;
     return true;
   });
-  return count;
+  return kRecordBytes * count;
 }
 
 Cost LibwebpCost(Bytes frame, int64_t width, int64_t height) {

@@ -188,7 +188,10 @@ void Job::SetUpPlanner() {
 }
 
 Status Job::PlanNext() {
+  const int64_t opening_bytes = planner_->BytesToOpenFiles();
+  if (opening_bytes > 0) RETURN_IF_ERROR(Reserve(opening_bytes));
   ASSIGN_OR_RETURN(Plan plan, planner_->Next(device().traits()));
+  if (opening_bytes > 0) ticket_->ForceResize(ticket_->bytes() - opening_bytes);
   plan_ = std::make_shared<Plan>(std::move(plan));
   RETURN_IF_ERROR(CheckFits(*plan_, device().memory().caps()));
   RETURN_IF_ERROR(SetOutputDestinations());

@@ -25,6 +25,10 @@ StatusOr<codec::Color> ColorOf(const v1::Decode& decode) {
   }
 }
 
+bool MayBeFile(const TensorDesc& desc) {
+  return desc.dtype == DataType::kUint8 && desc.rank() == 1;
+}
+
 HostStage::Function HostDecoder(const codec::ImageInfo& info, codec::Color color,
                                 const DecodeTarget& target) {
   const bool whole = target.window.width == info.width && target.window.height == info.height;
@@ -47,7 +51,7 @@ StatusOr<std::optional<ImageFile>> Open(const v1::Step& step, const Tensor& inpu
   if (dtype != DataType::kUint8 && dtype != DataType::kUint16) {
     return BadRequest("dtype must be UINT8 or UINT16, not ", NameOf(dtype));
   }
-  if (input.desc.dtype != DataType::kUint8 || input.desc.rank() != 1) {
+  if (!MayBeFile(input.desc)) {
     if (decode.pass_arrays()) return std::optional<ImageFile>();
     return BadRequest("inputs: an image file is a rank-1 UINT8 tensor, not ", ToString(input.desc));
   }
@@ -82,6 +86,10 @@ StatusOr<std::optional<ImageFile>> Open(const v1::Step& step, const Tensor& inpu
   return std::optional(std::move(opened));
 }
 
+int64_t BytesToOpen(const Tensor& input) {
+  return MayBeFile(input.desc) ? codec::HeaderBytes(input.host->span()) : 0;
+}
+
 StatusOr<TensorDesc> Infer(const v1::Step& /*step*/, std::span<const Argument> inputs,
                            const Limits& /*limits*/) {
   return inputs[0].file != nullptr ? inputs[0].file->image : inputs[0].desc;
@@ -108,6 +116,7 @@ StatusOr<Value> Lower(const v1::Step& /*step*/, std::span<Value> inputs, const T
 Operator DecodeOperator() {
   return {.reads = Operator::Reads::kFile,
           .open = Open,
+          .bytes_to_open = BytesToOpen,
           .infer = Infer,
           .lower = Lower,
           .auto_knob = "jpeg.auto"};

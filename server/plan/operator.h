@@ -40,6 +40,8 @@ struct Operator {
   // With kFile, this comes first. It gives nothing for an input that is not to be taken as a file.
   StatusOr<std::optional<ImageFile>> (*open)(const v1::Step& step, const Tensor& input,
                                              const Limits& limits) = nullptr;
+  // The host memory that `open` takes while it runs.
+  int64_t (*bytes_to_open)(const Tensor& input) = nullptr;
   // Checks the step and describes its output. The planner adds the step's number to an error.
   StatusOr<TensorDesc> (*infer)(const v1::Step& step, std::span<const Argument> inputs,
                                 const Limits& limits) = nullptr;

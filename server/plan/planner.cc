@@ -146,16 +146,29 @@ void Planner::Export(Slot& slot, bool on_host, bool held, PlanBuilder& builder) 
   builder.BufferOf(view).wanted_held |= held;
 }
 
+const Tensor* Planner::FileToOpen(size_t step) const {
+  const Graph::Node& node = graph_->nodes[step];
+  if (node.op->reads != Operator::Reads::kFile || files_.contains(step)) return nullptr;
+  const Tensor& input = slots_[node.inputs[0]].tensor;
+  return IsDenseOnHost(input) ? &input : nullptr;
+}
+
+int64_t Planner::BytesToOpenFiles() const {
+  int64_t most = 0;
+  for (size_t step = next_node_; step < graph_->nodes.size(); ++step) {
+    const Tensor* input = FileToOpen(step);
+    if (input != nullptr) most = std::max(most, graph_->nodes[step].op->bytes_to_open(*input));
+  }
+  return most;
+}
+
 void Planner::OpenFiles() {
   for (size_t step = next_node_; step < graph_->nodes.size(); ++step) {
+    const Tensor* input = FileToOpen(step);
+    if (input == nullptr) continue;
     const Graph::Node& node = graph_->nodes[step];
-    if (node.op->reads != Operator::Reads::kFile) continue;
-    const Tensor& input = slots_[node.inputs[0]].tensor;
-    if (!IsDenseOnHost(input)) continue;
-    const auto [opened, is_new] = files_.try_emplace(step);
-    if (!is_new) continue;
-    opened->second = node.op->open(*node.step, input, limits_);
-    if (opened->second.ok() && *opened->second) Choose(step, (*opened->second)->effort);
+    const auto& opened = files_[step] = node.op->open(*node.step, *input, limits_);
+    if (opened.ok() && *opened) Choose(step, (*opened)->effort);
   }
 }
 

@@ -58,6 +58,8 @@ class Planner {
   }
 
   bool done() const;
+  // The host memory that Next() takes, while it runs, to open files.
+  int64_t BytesToOpenFiles() const;
   StatusOr<Plan> Next(const DeviceTraits& traits);
   // Takes the results of the plan that Next() returned last, once it has run.
   Status Collect(const Plan& plan);
@@ -90,6 +92,8 @@ class Planner {
     size_t placements = 0;
   };
 
+  // Null unless the step reads a file that is at hand and not open yet.
+  const Tensor* FileToOpen(size_t step) const;
   void OpenFiles();
   StatusOr<Plan> Build(const DeviceTraits& traits);
   StatusOr<Recording> RecordSteps(const DeviceTraits& traits);

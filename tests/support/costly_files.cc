@@ -161,4 +161,13 @@ File WebpOfManyCodes(int groups) {
   return Chunk("RIFF", Text("WEBP") + Chunk("VP8L", out.bytes()));
 }
 
+File WebpOfManyChunks(int chunks) {
+  File file = LosslessWebp(Noise(3), Exif(1, false)) + Text("RIFF") + File{12, 0, 0, 0} +
+              Text("WEBPJUNK") + File{0, 0, 0, 0x7f};
+  const File empty = Text("JUNK") + File(4);
+  for (int i = 0; i < chunks; ++i) file.insert(file.end(), empty.begin(), empty.end());
+  for (int i = 0; i < 4; ++i) file[4 + i] = static_cast<uint8_t>((file.size() - 8) >> 8 * i);
+  return file;
+}
+
 }  // namespace pixmill::samples

@@ -19,4 +19,8 @@ std::vector<NamedFile> CostlyFiles(int side);
 // A flat lossless image that declares so many groups of prefix codes, and uses them all.
 File WebpOfManyCodes(int groups);
 
+// A small image followed by so many empty chunks. One before them poses as a file's header, whose
+// first chunk would cover the rest.
+File WebpOfManyChunks(int chunks);
+
 }  // namespace pixmill::samples

@@ -82,6 +82,54 @@ TEST(CodecMemory, DecodersTakeNoMoreThanTheyState) {
   }
 }
 
+// As its last tag, in a copy of the directory.
+File WithLongTag(File tiff, uint32_t bytes) {
+  const auto word = [](size_t value) {
+    return File{static_cast<uint8_t>(value), static_cast<uint8_t>(value >> 8),
+                static_cast<uint8_t>(value >> 16), static_cast<uint8_t>(value >> 24)};
+  };
+  const auto start = tiff.begin() + (tiff[4] | tiff[5] << 8 | tiff[6] << 16);
+  File directory(start, start + 2 + 12 * *start);
+  ++directory[0];
+  tiff.resize(bytes);
+  std::ranges::copy(word(bytes), tiff.begin() + 4);
+  return tiff + directory + File{0, 0xd0, 1, 0} + word(bytes) + word(0) + word(0);
+}
+
+TEST(CodecMemory, HeadersTakeNoMoreThanTheyState) {
+  constexpr int64_t kFixedBytes = 2 << 20;
+  const auto peak_of = [](const File& file) {
+    return PeakOf([&] {
+      const codec::ImageInfo info = codec::ReadInfo(file).value();
+      EXPECT_EQ(codec::DecodeCost(file, info, Color::kRgb, DataType::kUint8).status(), OkStatus());
+    });
+  };
+  for (const auto& [name, file] : CostlyFiles(384)) {
+    EXPECT_LE(peak_of(file), codec::HeaderBytes(file) + kFixedBytes) << name;
+  }
+  for (const File& file :
+       {WebpOfManyChunks(200'000), WithLongTag(Tiff({Noise(3)}), 4 << 20),
+        Tiff({Scene(1, 300'000, 1, 0, 1)}, {.photometric = 1, .strip_rows = 1})}) {
+    const int64_t peak = peak_of(file);
+    EXPECT_GT(peak, kFixedBytes);
+    EXPECT_LE(peak, codec::HeaderBytes(file) + kFixedBytes);
+  }
+}
+
+TEST(CodecMemory, ATiffThatListsFewOfItsStripsIsRefusedBeforeTheirTablesAreMade) {
+  constexpr int kImageLength = 257;
+  File file = Tiff({Scene(1, 4, 1, 0, 1)}, {.photometric = 1, .strip_rows = 1});
+  file = WithTiffTag(std::move(file), kImageLength, 1'000'000);
+  file.resize(1 << 20);
+  const codec::ImageInfo info = codec::ReadInfo(file).value();
+  Status status;
+  EXPECT_LT(PeakOf([&] {
+              status = codec::DecodeCost(file, info, Color::kGray, DataType::kUint8).status();
+            }),
+            1 << 20);
+  EXPECT_THAT(std::string(status.message()), testing::HasSubstr("lists 4 of its 1000000 strips"));
+}
+
 // Noise takes the most; that of two levels has the largest coefficients.
 int64_t PeakOfEncoding(Format format, int quality, const TensorDesc& image) {
   std::mt19937 random(1);

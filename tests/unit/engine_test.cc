@@ -77,6 +77,19 @@ class EngineTest : public testing::Test {
   std::unique_ptr<Engine> engine_;
 };
 
+TEST_F(EngineTest, ReadingAFilesHeaderCountsAgainstTheQueue) {
+  const auto error_with = [&](int chunks) {
+    Request request = MakeRequest(R"(steps { inputs: "x" decode {} })", 20 + 8 * chunks);
+    // A WebP file of empty chunks and no image.
+    std::ranges::fill(request.data["x"].span(), 0);
+    std::ranges::copy(std::string_view("RIFF....WEBP"), request.data["x"].data());
+    return std::string(engine_->RunAndWait(std::move(request)).status().message());
+  };
+  Start({.device = {.limits = {.max_queued_bytes = 16 << 20}}});
+  EXPECT_THAT(error_with(1000), HasSubstr("WebP"));
+  EXPECT_THAT(error_with(200'000), HasSubstr("max-queued-bytes"));
+}
+
 TEST_F(EngineTest, ABadRequestFailsAloneWhileItsNeighboursShareALaunch) {
   Start({.batching = {.max_batch_size = 2, .delay = std::chrono::hours(1)}});
   auto first = Send(MakeRequest(kSum, 100));
