@@ -26,6 +26,15 @@ constexpr int kLeadInBytes = 2048;
 // Each work-group of jpeg_unstuff adds up the counts of all tiles before its own.
 constexpr int64_t kMostTiles = 256;
 
+// In the units of server/plan/work.h. A step of the Huffman decoder may take as little as one bit.
+constexpr int64_t kWorkPerByte = 8;
+constexpr int64_t kWorkPerTablePair = 1 << 16;
+constexpr int64_t kWorkPerStep = 4;
+// jpeg_sync decodes a photo about three times, and a scan that stays out of step more often.
+constexpr int64_t kSyncPasses = 4;
+constexpr int64_t kWorkPerBlock = 512;
+constexpr int64_t kWorkPerPixel = 8;
+
 struct Grid {
   explicit Grid(const BaselineJpeg& jpeg)
       : mcus_across(CeilDiv(jpeg.width, int64_t{8} * jpeg.components[0].across)),
@@ -200,12 +209,17 @@ void RecordUnstuffing(PlanBuilder& builder, const BaselineJpeg& jpeg, uint inter
   Operand scan = Read(file);
   scan.offset += jpeg.scan_start;
   tables.offset += offsetof(Tables, huffman);
-  builder.AddLaunch(Kernel("jpeg_prepare", group),
-                    MakeRow(kJpegTablePairs + tiles,
-                            {Write(located.outline), Write(counts), scan, tables}, params));
+  const int64_t tile_work = kWorkPerByte * tile_bytes;
   builder.AddLaunch(
-      Kernel("jpeg_unstuff", group),
-      MakeRow(tiles, {Write(located.outline), Read(counts), scan, Write(located.stream)}, params));
+      Kernel("jpeg_prepare", group),
+      WithGroupWork(std::max(tile_work, kWorkPerTablePair),
+                    MakeRow(kJpegTablePairs + tiles,
+                            {Write(located.outline), Write(counts), scan, tables}, params)));
+  builder.AddLaunch(Kernel("jpeg_unstuff", group),
+                    WithGroupWork(tile_work, MakeRow(tiles,
+                                                     {Write(located.outline), Read(counts), scan,
+                                                      Write(located.stream)},
+                                                     params)));
 }
 
 // The tuned work-group, or the largest whose local memory the device has.
@@ -238,17 +252,26 @@ Located RecordLocating(PlanBuilder& builder, const BaselineJpeg& jpeg, JpegScan 
   RecordUnstuffing(builder, jpeg, scan.intervals, file, tables, located);
 
   const std::vector<Option> options = {{"WORDS", words}, BytesInPtx(traits)};
+  const int64_t pass_work = kWorkPerStep * 32 * words * group;
+  // Every join between spans may need repair, up to the limit on steps.
+  const int64_t link_work = pass_work + kWorkPerStep * kMostSerialSteps * (spans - 1);
   builder.AddLaunch(
       Kernel("jpeg_sync", group, options),
-      MakeRow(spans, {Read(outline), Read(stream), Write(subsequences), Write(tallies)}, scan));
+      WithGroupWork(
+          kSyncPasses * pass_work,
+          MakeRow(spans, {Read(outline), Read(stream), Write(subsequences), Write(tallies)},
+                  scan)));
   builder.AddLaunch(
       Kernel("jpeg_link", traits.Tuned("jpeg_huffman.link_group"), options),
-      MakeRow(1, {Write(outline), Read(stream), Write(subsequences), Write(tallies)}, scan));
-  builder.AddLaunch(Kernel("jpeg_starts", group, options),
-                    MakeRow(spans,
-                            {Write(outline), Read(stream), Read(subsequences), Read(tallies),
-                             Write(starts), Write(status)},
-                            scan));
+      WithGroupWork(
+          link_work,
+          MakeRow(1, {Write(outline), Read(stream), Write(subsequences), Write(tallies)}, scan)));
+  builder.AddLaunch(
+      Kernel("jpeg_starts", group, options),
+      WithGroupWork(pass_work, MakeRow(spans,
+                                       {Write(outline), Read(stream), Read(subsequences),
+                                        Read(tallies), Write(starts), Write(status)},
+                                       scan)));
   return located;
 }
 
@@ -278,11 +301,13 @@ View RecordPlanes(PlanBuilder& builder, const BaselineJpeg& jpeg, const Grid& gr
     first_in_mcu += component.across * component.down;
   }
   View planes = builder.NewTensor(DataType::kUint8, {window.plane_start(jpeg.component_count())});
-  builder.AddLaunch(Kernel("jpeg_idct", group, {BytesInPtx(builder.traits())}),
+  builder.AddLaunch(
+      Kernel("jpeg_idct", group, {BytesInPtx(builder.traits())}),
+      WithGroupWork(kWorkPerBlock * group,
                     MakeRow(groups,
                             {Read(located.outline), Read(located.stream), Write(planes),
                              Read(located.starts), Write(status), tables},
-                            params));
+                            params)));
   return planes;
 }
 
@@ -322,8 +347,10 @@ void RecordPixels(PlanBuilder& builder, const BaselineJpeg& jpeg, const Window& 
       .blue_first = color == codec::Color::kBgr || color == codec::Color::kBgra,
       .sixteen_bits = image.dtype == DataType::kUint16,
   };
-  builder.AddLaunch(Kernel("jpeg_pixels", kJpegPatches, {BytesInPtx(builder.traits())}),
-                    MakeRow(x.tiles * y.tiles, {Write(image), Read(planes)}, params));
+  builder.AddLaunch(
+      Kernel("jpeg_pixels", kJpegPatches, {BytesInPtx(builder.traits())}),
+      WithGroupWork(kWorkPerPixel * kJpegTileSide * kJpegTileSide,
+                    MakeRow(x.tiles * y.tiles, {Write(image), Read(planes)}, params)));
 }
 
 // Only a change of tables shows a guess which block of the MCU it is in.
