@@ -246,11 +246,28 @@ class Reader {
         jpeg_skip_scanlines(&jpeg_, jpeg_.output_height - 1 - jpeg_.output_scanline);
       }
       const int64_t first = jpeg_.output_scanline - top;
+      if (sparing && TryReadInPlace(band, canvas, left, first)) continue;
       const int64_t end = std::min(first + ReadRows(band), canvas.height);
       for (int64_t y = std::max<int64_t>(first, 0); y < end; ++y) {
         PutRow(band + (y - first) * RowBytes() + left * jpeg_.output_components, canvas, y);
       }
     }
+  }
+
+  // Has libjpeg write row `y` where it belongs, which saves a tenth of the time. Its margins fall
+  // on earlier pixels, which `spare` keeps meanwhile, and on later ones. False if not in the
+  // canvas.
+  bool TryReadInPlace(uint8_t* spare, const Canvas& canvas, int64_t left, int64_t y) {
+    const int64_t margin = left * jpeg_.output_components;
+    const int64_t start = y * canvas.row_bytes() - margin;
+    if (!converted_ || start < 0 || start + RowBytes() > canvas.height * canvas.row_bytes()) {
+      return false;
+    }
+    JSAMPROW row = canvas.pixels + start;
+    std::copy_n(row, margin, spare);
+    jpeg_read_scanlines(&jpeg_, &row, 1);
+    std::copy_n(spare, margin, row);
+    return true;
   }
 
   void PutRow(uint8_t* row, const Canvas& canvas, int64_t y) const {
