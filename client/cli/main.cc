@@ -196,7 +196,8 @@ void AddOperatorFlags(CLI::App& command, const OperatorCommand& op, OperatorArgu
           ->type_name(flag.value);
     }
   }
-  command.footer(absl::StrCat(op.description, "\n\nExample: pixmill ", op.name, " ", op.example));
+  command.footer(absl::StrCat(op.details, op.details.empty() ? "" : "\n\n", "Example: pixmill ",
+                              op.name, " ", op.example));
 }
 
 // CLI11 would only say that a subcommand is required, whatever stood in its place.

@@ -22,7 +22,7 @@ struct OperatorFlag {
 struct OperatorCommand {
   std::string name;  // Its field in Step, with dashes.
   std::string purpose;
-  std::string description;
+  std::string details;
   std::string files;       // For the help, as "IN OUT".
   int inputs = 1;          // At least, if `files` has "...".
   std::string input_flag;  // The flag that names its optional input, if it has one.

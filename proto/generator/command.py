@@ -50,7 +50,7 @@ def _command(op: Operator) -> str:
     optional = next((dashed(x.name) for x in op.inputs if x.optional), "")
     summary = op.summary.replace("`", "")
     head = _initializer(
-        dashed(op.name), summary, op.text, files, 1 + len(names), optional, op.example
+        dashed(op.name), summary, op.details, files, 1 + len(names), optional, op.example
     )
     flags = "".join(f"        {{{flag}}},\n" for flag in _flags(op))
     return f"      {{{head}, {{\n{flags}      }}}},\n"

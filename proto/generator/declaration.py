@@ -110,6 +110,11 @@ class Operator:
         return re.split(r"\.(?: |$)", self.text)[0]
 
     @property
+    def details(self) -> str:
+        """The text after the summary."""
+        return self.text[len(self.summary) + 1 :].strip()
+
+    @property
     def least_inputs(self) -> int:
         return 1 + sum(not (x.optional or x.repeated) for x in self.inputs)
 

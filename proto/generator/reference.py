@@ -40,7 +40,7 @@ def _section(ops: list[Operator], explained: set[str]) -> str:
         text += _paragraph(op.text)
     else:
         text += "".join(f"- `{x.name}`: {x.summary}.\n" for x in ops)
-        text += "\n" + _paragraph(op.text.removeprefix(f"{op.summary}.").strip())
+        text += "\n" + _paragraph(op.details)
     text += f"\n    pixmill {dashed(op.name)} {op.example}\n"
     if op.inputs or op.fields:
         text += "\n| Name | Type | Meaning |\n|---|---|---|\n"
