@@ -7,7 +7,8 @@ set -euo pipefail
 readonly MAX_BYTES=40000000
 # These come from the host, whose GPU drivers may need newer ones than Debian 12's.
 readonly HOST_LIBRARIES='^(ld-linux.*|lib(c|m|mvec|dl|rt|pthread|resolv|stdc\+\+|gcc_s))\.so'
-readonly HEADER_ONLY_PACKAGES=(libcli11-dev libspdlog-dev opencl-clhpp-headers grpc-proto)
+readonly HEADER_ONLY_PACKAGES=(libcli11-dev libspdlog-dev opencl-clhpp-headers grpc-proto
+  librandom123-dev)
 
 die() {
   printf 'package.sh: %s\n' "$*" >&2
