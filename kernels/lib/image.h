@@ -110,10 +110,12 @@ INLINE void FinishPixel(const Tile* tile, int row, long channel, float4 pixel, u
   if (STEPS || OWN != DST) {
     const uint channels[4] = {channel, channel + 1, channel + 2, channel + 3};
     UNROLL for (int i = 0; i < LANES && !ROUNDED; ++i) values[i] = RoundTo(OWN, values[i]);
+    UNROLL for (int i = LANES; i < 4; ++i) values[i] = 0;
     RunProgram(tile->program, values, channels, OutputAt(tile, row, channel),
                tile->store->window.channel_stride, MIXES_CHANNELS ? 4 : LANES);
-  } else if (!IN_RANGE) {
-    UNROLL for (int i = 0; i < LANES; ++i) values[i] = Saturate(DST, values[i]);
+  }
+  if (STEPS || OWN != DST || !IN_RANGE) {
+    UNROLL for (int i = 0; i < DST_LANES; ++i) values[i] = Saturate(DST, values[i]);
   }
   UNROLL for (int i = 0; i < DST_LANES; ++i) bits[i] = BitsOfFloat(DST, values[i]);
 }

@@ -105,7 +105,8 @@ INLINE float Clamp(float value, float lowest, float highest) {
 
 INLINE void MixChannels(global const float* matrix, int inputs, float* pixel) {
   float4 in = vload4(0, pixel);
-  in = select((float4)0, in, (int4)inputs > (int4)(0, 1, 2, 3));
+  // Earlier steps may have left a NaN in the spare channels. A CHAIN has no step before a matrix.
+  if (!CHAIN) in = select((float4)0, in, (int4)inputs > (int4)(0, 1, 2, 3));
   UNROLL for (int i = 0; i < 4; ++i) {
     const float4 row = ((global const float4*)matrix)[i];
     pixel[i] = fma(row.x, in.x, fma(row.z, in.z, fma(row.y, in.y, row.w * in.w)));
@@ -170,8 +171,8 @@ INLINE void TakeStep(Program program, int op, global const PixelEntry* entry, fl
 #undef HAS
 #undef EACH_VALUE
 
-// `count` is a constant. With MIXES_CHANNELS it is 4, and the values are one pixel. Value i will be
-// stored at `at + i * stride`, which only a program with a TENSOR needs to know.
+// `count` is a constant. With MIXES_CHANNELS it is 4, and the values are one pixel and then
+// zeros. Value i will be stored at `at + i * stride`, which only a TENSOR needs to know.
 INLINE void RunProgram(Program program, float* values, const uint* channels, global const uchar* at,
                        long stride, int count) {
   global const PixelEntry* const entries =

@@ -78,7 +78,7 @@ class ImageTarget {
     row.group_work = GroupWork(builder.traits());
     AppendOptions(options);
     AddLaunchWithProgram(builder, kernel, group, std::move(options), std::move(row),
-                         store_->program, stored_);
+                         WithoutLastRounding(store_->program), stored_);
   }
 
  private:

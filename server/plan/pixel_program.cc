@@ -22,7 +22,7 @@ constexpr std::array kCompiledChains = {
     Chain{kPixelMultiply, kPixelSubtract, kPixelDivide, kPixelHalf},
     Chain{kPixelClamp},
     Chain{kPixelMatrix},
-    Chain{kPixelMatrix, kPixelRound},
+    Chain{kPixelMatrix, kPixelAdd},
 };
 
 int ChainOf(const PixelProgram& program) {
@@ -121,6 +121,14 @@ void AppendRounding(const TensorDesc& to, PixelProgram& program) {
        {static_cast<float>(to.quantization.value_or(Quantization{}).zero_point)},
        static_cast<float>(LowestOf(to.dtype)),
        static_cast<float>(HighestOf(to.dtype))});
+}
+
+PixelProgram WithoutLastRounding(PixelProgram program) {
+  if (!program.empty() && program.steps.back().op == kPixelRound &&
+      program.steps.back().given[0] == 0) {
+    program.steps.pop_back();
+  }
+  return program;
 }
 
 void AppendProgramOptions(const PixelProgram& program, std::vector<Option>& options) {

@@ -55,6 +55,8 @@ void AppendDequantize(const TensorDesc& from, PixelProgram& program);
 bool IsRoundedByStore(DataType dtype);
 // From a real value to what `to` would store, still as a float. `to` is not INT64.
 void AppendRounding(const TensorDesc& to, PixelProgram& program);
+// For a kernel whose stores round and saturate by themselves.
+PixelProgram WithoutLastRounding(PixelProgram program);
 
 // For a kernel that includes kernels/lib/pixel_program.h, whether the program is empty or not.
 void AppendProgramOptions(const PixelProgram& program, std::vector<Option>& options);
