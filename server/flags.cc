@@ -122,7 +122,7 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   add("tuning-file", tuning_file, "Tuning values to use, and for --tune to write");
   app.add_flag("--tune", flags.tune, "Measure the kernel variants, save the best, and exit")
       ->envname("PIXMILL_TUNE");
-  add("log-level", flags.log_level, "debug also logs each request")
+  add("log-level", flags.log_level, "debug also logs each run, batch call and Triton inference")
       ->check(CLI::IsMember({"debug", "info", "warn", "error"}));
   add("log-format", flags.log_format, "json writes an object on each line")
       ->check(CLI::IsMember({"text", "json"}));

@@ -1,16 +1,25 @@
-"""The Python in the docs runs as it is written."""
+"""The docs' samples run as they are written, their links resolve, and their lists are complete."""
 
+import os
 import re
+import shutil
 import sys
-import types
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 import references
 from conftest import ROOT
+from harness import BUILD, execute
 from numpy.testing import assert_allclose
 from PIL import Image
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def samples(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
 
 
 @pytest.fixture
@@ -20,15 +29,14 @@ def run_page(daemon, image, tmp_path, monkeypatch):
     Image.fromarray(image).resize((400, 300)).save("photo.jpg")
     variables = {}
 
-    def run(page, **given):
-        variables.update(given)
-        text = (ROOT / page).read_text().replace('device="cuda"', 'device="cpu"')
-        for block in re.findall(r"^```python\n(.*?)^```", text, re.S | re.M):
-            exec(block, variables)
+    def run(page):
+        for sample in samples(page, "python"):
+            exec(sample.replace('device="cuda"', 'device="cpu"'), variables)
         return variables
 
     yield run
-    variables["client"].close()
+    if "client" in variables:
+        variables["client"].close()
 
 
 def assert_turned_as_by_pillow(tilted, upright):
@@ -37,25 +45,14 @@ def assert_turned_as_by_pillow(tilted, upright):
     assert_allclose(tilted[inner].astype(int), expected[inner], atol=1)
 
 
-def test_the_manual(run_page):
-    variables = run_page("docs/python.md")
-    assert (variables["results"] == variables["small"][:, ::-1]).all()
-    assert_turned_as_by_pillow(variables["tilted"], variables["small"])
-    assert Image.open(Path("thumbnail.jpg")).size == (256, 256)
-
-
-def test_the_page_on_batches(run_page):
-    batch = run_page("docs/batches.md")["batch"]
-    assert (batch.indices.tolist(), list(batch.errors)) == ([0, 2], [1])
-    assert_allclose(batch.array, [references.imagenet("photo.jpg")] * 2, atol=1e-5)
-
-
 def test_the_readme(run_page, monkeypatch):
-    numpy_as_torch = types.SimpleNamespace(from_dlpack=np.from_dlpack, from_numpy=np.asarray)
-    monkeypatch.setitem(sys.modules, "torch", numpy_as_torch)
-    variables = run_page("README.md", paths=["photo.jpg"] * 2, labels=[7, 7])
-    assert (variables["x"] == variables["array"]).all()
-    assert variables["y"].tolist() == [7, 7]
+    torch, torchvision = mock.Mock(from_dlpack=np.from_dlpack, Tensor=mock.Mock), mock.Mock()
+    torchvision.datasets.ImageFolder.return_value.samples = [("photo.jpg", 7)] * 2
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    monkeypatch.setitem(sys.modules, "torchvision", torchvision)
+    variables = run_page("README.md")
+    assert (variables["model"].call_args.args[0] == variables["array"]).all()
+    assert torch.from_numpy.call_args.args[0].tolist() == [7, 7]
     square = variables["client"].run(variables["square"], "photo.jpg")
     assert_turned_as_by_pillow(variables["tilted"], square)
     tensor = variables["array"].transpose(1, 2, 0)
@@ -64,3 +61,96 @@ def test_the_readme(run_page, monkeypatch):
         references.imagenet("photo.jpg").transpose(1, 2, 0),
         atol=1e-5,
     )
+
+
+def test_feeding_a_model(run_page):
+    variables = run_page("docs/feed-a-model.md")
+    batch = variables["batch"]
+    assert (batch.indices.tolist(), list(batch.errors)) == ([0, 2], [1])
+    assert_allclose(batch.array, [references.imagenet("photo.jpg")] * 2, atol=1e-5)
+    assert_allclose(variables["in_photo"], [[100, 100, 200, 200]])
+
+
+def test_training(run_page):
+    variables = run_page("docs/train.md")
+    batch = variables["batch"]
+    assert batch.labels.tolist() == [variables["labels"][i] for i in batch.indices]
+    assert batch.array.shape == (2, 3, 224, 224)
+    assert (batch.array[0] != batch.array[1]).any()  # One photo, and two draws.
+
+
+def test_making_thumbnails(run_page):
+    Path("photos").mkdir()
+    shutil.copy("photo.jpg", "photos/a.jpg")
+    settings = {
+        "PATH": f"{BUILD / 'bin'}:{os.environ['PATH']}",
+        "PIXMILL_ADDRESS": os.environ["PIXMILL_ADDRESS"],
+    }
+    ended = execute("sh", "-ec", "".join(samples("docs/thumbnails.md", "sh")), env=settings)
+    assert ended.returncode == 0, ended.stderr
+    run_page("docs/thumbnails.md")
+    sizes = {
+        "small.jpg": (320, 240),
+        "square.webp": (128, 128),
+        "squares/a.jpg": (256, 256),
+        "small/a.jpg": (320, 240),
+        "a.webp": (320, 240),
+    }
+    assert {name: Image.open(name).size for name in sizes} == sizes
+
+
+def test_processing_frames(run_page):
+    assert run_page("docs/frames.md")["levels"] == [0, 0, 40, 80]
+
+
+def test_the_python_reference(run_page):
+    variables = run_page("docs/python.md")
+    small, tilted = variables["small"], variables["tilted"]
+    assert (variables["mirrored"] == small[:, ::-1]).all()
+    assert (variables["difference"] == abs(tilted.astype(int) - small)).all()
+    assert_turned_as_by_pillow(tilted, small)
+    assert Image.open("thumbnail.jpg").size == (256, 256)
+
+
+def test_every_flag_of_the_daemon_is_described():
+    flags = set(re.findall(r"--[a-z-]+", execute(BUILD / "bin/pixmilld", "--help").stdout))
+    described = set(re.findall(r"`(--[a-z-]+)`", (ROOT / "docs/daemon.md").read_text()))
+    assert described == flags - {"--help", "--version"}
+
+
+def test_every_metric_is_described_with_its_labels(daemon):
+    described = {}
+    for row in re.findall(r"^\| (`.*?) \|(.*?)\|", (ROOT / "docs/metrics.md").read_text(), re.M):
+        names, labels = (re.findall(r"`(\w+)`", cell) for cell in row)
+        described |= dict.fromkeys(names, set(labels))
+    page = daemon.get("/metrics")
+    served = {}
+    for name in re.findall(r"^# TYPE pixmill_(\w+)", page, re.M):
+        labels = re.search(rf"^pixmill_{name}(?:_count)?(?:{{(.*)}})? ", page, re.M)[1]
+        served[name] = set(re.findall(r'(\w+)="', labels or ""))
+    assert described == served
+
+
+def prose_of(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.S | re.M)
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.M)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def links_of(page):
+    return re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose_of(page))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_resolve(page):
+    for path, anchor in links_of(page):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors_of(target), f"{path}#{anchor}"
+
+
+def test_the_readme_leads_to_every_page():
+    assert set(PAGES[1:]) <= {ROOT / path for path, _ in links_of(PAGES[0])}
