@@ -29,7 +29,7 @@ constexpr int64_t kMostTiles = 256;
 // In the units of server/plan/work.h. A step of the Huffman decoder may take as little as one bit.
 constexpr int64_t kWorkPerByte = 8;
 constexpr int64_t kWorkPerTablePair = 1 << 16;
-constexpr int64_t kWorkPerStep = 4;
+constexpr int64_t kWorkPerStep = 2;
 // jpeg_sync decodes a photo about three times, and a scan that stays out of step more often.
 constexpr int64_t kSyncPasses = 4;
 constexpr int64_t kWorkPerBlock = 512;

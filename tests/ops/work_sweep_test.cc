@@ -17,6 +17,7 @@
 #include "server/plan/work.h"
 #include "tests/support/costly_files.h"
 #include "tests/support/extreme_steps.h"
+#include "tests/support/jpeg_cases.h"
 #include "tests/support/op_registry.h"
 #include "tests/support/op_request.h"
 
@@ -281,6 +282,39 @@ TEST_P(WorkSweep, TakesNoLongerThanItStates) {
     EXPECT_LE(costs[0].first, kMostNanosecondsPerUnit) << variant.family << ": " << costs[0].second;
   }
   EXPECT_GT(measured, 0) << "none of the operator's examples begins with it";
+}
+
+using JpegWork = OpTest;
+
+// The sweep's files are too small to show what a long scan costs.
+TEST_F(JpegWork, TheDevicesDecoderTakesNoLongerThanItStates) {
+  ASSERT_FALSE(traits().gpu) << "only a CPU device's time is the process's";
+  const samples::Image noise = samples::Scene(1500, 1500, 3, 255, 1);
+  const std::vector<samples::NamedFile> files = {
+      {"photo", samples::Jpeg(samples::Scene(1500, 1500, 3, 20, 1), {.quality = 90})},
+      {"noise", samples::Jpeg(noise)},
+      {"long codes", samples::Jpeg(noise, {.long_codes = true})},
+      {"flat",
+       samples::Jpeg(samples::Scene(1500, 1500, 3, 0, 1), {.quality = 1, .optimize = true})},
+      {"out of step",
+       samples::Jpeg(noise, {.space = samples::JpegSpace::kRgb, .restart_interval = 65535})}};
+  for (const auto& [name, file] : files) {
+    const auto planned = StartPlanning({{"decode {}"}, {FileOf(file)}}).value();
+    planned->planner->set_way_chooser([](const Offer& /*offer*/) { return Way::kDevice; });
+    Plan plan = planned->planner->Next(DefaultTraits()).value();
+    ASSERT_EQ(plan.attempts.size(), 1) << name;
+    const auto programs = device().programs().Ask(KernelsOf(plan)).get().value();
+    int64_t least = kTooLarge;
+    for (int tries = 0; tries < 3; ++tries) {
+      const int64_t start = ProcessNanoseconds();
+      ASSERT_EQ(RunBatch(std::array{&plan}, programs, device(), device().queues().front()).status(),
+                OkStatus());
+      least = std::min(least, ProcessNanoseconds() - start);
+    }
+    const double cost = static_cast<double>(least) / static_cast<double>(WorkOfGroups(plan));
+    std::printf("%6.2f ns a unit: %s\n", cost, name.c_str());
+    EXPECT_LE(cost, kMostNanosecondsPerUnit) << name;
+  }
 }
 
 std::vector<v1::Step::OpCase> OpCases() {
