@@ -5,12 +5,14 @@
 #include <future>
 
 #include "pixmill/v1/service.pb.h"
+#include "server/device/tuning.h"
 #include "server/engine/batch_runner.h"
 #include "server/engine/handle_table.h"
 #include "server/ops/operators.h"
 #include "server/plan/memory.h"
 #include "server/plan/planner.h"
 #include "tests/support/op_registry.h"
+#include "tests/support/op_request.h"
 #include "tests/support/op_tester.h"
 #include "tests/support/reference.h"
 
@@ -402,6 +404,24 @@ TEST_F(HeldWeightsTest, AreTransformedEachTimeWhenThereIsNoRoom) {
   const Array weights = Random({kF32, {9, 129, 3, 3}});
   const std::string handle = Hold(weights);
   for (int i = 0; i < 2; ++i) EXPECT_EQ(Run("WINOGRAD_4X4", handle, weights), "winograd_filter");
+}
+
+TEST(Conv2dPlanTest, TheTuningSaysWhenToTakeWinograd) {
+  const auto takes_winograd = [](int64_t channels, bool gpu, Tuning changes = {}) {
+    changes.merge(TuningTable::Load({})->Lookup(gpu, "", ""));
+    const auto planned = StartPlanning({{"conv2d {}"},
+                                        {Zeros({kF32, {1, channels, 34, 34}}),
+                                         Zeros({kF32, {channels, channels, 3, 3}})}})
+                             .value();
+    const Plan plan = planned->planner->Next({.gpu = gpu, .tuning = changes}).value();
+    return plan.launches.back().kernel.name == "winograd_output";
+  };
+  EXPECT_FALSE(takes_winograd(15, false));
+  EXPECT_TRUE(takes_winograd(16, false));
+  EXPECT_FALSE(takes_winograd(16, false, {{"conv.winograd_channels", 32}}));
+  EXPECT_FALSE(takes_winograd(95, true));
+  EXPECT_TRUE(takes_winograd(96, true));
+  EXPECT_TRUE(takes_winograd(48, true, {{"conv.winograd_inputs", 48}}));
 }
 
 TEST(Conv2dRefusalTest, NamesTheFieldOrBothShapes) {

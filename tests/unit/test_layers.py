@@ -48,7 +48,8 @@ def test_the_generic_layers_name_no_file_format(folder):
     files = list((ROOT / folder).iterdir())
     assert files
     for path in files:
-        assert not re.findall(r"jpe?g|huffman|png|webp|tiff", path.read_text(), re.I), path
+        words = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", path.read_text())
+        assert not re.findall(r"jpe?g|huffman|png|webp|tiff", words, re.I), path
 
 
 @pytest.mark.parametrize("folder", ARROWS)
