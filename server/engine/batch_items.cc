@@ -54,9 +54,10 @@ StatusOr<int64_t> BatchItems::BytesToList(const BatchRequest& request, int at_on
     listed += input.message.tensors_size();
     ++inputs;
   }
-  // An item's planner has a copy of each input too.
-  constexpr int64_t kInputBytes = sizeof(Input) + sizeof(Planner::Slot);
-  return (listed + inputs * std::min<int64_t>(items, at_once)) * kInputBytes;
+  // A listed tensor has its parsed message too. Only items that are running have a planner.
+  constexpr int64_t kListedBytes = sizeof(Input) + 512;
+  constexpr int64_t kRunningBytes = sizeof(Input) + sizeof(Planner::Slot);
+  return listed * kListedBytes + inputs * std::min<int64_t>(items, at_once) * kRunningBytes;
 }
 
 Status BatchItems::Column::CutIntoFiles(const v1::Files& files) {
