@@ -14,7 +14,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-MOST_FILES = 40
 PRIVATE_PART = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.M | re.S)
 DEFINITION = re.compile(
     r"^(?!TEST|namespace)\w[^(={\n]*?[ *&](\w+)(?:\[\w*\])?(?: [={:]|[({;])", re.M
@@ -23,7 +22,7 @@ DEFINITION = re.compile(
 
 @dataclass
 class Group:
-    folder: str
+    folder: Path
     files: list[Path] = field(default_factory=list)
     names: set[str] = field(default_factory=set)
 
@@ -36,16 +35,15 @@ def private_names(file: Path) -> set[str]:
 
 
 def groups_of(files: list[Path]) -> list[list[Path]]:
-    """Files of one top folder, no two of which define the same private name."""
+    """Files of one folder, no two of which define the same private name."""
     groups: list[Group] = []
     for file in sorted(files):
         names = private_names(file)
         for group in groups:
-            has_room = group.folder == file.parts[0] and len(group.files) < MOST_FILES
-            if has_room and group.names.isdisjoint(names):
+            if group.folder == file.parent and group.names.isdisjoint(names):
                 break
         else:
-            groups.append(group := Group(file.parts[0]))
+            groups.append(group := Group(file.parent))
         group.files.append(file.resolve())
         group.names |= names
     return sorted((group.files for group in groups), key=len, reverse=True)
@@ -79,7 +77,8 @@ def passes(program: str, flags: list[str], files: list[Path]) -> bool:
     errors = [line for line in result.stdout.splitlines() if " error: " in line]
     blamed = [file for file in files if any(line.startswith(f"{file}:") for line in errors)]
     rest = [file for file in files if file not in blamed]
-    parts = [[file] for file in blamed] + [rest] if blamed and rest else [[file] for file in files]
+    halves = [files[: len(files) // 2], files[len(files) // 2 :]]
+    parts = [[file] for file in blamed] + [rest] if blamed and rest else halves
     results = [passes(program, flags, part) for part in parts]
     return all(results)
 
@@ -89,7 +88,7 @@ def main() -> int:
     parser.add_argument("--program", required=True)
     parser.add_argument("--build", type=Path, required=True)
     parser.add_argument("--jobs", type=int, required=True)
-    parser.add_argument("files", type=Path, nargs="+", help="from the repository's root")
+    parser.add_argument("files", type=Path, nargs="+")
     args = parser.parse_args()
     check = partial(passes, args.program, flags_of(args.build))
     with ThreadPoolExecutor(args.jobs) as pool:

@@ -8,14 +8,14 @@
 namespace pixmill::test {
 namespace {
 
-using Color = v1::ConvertColor;
+using Conversion = v1::ConvertColor;
 
-std::array<double, 3> YuvToRgb(const Color& color, const Array& frame, const Shape& index) {
+std::array<double, 3> YuvToRgb(const Conversion& color, const Array& frame, const Shape& index) {
   const int64_t width = Width(frame);
   const int64_t pixels = Height(frame) / 3 * 2 * width;
   const double* planes = &frame.values[index[0] * Height(frame) * width];
   const int64_t sample = index[1] / 2 * (width / 2) + index[2] / 2;
-  const bool nv12 = color.source() == Color::NV12;
+  const bool nv12 = color.source() == Conversion::NV12;
   double y = planes[index[1] * width + index[2]];
   double u = planes[pixels + (nv12 ? 2 * sample : sample)] - 128;
   double v = planes[pixels + (nv12 ? 2 * sample + 1 : pixels / 4 + sample)] - 128;
@@ -24,21 +24,23 @@ std::array<double, 3> YuvToRgb(const Color& color, const Array& frame, const Sha
     u *= 255.0 / 224;
     v *= 255.0 / 224;
   }
-  if (color.yuv_matrix() == Color::BT709) {
+  if (color.yuv_matrix() == Conversion::BT709) {
     return {y + 1.5748 * v, y - 0.187324 * u - 0.468124 * v, y + 1.8556 * u};
   }
   return {y + 1.402 * v, y - 0.344136 * u - 0.714136 * v, y + 1.772 * u};
 }
 
 Array ConvertColorReference(const v1::Step& step, const Inputs& inputs) {
-  const Color& color = step.convert_color();
+  const Conversion& color = step.convert_color();
   const Array image = AsImages(inputs[0]);
-  const auto blue_first = [](Color::Color c) { return c == Color::BGR || c == Color::BGRA; };
-  const bool yuv = color.source() == Color::NV12 || color.source() == Color::I420;
-  const bool to_grey = color.target() == Color::GRAY;
+  const auto blue_first = [](Conversion::Color c) {
+    return c == Conversion::BGR || c == Conversion::BGRA;
+  };
+  const bool yuv = color.source() == Conversion::NV12 || color.source() == Conversion::I420;
+  const bool to_grey = color.target() == Conversion::GRAY;
   const int64_t channels = image.desc.shape[3];
   TensorDesc desc = Sized(image, Width(image), yuv ? Height(image) / 3 * 2 : Height(image));
-  desc.shape[3] = color.target() == Color::RGBA || color.target() == Color::BGRA ? 4 : 3;
+  desc.shape[3] = color.target() == Conversion::RGBA || color.target() == Conversion::BGRA ? 4 : 3;
   if (to_grey) desc.shape[3] = 1;
   Array output = Generate(desc, [&](const Shape& index) -> double {
     const auto channel = [&](int64_t c) { return image.At({index[0], index[1], index[2], c}); };

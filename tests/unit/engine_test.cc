@@ -131,7 +131,7 @@ TEST_F(EngineTest, SmallResultsOfABatchComeBackInOneTransfer) {
   EXPECT_EQ(std::abs(second.data[0].data() - pending.get()->data[0].data()), kTensorAlignment);
 }
 
-TEST_F(EngineTest, AThreadThatWatchesAnIdleDeviceTakesAnErrand) {
+TEST_F(EngineTest, AThreadThatWatchesAnIdleDeviceTakesAFunction) {
   Start({});
   const StopCondition stop_condition;
   std::promise<std::pair<std::thread::id, std::thread::id>> threads;
