@@ -77,13 +77,38 @@ typedef struct {
 #define UNROLL_UNLESS_INTERPRETED UNROLL
 #endif
 
+#if STEPS
 typedef struct {
   global const uchar* table;
   global const uchar* tensor;
   global const uchar* output;
+#if CHAIN
+  // Read once. Compilers would read them again at each store that has a condition.
+  PixelEntry chain[kLongestChain];
+#endif
 } Program;
 
-#define PROGRAM ((Program){CONSTANT(kProgramOperand), OPERAND(kTensorOperand), OPERAND(0)})
+#define CHAIN_OP(step) (CHAIN >> kChainBits * (step) & ((1 << kChainBits) - 1))
+
+INLINE PixelEntry LoadEntry(global const uchar* table, int step) {
+  global const PixelEntry* const from =
+      (global const PixelEntry*)(table + (TENSOR ? sizeof(PixelTensor) : 0)) + step;
+  return (PixelEntry){from->op,      from->given,  from->given_at,
+                      from->data_at, from->lowest, from->highest};
+}
+
+INLINE Program LoadProgram(global const uchar* table, global const uchar* tensor,
+                           global const uchar* output) {
+  Program program = {table, tensor, output};
+#if CHAIN
+  UNROLL for (int step = 0; step < kLongestChain; ++step) {
+    if (CHAIN_OP(step) != kPixelEnd) program.chain[step] = LoadEntry(table, step);
+  }
+#endif
+  return program;
+}
+
+#define PROGRAM LoadProgram(CONSTANT(kProgramOperand), OPERAND(kTensorOperand), OPERAND(0))
 
 // The second tensor's element for the output at `at`; outside the output, some element.
 INLINE float TensorValue(Program program, global const uchar* at) {
@@ -116,18 +141,18 @@ INLINE void MixChannels(global const float* matrix, int inputs, float* pixel) {
 #define EACH_VALUE UNROLL for (int i = 0; i < count; ++i)
 #define HAS(family, step) ((STEPS & (family)) != 0 && op == (step))
 
-INLINE void TakeStep(Program program, int op, global const PixelEntry* entry, float* values,
-                     const uint* channels, global const uchar* at, long stride, int count) {
+INLINE void TakeStep(Program program, int op, PixelEntry entry, float* values, const uint* channels,
+                     global const uchar* at, long stride, int count) {
   global const float* const numbers = (global const float*)program.table;
   float given[kMostProgramValues];
-  if (entry->given_at == 0) {
-    EACH_VALUE given[i] = entry->given;
-  } else if (TENSOR && entry->given_at == kGivenByTensor) {
+  if (entry.given_at == 0) {
+    EACH_VALUE given[i] = entry.given;
+  } else if (TENSOR && entry.given_at == kGivenByTensor) {
     EACH_VALUE given[i] = TensorValue(program, at + i * stride);
   } else {
-    EACH_VALUE given[i] = numbers[entry->given_at + channels[i]];
+    EACH_VALUE given[i] = numbers[entry.given_at + channels[i]];
   }
-  global const float* const data = numbers + entry->data_at;
+  global const float* const data = numbers + entry.data_at;
   if (op == kPixelMultiply) {
     EACH_VALUE values[i] *= given[i];
   } else if (op == kPixelSubtract) {
@@ -139,14 +164,14 @@ INLINE void TakeStep(Program program, int op, global const PixelEntry* entry, fl
   } else if (op == kPixelRound) {
     EACH_VALUE {
       const float whole = isnan(values[i]) ? 0.0f : rint(values[i]);
-      values[i] = fmin(fmax(whole + given[i], entry->lowest), entry->highest);
+      values[i] = fmin(fmax(whole + given[i], entry.lowest), entry.highest);
     }
   } else if (op == kPixelHalf) {
     EACH_VALUE values[i] = RoundTo(FLOAT16, values[i]);
   } else if (op == kPixelAbs) {
     EACH_VALUE values[i] = fabs(values[i]);
   } else if (HAS(kChoosingSteps, kPixelClamp)) {
-    EACH_VALUE values[i] = Clamp(values[i], entry->lowest, entry->highest);
+    EACH_VALUE values[i] = Clamp(values[i], entry.lowest, entry.highest);
   } else if (HAS(kChoosingSteps, kPixelMin)) {
     EACH_VALUE values[i] = values[i] > given[i] || isnan(given[i]) ? given[i] : values[i];
   } else if (HAS(kChoosingSteps, kPixelMax)) {
@@ -175,20 +200,26 @@ INLINE void TakeStep(Program program, int op, global const PixelEntry* entry, fl
 // zeros. Value i will be stored at `at + i * stride`, which only a TENSOR needs to know.
 INLINE void RunProgram(Program program, float* values, const uint* channels, global const uchar* at,
                        long stride, int count) {
-  global const PixelEntry* const entries =
-      (global const PixelEntry*)(program.table + (TENSOR ? sizeof(PixelTensor) : 0));
 #if CHAIN
   UNROLL for (int step = 0; step < kLongestChain; ++step) {
-    const int op = CHAIN >> kChainBits * step & ((1 << kChainBits) - 1);
-    if (op != kPixelEnd) TakeStep(program, op, entries + step, values, channels, at, stride, count);
+    if (CHAIN_OP(step) == kPixelEnd) continue;
+    TakeStep(program, CHAIN_OP(step), program.chain[step], values, channels, at, stride, count);
   }
-#elif STEPS
+#else
   // Mesa's rusticl crashes if this loop steps a pointer.
-  for (int step = 0, op = entries->op; op != kPixelEnd; op = entries[++step].op) {
-    TakeStep(program, op, entries + step, values, channels, at, stride, count);
+  PixelEntry entry = LoadEntry(program.table, 0);
+  for (int step = 1; entry.op != kPixelEnd; entry = LoadEntry(program.table, step++)) {
+    TakeStep(program, entry.op, entry, values, channels, at, stride, count);
   }
 #endif
 }
+#else
+// Some kernels keep their Program in local memory, where room is dear.
+typedef int Program;
+#define PROGRAM 0
+INLINE void RunProgram(Program program, float* values, const uint* channels, global const uchar* at,
+                       long stride, int count) {}
+#endif
 
 // The channels of `count` elements in a row, from element `first` of a dense tensor.
 INLINE void ChannelsFrom(Index first, global const ChannelIndex* index, uint* channels, int count) {
