@@ -17,6 +17,8 @@ if(CMAKE_UNITY_BUILD)
   set(CMAKE_UNITY_BUILD_BATCH_SIZE 32)
   # g++ merges look-alike functions of different files, and then warns that their types differ.
   add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fno-ipa-icf>)
+  # It also takes each included file for a header, where private types would be a mistake.
+  add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 endif()
 
 option(PIXMILL_TESTS "Build the tests" ON)

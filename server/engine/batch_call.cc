@@ -43,7 +43,7 @@ Status BatchCall::Prepare() try {
   const Limits& limits = engine_.limits();
   ASSIGN_OR_RETURN(const std::vector<std::string> names, BatchItems::Names(request_));
   ASSIGN_OR_RETURN(Graph graph, ResolveGraph(common.message, names, engine_.operators(), limits));
-  graph_number_ = engine_.plans().GraphNumber(common.message, names);
+  graph_number_ = engine_.item_plans().GraphNumber(common.message, names);
   ASSIGN_OR_RETURN(const int64_t list_bytes,
                    BatchItems::BytesToList(request_, engine_.batching().max_batch_size));
   RETURN_IF_ERROR(ticket.Resize(ticket.bytes() + list_bytes));

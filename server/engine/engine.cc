@@ -173,8 +173,8 @@ void Engine::ReportState() {
                            .region_bytes = regions_.bytes(),
                            .queued_bytes = admission_->used(),
                            .queued_limit_bytes = limits_.max_queued_bytes,
-                           .plans_reused = plans_.hits(),
-                           .plans_made = plans_.misses()});
+                           .plans_reused = item_plans_.hits(),
+                           .plans_made = item_plans_.misses()});
 }
 
 }  // namespace pixmill

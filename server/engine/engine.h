@@ -91,7 +91,8 @@ class Engine {
   HandleTable& handles() { return handles_; }
   RegionTable& regions() { return regions_; }
   FairPool& host_threads() { return host_threads_; }
-  PlanCache& plans() { return plans_; }
+  PlanCache& item_plans() { return item_plans_; }
+  PlanCache& request_plans() { return request_plans_; }
   const Operators& operators() const { return operators_; }
   Metrics& metrics() { return metrics_; }
   // As the flags gave them, with the defaults filled in, and lowered to what every device allows.
@@ -109,7 +110,9 @@ class Engine {
   Forecast forecast_;
   HandleTable handles_;
   RegionTable regions_;
-  PlanCache plans_;
+  // Apart, so that single requests, which may never come again, do not push out a data set's plans.
+  PlanCache item_plans_{56 << 20};
+  PlanCache request_plans_{7 << 20};
 
   std::mutex mutex_;
   std::condition_variable idle_;

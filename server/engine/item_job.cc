@@ -26,7 +26,8 @@ Status ItemJob::Admit() {
 }
 
 void ItemJob::SetUpPlanner() {
-  planner_->set_cache(&engine().plans(), StrCat(call_->graph_number(), " ", worker_->index, " "));
+  planner_->set_cache(&engine().item_plans(),
+                      StrCat(call_->graph_number(), " ", worker_->index, " "));
   if (call_->size() < WayPolicy::kManyItems) return Job::SetUpPlanner();
   planner_->set_way_chooser(worker_->ways->ChooserForMany());
 }

@@ -52,8 +52,10 @@ Status RequestJob::Admit() {
   draw_key_ = DrawKeyOf(request_.message.draws(), 0);
 
   const Limits& limits = engine().limits();
-  ASSIGN_OR_RETURN(Graph graph, ResolveGraph(request_.message, InputNames(request_),
-                                             engine().operators(), limits));
+  const std::vector<std::string> names = InputNames(request_);
+  ASSIGN_OR_RETURN(Graph graph,
+                   ResolveGraph(request_.message, names, engine().operators(), limits));
+  graph_number_ = engine().request_plans().GraphNumber(request_.message, names);
   ASSIGN_OR_RETURN(inputs_, Inputs::Find(request_, graph, engine(), regions_));
   ASSIGN_OR_RETURN(spans_, FindOutputSpans(request_, engine(), regions_, graph));
   graph_ = std::make_shared<const Graph>(std::move(graph));
@@ -65,6 +67,11 @@ Status RequestJob::Admit() {
   }
   RETURN_IF_ERROR(inputs_.Accept(request_, limits));
   return GatherInputs();
+}
+
+void RequestJob::SetUpPlanner() {
+  planner_->set_cache(&engine().request_plans(), StrCat(graph_number_, " ", worker_->index, " "));
+  Job::SetUpPlanner();
 }
 
 Status RequestJob::CheckSpanSizes() const {

@@ -13,6 +13,7 @@ class RequestJob final : public Job {
  private:
   Status Admit() override;
   const RegionsInUse& regions() const override { return regions_; }
+  void SetUpPlanner() override;
   Status SetOutputDestinations() override;
   Status Deliver() override;
   void Fail(const Status& status) override { Answer(status); }
@@ -29,6 +30,7 @@ class RequestJob final : public Job {
   Engine::Done done_;
   RegionsInUse regions_;
   OutputSpans spans_;
+  uint64_t graph_number_ = 0;
   bool may_block_ = false;
 };
 

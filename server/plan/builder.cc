@@ -96,9 +96,12 @@ View PlanBuilder::Derive(const View& source, const TensorDesc& result, KernelSpe
   std::string key = StrCat(kernel.Key(), ToString(result), source.offset, "/", row.params);
   const std::shared_ptr<DeviceBlock> known = derived != nullptr ? derived->Find(key) : nullptr;
   View view = DenseView({.held = known}, result.dtype, result.shape);
-  if (known != nullptr || row.groups == 0) return view;
-  if (derived != nullptr)
-    recording_.plan.derivations.push_back({*source.buffer, *view.buffer, std::move(key)});
+  if (row.groups == 0) return view;
+  if (derived != nullptr) {
+    auto& list = known != nullptr ? recording_.reused : recording_.plan.derivations;
+    list.push_back({*source.buffer, *view.buffer, std::move(key)});
+  }
+  if (known != nullptr) return view;
   row.operands = {Write(view), Read(source)};
   AddLaunch(std::move(kernel), std::move(row));
   return view;

@@ -88,6 +88,8 @@ struct Recording {
   Plan plan;
   std::vector<PendingDecode> decodes;
   std::vector<Placement> placements;
+  // Those that an earlier request has made, so that the plan only reads them.
+  std::vector<Derivation> reused;
   // Includes the request's earlier plans.
   int64_t reserved_bytes = 0;
   int64_t work = 0;

@@ -125,6 +125,8 @@ class Planner {
   std::optional<std::string> DraftKey() const;
   // If there is none, leaves `key` as the one to save it under.
   std::shared_ptr<const Draft> FindDraft(std::string& key);
+  // Whether this request's held inputs have all that the draft takes as derived from them.
+  bool HasDerivedTensors(const Draft& draft) const;
   void SaveDraft(std::string key, const Recording& recording) const;
   Recording Adopt(const Draft& draft);
 

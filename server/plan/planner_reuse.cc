@@ -1,6 +1,7 @@
 // The part of Planner that takes a first plan from a PlanCache, and adds one to it.
 #include <algorithm>
 
+#include "server/plan/derived.h"
 #include "server/plan/plan_cache.h"
 
 namespace pixmill {
@@ -72,31 +73,41 @@ std::optional<std::string> Planner::DraftKey() const {
   return key;
 }
 
+bool Planner::HasDerivedTensors(const Draft& draft) const {
+  return std::ranges::all_of(draft.recording.reused, [&](const Derivation& derivation) {
+    const auto input = std::ranges::find(draft.slots, derivation.source, &Slot::imported);
+    return slots_[input - draft.slots.begin()].tensor.derived->Find(derivation.key) != nullptr;
+  });
+}
+
 std::shared_ptr<const Planner::Draft> Planner::FindDraft(std::string& key) {
   while (std::shared_ptr<const Draft> draft = cache_->Find(key)) {
     const auto other = std::ranges::find_if(draft->choices, [&](const Choice& made) {
       return Choose(made.step, made.offer.effort).way != made.way;
     });
-    if (other == draft->choices.end()) return draft;
+    if (other == draft->choices.end()) return HasDerivedTensors(*draft) ? draft : nullptr;
     Append(other->step, key);
   }
   return nullptr;
 }
 
 void Planner::SaveDraft(std::string key, const Recording& recording) const {
+  // The next request will find these made, and so have a shorter plan.
+  if (!recording.plan.derivations.empty()) return;
   auto draft = std::make_shared<Draft>(Draft{slots_, next_node_, recording});
   for (size_t step = 0; step < next_node_; ++step) {
     if (graph_->nodes[step].op->effort != nullptr) draft->choices.push_back(ChoiceAt(step));
   }
   Plan& plan = draft->recording.plan;
+  const Tensor nothing{};
   for (int i = 0; i < graph_->input_count; ++i) {
     Slot& slot = draft->slots[i];
-    slot.tensor = {};
-    if (slot.imported >= 0) SetContents(plan.buffers[slot.imported], {});
+    slot.tensor = nothing;
+    if (slot.imported >= 0) SetContents(plan.buffers[slot.imported], nothing);
   }
   // What is derived from a held tensor belongs to that tensor.
-  const auto is_held = [](const Buffer& buffer) { return buffer.held != nullptr; };
-  if (!plan.derivations.empty() || std::ranges::any_of(plan.buffers, is_held)) return;
+  for (const Derivation& derivation : recording.reused)
+    plan.buffers[derivation.result].held.reset();
   cache_->Add(std::move(key), std::move(draft));
 }
 
@@ -112,6 +123,10 @@ Recording Planner::Adopt(const Draft& draft) {
     slot = draft.slots[i];
     slot.tensor = std::move(own);
     if (slot.imported >= 0) SetContents(recording.plan.buffers[slot.imported], slot.tensor);
+  }
+  std::vector<Buffer>& buffers = recording.plan.buffers;
+  for (const auto& [source, result, key] : recording.reused) {
+    buffers[result].held = buffers[source].derived->Find(key);
   }
   next_node_ = draft.next_node;
   return recording;

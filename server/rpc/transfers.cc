@@ -151,7 +151,9 @@ Status ServeDownload(Engine& engine, const RawService::Call& call) {
   v1::DownloadRequest request;
   RETURN_IF_ERROR(call.ReadOnly(request));
   ASSIGN_OR_RETURN(const auto held, engine.handles().Find(call.caller.owner, request.handle()));
-  const Tensor tensor = held->Anywhere().value_or(Tensor{});
+  const std::optional<Tensor> found = held->Anywhere();
+  if (!found) return DeviceLost();
+  const Tensor& tensor = *found;
   const auto worker = tensor.held != nullptr ? engine.fleet().WorkerOf(*tensor.held) : nullptr;
   if (worker == nullptr) return DeviceLost();
   const int64_t bytes = tensor.desc.bytes();

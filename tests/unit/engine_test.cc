@@ -233,6 +233,32 @@ TEST_F(EngineTest, SmallRequestsCannotAskForHugeTablesOrEndlessEncodes) {
   }
 }
 
+TEST_F(EngineTest, ARepeatedRequestReusesItsPlanWithItsOwnHeldWeights) {
+  Start({});
+  const std::string as_floats =
+      "steps { convert { dtype: FLOAT32 } } steps { reshape { shape: [1, 1, 2, 2] } }";
+  const auto weights_by = [&](const char* op) {
+    const std::string steps =
+        StrCat("steps { inputs: ['x', 'y'] ", op, " {} }", as_floats, "outputs { keep: true }");
+    return engine_->RunAndWait(MakeRequest(steps)).value().message.outputs(0).handle();
+  };
+  const auto convolve = [&](const std::string& weights) {
+    return ValuesOf(engine_->RunAndWait(MakeRequest(
+        "steps { inputs: 'x' convert { dtype: FLOAT32 } }"
+        "steps { name: 'image' reshape { shape: [1, 1, 2, 2] } }"
+        "steps { inputs: ['image', 'y'] conv2d {} } steps { convert { dtype: UINT8 } }" +
+        Held("y", weights))));
+  };
+  const std::string doubles = weights_by("add");
+  const std::string squares = weights_by("multiply");
+  for (int turn = 0; turn < 2; ++turn) EXPECT_THAT(convolve(doubles), ElementsAre(28));
+  const int64_t hits = engine_->request_plans().hits();
+  EXPECT_THAT(convolve(doubles), ElementsAre(28));
+  EXPECT_EQ(engine_->request_plans().hits(), hits + 1);
+  for (int turn = 0; turn < 2; ++turn) EXPECT_THAT(convolve(squares), ElementsAre(36));
+  EXPECT_THAT(convolve(doubles), ElementsAre(28));
+}
+
 TEST_F(EngineTest, HeldFilesAreFetchedTogetherSoThatTheirPixelsNeedNotBeHeld) {
   Start({.device = {.limits = {.max_held_bytes = 20000}}});
   const std::string file =

@@ -151,14 +151,14 @@ TEST_F(WayTest, ASettingKeepsAnOperatorOnTheHost) {
 TEST_F(WayTest, ABatchsItemsHaveTheirOwnLengthsAndFallBackAlone) {
   Start();
   for (const bool cached : {false, true}) {
-    const int64_t misses = engine().plans().misses();
+    const int64_t misses = engine().item_plans().misses();
     const BatchReply reply = RunBatch({2, 7, 0, 9, 5}, {0, 1, 0, 0, 0});
     EXPECT_THAT(reply.message.outputs(0).file_sizes(), ElementsAre(2, 4, 0, 5));
     std::string joined;
     for (const HostBytes& piece : reply.data.at(0)) joined += TextOf(piece);
     EXPECT_EQ(joined, "abhostabcde");
     EXPECT_THAT(reply.errors, ElementsAre(testing::Key(3)));
-    EXPECT_EQ(engine().plans().misses() == misses, cached);
+    EXPECT_EQ(engine().item_plans().misses() == misses, cached);
   }
 }
 
