@@ -25,7 +25,7 @@ pixmill_test(codec_test
              LIBRARIES pixmill_codec JPEG::JPEG TIFF::TIFF ZLIB::ZLIB PkgConfig::WebP)
 
 add_library(pixmill_costly_files OBJECT support/costly_files.cc)
-target_link_libraries(pixmill_costly_files PUBLIC pixmill_base TIFF::TIFF PkgConfig::WebP)
+target_link_libraries(pixmill_costly_files PUBLIC pixmill_base TIFF::TIFF PkgConfig::WebP GTest::gtest)
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize") # The sanitizers replace malloc too.
   pixmill_test(codec_memory_test SOURCES unit/codec_memory_test.cc support/sample_images.cc
                LIBRARIES pixmill_codec pixmill_costly_files JPEG::JPEG ZLIB::ZLIB)
