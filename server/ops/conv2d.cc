@@ -149,14 +149,12 @@ StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> input
                                               : Shape{images, weights[0], height, width}};
 }
 
-// Without an activation it clamps to the infinities, so that all three share their kernels.
 PixelProgram ProgramOf(const v1::Conv2d& conv, DataType dtype, const PixelProgram& later) {
-  PixelProgram program{
-      .steps = {{
-          .op = kPixelClamp,
-          .lowest = conv.activation() == v1::Conv2d::ACTIVATION_UNSPECIFIED ? -INFINITY : 0.0F,
-          .highest = conv.activation() == v1::Conv2d::RELU6 ? 6.0F : INFINITY,
-      }}};
+  PixelProgram program;
+  if (conv.activation() != v1::Conv2d::ACTIVATION_UNSPECIFIED) {
+    const float highest = conv.activation() == v1::Conv2d::RELU6 ? 6.0F : INFINITY;
+    program.steps.push_back({.op = kPixelClamp, .lowest = 0, .highest = highest});
+  }
   if (!later.empty()) AppendRounding({dtype}, program);
   program.Append(later);
   return program;
