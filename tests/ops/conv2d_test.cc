@@ -50,7 +50,7 @@ Array Conv2dReference(const v1::Step& step, const Inputs& inputs) {
     };
     const int64_t first = at[c] / (taps[0] / std::max(conv.groups(), 1)) * depth;
     double sum = inputs.size() > 2 ? inputs[2].values[at[c]] : 0;
-    for (int64_t tap = 0; tap < area; ++tap) {
+    for (int64_t tap = 0; tap < area && depth > 0; ++tap) {
       const int64_t row = source(0, tap / taps[3]);
       const int64_t column = source(1, tap % taps[3]);
       if (row < 0 || row >= in[h] || column < 0 || column >= in[h + 1]) continue;
