@@ -112,6 +112,8 @@ class Reader {
   // Sets the field, or adds to it if it is repeated.
   Status ReadValue(const Json::Value& value, const std::string& path, const FieldDescriptor& field,
                    Message& message);
+  Status ReadParameter(const Json::Value& object, const std::string& path,
+                       const FieldDescriptor& field, Message& message);
   StatusOr<int> ReadEnum(const Json::Value& value, const std::string& path,
                          const google::protobuf::EnumDescriptor& type);
 
@@ -129,6 +131,9 @@ class Reader {
   const std::string first_field_;
   const bool lenient_;
   JsonPlaces& places_;
+  // Set while a step's operator is read.
+  v1::Step* step_ = nullptr;
+  std::string operator_path_;
 };
 
 Status Reader::Expected(const char* what, const Json::Value& value, const std::string& path) {
@@ -153,11 +158,6 @@ StatusOr<const FieldDescriptor*> Reader::FindField(const std::string& key, const
 
 Status Reader::ReadObject(const Json::Value& object, const std::string& path, Message& message) {
   const auto* type = message.GetDescriptor();
-  if (type == v1::Parameter::descriptor() && !object.isObject()) {
-    if (!object.isNumeric()) return Expected("a number or an object", object, path);
-    return ReadValue(object, path, *type->FindFieldByNumber(v1::Parameter::kValueFieldNumber),
-                     message);
-  }
   if (!object.isObject()) return Expected("an object", object, path);
   places_.Add(path, object.getOffsetStart());
   std::vector<std::string> keys = object.getMemberNames();
@@ -181,7 +181,14 @@ Status Reader::ReadObject(const Json::Value& object, const std::string& path, Me
       }
     }
     places_.Add(inner, value.getOffsetStart());
-    if (Status status = ReadField(value, inner, field, message); !status.ok()) return status;
+    if (type == v1::Step::descriptor()) {
+      const bool is_operator = field.real_containing_oneof() != nullptr;
+      step_ = is_operator ? dynamic_cast<v1::Step*>(&message) : nullptr;
+      operator_path_ = inner + ".";
+    }
+    const Status status = ReadField(value, inner, field, message);
+    if (type == v1::Step::descriptor()) step_ = nullptr;
+    if (!status.ok()) return status;
   }
   return absl::OkStatus();
 }
@@ -235,6 +242,20 @@ StatusOr<int> Reader::ReadEnum(const Json::Value& value, const std::string& path
                  Suggest(value.asString(), names));
 }
 
+Status Reader::ReadParameter(const Json::Value& object, const std::string& path,
+                             const FieldDescriptor& field, Message& message) {
+  v1::Step* const step = std::exchange(step_, nullptr);
+  v1::Parameter& parameter = *step->add_parameters();
+  Status status = ReadObject(object, path, parameter);
+  parameter.set_field(path.substr(operator_path_.size()));
+  step_ = step;
+  // A list needs an entry for it to replace.
+  if (status.ok() && field.is_repeated()) {
+    status = ReadValue(Json::Value("0"), path, field, message);
+  }
+  return status;
+}
+
 Status Reader::ReadValue(const Json::Value& value, const std::string& path,
                          const FieldDescriptor& field, Message& message) {
   const Reflection& reflection = *message.GetReflection();
@@ -245,6 +266,10 @@ Status Reader::ReadValue(const Json::Value& value, const std::string& path,
     (reflection.*(field.is_repeated() ? add : set))(&message, &field, *std::move(result));
     return absl::OkStatus();
   };
+  if (value.isObject() && step_ != nullptr && field.message_type() == nullptr &&
+      field.enum_type() == nullptr) {
+    return ReadParameter(value, path, field, message);
+  }
   // JsonCpp reads a lone minus sign as 0.
   if (value.isNumeric() && std::ranges::none_of(Source(value), absl::ascii_isdigit)) {
     return Expected("a whole value", value, path);

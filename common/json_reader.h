@@ -62,8 +62,8 @@ class JsonPlaces {
   std::map<std::string, size_t> offsets_;
 };
 
-// Fills `message`, whose maps go from strings to messages. A number may stand for a
-// pixmill.v1.Parameter, as short for {"value": NUMBER}.
+// Fills `message`, whose maps go from strings to messages. In a step's operator, an object in
+// place of a number becomes one of the step's `parameters`.
 absl::StatusOr<JsonPlaces> ReadJson(std::string_view text, const JsonOptions& options,
                                     google::protobuf::Message& message);
 

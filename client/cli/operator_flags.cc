@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
@@ -16,7 +17,9 @@ namespace {
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 
-constexpr char kParameterValue[] = "NUMBER|DRAW";
+bool TakesDraw(const OperatorFlag& flag) {
+  return !flag.field.empty() && (flag.value == "INT" || flag.value == "NUMBER");
+}
 
 const FieldDescriptor* FieldOf(const Message& message, absl::string_view dashed) {
   return message.GetDescriptor()->FindFieldByName(absl::StrReplaceAll(dashed, {{"-", "_"}}));
@@ -29,8 +32,6 @@ Message* Inside(Message* message, const FieldDescriptor* field) {
 std::vector<std::string> Items(const std::string& text) {
   return absl::StrSplit(text, absl::ByAnyChar(", "), absl::SkipEmpty());
 }
-
-bool PutParameter(const std::string& text, Message* parameter);
 
 // Sets the field, or adds to a repeated one. False if the text is no such value.
 bool Put(const std::string& text, const FieldDescriptor* field, Message* message) {
@@ -60,17 +61,14 @@ bool Put(const std::string& text, const FieldDescriptor* field, Message* message
           absl::StrReplaceAll(absl::AsciiStrToUpper(text), {{"-", "_"}}));
       return value != nullptr && put(value, &Reflection::AddEnum, &Reflection::SetEnum);
     }
-    case FieldDescriptor::CPPTYPE_MESSAGE:
-      return PutParameter(text, Inside(message, field));
     default:
       return put(true, &Reflection::AddBool, &Reflection::SetBool);
   }
 }
 
-// A number, or SOURCE:A,B,... with the fields of that source in order.
+// SOURCE:A,B,... with the fields of that source in order.
 bool PutParameter(const std::string& text, Message* parameter) {
   const size_t colon = text.find(':');
-  if (colon == std::string::npos) return Put(text, FieldOf(*parameter, "value"), parameter);
   const FieldDescriptor* source = FieldOf(*parameter, text.substr(0, colon));
   if (source == nullptr || source->message_type() == nullptr) return false;
   const auto& fields = *source->message_type();
@@ -83,7 +81,16 @@ bool PutParameter(const std::string& text, Message* parameter) {
   return true;
 }
 
-bool PutFlag(const OperatorFlag& flag, const std::string& text, Message* message) {
+bool IsDraw(const OperatorFlag& flag, const std::string& text) {
+  return TakesDraw(flag) && absl::StrContains(text, ':');
+}
+
+bool PutFlag(const OperatorFlag& flag, const std::string& text, Message* message, v1::Step& step) {
+  if (IsDraw(flag, text)) {
+    v1::Parameter& parameter = *step.add_parameters();
+    parameter.set_field(flag.field);
+    return PutParameter(text, &parameter);
+  }
   const std::vector<std::string> path = absl::StrSplit(flag.field, '.');
   for (size_t i = 0; i + 1 < path.size(); ++i)
     message = Inside(message, FieldOf(*message, path[i]));
@@ -103,18 +110,14 @@ std::string Dashed(const std::string& name) {
   return absl::StrReplaceAll(absl::AsciiStrToLower(name), {{"_", "-"}});
 }
 
-bool CanDraw(const OperatorCommand& command) {
-  return std::ranges::count(command.flags, kParameterValue, &OperatorFlag::value) > 0;
-}
-
 absl::StatusOr<v1::Step> StepOf(const OperatorCommand& command, const FlagValues& values) {
   v1::Step step;
   Message* op = Inside(&step, FieldOf(step, command.name));
   for (const OperatorFlag& flag : command.flags) {
     const auto given = values.find(flag.name);
-    if (flag.field.empty() || given == values.end() || PutFlag(flag, given->second, op)) continue;
-    const std::string expected =
-        flag.value == kParameterValue ? absl::StrCat("a number, ", kDrawForms) : flag.value;
+    if (flag.field.empty() || given == values.end()) continue;
+    if (PutFlag(flag, given->second, op, step)) continue;
+    const std::string expected = IsDraw(flag, given->second) ? kDrawForms : flag.value;
     return absl::InvalidArgumentError(
         absl::StrCat("--", flag.name, ": expected ", expected, ", not \"", given->second, "\""));
   }

@@ -43,9 +43,6 @@ inline constexpr char kDrawForms[] =
     "uniform:LOW,HIGH, log-uniform:LOW,HIGH, normal:MEAN,STDDEV, choice:A,B,... or "
     "per-item:A,B,...";
 
-// Whether one of its flags takes a draw.
-bool CanDraw(const OperatorCommand& command);
-
 // The command's step, with each field that has a flag among `values`.
 absl::StatusOr<v1::Step> StepOf(const OperatorCommand& command, const FlagValues& values);
 

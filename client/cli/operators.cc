@@ -254,8 +254,12 @@ std::vector<OperatorCommand> OperatorCommands() {
                "Four source points, clockwise from the top left, to fill the output."},
               command);
     }
-    if (CanDraw(command)) {
-      AddFlag({"seed", "INT", absl::StrCat("0 by default. A DRAW is ", kDrawForms)}, command);
+    // The seed of an operator's own noise serves the draws too.
+    if (std::ranges::count(command.flags, "seed", &OperatorFlag::name) == 0) {
+      AddFlag({"seed", "INT",
+               absl::StrCat("For random steps; 0 by default. A flag's one number may be drawn: ",
+                            kDrawForms)},
+              command);
     }
     AddFlag({"color", "rgb|rgba|gray|bgr|bgra", "What image files are decoded to; rgb by default."},
             command);

@@ -13,7 +13,7 @@ def dashed(name: str) -> str:
 def _value(field: Field) -> str:
     if field.kind == "enum":
         return "|".join(map(dashed, field.choices))
-    names = {"bool": "", "int32": "INT", "int64": "INT", "parameter": "NUMBER|DRAW"}
+    names = {"bool": "", "int32": "INT", "int64": "INT"}
     return names.get(field.kind, "NUMBER") + (",..." if field.repeated else "")
 
 

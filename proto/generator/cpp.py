@@ -21,7 +21,7 @@ def _comment(text: str, indent: str) -> str:
 
 
 def _may_be_unset(field: Field) -> bool:
-    has_presence = field.optional or field.kind in ("parameter", "quantization")
+    has_presence = field.optional or field.kind == "quantization"
     return has_presence and not field.required and field.default is None
 
 
@@ -58,7 +58,7 @@ def _assignments(field: Field, owner: str, value: str) -> list[str]:
     if field.repeated:
         line = f"Append({value}, *{place});"
         return [line, f"RepeatUpTo({field.length}, *{place});"] if field.length else [line]
-    if field.kind in ("parameter", "quantization"):
+    if field.kind == "quantization":
         return [f"{condition}*{place} = MessageOf({value});"]
     return [f"{condition}{owner}set_{field.name}({value});"]
 
@@ -148,7 +148,7 @@ class _Methods:
                 return f"const std::optional<Graph>& {name}", "std::nullopt"
             return f"const {'std::vector<Graph>' if operand.repeated else 'Graph'}& {name}", None
         field = self._fields[name]
-        by_reference = field.repeated or field.kind in ("group", "parameter")
+        by_reference = field.repeated or field.kind == "group"
         derived = f"const {_type(field)}&" if by_reference else _type(field)
         default = None if field.required else _default(field)
         return f"{self._form.types.get(name, derived)} {name}", default

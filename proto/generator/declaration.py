@@ -29,9 +29,7 @@ from typing import Any, Literal
 
 from google.protobuf import descriptor_pb2  # type: ignore[import-untyped, unused-ignore]
 
-Kind = Literal[
-    "int32", "int64", "float", "double", "bool", "enum", "parameter", "quantization", "group"
-]
+Kind = Literal["int32", "int64", "float", "double", "bool", "enum", "quantization", "group"]
 
 _Proto = descriptor_pb2.FieldDescriptorProto
 _PACKAGE = ".pixmill.v1."
@@ -46,10 +44,10 @@ _OTHERS: dict[int, Kind] = {
     _Proto.TYPE_ENUM: "enum",
     _Proto.TYPE_MESSAGE: "group",
 }
-_SPECIAL_MESSAGES: dict[str, Kind] = {"Parameter": "parameter", "Quantization": "quantization"}
+_SPECIAL_MESSAGES: dict[str, Kind] = {"Quantization": "quantization"}
 _INPUT = re.compile(r"([a-z_]+)(?: (optional|repeated))?(?: ([A-Z0-9]+))?: (.+)")
 # The generated methods use these themselves.
-_TAKEN_NAMES = ("self", "data", "first", "convert", "op", "operands", "options", "step")
+_TAKEN_NAMES = "self data first convert op operands options probability step".split()
 DATA_TYPE = "Tensor.DataType"
 
 
@@ -167,12 +165,15 @@ class Contract:
             if not comments:
                 raise DeclarationError(f"{file.name} was compiled without --include_source_info")
             self._index(file, "", (), comments)
-        steps = self._types["Step"].field
-        self.operators = [self._operator(x) for x in steps if x.HasField("oneof_index")]
+        steps = (x for x in self._types["Step"].field if x.HasField("oneof_index"))
+        self.operators = [self._operator(x) for x in steps if not x.proto3_optional]
 
     def comment(self, name: str) -> str:
         """Of a message, field or value, with its line breaks."""
         return self._comments[name]
+
+    def field_names(self, message: str) -> list[str]:
+        return [x.name for x in self._types[message].field]
 
     def fields(self, message: str) -> tuple[Field, ...]:
         return tuple(self._field(message, x) for x in self._types[message].field)
@@ -226,7 +227,7 @@ class Contract:
         if default is not None and default not in choices:
             whole = kind in ("int32", "int64")
             pattern = r"-?\d+" if whole else r"-?\d+(\.\d+)?"
-            if kind not in ("parameter", *_NUMBERS.values()) or not re.fullmatch(pattern, default):
+            if kind not in _NUMBERS.values() or not re.fullmatch(pattern, default):
                 raise DeclarationError(f"{place}: @default {default} is no value of this field")
         if length is not None and not (length.isdigit() and repeated):
             raise DeclarationError(f"{place}: @length takes a count, and is for a repeated field")

@@ -14,10 +14,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar
 
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
 from . import _arguments as convert
-from ._arguments import Scaling
+from ._arguments import Integers, Numbers, Scaling
 from ._parameters import Parameter
 
 if TYPE_CHECKING:
@@ -26,10 +26,12 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 '''
 
+_NEVER_SKIPPED = ("decode", "encode")
+
 _GRAPH_METHODS = """
 
 class GraphMethods(convert.Node):
-    def _then(self, op: str, others: Sequence[Operand], fields: dict[str, Any]) -> Graph:
+    def _then(self, others: Sequence[Operand], step: dict[str, Any]) -> Graph:
         raise NotImplementedError
 """
 
@@ -62,10 +64,10 @@ def _type_and_default(field: Field) -> tuple[str, Any]:
         return "bool", None if field.optional else False
     number = int if field.kind in ("int32", "int64") else float
     if field.repeated:
-        name = "int | Sequence[int]" if number is int else "ArrayLike"
+        name = "Integers" if number is int else "Numbers"
     else:
-        name = "Parameter" if field.kind == "parameter" else number.__name__
-    may_be_unset = field.repeated or field.optional or field.kind == "parameter"
+        name = f"{number.__name__} | Parameter"
+    may_be_unset = field.repeated or field.optional
     return name, None if default is None and may_be_unset else number(default or 0)
 
 
@@ -85,8 +87,6 @@ def _field_value(field: Field, name: str) -> str:
         return f"convert.data_type({name}, {_type_and_default(field)[1]!r})"
     if field.kind == "enum":
         return f"convert.choice({name!r}, {field.type_name!r}, {name})"
-    if field.kind == "parameter":
-        return f"convert.parameter({name!r}, {name})"
     if field.kind == "quantization":
         return f"convert.quantization({name})"
     if not field.repeated:
@@ -125,8 +125,12 @@ class _Method:
     def on_graph(self) -> str:
         op, computed = self._op, self._form.computed
         inputs = " + ".join(computed.get(x.name) or _input_values(op, x) for x in op.inputs)
-        body = f"return self._then({op.name!r}, {inputs or '[]'}, {self._values(op.fields)})"
-        return self._definition("self", "Graph", body)
+        step, keywords = f"{op.name!r}: {self._values(op.fields)}", []
+        if op.name not in _NEVER_SKIPPED:
+            step += ", 'probability': probability"
+            keywords = ["probability: float | None = None"]
+        body = f"return self._then({inputs or '[]'}, {{{step}}})"
+        return self._definition("self", "Graph", body, keywords)
 
     def on_client(self) -> str:
         passed, by_name = [], False
@@ -142,7 +146,7 @@ class _Method:
             start = f"first, {others} = convert.first_and_rest({self._op.name!r}, data, {others})\n"
         graph = f"self._graph_of({first}).{self._op.name}({', '.join(passed)})"
         body = f"{start}return self._run_alone({graph})"
-        return self._definition(f"self, data: {data}, /", "R", body)
+        return self._definition(f"self, data: {data}, /", "R", body, [])
 
     def _name(self, word: str) -> str:
         name = word.lstrip("*")
@@ -178,8 +182,11 @@ class _Method:
                 lines += textwrap.wrap(line, 90, subsequent_indent="    ")
         return 'r"""' + "\n".join(lines) + '\n"""'
 
-    def _definition(self, first: str, result: str, body: str) -> str:
-        parameters = "".join(f"    {x},\n" for x in [first, *map(self._parameter, self._words)])
+    def _definition(self, first: str, result: str, body: str, keywords: list[str]) -> str:
+        if keywords and not any(word.startswith("*") for word in self._words):
+            keywords = ["*", *keywords]
+        own = map(self._parameter, self._words)
+        parameters = "".join(f"    {x},\n" for x in [first, *own, *keywords])
         block = textwrap.indent(f"{self._docstring()}\n{body}\n", "    ")
         return textwrap.indent(
             f"\ndef {self._op.name}(\n{parameters}) -> {result}:\n{block}", "    "

@@ -64,7 +64,11 @@ def files(contract: Contract) -> dict[str, str]:
     explained: set[str] = set()
     text = string.Template(Path(__file__).with_suffix(".md").read_text()).substitute(
         conventions=conventions.replace(":\n-", ":\n\n-").rstrip() + "\n",
-        sources="".join(f"- `{x.name}`: {x.text}\n" for x in contract.fields("Parameter")[1:]),
+        sources="".join(
+            f"- `{name}`: {' '.join(contract.comment(f'Parameter.{name}').split())}\n"
+            for name in contract.field_names("Parameter")
+            if name not in ("field", "value")
+        ),
         operators="".join(_section(ops, explained) for ops in by_message.values()),
     )
     return {"operators.md": _BANNER + text}

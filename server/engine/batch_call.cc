@@ -49,7 +49,7 @@ Status BatchCall::Prepare() try {
   RETURN_IF_ERROR(ticket.Resize(ticket.bytes() + list_bytes));
   ASSIGN_OR_RETURN(items_, BatchItems::Find(request_, graph, engine_, regions_));
   size_ = items_->size();
-  RETURN_IF_ERROR(CheckDraws(draws(), size_));
+  RETURN_IF_ERROR(CheckDraws(message().draws(), size_));
   RETURN_IF_ERROR(
       ticket.Resize(ticket.bytes() + size_ * kBytesPerItem * std::ssize(graph.outputs)));
   ASSIGN_OR_RETURN(OutputSpans spans, FindOutputSpans(common, engine_, regions_, graph));

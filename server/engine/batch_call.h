@@ -28,7 +28,8 @@ class BatchCall : public std::enable_shared_from_this<BatchCall> {
   Flow flow() const { return FlowOf(request_.common); }
   StopCondition StopConditionFor(int item) const;
   const std::shared_ptr<const Graph>& graph() const { return graph_; }
-  const v1::Draws& draws() const { return request_.common.message.draws(); }
+  // Its steps, outputs and options.
+  const v1::RunRequest& message() const { return request_.common.message; }
   uint64_t graph_number() const { return graph_number_; }
   const RegionsInUse& regions() const { return regions_; }
 

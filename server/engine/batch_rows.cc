@@ -93,6 +93,7 @@ Status BatchRows::CheckStacks(int item, const ItemResult& result) const {
 }
 
 Status BatchRows::Add(int item, ItemResult result) {
+  if (result.report) inline_bytes_ += static_cast<int64_t>(result.report->ByteSizeLong());
   std::vector<int64_t> row_bytes;
   for (const Tensor& output : result.outputs) row_bytes.push_back(output.desc.bytes());
   for (size_t i = 0; i < spans_.size(); ++i) {
@@ -183,6 +184,7 @@ StatusOr<BatchReply> BatchRows::Join(const google::protobuf::RepeatedPtrField<v1
     AddStats(result.stats, *reply.message.mutable_stats());
     reply.batches += 1.0 / result.stats.batch_size();
     reply.placements.push_back(std::move(result.placements));
+    if (result.report) *reply.message.add_reports() = *std::move(result.report);
   }
   return reply;
 }

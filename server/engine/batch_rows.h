@@ -14,6 +14,7 @@ struct ItemResult {
   // One for each of the graph's outputs.
   std::vector<Tensor> outputs;
   std::vector<Placement> placements;
+  std::optional<v1::Report> report;
   v1::RunStats stats;
 };
 

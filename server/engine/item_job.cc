@@ -20,7 +20,7 @@ Status ItemJob::Admit() {
   RETURN_IF_ERROR(call_->CheckWindow());
   RETURN_IF_ERROR(ReserveOnArrival(kItemOverhead + inputs_.copied_bytes()));
   graph_ = call_->graph();
-  draw_key_ = DrawKeyOf(call_->draws(), item_);
+  draw_key_ = DrawKeyOf(call_->message().draws(), item_);
   RETURN_IF_ERROR(ChooseWorker());
   return GatherInputs();
 }
@@ -50,7 +50,9 @@ void ItemJob::Submit(DeviceWork work) {
 }
 
 Status ItemJob::Deliver() {
-  ItemResult result{.placements = planner_->placements(), .stats = std::move(stats_)};
+  ItemResult result{.placements = planner_->placements(),
+                    .report = planner_->report(call_->message()),
+                    .stats = std::move(stats_)};
   for (size_t i = 0; i < graph_->outputs.size(); ++i) {
     Tensor& output = result.outputs.emplace_back(planner_->tensor(graph_->outputs[i]));
     if (graph_->outputs[i].keep) {

@@ -176,8 +176,7 @@ Status Job::GatherInputs() {
 
 Status Job::MakePlanner() {
   ASSIGN_OR_RETURN(std::vector<Tensor> inputs, inputs_.Tensors(*worker_, engine_.fleet()));
-  planner_ = std::make_unique<Planner>(graph_, std::move(inputs), engine_.limits());
-  planner_->set_draw_key(draw_key_);
+  planner_ = std::make_unique<Planner>(graph_, std::move(inputs), engine_.limits(), draw_key_);
   SetUpPlanner();
   return PlanNext();
 }

@@ -152,6 +152,9 @@ StatusOr<Reply> RequestJob::MakeReply() {
   for (const Placement& placement : planner_->placements()) {
     Describe(placement, *reply.message.add_placements());
   }
+  if (auto report = planner_->report(request_.message)) {
+    *reply.message.mutable_report() = *std::move(report);
+  }
   *reply.message.mutable_stats() = std::move(stats_);
   return reply;
 }

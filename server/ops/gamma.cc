@@ -8,7 +8,7 @@
 namespace pixmill {
 namespace {
 
-double GainOf(const v1::Gamma& gamma) { return gamma.has_gain() ? gamma.gain().value() : 1; }
+double GainOf(const v1::Gamma& gamma) { return gamma.has_gain() ? gamma.gain() : 1; }
 
 double WhiteOf(const TensorDesc& desc) {
   return IsFloat(desc.dtype) || desc.quantization ? 1 : static_cast<double>(HighestOf(desc.dtype));
@@ -18,19 +18,18 @@ StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> input
                            const Limits& /*limits*/) {
   const v1::Gamma& gamma = step.gamma();
   RETURN_IF_ERROR(CheckComputable(inputs[0].desc.dtype));
-  if (!gamma.has_gamma()) return BadRequest("gamma is required");
-  if (gamma.gamma().value() < FLT_MIN || gamma.gamma().value() > FLT_MAX) {
-    return BadRequest("gamma must be above 0, and fit FLOAT32, not ", gamma.gamma().value());
+  if (!(gamma.gamma() >= FLT_MIN && gamma.gamma() <= FLT_MAX)) {
+    return BadRequest("gamma must be above 0, and fit FLOAT32, not ", gamma.gamma());
   }
-  if (std::abs(GainOf(gamma) * WhiteOf(inputs[0].desc)) > FLT_MAX) {
-    return BadRequest("gain ", GainOf(gamma), " is too large for FLOAT32");
+  if (!(std::abs(GainOf(gamma) * WhiteOf(inputs[0].desc)) <= FLT_MAX)) {
+    return BadRequest("gain ", GainOf(gamma), " does not fit FLOAT32");
   }
   return inputs[0].desc;
 }
 
 StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
                       PlanBuilder& builder) {
-  const double exponent = step.gamma().gamma().value();
+  const double exponent = step.gamma().gamma();
   const double white = WhiteOf(output);
   const double factor = white * GainOf(step.gamma());
   PixelProgram program;

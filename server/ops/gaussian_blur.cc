@@ -13,7 +13,7 @@ double SizeFor(const v1::GaussianBlur& blur, DataType dtype) {
   if (blur.size() != 0) return blur.size();
   const int reach = dtype == DataType::kUint8 ? 3 : 4;
   // The first odd number from there on.
-  return 2 * std::floor(std::nearbyint(2 * reach * blur.sigma().value() + 1) / 2) + 1;
+  return 2 * std::floor(std::nearbyint(2 * reach * blur.sigma() + 1) / 2) + 1;
 }
 
 StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> inputs,
@@ -21,9 +21,9 @@ StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> input
   const v1::GaussianBlur& blur = step.gaussian_blur();
   RETURN_IF_ERROR(CheckComputedImage(inputs[0].desc));
   RETURN_IF_ERROR(CheckEnum("border", blur.border()));
-  if (!blur.has_sigma()) return BadRequest("sigma is required");
-  if (blur.sigma().value() <= 0)
-    return BadRequest("sigma must be above 0, not ", blur.sigma().value());
+  if (!(blur.sigma() > 0 && std::isfinite(blur.sigma()))) {
+    return BadRequest("sigma must be finite and above 0, not ", blur.sigma());
+  }
   if (blur.size() < 0 || (blur.size() > 0 && blur.size() % 2 == 0)) {
     return BadRequest("size must be odd and positive, or 0, not ", blur.size());
   }
@@ -41,7 +41,7 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
   const int middle = size / 2;
   std::vector<double> bell(size);
   for (int i = 0; i < size; ++i) {
-    const double distance = (i - middle) / blur.sigma().value();
+    const double distance = (i - middle) / blur.sigma();
     bell[i] = std::exp(-distance * distance / 2);
   }
   const double total = std::accumulate(bell.begin(), bell.end(), 0.0);

@@ -13,6 +13,24 @@ std::string OpName(const v1::Step& step) {
   return field == nullptr ? "" : field->name();
 }
 
+Status ResolveChances(Graph::Node& node) {
+  const v1::Step& step = *node.step;
+  const bool reads_file = node.op->reads == Operator::Reads::kFile;
+  if (step.has_probability()) {
+    if (reads_file || node.op->open_ended) {
+      return BadRequest("probability: a step that reads or makes a file cannot be skipped; ",
+                        "use one_of");
+    }
+    if (!(step.probability() >= 0 && step.probability() <= 1)) {
+      return BadRequest("probability must be from 0 to 1, not ", step.probability());
+    }
+  }
+  if (step.parameters().empty()) return OkStatus();
+  if (reads_file) return BadRequest("parameters: a step that reads a file takes none");
+  ASSIGN_OR_RETURN(node.varying, VaryingStep::Make(step));
+  return OkStatus();
+}
+
 // `tensor` is the number of this step's output.
 Status Resolve(Graph::Node& node, int tensor, int input_count, const Operators& operators,
                Names& names) {
@@ -50,7 +68,7 @@ Status Resolve(Graph::Node& node, int tensor, int input_count, const Operators& 
   if (!step.name().empty() && !names.emplace(step.name(), tensor).second) {
     return BadRequest("name ", Quote(step.name()), " is taken by an input or an earlier step");
   }
-  return OkStatus();
+  return ResolveChances(node);
 }
 
 }  // namespace
@@ -67,19 +85,19 @@ StatusOr<Graph> ResolveGraph(const v1::RunRequest& request,
     return OverLimit("outputs: ", request.outputs_size(), " are over twice max-steps (",
                      limits.max_steps, ")");
   }
-  Graph graph{.input_count = static_cast<int>(input_names.size())};
+  Graph graph{.operators = &operators, .input_count = static_cast<int>(input_names.size())};
   Names names;
   for (int i = 0; i < graph.input_count; ++i) names.emplace(input_names[i], i);
 
   // Steps that read files do not count, so that a file and its pixels get the same draws.
   int drawing_index = 0;
   for (int i = 0; i < request.steps_size(); ++i) {
-    Graph::Node node{.step = &request.steps(i), .op_name = OpName(request.steps(i))};
+    Graph::Node node{.step = &request.steps(i),
+                     .op_name = OpName(request.steps(i)),
+                     .drawing_index = drawing_index};
     const Status status = Resolve(node, graph.input_count + i, graph.input_count, operators, names);
     if (!status.ok()) return AtStep(i, node.op_name, status);
-    auto varying = VaryingStep::Find(*node.step, drawing_index);
-    if (!varying.ok()) return AtStep(i, node.op_name, varying.status());
-    node.varying = *std::move(varying);
+    graph.is_random |= node.IsRandom();
     if (node.op->reads != Operator::Reads::kFile) ++drawing_index;
     graph.nodes.push_back(std::move(node));
   }

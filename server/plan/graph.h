@@ -17,8 +17,16 @@ struct Graph {
     const Operator* op = nullptr;
     std::string op_name;
     std::vector<int> inputs;
-    // Null if the step is the same for every item.
+    // Null if the step has no parameters.
     std::shared_ptr<const VaryingStep> varying;
+    // What tells its draws from those of other steps.
+    int drawing_index = 0;
+
+    // Whether it may differ from item to item.
+    bool IsRandom() const {
+      return varying != nullptr || step->has_probability() || op->draw != nullptr ||
+             op->choose != nullptr;
+    }
   };
   struct Output {
     int tensor = 0;
@@ -27,7 +35,10 @@ struct Graph {
     bool shared = false;
   };
 
+  const Operators* operators = nullptr;
   int input_count = 0;
+  // Whether any step is.
+  bool is_random = false;
   std::vector<Node> nodes;
   std::vector<Output> outputs;
 };

@@ -6,6 +6,7 @@
 
 #include "pixmill/v1/ops.pb.h"
 #include "server/base/status.h"
+#include "server/plan/dice.h"
 #include "server/plan/value.h"
 
 namespace pixmill {
@@ -49,6 +50,15 @@ struct Operator {
   // `inputs`. It records launches now, or returns a value that will record them when asked.
   StatusOr<Value> (*lower)(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
                            PlanBuilder& builder) = nullptr;
+
+  // For an operator that makes random choices of its own. It checks the step, and gives the steps
+  // that run in its place for one item. The first reads the inputs, each other the one before, and
+  // none at all passes input 0 on. Those are not drawn again, so a step may give itself with its
+  // choices filled in; otherwise it needs no Infer or Lower.
+  StatusOr<std::vector<v1::Step>> (*draw)(const v1::Step& step, std::span<const Argument> inputs,
+                                          Dice& dice) = nullptr;
+  // In place of all the other functions: which of its inputs the step passes on.
+  StatusOr<int> (*choose)(const v1::Step& step, int inputs, Dice& dice) = nullptr;
 
   // Offers the device's way, as Offer::effort, between Infer and Lower, which reads the answer in
   // PlanBuilder::way(). An operator that opens a file gives ImageFile::effort instead.

@@ -1,41 +1,31 @@
 #include "server/plan/parameters.h"
 
-#include <Random123/philox.h>
-
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 #include <set>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 
 namespace pixmill {
 namespace {
 
-using google::protobuf::Descriptor;
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 using Parameter = v1::Parameter;
 
-bool HoldsParameters(const Descriptor* type, std::set<const Descriptor*>& seen) {
-  if (type == Parameter::descriptor()) return true;
-  if (type == nullptr || !seen.insert(type).second) return false;
-  for (int i = 0; i < type->field_count(); ++i) {
-    if (HoldsParameters(type->field(i)->message_type(), seen)) return true;
-  }
-  return false;
+constexpr int kMostParameters = 256;
+
+bool IsReal(const FieldDescriptor& field) {
+  return field.cpp_type() == FieldDescriptor::CPPTYPE_FLOAT ||
+         field.cpp_type() == FieldDescriptor::CPPTYPE_DOUBLE;
 }
 
-// Spares most steps a walk through their fields.
-bool MayHaveParameters(const v1::Step& step) {
-  static const std::set<int> kOperators = [] {
-    std::set<int> numbers;
-    for (int i = 0; i < v1::Step::descriptor()->field_count(); ++i) {
-      const FieldDescriptor* field = v1::Step::descriptor()->field(i);
-      std::set<const Descriptor*> seen;
-      if (HoldsParameters(field->message_type(), seen)) numbers.insert(field->number());
-    }
-    return numbers;
-  }();
-  return kOperators.contains(step.op_case());
+bool IsWhole(const FieldDescriptor& field) {
+  return field.cpp_type() == FieldDescriptor::CPPTYPE_INT32 ||
+         field.cpp_type() == FieldDescriptor::CPPTYPE_INT64 ||
+         field.cpp_type() == FieldDescriptor::CPPTYPE_BOOL;
 }
 
 Status CheckNumbers(const Parameter::Numbers& numbers) {
@@ -52,7 +42,7 @@ Status CheckRange(const Parameter::Range& range) {
                     range.high());
 }
 
-Status Check(const Parameter& parameter) {
+Status Check(const Parameter& parameter, bool whole) {
   switch (parameter.source_case()) {
     case Parameter::kValue:
       return std::isfinite(parameter.value()) ? OkStatus() : BadRequest("must be finite");
@@ -61,7 +51,12 @@ Status Check(const Parameter& parameter) {
     case Parameter::kChoice:
       return CheckNumbers(parameter.choice());
     case Parameter::kUniform:
-      return CheckRange(parameter.uniform());
+      RETURN_IF_ERROR(CheckRange(parameter.uniform()));
+      if (!whole || std::ceil(parameter.uniform().low()) <= parameter.uniform().high()) {
+        return OkStatus();
+      }
+      return BadRequest("takes whole numbers, and there is none from ", parameter.uniform().low(),
+                        " to ", parameter.uniform().high());
     case Parameter::kLogUniform:
       if (parameter.log_uniform().low() <= 0) return BadRequest("log_uniform needs ends above 0");
       return CheckRange(parameter.log_uniform());
@@ -81,37 +76,27 @@ Status Check(const Parameter& parameter) {
   return BadRequest("has no value, or a kind of value that this daemon does not know");
 }
 
-// From 0 up to 1.
-double Fraction(uint64_t bits) { return std::ldexp(static_cast<double>(bits >> 11), -53); }
-
-StatusOr<double> ValueOf(const Parameter& parameter, const DrawKey& key, uint64_t step,
-                         uint64_t field) {
-  // Users' stored seeds depend on this choice of generator, counter and key.
-  const auto bits = r123::Philox4x64()({{key.position, key.epoch, step, field}}, {{key.seed, 0}});
-  const double fraction = Fraction(bits[0]);
+StatusOr<double> ValueOf(const Parameter& parameter, bool whole, uint64_t position, Dice dice) {
   switch (parameter.source_case()) {
     case Parameter::kPerItem: {
       const auto& values = parameter.per_item().values();
-      if (std::cmp_less(key.position, values.size())) return values[static_cast<int>(key.position)];
-      return BadRequest("per_item has ", values.size(), " values, so none for position ",
-                        key.position);
+      if (std::cmp_less(position, values.size())) return values[static_cast<int>(position)];
+      return BadRequest("per_item has ", values.size(), " values, so none for position ", position);
     }
     case Parameter::kChoice: {
       const auto& values = parameter.choice().values();
-      return values[static_cast<int>(bits[0] % values.size())];
+      return values[static_cast<int>(dice.Below(values.size()))];
     }
-    case Parameter::kUniform:
-      return std::lerp(parameter.uniform().low(), parameter.uniform().high(), fraction);
-    case Parameter::kLogUniform: {
-      const Parameter::Range& range = parameter.log_uniform();
-      return std::clamp(
-          std::exp(std::lerp(std::log(range.low()), std::log(range.high()), fraction)), range.low(),
-          range.high());
+    case Parameter::kUniform: {
+      const Parameter::Range& range = parameter.uniform();
+      if (!whole) return dice.Uniform(range.low(), range.high());
+      const double last = std::floor(range.high());
+      return std::min(std::floor(dice.Uniform(std::ceil(range.low()), last + 1)), last);
     }
-    case Parameter::kNormal:  // By Box and Muller's transform.
-      return parameter.normal().mean() + parameter.normal().stddev() *
-                                             std::sqrt(-2 * std::log(1 - fraction)) *
-                                             std::cos(2 * std::numbers::pi * Fraction(bits[1]));
+    case Parameter::kLogUniform:
+      return dice.LogUniform(parameter.log_uniform().low(), parameter.log_uniform().high());
+    case Parameter::kNormal:
+      return parameter.normal().mean() + parameter.normal().stddev() * dice.Normal();
     case Parameter::kValue:
     case Parameter::SOURCE_NOT_SET:
       break;
@@ -121,81 +106,100 @@ StatusOr<double> ValueOf(const Parameter& parameter, const DrawKey& key, uint64_
 
 }  // namespace
 
-Status CheckDraws(const v1::Draws& draws, int items) {
-  if (draws.positions().empty() || draws.positions_size() == items) return OkStatus();
-  return BadRequest("draws: there are ", draws.positions_size(), " positions for ", items,
-                    items == 1 ? " item" : " items");
-}
-
-DrawKey DrawKeyOf(const v1::Draws& draws, int item) {
-  return {draws.seed(), draws.epoch(), draws.positions().empty() ? item : draws.positions(item)};
-}
-
-StatusOr<std::shared_ptr<const VaryingStep>> VaryingStep::Find(const v1::Step& step, int index) {
-  if (!MayHaveParameters(step)) return nullptr;
-  auto found = std::make_shared<VaryingStep>();
-  Path path;
-  RETURN_IF_ERROR(found->Collect(step, path));
-  if (found->sources_.empty()) return nullptr;
-  found->index_ = index;
-  found->bare_ = step;
-  for (const Source& source : found->sources_) At(found->bare_, source.path).Clear();
-  return found;
-}
-
-Status VaryingStep::Collect(const Message& message, Path& path) {
-  if (message.GetDescriptor() == Parameter::descriptor()) {
-    const auto& parameter = dynamic_cast<const Parameter&>(message);
-    if (const Status status = Check(parameter); !status.ok()) return Within(NameOf(path), status);
-    if (!parameter.has_value()) sources_.push_back({path, &parameter});
-    return OkStatus();
+StatusOr<std::shared_ptr<const VaryingStep>> VaryingStep::Make(const v1::Step& step) {
+  if (step.parameters_size() > kMostParameters) {
+    return OverLimit("parameters: ", step.parameters_size(), " are over the fixed limit of ",
+                     kMostParameters);
   }
-  const google::protobuf::Reflection& reflection = *message.GetReflection();
-  std::vector<const FieldDescriptor*> fields;
-  reflection.ListFields(message, &fields);
-  for (const FieldDescriptor* field : fields) {
-    if (field->message_type() == nullptr) continue;
-    const bool repeated = field->is_repeated();
-    for (int i = 0; i < (repeated ? reflection.FieldSize(message, field) : 1); ++i) {
-      path.push_back({field, repeated ? i : -1});
-      RETURN_IF_ERROR(Collect(repeated ? reflection.GetRepeatedMessage(message, field, i)
-                                       : reflection.GetMessage(message, field),
-                              path));
-      path.pop_back();
+  auto made = std::make_shared<VaryingStep>();
+  std::set<uint64_t> streams;
+  for (const Parameter& parameter : step.parameters()) {
+    ASSIGN_OR_RETURN(Path path, Find(step, parameter.field()));
+    RETURN_IF_ERROR(Within(parameter.field(), Check(parameter, IsWhole(*path.back().field))));
+    constexpr uint64_t kPrime = 1'000'003;
+    uint64_t stream = 0;
+    for (const Hop& hop : path) {
+      stream = (stream * kPrime + hop.field->number()) * kPrime + hop.index;
     }
+    if (!streams.insert(stream).second) {
+      return BadRequest("parameters: there are two for ", Quote(parameter.field()));
+    }
+    made->sources_.push_back({std::move(path), stream, &parameter});
   }
-  return OkStatus();
+  made->bare_ = step;
+  made->bare_.clear_parameters();
+  return made;
 }
 
-v1::Parameter& VaryingStep::At(v1::Step& step, const Path& path) {
-  Message* message = &step;
-  for (const auto& [field, index] : path) {
-    const google::protobuf::Reflection& reflection = *message->GetReflection();
-    message = index < 0 ? reflection.MutableMessage(message, field)
-                        : reflection.MutableRepeatedMessage(message, field, index);
+StatusOr<VaryingStep::Path> VaryingStep::Find(const v1::Step& step, const std::string& name) {
+  const auto refuse = [&](const char* why) { return BadRequest("parameters: ", Quote(name), why); };
+  Path path = {{v1::Step::descriptor()->FindFieldByNumber(step.op_case())}};
+  const Message* owner = &step;
+  for (absl::string_view part : absl::StrSplit(name, '.')) {
+    const FieldDescriptor& outer = *path.back().field;
+    if (outer.message_type() == nullptr || outer.is_repeated()) return refuse(" is not a field");
+    owner = &owner->GetReflection()->GetMessage(*owner, &outer);
+    const size_t bracket = part.find('[');
+    Hop hop{outer.message_type()->FindFieldByName(std::string(part.substr(0, bracket)))};
+    if (hop.field == nullptr) return refuse(" is not a field");
+    if (hop.field->is_repeated() != (bracket != absl::string_view::npos)) {
+      return refuse(hop.field->is_repeated() ? " is a list; name one entry, as in [0]"
+                                             : " is not a list");
+    }
+    if (hop.field->is_repeated()) {
+      part.remove_prefix(bracket + 1);
+      if (!absl::ConsumeSuffix(&part, "]") || !absl::SimpleAtoi(part, &hop.index) ||
+          hop.index < 0 || hop.index >= owner->GetReflection()->FieldSize(*owner, hop.field)) {
+        return refuse(" is not an entry that the list has");
+      }
+    }
+    path.push_back(hop);
   }
-  return dynamic_cast<Parameter&>(*message);
+  if (IsReal(*path.back().field) || IsWhole(*path.back().field)) return path;
+  return refuse(" is not a number");
 }
 
-// Without the operator, which errors name already.
-std::string VaryingStep::NameOf(const Path& path) {
-  std::string name;
-  for (size_t i = 1; i < path.size(); ++i) {
-    absl::StrAppend(&name, i > 1 ? "." : "", path[i].field->name());
-    if (path[i].index >= 0) absl::StrAppend(&name, "[", path[i].index, "]");
+Status VaryingStep::Set(v1::Step& step, const Path& path, double value) {
+  using google::protobuf::Reflection;
+  Message* owner = &step;
+  for (size_t i = 0; i + 1 < path.size(); ++i) {
+    owner = owner->GetReflection()->MutableMessage(owner, path[i].field);
   }
-  return name;
+  const Hop& last = path.back();
+  const auto put = [&]<typename T>(T /*type*/, auto set, auto set_entry) {
+    constexpr bool kIsNumber = !std::is_same_v<T, bool>;
+    if (kIsNumber && !(std::abs(value) < static_cast<double>(std::numeric_limits<T>::max()))) {
+      return BadRequest(value, " does not fit the field");
+    }
+    if (last.index < 0) {
+      (owner->GetReflection()->*set)(owner, last.field, static_cast<T>(value));
+    } else {
+      (owner->GetReflection()->*set_entry)(owner, last.field, last.index, static_cast<T>(value));
+    }
+    return OkStatus();
+  };
+  if (IsWhole(*last.field)) value = std::nearbyint(value);
+  switch (last.field->cpp_type()) {
+    case FieldDescriptor::CPPTYPE_BOOL:
+      return put(bool{}, &Reflection::SetBool, &Reflection::SetRepeatedBool);
+    case FieldDescriptor::CPPTYPE_INT32:
+      return put(int32_t{}, &Reflection::SetInt32, &Reflection::SetRepeatedInt32);
+    case FieldDescriptor::CPPTYPE_INT64:
+      return put(int64_t{}, &Reflection::SetInt64, &Reflection::SetRepeatedInt64);
+    case FieldDescriptor::CPPTYPE_FLOAT:
+      return put(float{}, &Reflection::SetFloat, &Reflection::SetRepeatedFloat);
+    default:
+      return put(double{}, &Reflection::SetDouble, &Reflection::SetRepeatedDouble);
+  }
 }
 
-StatusOr<v1::Step> VaryingStep::For(const DrawKey& key) const {
-  constexpr uint64_t kPrime = 1'000'003;
+StatusOr<v1::Step> VaryingStep::For(const DrawKey& key, int index) const {
   v1::Step step = bare_;
-  for (const auto& [path, parameter] : sources_) {
-    uint64_t field = 0;
-    for (const Hop& hop : path) field = (field * kPrime + hop.field->number()) * kPrime + hop.index;
-    const StatusOr<double> value = ValueOf(*parameter, key, index_, field);
-    if (!value.ok()) return Within(NameOf(path), value.status());
-    At(step, path).set_value(*value);
+  for (const auto& [path, stream, parameter] : sources_) {
+    const StatusOr<double> value =
+        ValueOf(*parameter, IsWhole(*path.back().field), key.position, Dice(key, index, stream));
+    RETURN_IF_ERROR(
+        Within(parameter->field(), value.ok() ? Set(step, path, *value) : value.status()));
   }
   return step;
 }

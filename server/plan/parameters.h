@@ -4,29 +4,18 @@
 #include <memory>
 #include <vector>
 
-#include "pixmill/v1/service.pb.h"
-#include "server/base/status.h"
+#include "server/plan/dice.h"
 
 namespace pixmill {
-
-// All that an item's parameters depend on, beside the steps.
-struct DrawKey {
-  uint64_t seed = 0;
-  uint64_t epoch = 0;
-  uint64_t position = 0;
-};
-
-// Whether `draws` suits a call with this many items.
-Status CheckDraws(const v1::Draws& draws, int items);
-DrawKey DrawKeyOf(const v1::Draws& draws, int item);
 
 // A step with parameters that differ from item to item.
 class VaryingStep {
  public:
-  // Checks every parameter of the step. Gives null if all are constants. `step` must outlive it.
-  static StatusOr<std::shared_ptr<const VaryingStep>> Find(const v1::Step& step, int index);
+  // Checks every parameter of the step, which must outlive it.
+  static StatusOr<std::shared_ptr<const VaryingStep>> Make(const v1::Step& step);
 
-  StatusOr<v1::Step> For(const DrawKey& key) const;
+  // Without its parameters. `index` is Graph::Node::drawing_index.
+  StatusOr<v1::Step> For(const DrawKey& key, int index) const;
 
  private:
   // From a message to one of its fields, or with an index to one element of that.
@@ -37,16 +26,15 @@ class VaryingStep {
   using Path = std::vector<Hop>;
   struct Source {
     Path path;
+    uint64_t stream = 0;
     const v1::Parameter* parameter = nullptr;
   };
 
-  Status Collect(const google::protobuf::Message& message, Path& path);
-  static v1::Parameter& At(v1::Step& step, const Path& path);
-  static std::string NameOf(const Path& path);
+  static StatusOr<Path> Find(const v1::Step& step, const std::string& name);
+  static Status Set(v1::Step& step, const Path& path, double value);
 
-  int index_ = 0;
   std::vector<Source> sources_;
-  // Without the sources, whose lists an item has no need to copy.
+  // Without the parameters, whose lists an item has no need to copy.
   v1::Step bare_;
 };
 

@@ -37,12 +37,15 @@ StatusOr<HostBytes> OpenEndedBytes(BufferId result, const Plan& plan) {
 }  // namespace
 
 Planner::Planner(std::shared_ptr<const Graph> graph, std::vector<Tensor> inputs,
-                 const Limits& limits)
-    : graph_(std::move(graph)), limits_(limits), slots_(inputs.size() + graph_->nodes.size()) {
+                 const Limits& limits, const DrawKey& key)
+    : graph_(std::move(graph)),
+      limits_(limits),
+      slots_(inputs.size() + graph_->nodes.size()),
+      steps_(*graph_, key) {
   for (size_t i = 0; i < inputs.size(); ++i) slots_[i].tensor = std::move(inputs[i]);
-  for (const Graph::Node& node : graph_->nodes) {
-    for (const int input : node.inputs) ++slots_[input].uses_left;
-    if (Slot* read = SlotReadBy(node)) ++read->host_uses_left;
+  for (size_t step = 0; step < graph_->nodes.size(); ++step) {
+    for (const int input : steps_.InputsOf(step)) ++slots_[input].uses_left;
+    if (Slot* read = SlotReadBy(step)) ++read->host_uses_left;
   }
   for (const Graph::Output& output : graph_->outputs) {
     (output.keep ? slots_[output.tensor].kept : slots_[output.tensor].returned) = true;
@@ -59,6 +62,13 @@ bool Planner::sizes_known() const {
   return next_node_ == graph_->nodes.size() && std::ranges::none_of(slots_, &Slot::open_ended);
 }
 
+std::optional<v1::Report> Planner::report(const v1::RunRequest& request) const {
+  if (!request.report_draws()) return std::nullopt;
+  v1::Report report;
+  steps_.Describe(*report.mutable_draws());
+  return report;
+}
+
 Value& Planner::ValueOf(Slot& slot, PlanBuilder& builder) {
   if (slot.value) return *slot.value;
   View view = builder.Import(slot.tensor);
@@ -66,7 +76,9 @@ Value& Planner::ValueOf(Slot& slot, PlanBuilder& builder) {
   return slot.value.emplace(slot.tensor.desc, std::move(view));
 }
 
-Planner::Slot* Planner::SlotReadBy(const Graph::Node& node) {
+Planner::Slot* Planner::SlotReadBy(size_t step) {
+  if (!steps_.Runs(step)) return nullptr;
+  const Graph::Node& node = graph_->nodes[step];
   if (node.op->reads == Operator::Reads::kFile) return &slots_[node.inputs[0]];
   if (node.op->reads == Operator::Reads::kSizes && node.inputs.size() > 1) {
     return &slots_[node.inputs[1]];
@@ -82,23 +94,30 @@ const Tensor* Planner::SentTo(const Graph::Node& node, const Slot& input) {
              : nullptr;
 }
 
-bool Planner::CanPlan(const Graph::Node& node) {
-  const Slot* read = SlotReadBy(node);
+bool Planner::CanPlan(size_t step) {
+  const Slot* read = SlotReadBy(step);
   return (read == nullptr || IsDenseOnHost(read->tensor)) &&
-         std::ranges::none_of(node.inputs, [&](int input) { return slots_[input].open_ended; });
+         std::ranges::none_of(steps_.InputsOf(step),
+                              [&](int input) { return slots_[input].open_ended; });
 }
 
-StatusOr<const v1::Step*> Planner::StepAt(size_t step) {
-  const Graph::Node& node = graph_->nodes[step];
-  if (node.varying == nullptr) return node.step;
-  ASSIGN_OR_RETURN(drawn_steps_[step], node.varying->For(draw_key_));
-  return &drawn_steps_[step];
+StatusOr<Value> Planner::Lower(size_t step, const v1::Step& constant,
+                               std::span<const Argument> arguments, std::span<Value> inputs,
+                               PlanBuilder& builder) {
+  const Operator& op = graph_->operators->at(constant.op_case());
+  ASSIGN_OR_RETURN(const TensorDesc output, op.infer(constant, arguments, limits_));
+  RETURN_IF_ERROR(Within("output", CheckSize(output, limits_)));
+  if (op.effort != nullptr) Choose(step, op.effort(constant, arguments));
+  builder.set_choice(ChoiceAt(step));
+  slots_[graph_->input_count + step].tensor.desc = output;
+  return op.lower(constant, inputs, output, builder);
 }
 
 Status Planner::PlanStep(size_t step, PlanBuilder& builder) {
+  if (steps_.InputsOf(step).empty()) return OkStatus();
   const Graph::Node& node = graph_->nodes[step];
   Slot& output = slots_[graph_->input_count + step];
-  Slot* read = SlotReadBy(node);
+  Slot* read = SlotReadBy(step);
   if (read != nullptr) --read->host_uses_left;
   const ImageFile* file = nullptr;
   if (const auto opened = files_.find(step); opened != files_.end()) {
@@ -106,27 +125,27 @@ Status Planner::PlanStep(size_t step, PlanBuilder& builder) {
     if (*opened->second) file = &**opened->second;
   }
   std::vector<Argument> arguments;
-  for (const int input : node.inputs) {
-    const Slot& slot = slots_[input];
+  std::vector<Value> inputs;
+  for (const int input : steps_.InputsOf(step)) {
+    Slot& slot = slots_[input];
     const bool sizes = &slot == read && node.op->reads == Operator::Reads::kSizes;
     arguments.push_back({slot.tensor.desc, sizes ? &slot.tensor : nullptr, file});
-  }
-  ASSIGN_OR_RETURN(const v1::Step* message, StepAt(step));
-  ASSIGN_OR_RETURN(output.tensor.desc, node.op->infer(*message, arguments, limits_));
-  RETURN_IF_ERROR(Within("output", CheckSize(output.tensor.desc, limits_)));
-  if (node.op->effort != nullptr) Choose(step, node.op->effort(*message, arguments));
-  builder.set_choice(ChoiceAt(step));
-
-  std::vector<Value> inputs;
-  for (const int input : node.inputs) {
-    Slot& slot = slots_[input];
     inputs.push_back(ValueOf(slot, builder));
     inputs.back().set_sent(SentTo(node, slot));
     inputs.back().set_file(file);
     // Letting go of a view shows that nothing else will read its buffer.
     if (--slot.uses_left == 0 && !slot.returned && !slot.kept) slot.value.reset();
   }
-  ASSIGN_OR_RETURN(Value value, node.op->lower(*message, inputs, output.tensor.desc, builder));
+  output.tensor.desc = arguments[0].desc;
+  ASSIGN_OR_RETURN(const std::span<const v1::Step> chain, steps_.Draw(step, arguments));
+  for (const v1::Step& constant : chain) {
+    ASSIGN_OR_RETURN(Value next, Lower(step, constant, arguments, inputs, builder));
+    next.set_sent(nullptr);
+    inputs.clear();
+    inputs.push_back(std::move(next));
+    arguments.assign(1, {output.tensor.desc});
+  }
+  Value value = std::move(inputs[0]);
   inputs.clear();
   output.open_ended = node.op->open_ended;
   if (output.returned || output.kept) {
@@ -148,7 +167,9 @@ void Planner::Export(Slot& slot, bool on_host, bool held, PlanBuilder& builder) 
 
 const Tensor* Planner::FileToOpen(size_t step) const {
   const Graph::Node& node = graph_->nodes[step];
-  if (node.op->reads != Operator::Reads::kFile || files_.contains(step)) return nullptr;
+  if (node.op->reads != Operator::Reads::kFile || !steps_.Runs(step) || files_.contains(step)) {
+    return nullptr;
+  }
   const Tensor& input = slots_[node.inputs[0]].tensor;
   return IsDenseOnHost(input) ? &input : nullptr;
 }
@@ -173,6 +194,7 @@ void Planner::OpenFiles() {
 }
 
 StatusOr<Plan> Planner::Next(const DeviceTraits& traits) {
+  RETURN_IF_ERROR(steps_.status());
   OpenFiles();
   if (!MayAttempt()) return Build(traits);
   checkpoint_ = {slots_, next_node_, totals_, placements_.size()};
@@ -188,7 +210,7 @@ StatusOr<Recording> Planner::RecordSteps(const DeviceTraits& traits) {
   if (const auto draft = key ? FindDraft(*key) : nullptr) return Adopt(*draft);
 
   PlanBuilder builder(traits, limits_, {.reserved_bytes = totals_.constant_bytes});
-  for (; next_node_ < graph_->nodes.size() && CanPlan(graph_->nodes[next_node_]); ++next_node_) {
+  for (; next_node_ < graph_->nodes.size() && CanPlan(next_node_); ++next_node_) {
     const std::string& op_name = graph_->nodes[next_node_].op_name;
     const int step = static_cast<int>(next_node_);
     builder.BeginStep(step, op_name);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "server/plan/graph.h"
+#include "server/plan/item_steps.h"
 
 namespace pixmill {
 
@@ -44,11 +45,11 @@ class Planner {
   };
 
   // `inputs` are in the order of the names given to ResolveGraph().
-  Planner(std::shared_ptr<const Graph> graph, std::vector<Tensor> inputs, const Limits& limits);
-  Planner(Graph graph, std::vector<Tensor> inputs, const Limits& limits)
-      : Planner(std::make_shared<const Graph>(std::move(graph)), std::move(inputs), limits) {}
+  Planner(std::shared_ptr<const Graph> graph, std::vector<Tensor> inputs, const Limits& limits,
+          const DrawKey& key = {});
+  Planner(Graph graph, std::vector<Tensor> inputs, const Limits& limits, const DrawKey& key = {})
+      : Planner(std::make_shared<const Graph>(std::move(graph)), std::move(inputs), limits, key) {}
 
-  void set_draw_key(const DrawKey& key) { draw_key_ = key; }
   // Without one, every step goes the host's way. Next() calls it.
   void set_way_chooser(WayChooser chooser) { way_chooser_ = std::move(chooser); }
   // `key` stands for the steps, the limits and the device's traits. `cache` must outlive this.
@@ -75,6 +76,8 @@ class Planner {
   const std::vector<Placement>& placements() const { return placements_; }
   // Once done().
   int files_read(Way way) const;
+  // Likewise: the parts that the request asks for, or nothing.
+  std::optional<v1::Report> report(const v1::RunRequest& request) const;
 
  private:
   // Over all of the request's plans.
@@ -100,13 +103,14 @@ class Planner {
   Status RecordDecodes(PlanBuilder& builder);
   Value& ValueOf(Slot& slot, PlanBuilder& builder);
   // The input whose contents the step's Infer needs, if any.
-  Slot* SlotReadBy(const Graph::Node& node);
+  Slot* SlotReadBy(size_t step);
   // Value::sent().
   static const Tensor* SentTo(const Graph::Node& node, const Slot& input);
-  bool CanPlan(const Graph::Node& node);
-  // With this item's parameters.
-  StatusOr<const v1::Step*> StepAt(size_t step);
+  bool CanPlan(size_t step);
   Status PlanStep(size_t step, PlanBuilder& builder);
+  // `constant` is the step itself, or one of those that run in its place.
+  StatusOr<Value> Lower(size_t step, const v1::Step& constant, std::span<const Argument> arguments,
+                        std::span<Value> inputs, PlanBuilder& builder);
   void Export(Slot& slot, bool on_host, bool held, PlanBuilder& builder);
   Status CheckWork(const PlanBuilder& builder) const;
   Status CountCodecBytes(const Buffer& image, int step);
@@ -137,9 +141,7 @@ class Planner {
   std::vector<Slot> slots_;
   // By step.
   std::map<size_t, StatusOr<std::optional<ImageFile>>> files_;
-  DrawKey draw_key_;
-  // By step. Operators keep references to these.
-  std::map<size_t, v1::Step> drawn_steps_;
+  ItemSteps steps_;
   size_t next_node_ = 0;
   // Whether a plan's results have been taken.
   bool started_ = false;

@@ -30,7 +30,8 @@ void AppendDesc(const TensorDesc& desc, std::string& key) {
 
 // All that the steps' Infer and Lower functions can learn of the inputs.
 std::optional<std::string> Planner::DraftKey() const {
-  if (cache_ == nullptr || started_) return std::nullopt;
+  // Drawn values hardly ever come again, and would push out the plans that do.
+  if (cache_ == nullptr || started_ || graph_->is_random) return std::nullopt;
   std::string key = cache_key_;
   std::vector<int> decoding_uses(graph_->input_count);
   for (const Graph::Output& output : graph_->outputs) {
@@ -38,8 +39,6 @@ std::optional<std::string> Planner::DraftKey() const {
   }
   for (size_t step = 0; step < graph_->nodes.size(); ++step) {
     const Graph::Node& node = graph_->nodes[step];
-    // Drawn values hardly ever come again, and would push out the plans that do.
-    if (node.varying != nullptr) return std::nullopt;
     const auto opened = files_.find(step);
     if (opened != files_.end() && !opened->second.ok()) return std::nullopt;
     const bool has_file = opened != files_.end() && opened->second->has_value();

@@ -14,7 +14,7 @@ class DrawsTest : public testing::Test {
   static void TearDownTestSuite() { delete daemon_; }
 
   // On ones, it gives the parameter itself.
-  static Graph Gain(const Parameter& gain) { return Graph::Input("x").Gamma(1, {.gain = gain}); }
+  static Graph Gain(const Parameter& gain) { return Graph::Input("x").Gamma(1).Vary("gain", gain); }
 
   static std::vector<float> FloatsOf(const v1::Tensor& tensor) {
     const cv::Mat mat = ToMat(tensor).value();
@@ -80,13 +80,20 @@ TEST_F(DrawsTest, ARequestsOwnDrawsAreKept) {
   EXPECT_EQ(Rows(request), std::vector(rows.rbegin(), rows.rend()));
 }
 
+TEST_F(DrawsTest, AStepAppliesWithItsProbability) {
+  const Graph x = Graph::Input("x");
+  const Graph doubled = x.Gamma(1, {.gain = 2});
+  EXPECT_TRUE(Near(client_.Run(doubled.WithProbability(0), {{"x", one_}}), one_));
+  EXPECT_TRUE(Near(client_.Run(doubled.WithProbability(1), {{"x", one_}}), one_ * 2, 1e-4));
+  EXPECT_FALSE(BuildRequest({x.WithProbability(1).Gamma(1)}).ok());
+}
+
 TEST(ParameterTest, EachConstructorSetsItsSource) {
-  EXPECT_EQ(Parameter(0).message.ShortDebugString(), "value: 0");
-  EXPECT_EQ(Uniform(1, 2).message.ShortDebugString(), "uniform { low: 1 high: 2 }");
-  EXPECT_EQ(LogUniform(1, 2).message.ShortDebugString(), "log_uniform { low: 1 high: 2 }");
-  EXPECT_EQ(Normal(1, 2).message.ShortDebugString(), "normal { mean: 1 stddev: 2 }");
-  EXPECT_EQ(Choice({1, 2}).message.ShortDebugString(), "choice { values: 1 values: 2 }");
-  EXPECT_EQ(PerItem({1, 2}).message.ShortDebugString(), "per_item { values: 1 values: 2 }");
+  EXPECT_EQ(Uniform(1, 2).ShortDebugString(), "uniform { low: 1 high: 2 }");
+  EXPECT_EQ(LogUniform(1, 2).ShortDebugString(), "log_uniform { low: 1 high: 2 }");
+  EXPECT_EQ(Normal(1, 2).ShortDebugString(), "normal { mean: 1 stddev: 2 }");
+  EXPECT_EQ(Choice({1, 2}).ShortDebugString(), "choice { values: 1 values: 2 }");
+  EXPECT_EQ(PerItem({1, 2}).ShortDebugString(), "per_item { values: 1 values: 2 }");
 }
 
 }  // namespace

@@ -263,7 +263,7 @@ def test_quality_colour_and_json(daemon):
         ("warp in.png out.png --corners 0,0,1", "8 numbers"),
         ("resize in.png out.png --width 1.5", "--width: expected INT"),
         ("resize in.png out.png --width 9 --filter best", "nearest|linear|"),
-        ("gamma in.png out.png --gamma uniform:1", "--gamma: expected a number, uniform:LOW,HIGH"),
+        ("gamma in.png out.png --gamma uniform:1", "--gamma: expected uniform:LOW,HIGH"),
         ("gamma in.png out.png --gamma value:1", "--gamma: expected a number"),
         ("gamma in.png out.png --gamma choice:", "--gamma: expected a number"),
         ("gamma in.png out.png --gamma normal:1,x", "--gamma: expected a number"),

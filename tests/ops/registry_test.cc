@@ -20,7 +20,7 @@ TEST(RegistryTest, EveryOperatorButACodecHasAReference) {
   for (const auto& [op_case, registered] : RegisteredOps()) {
     const Operator& op = operators.at(op_case);
     const bool codec = op.reads == Operator::Reads::kFile || op.open_ended;
-    EXPECT_TRUE(codec || registered.reference != nullptr) << OpName(op_case);
+    EXPECT_TRUE(codec || op.lower == nullptr || registered.reference != nullptr) << OpName(op_case);
   }
 }
 

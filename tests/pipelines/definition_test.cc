@@ -56,15 +56,9 @@ TEST(Definition, ReadsStepsAsProtobufDoes) {
   }
 }
 
-TEST(Definition, ANumberIsShortForAParametersValue) {
-  const auto gamma = [](const std::string& parameter) {
-    return Outcome(Changed(R"("normalize": {"mean": [0.5]})",
-                           StrCat(R"("gamma": {"gamma": )", parameter, "}")));
-  };
-  EXPECT_THAT(gamma("2.5"), HasSubstr("gamma { gamma { value: 2.5 } }"));
-  EXPECT_EQ(gamma("0"), gamma(R"({"value": 0})"));
-  EXPECT_EQ(gamma("[2]"),
-            "p.json:7:25: steps[1].gamma.gamma: expected a number or an object, not an array");
+TEST(Definition, AParameterMayStandForANumber) {
+  EXPECT_THAT(Outcome(Changed("[0.5]", R"([{"choice": {"values": [1, 2]}}])")),
+              HasSubstr(R"(choice { values: 1 values: 2 } field: "mean[0]")"));
 }
 
 TEST(Definition, AByteOrderMarkOrCrlfChangesNeitherTheResultNorAnErrorsPlace) {

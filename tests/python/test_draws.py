@@ -47,8 +47,44 @@ def test_steps_in_json_form_take_numbers_and_constructors(client):
     assert client.run(steps, ONES[0], seed=5) == client.run(DRAWN, ONES[0], seed=5)
     with pytest.raises(pixmill.BadRequest, match="^steps: "):
         client.run([{"gamma": {"gamma": "dark"}}], ONES[0])
-    with pytest.raises(pixmill.BadRequest, match="gain: .* is not a number"):
+    with pytest.raises(pixmill.BadRequest, match="^gamma: "):
         gain((1, 2))
+
+
+def test_any_number_of_any_operator_may_be_drawn(client):
+    columns = np.arange(8, dtype=np.uint8).reshape(1, 1, 8, 1).repeat(200, axis=0)
+    crops = client.batch(Input().crop(1, 1, x=pixmill.uniform(2, 5)), columns).array
+    assert set(crops.ravel()) == {2, 3, 4, 5}
+    shifted = Input().warp([[1, 0, pixmill.per_item([-1, -6])], [0, 1, 0]])
+    assert client.batch(shifted, columns[:2]).array[:, 0, 0, 0].tolist() == [1, 6]
+    steps = [{"normalize": {"mean": [10, pixmill.choice([20])]}}]
+    assert client.run(steps, np.zeros((1, 2), np.uint8)).tolist() == [[-10, -20]]
+
+
+def test_items_skip_a_step_or_take_one_of_several(client):
+    ones, x = np.ones((600, 1, 1, 1), np.float32), Input()
+    doubled = client.batch(x.multiply(2, probability=0.25), ones).array
+    assert np.mean(doubled == 2) == pytest.approx(0.25, abs=0.06)
+    assert set(doubled.ravel()) == {1, 2}
+    # The last choice cannot run, and is never taken.
+    chosen = pixmill.one_of([x, x.add(1).multiply(5), x.crop(9, 9)], weights=[1, 3, 0])
+    batch = client.batch(chosen, ones)
+    assert np.mean(batch.array == 10) == pytest.approx(0.75, abs=0.06)
+    assert set(batch.array.ravel()) == {1, 10} and not batch.errors
+
+
+def test_the_returned_draws_give_the_same_bytes(client, image):
+    x = Input().gamma(pixmill.uniform(0.5, 2)).flip(probability=0).flip(vertical=True, probability=1)
+    result = client.execute(pixmill.one_of([x.gamma(2), x], [0, 1]), image, seed=4, draws=True)
+    assert [(len(step.ran), step.chosen) for step in result.draws] == [
+        (1, None),
+        (0, None),
+        (1, None),
+        (0, 1),
+    ]
+    again = [step for drawn in result.draws for step in drawn.ran]
+    assert_array_equal(client.run(again, image), result.array)
+    assert client.execute(x, image).draws == []
 
 
 def test_run_map_and_batch_agree(client):

@@ -23,7 +23,8 @@ struct Sketch {
 };
 
 struct RegisteredOp {
-  // The output of a valid step, with the contract's tolerance. Only a codec has none.
+  // The output of a valid step, with the contract's tolerance. Codecs have none, and neither
+  // have the operators that only draw other steps or choose an input.
   Array (*reference)(const v1::Step& step, const Inputs& inputs) = nullptr;
   // It computes nothing, so the reference may give it inexact values.
   bool only_moves = false;

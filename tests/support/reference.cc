@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 
 #include "tests/support/op_registry.h"
 #include "tests/support/op_request.h"
@@ -29,30 +28,47 @@ double Converted(const TensorDesc& from, const TensorDesc& to, double stored) {
   return StoreReal(to, from.quantization ? Real(from, stored) : stored);
 }
 
-StatusOr<Array> Reference(const Case& source) {
-  ASSIGN_OR_RETURN(const v1::RunRequest request, RequestOf(source));
-  std::map<std::string, Array> named;
-  for (size_t i = 0; i < source.inputs.size(); ++i) named[InputName(i)] = source.inputs[i];
-  Array last;
-  for (const v1::Step& step : request.steps()) {
-    Inputs inputs;
-    for (const std::string& name : step.inputs()) inputs.push_back(named.at(name));
-    if (inputs.empty()) inputs.push_back(last);
-    double carried = 0;
-    for (const Array& input : inputs) carried = std::max(carried, input.tolerance);
-    const auto op = RegisteredOps().find(step.op_case());
-    if (op == RegisteredOps().end() || op->second.reference == nullptr) {
-      return absl::UnimplementedError(
-          StrCat(OpName(step.op_case()), " has registered no reference"));
-    }
-    if (carried > 0 && !op->second.only_moves) {
-      return absl::UnimplementedError("the reference cannot compute with inexact values");
-    }
-    last = op->second.reference(step, inputs);
-    last.tolerance = std::max(last.tolerance, carried);
-    if (!step.name().empty()) named[step.name()] = last;
+namespace {
+
+StatusOr<Array> ReferenceOfStep(const v1::Step& step, const Inputs& inputs) {
+  double carried = 0;
+  for (const Array& input : inputs) carried = std::max(carried, input.tolerance);
+  const auto op = RegisteredOps().find(step.op_case());
+  if (op == RegisteredOps().end() || op->second.reference == nullptr) {
+    return absl::UnimplementedError(StrCat(OpName(step.op_case()), " has registered no reference"));
   }
-  return last;
+  if (carried > 0 && !op->second.only_moves) {
+    return absl::UnimplementedError("the reference cannot compute with inexact values");
+  }
+  Array output = op->second.reference(step, inputs);
+  output.tolerance = std::max(output.tolerance, carried);
+  return output;
+}
+
+}  // namespace
+
+StatusOr<Array> Reference(const Case& source) {
+  ASSIGN_OR_RETURN(const std::unique_ptr<PlannedCase> planned, StartPlanning(source));
+  const Graph& graph = planned->planner->graph();
+  ItemSteps steps(graph, {});
+  RETURN_IF_ERROR(steps.status());
+  std::vector<Array> tensors = source.inputs;
+  for (size_t step = 0; step < graph.nodes.size(); ++step) {
+    Inputs inputs;
+    std::vector<Argument> arguments;
+    for (const int input : steps.InputsOf(step)) {
+      inputs.push_back(tensors[input]);
+      arguments.push_back({tensors[input].desc});
+    }
+    ASSIGN_OR_RETURN(const std::span<const v1::Step> chain, steps.Draw(step, arguments));
+    for (const v1::Step& constant : chain) {
+      ASSIGN_OR_RETURN(Array output, ReferenceOfStep(constant, inputs));
+      inputs = {std::move(output)};
+    }
+    tensors.push_back(inputs.empty() ? Array{} : std::move(inputs[0]));
+    tensors.back().strides.clear();
+  }
+  return tensors.back();
 }
 
 }  // namespace pixmill::test

@@ -14,7 +14,8 @@ namespace pixmill::test {
 using Inputs = std::vector<Array>;
 
 // The last step's output, with the contract's tolerance. The case must be valid, have no Decode or
-// Encode, and only move values once a step has made them inexact.
+// Encode, and only move values once a step has made them inexact. Random steps take the daemon's
+// draws for the seed 0.
 StatusOr<Array> Reference(const Case& source);
 
 // For a field that may be unset.

@@ -57,15 +57,19 @@ TEST(JsonReaderTest, TakesWhatProtobufsReaderTakesAfterRandomEdits) {
   EXPECT_GT(compared, 2000);
 }
 
-TEST(JsonReaderTest, ANumberIsShortForAParametersValue) {
-  EXPECT_EQ(Outcome(R"([{"gamma": {"gamma": 2.5, "gain": 0}}])"),
-            "steps { gamma { gamma { value: 2.5 } gain { value: 0 } } }");
-  EXPECT_EQ(Outcome(R"([{"gamma": {"gamma": {"uniform": {"low": 1, "high": 2}}}}])"),
-            "steps { gamma { gamma { uniform { low: 1 high: 2 } } } }");
-  EXPECT_EQ(Outcome(R"([{"gamma": {"gamma": true}}])"),
-            "line 1: steps[0].gamma.gamma: expected a number or an object, not true");
+TEST(JsonReaderTest, AnObjectInPlaceOfANumberIsAParameter) {
+  EXPECT_EQ(Outcome(R"([{"gamma": {"gamma": {"uniform": {"low": 1, "high": 2}}, "gain": 0}}])"),
+            R"(steps { parameters { uniform { low: 1 high: 2 } field: "gamma" } )"
+            "gamma { gain: 0 } }");
+  EXPECT_EQ(Outcome(R"([{"warp": {"sampling": {"borderValue": [7, {"value": 1}]}}}])"),
+            R"(steps { parameters { value: 1 field: "sampling.border_value[1]" } )"
+            "warp { sampling { border_value: 7 border_value: 0 } } }");
   EXPECT_EQ(Outcome(R"([{"gamma": {"gamma": {"value": 1, "normal": {}}}}])"),
             "line 1: steps[0].gamma.gamma.normal: cannot stand beside value");
+  EXPECT_THAT(Outcome(R"([{"gamma": {}, "probability": {"value": 1}}])"),
+              HasSubstr("probability: expected a number, not an object"));
+  EXPECT_THAT(Outcome(R"([{"gamma": {"gamma": {"uniform": {"low": {"value": 1}}}}}])"),
+              HasSubstr("low: expected a number, not an object"));
 }
 
 TEST(JsonReaderTest, RefusesValuesThatDoNotFitTheirFields) {

@@ -4,6 +4,7 @@
 #include <google/protobuf/text_format.h>
 
 #include <cmath>
+#include <map>
 #include <set>
 
 namespace pixmill {
@@ -11,19 +12,25 @@ namespace {
 
 using testing::HasSubstr;
 
-v1::Step GammaStep(const std::string& fields) {
+v1::Step StepFromText(const std::string& text) {
   v1::Step step;
-  EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString("gamma { " + fields + " }", &step));
+  EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(text, &step));
   return step;
 }
 
+std::string Drawing(const std::string& field, const std::string& source) {
+  return StrCat("parameters { field: '", field, "' ", source, " } ");
+}
+
 // Of the items at positions 0 to 9,999.
-std::vector<double> DrawsOf(const std::string& source) {
-  const v1::Step step = GammaStep("gamma { " + source + " }");
-  const auto varying = *VaryingStep::Find(step, 0);
+std::vector<double> DrawsOf(const std::string& source, bool whole = false) {
+  const v1::Step step =
+      StepFromText(Drawing(whole ? "size" : "sigma", source) + "gaussian_blur {}");
+  const auto varying = *VaryingStep::Make(step);
   std::vector<double> values;
   for (uint64_t position = 0; position < 10'000; ++position) {
-    values.push_back(varying->For({7, 0, position})->gamma().gamma().value());
+    const v1::GaussianBlur blur = varying->For({7, 0, position}, 0)->gaussian_blur();
+    values.push_back(whole ? blur.size() : blur.sigma());
   }
   return values;
 }
@@ -31,10 +38,6 @@ std::vector<double> DrawsOf(const std::string& source) {
 double ShareUnder(const std::vector<double>& values, double limit) {
   const auto count = std::ranges::count_if(values, [&](double value) { return value < limit; });
   return static_cast<double>(count) / static_cast<double>(values.size());
-}
-
-TEST(ParametersTest, ConstantsDoNotVary) {
-  EXPECT_EQ(*VaryingStep::Find(GammaStep("gamma { value: 2 }"), 0), nullptr);
 }
 
 TEST(ParametersTest, DrawsHaveTheirDistributions) {
@@ -52,34 +55,45 @@ TEST(ParametersTest, DrawsHaveTheirDistributions) {
   EXPECT_NEAR(ShareUnder(choice, 2), 0.333, kNoise);
 }
 
+TEST(ParametersTest, AnIntegerTakesBothEndsAsOftenAsTheRest) {
+  const std::vector<double> values = DrawsOf("uniform { low: -1.5 high: 2 }", /*whole=*/true);
+  EXPECT_EQ(std::set(values.begin(), values.end()), std::set<double>({-1, 0, 1, 2}));
+  EXPECT_NEAR(ShareUnder(values, 0), 0.25, 0.02);
+  EXPECT_NEAR(ShareUnder(values, 2), 0.75, 0.02);
+  EXPECT_EQ(DrawsOf("value: 2.7", /*whole=*/true)[0], 3);
+}
+
 TEST(ParametersTest, ADrawDependsOnItsKeyItsStepAndItsFieldAlone) {
-  const v1::Step step = GammaStep("gamma { uniform { high: 1 } } gain { uniform { high: 1 } }");
+  const std::string source = "uniform { high: 1 }";
+  const v1::Step step =
+      StepFromText(Drawing("gain", source) + Drawing("gamma", source) + "gamma {}");
   const auto draw = [&](int index, const DrawKey& key) {
-    return (*VaryingStep::Find(step, index))->For(key)->gamma();
+    return (*VaryingStep::Make(step))->For(key, index)->gamma();
   };
-  const double first = draw(0, {1, 2, 3}).gamma().value();
+  const double first = draw(0, {1, 2, 3}).gamma();
   // Users keep their seeds, so no release may change this. NumPy's Philox gives the same.
   EXPECT_EQ(first, 0.9176364359642093);
   const std::set<double> all = {first,
-                                draw(0, {1, 2, 3}).gain().value(),
-                                draw(1, {1, 2, 3}).gamma().value(),
-                                draw(0, {0, 2, 3}).gamma().value(),
-                                draw(0, {1, 3, 3}).gamma().value(),
-                                draw(0, {1, 2, 2}).gamma().value()};
+                                draw(0, {1, 2, 3}).gain(),
+                                draw(1, {1, 2, 3}).gamma(),
+                                draw(0, {0, 2, 3}).gamma(),
+                                draw(0, {1, 3, 3}).gamma(),
+                                draw(0, {1, 2, 2}).gamma()};
   EXPECT_EQ(all.size(), 6);
 }
 
 TEST(ParametersTest, AnItemTakesTheValueAtItsPosition) {
-  const v1::Step step = GammaStep("gamma { per_item { values: [5, 6] } } gain { value: 3 }");
-  const auto varying = *VaryingStep::Find(step, 0);
+  const v1::Step step = StepFromText(Drawing("mean[1]", "per_item { values: [5, 6] }") +
+                                     "normalize { mean: [3, 0] }");
+  const auto varying = *VaryingStep::Make(step);
   v1::Draws draws;
-  EXPECT_EQ(varying->For(DrawKeyOf(draws, 1))->gamma().gamma().value(), 6);
-  EXPECT_EQ(varying->For(DrawKeyOf(draws, 1))->gamma().gain().value(), 3);
+  EXPECT_EQ(varying->For(DrawKeyOf(draws, 1), 0)->ShortDebugString(),
+            "normalize { mean: 3 mean: 6 }");
   draws.add_positions(2);
   draws.add_positions(0);
-  EXPECT_EQ(varying->For(DrawKeyOf(draws, 1))->gamma().gamma().value(), 5);
-  EXPECT_THAT(varying->For(DrawKeyOf(draws, 0)).status().ToString(),
-              HasSubstr("gamma: per_item has 2 values, so none for position 2"));
+  EXPECT_EQ(varying->For(DrawKeyOf(draws, 1), 0)->normalize().mean(1), 5);
+  EXPECT_THAT(varying->For(DrawKeyOf(draws, 0), 0).status().ToString(),
+              HasSubstr("mean[1]: per_item has 2 values, so none for position 2"));
   EXPECT_TRUE(CheckDraws(draws, 2).ok());
   EXPECT_THAT(CheckDraws(draws, 3).ToString(), HasSubstr("2 positions for 3 items"));
 }
@@ -89,10 +103,34 @@ TEST(ParametersTest, RefusesWhatGivesNoFiniteNumber) {
        {"", "value: nan", "per_item {}", "choice { values: [1, inf] }",
         "uniform { low: 2 high: 1 }", "uniform { low: -1e308 high: 1e308 }", "uniform { low: nan }",
         "log_uniform { high: 1 }", "normal { stddev: -1 }", "normal { stddev: 1e308 }"}) {
-    const Status status = VaryingStep::Find(GammaStep(StrCat("gain { ", source, " }")), 0).status();
+    const Status status =
+        VaryingStep::Make(StepFromText(Drawing("gain", source) + "gamma {}")).status();
     EXPECT_EQ(status.code(), absl::StatusCode::kInvalidArgument) << source;
     EXPECT_THAT(status.ToString(), HasSubstr("gain: ")) << source;
   }
+}
+
+TEST(ParametersTest, RefusesWhatNamesNoNumberOrDoesNotFitIt) {
+  const auto error = [](const std::string& parameters) {
+    const v1::Step step = StepFromText(parameters + "warp { matrix: [1, 2] }");
+    const auto varying = VaryingStep::Make(step);
+    return (varying.ok() ? (*varying)->For({}, 0).status() : varying.status()).ToString();
+  };
+  for (const auto& [field, cause] :
+       std::map<std::string, std::string>{{"", "is not a field"},
+                                          {"width.x", "is not a field"},
+                                          {"width[0]", "is not a list"},
+                                          {"matrix", "is a list"},
+                                          {"matrix[2]", "is not an entry"},
+                                          {"matrix[-1]", "is not an entry"},
+                                          {"matrix[0", "is not an entry"},
+                                          {"sampling", "is not a number"},
+                                          {"sampling.border", "is not a number"}}) {
+    EXPECT_THAT(error(Drawing(field, "value: 1")), HasSubstr(cause)) << field;
+  }
+  EXPECT_THAT(error(Drawing("width", "value: 3e9")), HasSubstr("width: 3e+09 does not fit"));
+  EXPECT_THAT(error(Drawing("width", "uniform { low: 0.2 high: 0.8 }")), HasSubstr("whole"));
+  EXPECT_THAT(error(Drawing("width", "value: 1") + Drawing("width", "value: 2")), HasSubstr("two"));
 }
 
 }  // namespace

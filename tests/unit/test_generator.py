@@ -23,7 +23,7 @@ message SoftBlend {
     DARKEN = 2; // takes the lesser
   }
   // @required
-  Parameter amount = 1;
+  double amount = 1;
   // @default SCREEN
   Mode mode = 2;
   // @length 2
@@ -75,7 +75,7 @@ def test_the_reference_is_up_to_date(tmp_path):
         (
             "cpp",
             "pixmill/client/graph_methods.inc",
-            "Graph SoftBlend(const Graph& other, const Parameter& amount,"
+            "Graph SoftBlend(const Graph& other, double amount,"
             " const std::optional<Graph>& mask = std::nullopt,"
             " const SoftBlendOptions& options = {}) const;",
         ),
@@ -91,7 +91,8 @@ def test_a_new_operator_needs_only_its_declaration(part, file, text, tmp_path):
 def test_python_has_a_new_operator_at_once_in_a_checkout(tmp_path):
     done = python("-c", PROGRAM, cwd=checkout_with(BLEND, tmp_path) / "client/python")
     assert done.stdout.splitlines()[:3] == [
-        "soft_blend { amount { uniform { low: 1.0 high: 2.0 } } mode: SCREEN shift: 3 shift: 3 }",
+        'parameters { uniform { low: 1.0 high: 2.0 } field: "amount" }'
+        " soft_blend { mode: SCREEN shift: 3 shift: 3 }",
         "float32 True",
         "Mixes two images. Nothing else names it.",
     ], done.stderr

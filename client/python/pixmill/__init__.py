@@ -39,7 +39,7 @@ from ._errors import (
     UnreadableFile,
 )
 from ._geometry import homography, rotation, similarity
-from ._graph import Constant, Data, Graph, Input
+from ._graph import Constant, Data, Graph, Input, one_of
 from ._holdings import Handle
 from ._loader import Loader
 from ._local import LocalClient, local
@@ -95,6 +95,7 @@ __all__ = [
     "local",
     "log_uniform",
     "normal",
+    "one_of",
     "per_item",
     "rotation",
     "similarity",

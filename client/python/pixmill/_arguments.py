@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 import operator
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -20,6 +19,8 @@ if TYPE_CHECKING:
     from ._graph import Operand
 
 Scaling: TypeAlias = "tuple[float, int] | None"
+Numbers: TypeAlias = "ArrayLike | Parameter | Sequence[float | Parameter]"
+Integers: TypeAlias = "int | Parameter | Sequence[int | Parameter]"
 
 
 class Node:
@@ -39,14 +40,16 @@ def data_type(dtype: DTypeLike | None, default: str | None) -> int:
     return 0 if dtype is None else type_number(dtype)
 
 
-def floats(values: ArrayLike | None) -> list[float]:
-    return [] if values is None else list(map(float, np.ravel(np.asarray(values))))
+def floats(values: Numbers | None) -> list[float | Parameter]:
+    entries = () if values is None else np.ravel(np.asarray(values))
+    return [x if isinstance(x, Mapping) else float(x) for x in entries]
 
 
-def ints(values: int | Sequence[int | Sequence[int]] | None) -> list[int]:
+def ints(values: Integers | Sequence[Integers] | None) -> list[int | Parameter]:
     """Of f(1, 2) or f((1, 2)), as NumPy takes both."""
     groups = () if values is None else values if isinstance(values, Sequence) else (values,)
-    return [operator.index(value) for group in groups for value in np.ravel(group)]
+    entries = (x for group in groups for x in np.ravel(np.asarray(group)))
+    return [x if isinstance(x, Mapping) else operator.index(x) for x in entries]
 
 
 def repeated(values: list[Any], length: int) -> list[Any]:
@@ -55,14 +58,6 @@ def repeated(values: list[Any], length: int) -> list[Any]:
 
 def quantization(scaling: Scaling) -> dict[str, Any] | None:
     return None if scaling is None else {"scale": scaling[0], "zero_point": scaling[1]}
-
-
-def parameter(field: str, value: Parameter | None) -> dict[str, Any] | None:
-    if isinstance(value, numbers.Real):
-        return {"value": float(value)}
-    if value is None or isinstance(value, Mapping):
-        return None if value is None else dict(value)
-    raise BadRequest(f"{field}: {value!r} is not a number, or a parameter such as uniform(0, 1)")
 
 
 def given(operand: Operand | None) -> list[Operand]:
@@ -92,21 +87,28 @@ def first_and_rest(op: str, data: Any, others: tuple[Any, ...]) -> tuple[Any, tu
     return parts[0], tuple(parts[1:])
 
 
-def kernel_width(kernel: ArrayLike) -> int:
+def kernel_width(kernel: Any) -> int:
     if np.ndim(kernel) != 2:
         raise BadRequest(f"filter2d: the kernel has {np.ndim(kernel)} axes, not 2")
     return np.shape(kernel)[1]
+
+
+def _has_parameter(values: Sequence[Any]) -> bool:
+    rows = (row if isinstance(row, list | tuple) else [row] for row in values)
+    return any(isinstance(x, Mapping) for row in rows for x in row)
 
 
 def matrix_inputs(matrix: Operand) -> list[Operand]:
     """A warp's matrices, unless they are one that the step itself can hold."""
     if matrix is None:  # As OpenCV's estimators return when they find none.
         raise BadRequest("warp: the matrix is None")
+    if isinstance(matrix, list | tuple) and _has_parameter(matrix):
+        return []
     (matrices,) = typed(matrix, np.float64)
     return [] if isinstance(matrices, np.ndarray) and matrices.ndim <= 2 else [matrices]
 
 
-def inline_matrix(matrix: Operand) -> list[float]:
+def inline_matrix(matrix: Operand) -> list[float | Parameter]:
     if matrix_inputs(matrix):
         return []
     values = np.asarray(matrix)

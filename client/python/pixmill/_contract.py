@@ -31,6 +31,10 @@ def message_class(name: str) -> Any:
     return _class_of(_POOL.FindMessageTypeByName(f"pixmill.v1.{name}"))
 
 
+def message_to_dict(message: Message) -> dict[str, Any]:
+    return dict(json_format.MessageToDict(message, preserving_proto_field_name=True))
+
+
 def enum_values(name: str) -> dict[str, int]:
     """By lower-case name, without the value that means unspecified."""
     values = _POOL.FindEnumTypeByName(f"pixmill.v1.{name}").values

@@ -7,10 +7,12 @@ from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
+from ._arguments import Numbers, first_and_rest
 from ._contract import Step
 from ._errors import BadRequest
 from ._holdings import Handle
 from ._operators import ClientMethods, GraphMethods, R
+from ._parameters import with_parameters
 from ._tensors import ArrayInterface, File, Quantized
 
 Data: TypeAlias = (
@@ -25,22 +27,31 @@ class Graph(GraphMethods):
     Start from an Input. Any other operand may be a graph too, or data: an array, a number,
     a Handle, or an image file as a path or as bytes. Files are decoded to RGB unless the step
     that reads them is a decode().
+
+    Any number may be a parameter such as uniform(0, 1). With `probability`, that share of the
+    items takes the step and the others skip it.
     """
 
     def __init__(self, op: str, operands: Sequence[Operand], /, **fields: Any) -> None:
-        self._op = op
+        self._set({op: fields} if op else {}, operands)
+
+    def _set(self, step: dict[str, Any], operands: Sequence[Operand]) -> None:
+        """The operator is the step's first key."""
+        self._op = next(iter(step), "")
         self._operands = [x if isinstance(x, Graph) else Constant(x) for x in operands]
         try:
             # As bytes, which can be pickled.
-            self._step: bytes = Step(**{op: fields}).SerializeToString() if op else b""
+            self._step: bytes = Step(**with_parameters(step)).SerializeToString()
         except (TypeError, ValueError) as error:
-            raise BadRequest(f"{op}: {error}") from None
+            raise BadRequest(f"{self._op}: {error}") from None
 
     def __repr__(self) -> str:
         return f"{self._operands[0]!r}.{self._op}(...)"
 
-    def _then(self, op: str, others: Sequence[Operand], fields: dict[str, Any]) -> Graph:
-        return Graph(op, [self, *others], **fields)
+    def _then(self, others: Sequence[Operand], step: dict[str, Any]) -> Graph:
+        graph = Graph.__new__(Graph)
+        graph._set(step, [self, *others])
+        return graph
 
 
 class Input(Graph):
@@ -63,6 +74,12 @@ class Constant(Graph):
 
     def __repr__(self) -> str:
         return f"Constant(<{type(self.data).__name__}>)"
+
+
+def one_of(choices: Sequence[Graph], weights: Numbers | None = None) -> Graph:
+    """Gives each item one of these graphs, drawn at random. The others do not run for it."""
+    first, others = first_and_rest("one_of", list(choices), ())
+    return (first if isinstance(first, Graph) else Constant(first)).one_of(*others, weights=weights)
 
 
 class Operators(ClientMethods[R]):

@@ -16,10 +16,11 @@ from ._description import PipelineInfo
 from ._errors import BadRequest, Error, OverLimit, UnknownHandle
 from ._graph import Data, Graph
 from ._holdings import Handle, Holdings, own_handle
+from ._parameters import drawn_steps, with_parameters
 from ._placement import Placement
 from ._result import Result, stats_of
 from ._shared import span_of
-from ._steps import Steps, input_names, with_parameters
+from ._steps import Steps, input_names
 from ._tensors import (
     Array,
     as_array,
@@ -79,6 +80,7 @@ class Request:
         priority: Priority | None = None,
         id: str = "",
         draws: Mapping[str, Any] | None = None,
+        report_draws: bool = False,
         as_examples: bool = False,
     ) -> None:
         self._holdings = holdings
@@ -88,7 +90,7 @@ class Request:
         self._paths: dict[str, list[tuple[int, str]]] = {}
         self._inline_bytes = 0
         urgency = choice("priority", "RunRequest.Priority", priority)
-        message = RunRequest(id=id, priority=urgency, draws=draws)
+        message = RunRequest(id=id, priority=urgency, draws=draws, report_draws=report_draws)
         named, steps = self._set_work(work, inputs, pipeline, message)
         if outputs is not None:
             if not outputs or isinstance(outputs, str):
@@ -232,4 +234,5 @@ class Request:
         }
         stats = stats_of(response.stats)
         paths = {label: self._paths[label] for label in self.labels if self._paths}
-        return Result(arrays, handles, quantizations, placements, stats, paths)
+        draws = drawn_steps(response.report.draws)
+        return Result(arrays, handles, quantizations, placements, stats, draws, paths)

@@ -8,6 +8,7 @@ from ._contract import Message
 from ._errors import Error
 from ._holdings import Handle
 from ._operators import MOVES_PIXELS
+from ._parameters import Drawn
 from ._placement import Placement
 from ._tensors import Array, Quantization
 
@@ -44,6 +45,8 @@ class Result:
     placements: dict[int, Placement]
     """Of each resize and crop, by the number of its step."""
     stats: Stats
+    draws: list[Drawn]
+    """What the random steps did, if execute() was asked for that."""
     # For each output, the steps from the input to it. Known only for a Graph.
     _paths: dict[str, list[tuple[int, str]]] = field(repr=False)
 

@@ -122,6 +122,7 @@ class Session:
         timeout: float | None = None,
         id: str = "",
         seed: int = 0,
+        draws: bool = False,
     ) -> Result:
         """Runs one request, and gives all its outputs, placements and statistics.
 
@@ -133,11 +134,18 @@ class Session:
         keep: True, or the names of outputs that stay in the daemon as handles.
         id: shown in the daemon's log.
         seed: for steps that draw at random. The request is the item at position 0.
+        draws: whether the result is to say what those steps did.
         """
         pipeline = await self._pipeline(work, timeout)
-        draws = draws_of(seed) if seed else None
         prepare = functools.partial(
-            Request, outputs=outputs, out=out, keep=keep, priority=priority, id=id, draws=draws
+            Request,
+            outputs=outputs,
+            out=out,
+            keep=keep,
+            priority=priority,
+            id=id,
+            draws=draws_of(seed) if seed else None,
+            report_draws=draws,
         )
         request = await self._waiter.work(prepare, work, inputs, self._holdings, pipeline)
         with request.naming_files():

@@ -1,6 +1,5 @@
 """From a graph to a request's list of steps."""
 
-import numbers
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -34,20 +33,6 @@ def _in_order(outputs: Mapping[str, Graph]) -> Iterator[Graph]:
 
 def input_names(outputs: Mapping[str, Graph]) -> list[str]:
     return list({node.name: None for node in _in_order(outputs) if isinstance(node, Input)})
-
-
-def with_parameters(step: Any, descriptor: Any = Step.DESCRIPTOR) -> Any:
-    """A step in JSON form, with each plain number that stands for a Parameter spelt out."""
-    if descriptor.name == "Parameter" and isinstance(step, numbers.Real):
-        return {"value": float(step)}
-    if not isinstance(step, Mapping):
-        return step
-    spelt = dict(step)
-    for key, value in step.items():
-        field = descriptor.fields_by_name.get(key) or descriptor.fields_by_camelcase_name.get(key)
-        if field and field.message_type:
-            spelt[key] = with_parameters(value, field.message_type)
-    return spelt
 
 
 class Steps:

@@ -27,18 +27,11 @@ struct Matrix {
   std::vector<double> values;
 };
 
-// A number that may differ from item to item: a plain one, or what a function below gives. A draw
-// depends only on the seed, the epoch and the item's position.
-struct Parameter {
-  // NOLINTBEGIN(google-explicit-constructor): so that a call takes a plain number.
-  Parameter(double value) { message.set_value(value); }
-  Parameter(v1::Parameter given) : message(std::move(given)) {}
-  // NOLINTEND(google-explicit-constructor)
+// For Graph::Vary(): a number that differs from item to item. A draw depends only on the seed, the
+// epoch and the item's position.
+using Parameter = v1::Parameter;
 
-  v1::Parameter message;
-};
-
-// Drawn from low up to high.
+// Drawn from low up to high. An integer is drawn with both ends included.
 Parameter Uniform(double low, double high);
 // Drawn so that its logarithm is uniform. Both ends are above 0.
 Parameter LogUniform(double low, double high);

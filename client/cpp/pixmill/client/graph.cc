@@ -101,6 +101,29 @@ Graph::Graph(const OwnedHandle& handle)
     : node_(std::make_shared<const Node>(
           Node{.constant = TensorFor(handle ? *handle : Handle()), .owned = handle})) {}
 
+Graph Graph::With(const v1::Step& change) const {
+  if (node_->operands.empty()) {
+    return absl::StatusOr<v1::Tensor>(
+        absl::InvalidArgumentError("WithProbability() and Vary() must follow a step"));
+  }
+  Node changed = *node_;
+  changed.step.MergeFrom(change);
+  return Graph(std::make_shared<const Node>(std::move(changed)));
+}
+
+Graph Graph::WithProbability(double probability) const {
+  v1::Step change;
+  change.set_probability(probability);
+  return With(change);
+}
+
+Graph Graph::Vary(const std::string& field, Parameter parameter) const {
+  v1::Step change;
+  parameter.set_field(field);
+  *change.add_parameters() = std::move(parameter);
+  return With(change);
+}
+
 Graph Graph::Then(v1::Step step, const std::vector<Graph>& others) const {
   std::vector<Graph> operands = {*this};
   operands.insert(operands.end(), others.begin(), others.end());

@@ -47,6 +47,12 @@ class Graph {
   // Any step, on this and then `others`. Its name and inputs are replaced.
   Graph Then(v1::Step step, const std::vector<Graph>& others = {}) const;
 
+  // The last step, taken by this share of the items. The others skip it.
+  Graph WithProbability(double probability) const;
+  // The last step, with one of its numbers differing from item to item. `field` is as in ops.proto,
+  // such as "sigma" or "mean[2]".
+  Graph Vary(const std::string& field, Parameter parameter) const;
+
   // A method for each operator, generated from ops.proto.
 #include "pixmill/client/graph_methods.inc"
 
@@ -57,6 +63,8 @@ class Graph {
                                                      std::map<std::string, v1::Tensor> inputs);
 
   explicit Graph(std::shared_ptr<const Node> node) : node_(std::move(node)) {}
+  // Merges `change` into the last step.
+  Graph With(const v1::Step& change) const;
 
   std::shared_ptr<const Node> node_;
 };

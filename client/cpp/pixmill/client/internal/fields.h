@@ -26,8 +26,6 @@ void RepeatUpTo(int length, google::protobuf::RepeatedField<T>& values) {
   for (int i = given; i < length; ++i) values[i] = values[i - given];
 }
 
-inline const v1::Parameter& MessageOf(const Parameter& parameter) { return parameter.message; }
-
 inline v1::Quantization MessageOf(const Quantization& quantization) {
   v1::Quantization message;
   message.set_scale(quantization.scale);
