@@ -18,7 +18,11 @@ struct Window {
   }
 };
 
-int64_t HalfToEven(int64_t n) { return std::llrint(static_cast<double>(n) / 2); }
+// As in torchvision, a cut rounds half to even, but padding has its odd pixel right or below.
+int64_t CentredStart(int64_t length, int64_t size) {
+  if (size > length) return -((size - length) / 2);
+  return std::llrint(static_cast<double>(length - size) / 2);
+}
 
 StatusOr<Window> WindowOf(const v1::Crop& crop, const ImageShape& image, const Tensor* sizes) {
   Window window{crop.x(), crop.y(), crop.width(), crop.height()};
@@ -35,8 +39,8 @@ StatusOr<Window> WindowOf(const v1::Crop& crop, const ImageShape& image, const T
   }
   if (crop.center()) {
     if (window.x != 0 || window.y != 0) return BadRequest("center is in place of x and y");
-    window.x = HalfToEven(image.width - window.width);
-    window.y = HalfToEven(image.height - window.height);
+    window.x = CentredStart(image.width, window.width);
+    window.y = CentredStart(image.height, window.height);
   }
   return window;
 }

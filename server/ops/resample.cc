@@ -119,6 +119,11 @@ void RecordTwoPasses(PlanBuilder& builder, const Resampling& resampling, const T
 
 }  // namespace
 
+bool IsNearest(Filter::Filter filter) {
+  return filter == Filter::NEAREST || filter == Filter::NEAREST_PILLOW ||
+         filter == Filter::NEAREST_TORCH || filter == Filter::NEAREST_OPENCV;
+}
+
 Status ReserveTables(PlanBuilder& builder, const Resampling& resampling, int64_t width,
                      int64_t height) {
   const auto bytes = [&](const AxisScale& scale, int64_t count) {
@@ -144,7 +149,7 @@ void RecordResampling(PlanBuilder& builder, const Resampling& resampling, View s
   }
 
   int taps = 0;
-  if (filter == Filter::NEAREST || rows.SourceRange().second == 0) {
+  if (IsNearest(filter) || rows.SourceRange().second == 0) {
     taps = 1;
   } else if (filter == Filter::LINEAR || (filter == Filter::AREA && enlarging)) {
     taps = 2;

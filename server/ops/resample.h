@@ -13,6 +13,9 @@ struct AxisScale {
   int64_t offset = 0;
 };
 
+// Whether each output pixel is a copy of one source pixel.
+bool IsNearest(v1::Resize::Filter filter);
+
 struct Resampling {
   v1::Resize::Filter filter = v1::Resize::NEAREST;
   AxisScale columns;

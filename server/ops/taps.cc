@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 #include "server/base/checked.h"
 
@@ -97,12 +98,58 @@ TapSpan AreaEnlarged(const AxisScale& scale, int64_t index, double* weights) {
   return Interpolated(1, static_cast<double>(first) + share, scale.source, weights);
 }
 
+// What adding `step` to `sum` that many times gives, with every rounding. Between two powers of two
+// all additions but the first gain the same, so they are made at once.
+double AddRepeatedly(double sum, double step, int64_t count) {
+  while (count > 0) {
+    const int exponent = std::ilogb(sum);
+    sum += step;
+    if (--count == 0 || std::ilogb(sum) != exponent) continue;
+    const double gain = (sum + step) - sum;
+    const auto room = static_cast<int64_t>((std::ldexp(2.0, exponent) - sum) / gain);
+    const int64_t jumps = std::clamp<int64_t>(room - 1, 0, count);
+    sum += static_cast<double>(jumps) * gain;
+    count -= jumps;
+  }
+  return sum;
+}
+
+// The one pixel that each output copies. Each library's rounding errors decide the ties.
+class NearestPixels {
+ public:
+  NearestPixels(Filter::Filter filter, const AxisScale& scale) : filter_(filter), scale_(scale) {}
+
+  // For rising indices.
+  int At(int64_t index) { return static_cast<int>(std::min(Unbounded(index), scale_.source - 1)); }
+
+ private:
+  int64_t Unbounded(int64_t index) {
+    switch (filter_) {
+      case Filter::NEAREST_PILLOW:
+        centre_ = AddRepeatedly(centre_, StepOf(scale_), index - std::exchange(reached_, index));
+        return static_cast<int64_t>(centre_);
+      case Filter::NEAREST_TORCH:
+        return static_cast<int64_t>(
+            static_cast<float>(index) *
+            (static_cast<float>(scale_.source) / static_cast<float>(scale_.scaled)));
+      case Filter::NEAREST_OPENCV:
+        return static_cast<int64_t>(static_cast<double>(index) *
+                                    (1 / StepOf({scale_.scaled, scale_.source})));
+      default:
+        return (2 * index + 1) * scale_.source / (2 * scale_.scaled);
+    }
+  }
+
+  Filter::Filter filter_;
+  AxisScale scale_;
+  // Pillow steps from each output's centre to the next.
+  int64_t reached_ = 0;
+  double centre_ = StepOf(scale_) / 2;
+};
+
 TapSpan TapsAt(Filter::Filter filter, const AxisScale& scale, int64_t index, bool enlarging,
                double* weights) {
   switch (filter) {
-    case Filter::NEAREST:
-      weights[0] = 1;
-      return {static_cast<int>((2 * index + 1) * scale.source / (2 * scale.scaled)), 1};
     case Filter::LINEAR:
     case Filter::CUBIC:
       return Interpolated(RadiusOf(filter),
@@ -118,7 +165,7 @@ TapSpan TapsAt(Filter::Filter filter, const AxisScale& scale, int64_t index, boo
 }  // namespace
 
 int64_t TapTable::MostTaps(Filter::Filter filter, const AxisScale& scale) {
-  if (filter == Filter::NEAREST) return 1;
+  if (IsNearest(filter)) return 1;
   if (filter == Filter::LINEAR || filter == Filter::CUBIC) return 2 * int64_t{RadiusOf(filter)};
   const int64_t pixels = filter == Filter::AREA ? 1 : 2 * RadiusOf(filter);
   return std::min(scale.source,
@@ -128,10 +175,14 @@ int64_t TapTable::MostTaps(Filter::Filter filter, const AxisScale& scale) {
 TapTable::TapTable(Filter::Filter filter, const AxisScale& scale, int64_t first, int64_t count,
                    bool enlarging)
     : spans_(count), most_taps_(MostTaps(filter, scale)), weights_(count * most_taps_) {
+  NearestPixels nearest(filter, scale);
+  const bool copies = IsNearest(filter);
+  if (copies) std::ranges::fill(weights_, 1);
   for (int64_t i = 0; i < count; ++i) {
     const int64_t index = first + i - scale.offset;
     if (index < 0 || index >= scale.scaled) continue;
-    spans_[i] = TapsAt(filter, scale, index, enlarging, &weights_[i * most_taps_]);
+    spans_[i] = copies ? TapSpan{nearest.At(index), 1}
+                       : TapsAt(filter, scale, index, enlarging, &weights_[i * most_taps_]);
   }
 }
 

@@ -1,17 +1,17 @@
+#include "server/ops/warp.h"
+
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "kernels/warp.cl"
 #include "kernels/warp_matrices.cl"
 #include "server/base/checked.h"
-#include "server/ops/image.h"
 #include "server/ops/operators.h"
 
 namespace pixmill {
 namespace {
 
-using Matrix = std::array<double, 9>;
+using Matrix = WarpMatrix;
 
 // Empty if the matrix cannot be inverted.
 std::optional<Matrix> Inverse(const Matrix& m) {
@@ -162,25 +162,34 @@ void Record(PlanBuilder& builder, const Store& store, const v1::Sampling& sampli
                  static_cast<uint>(target.tiles()), static_cast<uint>(tiles_per_group)});
 }
 
-StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
-                      PlanBuilder& builder) {
-  const v1::Warp& warp = step.warp();
-  ASSIGN_OR_RETURN(auto pixel, StoredPixel(builder, warp.sampling().border_value(), output));
+StatusOr<Value> WarpedBy(PlanBuilder& builder, const View& source, const Matrices& matrices,
+                         const v1::Sampling& sampling, const TensorDesc& output) {
+  ASSIGN_OR_RETURN(auto pixel, StoredPixel(builder, sampling.border_value(), output));
   const Operand border_value = builder.Constant(std::move(pixel));
-  const View source = inputs[0].Strided(builder);
-  Matrices matrices;
-  if (inputs.size() == 1) {
-    ASSIGN_OR_RETURN(const Matrix matrix, MatrixOf(warp));
-    matrices = FromField(builder, matrix);
-  } else {
-    matrices = FromTensor(builder, inputs[1].Dense(builder), !warp.inverse());
-  }
-  return ImageValue(output, [=, &warp](PlanBuilder& builder, const Store& store) {
-    Record(builder, store, warp.sampling(), output, source, matrices, border_value);
+  return ImageValue(output, [=, &sampling](PlanBuilder& builder, const Store& store) {
+    Record(builder, store, sampling, output, source, matrices, border_value);
   });
 }
 
+StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
+                      PlanBuilder& builder) {
+  const v1::Warp& warp = step.warp();
+  if (inputs.size() == 1) {
+    ASSIGN_OR_RETURN(const Matrix matrix, MatrixOf(warp));
+    return Warped(builder, inputs[0], matrix, warp.sampling(), output);
+  }
+  const View source = inputs[0].Strided(builder);
+  const Matrices matrices = FromTensor(builder, inputs[1].Dense(builder), !warp.inverse());
+  return WarpedBy(builder, source, matrices, warp.sampling(), output);
+}
+
 }  // namespace
+
+StatusOr<Value> Warped(PlanBuilder& builder, Value& image, const WarpMatrix& matrix,
+                       const v1::Sampling& sampling, const TensorDesc& output) {
+  const View source = image.Strided(builder);
+  return WarpedBy(builder, source, FromField(builder, matrix), sampling, output);
+}
 
 Operator WarpOperator() { return {.infer = Infer, .lower = Lower}; }
 

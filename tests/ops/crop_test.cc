@@ -17,8 +17,11 @@ Array CropReference(const v1::Step& step, const Inputs& inputs) {
   if (inputs.size() > 1) std::ranges::transform(inputs[1].values, box.begin(), Round);
   auto [x, y, width, height] = box;
   if (crop.center()) {
-    x = Round(static_cast<double>(Width(image) - width) / 2);
-    y = Round(static_cast<double>(Height(image) - height) / 2);
+    const auto start = [](int64_t spare) {
+      return spare < 0 ? spare / 2 : Round(static_cast<double>(spare) / 2);
+    };
+    x = start(Width(image) - width);
+    y = start(Height(image) - height);
   }
   return WithRank(Window(image, x, y, width, height, crop.fill()), inputs[0].desc.rank());
 }
@@ -153,10 +156,10 @@ TEST_F(CropTest, CentresAndTakesItsWindowAsAnInput) {
   Add({"crop {}"}, {image, ArrayOf({kI32, {4}}, {4, 1, 9, 8})});
   Add({Crop(0, 0, 23, 15, "center: true fill: 0")}, {image});
   Add({"crop { fill: 4 }"}, {image, ArrayOf({kI32, {4}}, {-4, 1, 9, 18})});
-  // Halves go to the even side: 2.5 and 1.5, then -1.5 and -2.5.
+  // Cuts of 2.5 and 1.5 go to the even side, and padding of 1.5 and 2.5 down.
   const std::vector<Placement> expected = {{1, 20, 10, 1, 1, -2, -2},
                                            {0, 20, 10, 1, 1, -4, -1},
-                                           {0, 20, 10, 1, 1, 2, 2},
+                                           {0, 20, 10, 1, 1, 1, 2},
                                            {0, 20, 10, 1, 1, 4, -1}};
   const auto fields = [](const Placement& p) {
     return std::tuple(p.step, p.input_width, p.input_height, p.scale_x, p.scale_y, p.offset_x,
@@ -167,6 +170,18 @@ TEST_F(CropTest, CentresAndTakesItsWindowAsAnInput) {
     ASSERT_EQ(report.outcomes[i].placements.size(), 1U);
     EXPECT_EQ(fields(report.outcomes[i].placements[0]), fields(expected[i]));
   }
+}
+
+TEST_F(CropTest, CentredPaddingHasItsOddPixelRightAndBelow) {
+  const Array dot = ArrayOf({kU8, {1, 1}}, {9});
+  for (int64_t padding = 0; padding < 9; ++padding) {
+    const int64_t side = padding + 1;
+    Add({Crop(0, 0, side, side, "center: true fill: 0")}, {dot},
+        Generate({kU8, {side, side}}, [&](const Shape& index) {
+          return index[0] == padding / 2 && index[1] == padding / 2 ? 9 : 0;
+        }));
+  }
+  Check();
 }
 
 TEST_F(CropTest, ReshapesWithoutALaunchUnlessTheOrderChanges) {

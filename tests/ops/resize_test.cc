@@ -15,11 +15,25 @@ double Lanczos(double x) {
   return x == 0 ? 1 : 3 * std::sin(angle) * std::sin(angle / 3) / (angle * angle);
 }
 
+double LibrarysNearest(v1::Resize::Filter filter, int64_t index, int64_t in, int64_t out) {
+  const auto [at, from, to] = std::tuple<double, double, double>(index, in, out);
+  if (filter == v1::Resize::NEAREST_OPENCV) return at * (1 / (to / from));
+  if (filter == v1::Resize::NEAREST_TORCH) {
+    return static_cast<float>(at) * (static_cast<float>(from) / static_cast<float>(to));
+  }
+  double centre = from / to / 2;
+  for (int64_t i = 0; i < index; ++i) centre += from / to;
+  return centre;
+}
+
 Taps ResizeTaps(v1::Resize::Filter filter, int64_t index, int64_t in, int64_t out, bool enlarging) {
   const double ratio = static_cast<double>(in) / static_cast<double>(out);
   const double start = static_cast<double>(index) * ratio;
   const double centre = (static_cast<double>(index) + 0.5) * ratio;
   if (filter == v1::Resize::NEAREST) return {{(2 * index + 1) * in / (2 * out), 1}};
+  if (filter >= v1::Resize::NEAREST_PILLOW) {
+    return {{std::min(Floor(LibrarysNearest(filter, index, in, out)), in - 1), 1}};
+  }
   if (filter == v1::Resize::LINEAR || filter == v1::Resize::CUBIC) {
     return TapsAround(centre - 0.5,
                       filter == v1::Resize::CUBIC ? v1::Sampling::CUBIC : v1::Sampling::LINEAR, in,
@@ -103,7 +117,8 @@ Array ResizeReference(const v1::Step& step, const Inputs& inputs) {
   const Array scaled = ResizeAxis(across, 1, resize.filter(), scaled_height, enlarging, as_pillow);
   Array output = Window(scaled, (scaled_width - width) / 2, (scaled_height - height) / 2, width,
                         height, resize.fill());
-  if (!as_pillow && resize.filter() != v1::Resize::NEAREST)
+  if (!as_pillow && resize.filter() != v1::Resize::NEAREST &&
+      resize.filter() < v1::Resize::NEAREST_PILLOW)
     output = Inexact(std::move(output), image);
   return WithRank(std::move(output), inputs[0].desc.rank());
 }
@@ -140,9 +155,16 @@ const Registration kResize("resize", {.reference = ResizeReference,
 
 using ResizeTest = OpTest;
 
-constexpr const char* kFilters[] = {
-    "NEAREST",         "LINEAR",           "CUBIC", "AREA", "LINEAR_ANTIALIAS",
-    "CUBIC_ANTIALIAS", "LANCZOS_ANTIALIAS"};
+constexpr const char* kFilters[] = {"NEAREST",
+                                    "LINEAR",
+                                    "CUBIC",
+                                    "AREA",
+                                    "LINEAR_ANTIALIAS",
+                                    "CUBIC_ANTIALIAS",
+                                    "LANCZOS_ANTIALIAS",
+                                    "NEAREST_PILLOW",
+                                    "NEAREST_TORCH",
+                                    "NEAREST_OPENCV"};
 
 std::string Resize(const char* filter, int64_t width, int64_t height, const char* more = "") {
   return StrCat("resize { filter: ", filter, " width: ", width, " height: ", height, " ", more,
@@ -227,6 +249,7 @@ TEST_F(ResizeTest, LeavesALargeTranspositionToATiledKernel) {
 
 TEST_F(ResizeTest, TakesSidesPast32767) {
   for (const char* filter : kFilters) {
+    if (filter == std::string("NEAREST_PILLOW")) continue;  // Its reference would take seconds.
     Add({Resize(filter, 33001, 1)}, {Random({kU8, {2, 40000, 3}})});
     Add({Resize(filter, 1, 5)}, {Random({kU8, {33000, 1, 3}})});
   }

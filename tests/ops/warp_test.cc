@@ -1,4 +1,4 @@
-// Warp and Remap.
+// Warp, Affine and Remap.
 #include <algorithm>
 #include <cmath>
 
@@ -151,6 +151,48 @@ const Registration kWarp("warp", {.reference = WarpReference,
                                   .typical = TypicalWarps,
                                   .extremes = ExtremeWarps});
 
+// As a product of its parts, between pixel centres.
+Array AffineReference(const v1::Step& step, const Inputs& inputs) {
+  const v1::Affine& affine = step.affine();
+  const Array image = AsImages(inputs[0]);
+  const bool centred = affine.center().empty();
+  const double x = (centred ? static_cast<double>(Width(image)) / 2 : affine.center(0)) - 0.5;
+  const double y = (centred ? static_cast<double>(Height(image)) / 2 : affine.center(1)) - 0.5;
+  const double scale = affine.has_scale() ? affine.scale() : 1;
+  const double cosine = scale * std::cos(affine.angle() * M_PI / 180);
+  const double sine = scale * std::sin(affine.angle() * M_PI / 180);
+  const Matrix parts[] = {
+      {1, -std::tan(affine.shear_x() * M_PI / 180), 0, 0, 1, 0},
+      {1, 0, 0, -std::tan(affine.shear_y() * M_PI / 180), 1, 0},
+      {cosine, -sine, x + affine.translate_x(), sine, cosine, y + affine.translate_y()}};
+  Matrix m = {1, 0, -x, 0, 1, -y};
+  for (const Matrix& part : parts) {
+    const Matrix before = m;
+    for (int i = 0; i < 6; ++i) {
+      const double* row = &part[i - i % 3];
+      m[i] = row[0] * before[i % 3] + row[1] * before[3 + i % 3] + (i % 3 == 2 ? row[2] : 0);
+    }
+  }
+  v1::Step warp;
+  warp.mutable_warp()->mutable_matrix()->Assign(m.begin(), m.end());
+  *warp.mutable_warp()->mutable_sampling() = affine.sampling();
+  return WarpReference(warp, inputs);
+}
+
+std::string DrawAffine(StepDraw& draw) {
+  const double angle = draw.Number(-180, 180);
+  const double shear = draw.Number(-20, 20);
+  return StrCat("angle: ", angle, " shear_x: ", shear, " translate_y: 1.3 ", DrawSampling(draw));
+}
+
+std::vector<Case> AffineExamples() {
+  return {{{"affine { angle: 21 scale: 1.1 translate_x: 2 }"}, {Arbitrary({kU8, {11, 37, 3}})}}};
+}
+
+const Registration kAffine("affine", {.reference = AffineReference,
+                                      .draw = DrawAffine,
+                                      .examples = AffineExamples});
+
 Array RemapReference(const v1::Step& step, const Inputs& inputs) {
   const v1::Remap& remap = step.remap();
   const Array image = AsImages(inputs[0]);
@@ -219,6 +261,36 @@ std::vector<std::pair<const char*, PixelFormat>> Variants(const std::vector<Pixe
   for (const PixelFormat& format : Formats(linear)) variants.emplace_back("LINEAR", format);
   for (const PixelFormat& format : Formats(cubic)) variants.emplace_back("CUBIC", format);
   return variants;
+}
+
+TEST_F(WarpTest, AffineShearsThenTurnsAndScalesThenMoves) {
+  const Array image = Random({kU8, {21, 29, 3}});
+  for (const char* interpolation : {"NEAREST", "LINEAR"}) {
+    for (const char* fields : {"", "angle: 90", "angle: -400 scale: 0.7", "translate_x: -3",
+                               "shear_x: 17 center: [0, 0]", "translate_y: 2.3 scale: 2",
+                               "angle: 33 shear_x: -9 shear_y: 21 translate_x: 4 center: [5, 9]"}) {
+      Add({StrCat("affine { ", fields, " ", Sampling(interpolation, "CONSTANT", "7"), " }")},
+          {image});
+    }
+  }
+  Add({"affine { angle: 90 sampling { interpolation: NEAREST } }"},
+      {ArrayOf({kU8, {2, 2}}, {1, 2, 3, 4})}, ArrayOf({kU8, {2, 2}}, {3, 1, 4, 2}));
+  EXPECT_GE(Check().largest_batch, 7);
+}
+
+TEST(AffineRefusalTest, NamesTheField) {
+  const TensorDesc image{kU8, {4, 5, 3}};
+  ExpectRefused({
+      {{"affine { angle: nan }"}, {image}, "angle"},
+      {{"affine { translate_y: inf }"}, {image}, "translate_y"},
+      {{"affine { shear_x: -inf }"}, {image}, "shear_x"},
+      {{"affine { scale: 0 }"}, {image}, "scale must be above 0"},
+      {{"affine { scale: 1e-300 translate_x: 1e300 }"}, {image}, "scale is too small"},
+      {{"affine { center: 1 }"}, {image}, "center"},
+      {{"affine { center: [1, nan] }"}, {image}, "center"},
+      {{"affine { sampling { border_value: [1, 2] } }"}, {image}, "border_value"},
+      {{"affine {}"}, {{kU8, {4}}}, "inputs"},
+  });
 }
 
 TEST_F(WarpTest, SamplesWithEachInterpolationAndBorder) {
