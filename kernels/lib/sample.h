@@ -9,6 +9,7 @@
 #ifdef INTERPOLATION
 #define IN_RANGE (INTERPOLATION != CUBIC && SRC != INT32)
 #endif
+#include "kernels/lib/border.h"
 #include "kernels/lib/image.h"
 
 // Coordinates are held within this, past the edge of the largest image.
@@ -32,20 +33,6 @@ INLINE Source SourceOf(global const uchar* images, uint image, global const Imag
   const Source source = {images + image * layout->image_stride, LoadLayout(layout), border,
                          border_value};
   return source;
-}
-
-// The pixel that index `i` reads, or -1 for the border value.
-INLINE int Fold(int i, int size, int border) {
-  if ((uint)i < (uint)size) return i;
-  if (border == kBorderConstant) return -1;
-  if (border == kBorderReplicate || size == 1) return clamp(i, 0, size - 1);
-  const int mirror = border == kBorderReflect ? 2 * size - 1 : 2 * size - 2;
-  const int period = border == kBorderPeriodic  ? size
-                     : border == kBorderReflect ? 2 * size
-                                                : mirror;
-  i %= period;
-  if (i < 0) i += period;
-  return i < size ? i : mirror - i;
 }
 
 INLINE float4 BorderValue(const Source* source, long channel) {

@@ -57,6 +57,9 @@ def _command(op: Operator) -> str:
 
 
 def files(contract: Contract) -> dict[str, str]:
+    with_alpha = " || ".join(
+        f"(step.has_{op.name}() && input == {i})" for op, i in contract.inputs_with_alpha()
+    )
     source = f"""// Generated from ops.proto.
 #include "client/cli/operator_flags.h"
 
@@ -66,6 +69,8 @@ std::vector<OperatorCommand> DeclaredCommands() {{
   return {{
 {"".join(map(_command, contract.operators))}  }};
 }}
+
+bool KeepsAlpha(const v1::Step& step, int input) {{ return {with_alpha}; }}
 
 }}  // namespace pixmill::cli
 """

@@ -5,7 +5,8 @@ The first sentence is its summary. In either comment, these lines may follow the
 
     @input NAME [optional|repeated] [TYPE]: TEXT
         One input after the first. Only the last may be optional or repeated.
-        Python converts an array to TYPE.
+        Python converts an array to TYPE. With RGBA in its place, Python and the command
+        decode an image file with its alpha.
     @moves_pixels
         A placement cannot follow pixels through it.
     @example ARGUMENTS
@@ -84,10 +85,13 @@ class Input:
     optional: bool
     repeated: bool
     dtype: str | None
+    keeps_alpha: bool
     text: str
 
     @property
     def description(self) -> str:
+        if self.keeps_alpha:
+            return f"{self.text} Python and the command decode a file as RGBA."
         return f"{self.dtype} {self.text}" if self.dtype else self.text
 
 
@@ -167,6 +171,11 @@ class Contract:
             self._index(file, "", (), comments)
         steps = (x for x in self._types["Step"].field if x.HasField("oneof_index"))
         self.operators = [self._operator(x) for x in steps if not x.proto3_optional]
+
+    def inputs_with_alpha(self) -> list[tuple[Operator, int]]:
+        """Each with its index among all of the operator's inputs."""
+        ops = self.operators
+        return [(op, i) for op in ops for i, x in enumerate(op.inputs, 1) if x.keeps_alpha]
 
     def comment(self, name: str) -> str:
         """Of a message, field or value, with its line breaks."""
@@ -250,4 +259,5 @@ def _input(place: str, line: str) -> Input:
     if not (match := _INPUT.fullmatch(line)):
         raise DeclarationError(f"{place}: expected @input NAME [optional|repeated] [TYPE]: TEXT")
     name, count, dtype, text = match.groups()
-    return Input(name, count == "optional", count == "repeated", dtype, text)
+    rgba = dtype == "RGBA"
+    return Input(name, count == "optional", count == "repeated", None if rgba else dtype, rgba, text)

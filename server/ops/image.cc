@@ -11,16 +11,6 @@
 namespace pixmill {
 namespace {
 
-Producer ImageProducer(const Shape& shape, std::function<void(PlanBuilder&, const Store&)> record) {
-  const ImageShape image(shape);
-  return {.record = std::move(record),
-          .window_axes = 1U << image.row_axis | 1U << image.column_axis,
-          .channel_axes = image.channel_axis < 0 ? 0 : 1U << image.channel_axis,
-          .lane_axis = image.column_axis,
-          .pixel_axis = image.channels <= 4 ? image.channel_axis : -1,
-          .reads_tensor = true};
-}
-
 Producer PixelReader(const View& source) {
   return ImageProducer(source.shape, [source](PlanBuilder& builder, const Store& store) {
     constexpr int kTileHeight = 32;
@@ -206,6 +196,16 @@ void ImageTarget::AppendOptions(std::vector<Option>& options) const {
                   {"MANY_CHANNELS", many},
                   {"PACKED", !many && SizeOf(stored_) == 1 && HasPackedRows(store_->to)},
                   {"TILE_HEIGHT", tile_height_}});
+}
+
+Producer ImageProducer(const Shape& shape, std::function<void(PlanBuilder&, const Store&)> record) {
+  const ImageShape image(shape);
+  return {.record = std::move(record),
+          .window_axes = 1U << image.row_axis | 1U << image.column_axis,
+          .channel_axes = image.channel_axis < 0 ? 0 : 1U << image.channel_axis,
+          .lane_axis = image.column_axis,
+          .pixel_axis = image.channels <= 4 ? image.channel_axis : -1,
+          .reads_tensor = true};
 }
 
 Value ImageValue(const TensorDesc& desc, std::function<void(PlanBuilder&, const Store&)> record) {

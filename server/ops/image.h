@@ -99,6 +99,7 @@ class ImageTarget {
 };
 
 // The result of an operator whose kernels store through an ImageTarget.
+Producer ImageProducer(const Shape& shape, std::function<void(PlanBuilder&, const Store&)> record);
 Value ImageValue(const TensorDesc& desc, std::function<void(PlanBuilder&, const Store&)> record);
 
 // Adds steps that mix an image's channels, of which it has at most four before and after.

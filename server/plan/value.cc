@@ -150,6 +150,29 @@ void Value::ApplyToPixels(PlanBuilder& builder, const PixelProgram& steps, const
   desc_ = result;
 }
 
+Producer Value::AsProducer(PlanBuilder& builder, int channel_axis,
+                           const std::function<Producer(const View&)>& reader) && {
+  if (program_.tensor || !std::ranges::is_sorted(axes_, {}, &Axis::source) ||
+      (program_.channel_axis >= 0 && program_.channel_axis != channel_axis)) {
+    Compute(builder);
+  }
+  if (!producer_) SetProducer(reader(view_));
+  Producer joined{
+      .window_axes = producer_->window_axes,
+      .channel_axes = channel_axis < 0 ? 0 : producer_->channel_axes & 1U << channel_axis,
+      .lane_axis = producer_->lane_axis,
+      .keeps_type = producer_->keeps_type};
+  // No copy is made, since a decoder leaves pixels out only for a view's sole owner.
+  joined.record = [value = std::move(*this)](PlanBuilder& builder, const Store& store) mutable {
+    for (int axis = 0; axis < value.desc_.rank(); ++axis) {
+      value.Slice(builder, axis, store.start[axis], store.to.shape[axis]);
+    }
+    value.program_.Append(store.program);
+    value.producer_->record(builder, value.StoreTo(store.to));
+  };
+  return joined;
+}
+
 const View& Value::Strided(PlanBuilder& builder) {
   if (pending()) Compute(builder);
   return view_;
@@ -181,23 +204,27 @@ void Value::Compute(PlanBuilder& builder) {
   program_ = {};
 }
 
-void Value::Produce(PlanBuilder& builder, const Producer& producer) {
+Store Value::StoreTo(const View& to) const {
   const size_t rank = axes_.size();
-  const Shape strides = DenseStrides(desc_.shape);
-  Store store{Shape(rank), {nullptr, desc_.dtype, Shape(rank), Shape(rank)}, program_};
+  Store store{Shape(rank), to, program_};
   for (size_t axis = 0; axis < rank; ++axis) {
     const auto [source, start, flipped] = axes_[axis];
     const int64_t size = desc_.shape[axis];
     store.start[source] = start;
     store.to.shape[source] = size;
-    store.to.strides[source] = strides[axis];
+    store.to.strides[source] = to.strides[axis];
     if (flipped) FlipView(store.to, source);
     if (program_.channel_axis == static_cast<int>(axis)) {
       store.program.channel_axis = source;
       if (flipped) store.program.SelectChannels(size - 1, size, -1);
     }
   }
+  return store;
+}
 
+void Value::Produce(PlanBuilder& builder, const Producer& producer) {
+  const size_t rank = axes_.size();
+  Store store = StoreTo({nullptr, desc_.dtype, desc_.shape, DenseStrides(desc_.shape)});
   const int lane = producer.lane_axis;
   const bool scattered =
       lane >= 0 && desc_.bytes() > kLargestScatteredStore &&

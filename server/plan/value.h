@@ -71,6 +71,12 @@ class Value {
   void ApplyToPixels(PlanBuilder& builder, const PixelProgram& steps, const TensorDesc& result,
                      const std::function<Producer(const View&)>& reader);
 
+  // All that is pending, as one producer in the value's own axes, for a step that stores over a
+  // part of its results. It takes no matrix or second tensor, and channels only along
+  // `channel_axis`.
+  Producer AsProducer(PlanBuilder& builder, int channel_axis,
+                      const std::function<Producer(const View&)>& reader) &&;
+
   // Each records what is needed to have the elements in memory: with any strides; dense; or dense
   // and alone in their buffer.
   const View& Strided(PlanBuilder& builder);
@@ -90,6 +96,8 @@ class Value {
   bool IsMixed(int axis) const;
   bool MustStoreBefore(int channel_axis, DataType result) const;
   void Compute(PlanBuilder& builder);
+  // `to` is in the value's axes.
+  Store StoreTo(const View& to) const;
   void Produce(PlanBuilder& builder, const Producer& producer);
 
   TensorDesc desc_;

@@ -26,7 +26,7 @@ class Graph(GraphMethods):
 
     Start from an Input. Any other operand may be a graph too, or data: an array, a number,
     a Handle, or an image file as a path or as bytes. Files are decoded to RGB unless the step
-    that reads them is a decode().
+    that reads them is a decode(), or needs their alpha as composite() does.
 
     Any number may be a parameter such as uniform(0, 1). With `probability`, that share of the
     items takes the step and the others skip it.

@@ -9,6 +9,7 @@ from ._contract import Message, Step
 from ._errors import BadRequest
 from ._graph import Constant, Data, Graph, Input
 from ._holdings import Handle
+from ._operators import KEEPS_ALPHA
 from ._tensors import as_array, is_file, is_float, is_numbers, type_number, type_of
 
 ARITHMETIC = [
@@ -43,7 +44,7 @@ class Steps:
         """Those given, and the graphs' constants."""
         self.messages: list[Message] = []
         self._names: dict[Graph, str] = {}
-        self._decoded: dict[str, str] = {}
+        self._decoded: dict[tuple[str, bool], str] = {}
         self._steps: dict[str, int] = {}
         for node in _in_order(outputs):
             if isinstance(node, Input):
@@ -79,13 +80,14 @@ class Steps:
         self.messages.append(step)
         return name
 
-    def _pixels(self, node: Graph) -> str:
+    def _pixels(self, node: Graph, alpha: bool = False) -> str:
         name = self._names[node]
         if not is_file(self.inputs.get(name)):
             return name
-        if name not in self._decoded:
-            self._decoded[name] = self._add(Step(inputs=[name], decode={}))
-        return self._decoded[name]
+        if (name, alpha) not in self._decoded:
+            decode = {"color": "RGBA"} if alpha else {}
+            self._decoded[name, alpha] = self._add(Step(inputs=[name], decode=decode))
+        return self._decoded[name, alpha]
 
     def _output(self, node: Graph) -> str:
         name = self._pixels(node)
@@ -99,8 +101,11 @@ class Steps:
 
     def _add_node(self, node: Graph) -> None:
         step = Step.FromString(node._step)
-        read = self._names.__getitem__ if node._op == "decode" else self._pixels
-        step.inputs.extend([read(operand) for operand in node._operands])
+        for index, operand in enumerate(node._operands):
+            if node._op == "decode":
+                step.inputs.append(self._names[operand])
+            else:
+                step.inputs.append(self._pixels(operand, (node._op, index) in KEEPS_ALPHA))
         if node._op in ARITHMETIC and not getattr(step, node._op).dtype:
             number, dtype = self.inputs.get(step.inputs[1]), self._type_of(step.inputs[0])
             if is_numbers(number) and dtype is not None:

@@ -1,0 +1,49 @@
+#include "server/ops/composition.h"
+#include "server/ops/operators.h"
+
+namespace pixmill {
+namespace {
+
+StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> inputs,
+                           const Limits& /*limits*/) {
+  const v1::Pad& pad = step.pad();
+  RETURN_IF_ERROR(CheckImage(inputs[0].desc));
+  const ImageShape image(inputs[0].desc.shape);
+  RETURN_IF_ERROR(CheckEnum("border", pad.border()));
+  RETURN_IF_ERROR(CheckPerChannel("fill", pad.fill_size(), image.channels));
+  for (const auto& [field, pixels] : {std::pair{"left", pad.left()},
+                                      {"top", pad.top()},
+                                      {"right", pad.right()},
+                                      {"bottom", pad.bottom()}}) {
+    if (pixels < 0) {
+      return BadRequest(field, " must be at least 0, not ", pixels, "; crop removes pixels");
+    }
+  }
+  RETURN_IF_ERROR(CheckSides(image.width, image.height));
+  const int64_t width = image.width + pad.left() + pad.right();
+  const int64_t height = image.height + pad.top() + pad.bottom();
+  RETURN_IF_ERROR(CheckSides(width, height));
+  return WithSize(inputs[0].desc, width, height);
+}
+
+StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
+                      PlanBuilder& builder) {
+  const v1::Pad& pad = step.pad();
+  if (output == inputs[0].desc()) return std::move(inputs[0]);
+  Value image = InWords(builder, std::move(inputs[0]));
+  Padding padding{image.desc().dtype, image.Strided(builder), pad.left(), pad.top()};
+  if (pad.border() != v1::Sampling::BORDER_UNSPECIFIED) padding.border = pad.border();
+  ASSIGN_OR_RETURN(padding.fill, StoredPixel(builder, pad.fill(), output));
+  const ImageShape size(output.shape);
+  Value padded = ImageValue(WithSize(image.desc(), size.width, size.height),
+                            [padding](PlanBuilder& builder, const Store& store) {
+                              RecordPadding(builder, padding, store);
+                            });
+  return FromWords(builder, std::move(padded), output);
+}
+
+}  // namespace
+
+Operator PadOperator() { return {.infer = Infer, .lower = Lower}; }
+
+}  // namespace pixmill
