@@ -35,6 +35,8 @@ std::string Dashed(const std::string& name);
 
 // Generated from ops.proto.
 std::vector<OperatorCommand> DeclaredCommands();
+// Whether an image file for that input of the step is to be decoded with its alpha. Generated too.
+bool KeepsAlpha(const v1::Step& step, int input);
 
 // By name. A switch's value is empty.
 using FlagValues = std::map<std::string, std::string>;

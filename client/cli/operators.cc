@@ -296,7 +296,11 @@ absl::Status RunOperator(const CommonFlags& common, const OperatorCommand& comma
   if (!images.ok()) return images.status();
   for (int i = 0; i < request.steps_size() - 1; ++i) {
     v1::Decode& decode = *request.mutable_steps(i)->mutable_decode();
-    decode.set_color(extras->color);
+    if (decode.color() != Color::RGBA) {
+      decode.set_color(extras->color);
+    } else if (extras->color == Color::BGR || extras->color == Color::BGRA) {
+      decode.set_color(Color::BGRA);  // An overlay keeps its alpha.
+    }
     decode.set_dtype(extras->depth);
   }
   const auto client = Connect(common);

@@ -71,6 +71,15 @@ bool IsParameter(const v1::RunRequest& request, const std::string& input) {
   return read;
 }
 
+bool IsReadWithAlpha(const v1::RunRequest& request, const std::string& input) {
+  for (const v1::Step& step : request.steps()) {
+    for (int i = 0; i < step.inputs_size(); ++i) {
+      if (step.inputs(i) == input && KeepsAlpha(step, i)) return true;
+    }
+  }
+  return false;
+}
+
 // The new first step takes over the input's name, so the user's steps read pixels by it.
 void DecodeFirst(const std::string& input, v1::RunRequest& request) {
   const std::string file = UnusedName(request, input + ".file");
@@ -83,7 +92,8 @@ void DecodeFirst(const std::string& input, v1::RunRequest& request) {
   v1::Step& step = *steps.Add();
   step.set_name(input);
   step.add_inputs(file);
-  step.mutable_decode();
+  v1::Decode& decode = *step.mutable_decode();
+  if (IsReadWithAlpha(request, input)) decode.set_color(v1::ConvertColor::RGBA);
   std::rotate(steps.pointer_begin(), steps.pointer_end() - 1, steps.pointer_end());
 }
 

@@ -259,5 +259,5 @@ def _input(place: str, line: str) -> Input:
     if not (match := _INPUT.fullmatch(line)):
         raise DeclarationError(f"{place}: expected @input NAME [optional|repeated] [TYPE]: TEXT")
     name, count, dtype, text = match.groups()
-    rgba = dtype == "RGBA"
-    return Input(name, count == "optional", count == "repeated", None if rgba else dtype, rgba, text)
+    dtype, keeps_alpha = (None, True) if dtype == "RGBA" else (dtype, False)
+    return Input(name, count == "optional", count == "repeated", dtype, keeps_alpha, text)

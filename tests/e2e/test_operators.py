@@ -49,6 +49,19 @@ def test_every_operator_has_a_subcommand_with_an_example_that_runs(daemon, pixel
         assert (name, done.returncode, done.stderr) == (name, 0, "")
 
 
+def test_a_watermark_file_keeps_its_alpha(daemon, pixels):
+    mark = Image.fromarray(np.dstack([pixels[:4, :5, ::-1], pixels[:4, :5, 1]]))
+    mark.save("mark.png")
+    expected = Image.fromarray(pixels)
+    expected.paste(mark, (2, 1), mark)
+    assert_array_equal(result(daemon, "composite in.png mark.png out.png --x 2 --y 1"), expected)
+    swapped = result(daemon, "composite in.png mark.png out.npy --x 2 --y 1 --color bgr")
+    assert_array_equal(swapped[..., ::-1], expected)
+    Path("steps.json").write_text('[{"composite": {"position": {"x": 2, "y": 1}}}]')
+    line = "run --steps steps.json --input in.png --input mark.png --output out.png"
+    assert_array_equal(result(daemon, line), expected)
+
+
 QUANTIZED = "quantization-scale quantization-zero-point"
 SAMPLING = "interpolation border border-value"
 RELEASED_FLAGS = {

@@ -68,7 +68,7 @@ def test_a_watermark_file_keeps_its_alpha(client, image, png, tmp_path):
     # As an item of a batch, and where another step reads the same file's colours.
     overlay = Input("mark")
     graphs = {"marked": Input("photo").composite(overlay, x=5, y=6), "plain": overlay}
-    batch = client.batch(graphs, photo=[png], mark=[tmp_path / "mark.png"])
+    batch = client.batch(graphs, {"photo": [png], "mark": [tmp_path / "mark.png"]})
     assert_array_equal(batch["marked"][0], expected)
     assert_array_equal(batch["plain"][0], mark.convert("RGB"))
 
