@@ -1,6 +1,9 @@
-// Reads whole pixels, for a pixel program that mixes their channels.
+// Reads whole pixels, for a pixel program that mixes their channels. Unlike map_pixels.cl, it
+// stores them with any strides.
 //
-// Operands: the output, the images. Options: those of lib/image.h.
+// Operands: the output, the images, and the two of lib/adjust.h.
+// Options: those of lib/image.h and lib/adjust.h.
+#include "kernels/lib/adjust.h"
 #include "kernels/lib/params.h"
 
 typedef struct {
@@ -27,7 +30,10 @@ KERNEL(read_pixels) {
     pixels[i] = LoadLanes(OWN, column + y * layout.row_stride, layout.channel_stride, LANES);
   }
   UNROLL_UNLESS_INTERPRETED for (int i = 0; i < TILE_HEIGHT / ROW_STEP; ++i) {
-    Put(&tile, FIRST_ROW + i * ROW_STEP, 0, pixels[i]);
+    float pixel[4];
+    vstore4(pixels[i], 0, pixel);
+    AdjustPixel(ADJUST, OWN, OPERAND(2), OPERAND(3), tile.image, pixel);
+    Put(&tile, FIRST_ROW + i * ROW_STEP, 0, ADJUST ? vload4(0, pixel) : pixels[i]);
   }
   Flush(&tile);
 }

@@ -40,13 +40,16 @@ absl::StatusOr<Color::Color> ColorOf(const FlagValues& values, const v1::Step& s
   Color::Color color = Color::RGB;
   const bool given = values.contains("color");
   if (given && (!Color::Color_Parse(absl::AsciiStrToUpper(values.at("color")), &color) ||
-                color == Color::COLOR_UNSPECIFIED || IsYuv(color))) {
+                color == Color::COLOR_UNSPECIFIED || color > Color::GRAY)) {
     return Invalid("--color: expected rgb, rgba, gray, bgr or bgra");
   }
   if (step.has_convert_color()) {
     const Color::Color source = step.convert_color().source();
     if (source == Color::COLOR_UNSPECIFIED) return color;
-    const Color::Color decoded = IsYuv(source) ? Color::GRAY : source;  // YUV is one tall plane.
+    // YUV is one tall plane, and a file holds another space's channels as if they were RGB.
+    const Color::Color decoded = IsYuv(source)          ? Color::GRAY
+                                 : source > Color::GRAY ? Color::RGB
+                                                        : source;
     if (given && color != decoded)
       return Invalid("--color and --source differ; give only --source");
     return decoded;

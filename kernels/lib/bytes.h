@@ -69,3 +69,12 @@ INLINE void StorePart(uint word, int first, int end, global uchar* at) {
     if (i >= first && i < end) at[i] = (uchar)(word >> 8 * i);
   }
 }
+
+// Stores a word's first `count` bytes at any address, at once where it can.
+INLINE void StoreFirstBytes(uint word, int count, global uchar* at) {
+  if (count == 4 && Misalignment(at, 4) == 0) {
+    *(global uint*)at = word;
+  } else {
+    StorePart(word, 0, count, at);
+  }
+}

@@ -27,13 +27,31 @@ typedef enum {
   kPixelSelect,
   kPixelLookUp,  // data[given + x], with x cut to a whole number from 0 to 255.
   kPixelPower,
+  kPixelPosterize,   // Down to one of `given` equal levels from 0 to under 1; 0 leaves x as it is.
+  kPixelLongLookUp,  // data[x], with x cut to a whole number from 0 to `highest`.
+  // x > data[0] ? ((x + data[1]) * data[2]) ^ given * data[3] + data[4] : x * data[5] + data[6].
+  kPixelCurve,
   // The first `given` channels times a matrix, whose four rows of four are `data`.
   kPixelMatrix,
+  kPixelPick,  // Of `given` channels, the four whose indices are `data`.
+  // Those of lib/color_steps.h, on pixels of `given` channels. Their number is `highest`.
+  kPixelSaturation,
+  kPixelTurnHue,
+  kPixelToHsvOfBytes,
+  kPixelToHsv,
+  kPixelFromHsv,
   kPixelOpCount,
 } PixelOp;
 
 // Each step that the interpreter knows slows it, so a kernel has only the families that it needs.
-enum { kArithmeticSteps = 1, kChoosingSteps = 2, kPowerSteps = 4, kMatrixSteps = 8 };
+// Colour steps come with those that choose and with the matrix, which keeps the kernels few.
+enum {
+  kArithmeticSteps = 1,
+  kChoosingSteps = 2,
+  kPowerSteps = 4,
+  kMatrixSteps = 8,
+  kColorSteps = 16
+};
 
 // CHAIN has this many bits for each step, the first step lowest.
 enum { kChainBits = 5, kLongestChain = 4 };
@@ -66,6 +84,7 @@ typedef struct {
 } PixelTensor;
 
 #ifdef __OPENCL_VERSION__
+#include "kernels/lib/color_steps.h"
 #include "kernels/lib/types.h"
 
 #define MIXES_CHANNELS ((STEPS & kMatrixSteps) != 0)
@@ -139,6 +158,7 @@ INLINE void MixChannels(global const float* matrix, int inputs, float* pixel) {
 }
 
 #define EACH_VALUE UNROLL for (int i = 0; i < count; ++i)
+#define EACH_PIXEL UNROLL for (int i = 0; i + 4 <= count; i += 4)
 #define HAS(family, step) ((STEPS & (family)) != 0 && op == (step))
 
 INLINE void TakeStep(Program program, int op, PixelEntry entry, float* values, const uint* channels,
@@ -185,8 +205,33 @@ INLINE void TakeStep(Program program, int op, PixelEntry entry, float* values, c
     EACH_VALUE values[i] = data[(int)(given[i] + Saturate(UINT8, values[i]))];
   } else if (HAS(kPowerSteps, kPixelPower)) {
     EACH_VALUE values[i] = pow(values[i], given[i]);
+  } else if (HAS(kPowerSteps, kPixelPosterize)) {
+    EACH_VALUE {
+      const float level = Clamp(floor(values[i] * given[i]), 0, given[i] - 1);
+      if (given[i] > 0) values[i] = level / given[i];
+    }
+  } else if (HAS(kPowerSteps, kPixelLongLookUp)) {
+    EACH_VALUE values[i] = data[(int)fmin(fmax(values[i], 0.0f), entry.highest)];
+  } else if (HAS(kPowerSteps, kPixelCurve)) {
+    EACH_VALUE {
+      values[i] = values[i] > data[0]
+                      ? fma(powr((values[i] + data[1]) * data[2], given[i]), data[3], data[4])
+                      : fma(values[i], data[5], data[6]);
+    }
   } else if (HAS(kMatrixSteps, kPixelMatrix)) {
-    MixChannels(data, (int)given[0], values);
+    EACH_PIXEL MixChannels(data, (int)given[0], values + i);
+  } else if (HAS(kColorSteps, kPixelPick)) {
+    EACH_PIXEL PickChannels(*(global const float4*)data, values + i);
+  } else if (HAS(kColorSteps, kPixelSaturation)) {
+    EACH_PIXEL ScaleSaturation(*(global const float4*)data, entry.highest, values + i);
+  } else if (HAS(kColorSteps, kPixelTurnHue)) {
+    EACH_PIXEL TurnHueOfBytes(entry.highest, data, values + i);
+  } else if (HAS(kColorSteps, kPixelToHsvOfBytes)) {
+    EACH_PIXEL ToHsvOfBytes((int)entry.highest, values + i);
+  } else if (HAS(kColorSteps, kPixelToHsv)) {
+    EACH_PIXEL ToHsv(entry.highest, values + i);
+  } else if (HAS(kColorSteps, kPixelFromHsv)) {
+    EACH_PIXEL FromHsv(entry.highest, values + i);
   } else {
     // A step that is missing above must not pass for another.
     EACH_VALUE values[i] = NAN;
@@ -194,10 +239,11 @@ INLINE void TakeStep(Program program, int op, PixelEntry entry, float* values, c
 }
 
 #undef HAS
+#undef EACH_PIXEL
 #undef EACH_VALUE
 
-// `count` is a constant. With MIXES_CHANNELS it is 4, and the values are one pixel and then
-// zeros. Value i will be stored at `at + i * stride`, which only a TENSOR needs to know.
+// `count` is a constant. With MIXES_CHANNELS, each four values are one pixel and then zeros.
+// Value i will be stored at `at + i * stride`, which only a TENSOR needs to know.
 INLINE void RunProgram(Program program, float* values, const uint* channels, global const uchar* at,
                        long stride, int count) {
 #if CHAIN

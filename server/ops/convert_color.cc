@@ -1,7 +1,7 @@
 #include <bit>
 
 #include "kernels/convert_color.cl"
-#include "server/ops/image.h"
+#include "server/ops/color_spaces.h"
 #include "server/ops/operators.h"
 
 namespace pixmill {
@@ -15,7 +15,7 @@ bool IsYuv(Color::Color color) { return color == Color::NV12 || color == Color::
 bool IsBlueFirst(Color::Color color) { return color == Color::BGR || color == Color::BGRA; }
 
 int ChannelsOf(Color::Color color) {
-  if (color == Color::RGB || color == Color::BGR) return 3;
+  if (color == Color::RGB || color == Color::BGR || IsColorSpace(color)) return 3;
   return color == Color::RGBA || color == Color::BGRA ? 4 : 1;
 }
 
@@ -29,7 +29,12 @@ StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> input
   RETURN_IF_ERROR(CheckEnum("yuv_matrix", color.yuv_matrix()));
   if (color.source() == Color::COLOR_UNSPECIFIED) return BadRequest("source is required");
   if (color.target() == Color::COLOR_UNSPECIFIED) return BadRequest("target is required");
-  if (IsYuv(color.target())) return BadRequest("target cannot be NV12 or I420");
+  if (IsYuv(color.source()) && IsYuv(color.target())) {
+    return BadRequest("target cannot be NV12 or I420 if the source is one of them");
+  }
+  if (IsColorSpace(color.source()) || IsColorSpace(color.target())) {
+    RETURN_IF_ERROR(CheckColorType(output));
+  }
   const ImageShape image(output.shape);
   if (image.channels != ChannelsOf(color.source())) {
     return BadRequest("source ", Color::Color_Name(color.source()), " has ",
@@ -46,6 +51,15 @@ StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> input
   }
   if (image.channel_axis < 0) output.shape.push_back(1);
   output.shape.back() = ChannelsOf(color.target());
+  if (IsYuv(color.target())) {
+    if (output.dtype != DataType::kUint8 || output.quantization || image.height % 2 != 0 ||
+        image.width % 2 != 0) {
+      return BadRequest("target ", Color::Color_Name(color.target()),
+                        " needs a plain UINT8 with H and W even, not ", ToString(inputs[0].desc));
+    }
+    output.shape[image.row_axis] = image.height / 2 * 3;
+    if (output.rank() == 3) output.shape.pop_back();
+  }
   return output;
 }
 
@@ -58,8 +72,7 @@ void DescribeYuv(const Color& color, ConvertColorParams& params) {
   params.chroma_step = interleaved ? 2 : 1;
   params.chroma_stride = interleaved ? width : width / 2;
 
-  const double red = color.yuv_matrix() == Color::BT709 ? 0.2126 : 0.299;
-  const double blue = color.yuv_matrix() == Color::BT709 ? 0.0722 : 0.114;
+  const auto [red, blue] = LumaWeightsOf(color);
   const double chroma = color.full_range() ? 2 : 2 * 255.0 / 224;
   params.y_offset = color.full_range() ? 0 : 16;
   params.y_scale = color.full_range() ? 1 : 255.0F / 219;
@@ -93,10 +106,8 @@ void Record(PlanBuilder& builder, const Store& store, const Color& color, const 
                 {{"SOURCE_LANES", yuv ? 0 : ChannelsOf(color.source())}}, {Read(source)}, params);
 }
 
-StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
-                      PlanBuilder& builder) {
-  const Color& color = step.convert_color();
-  Value& value = inputs[0];
+// To grey, or to red, green and blue in some order, from one of those or from YUV.
+Value ToChannels(PlanBuilder& builder, Value value, const Color& color, const TensorDesc& output) {
   const ImageShape image(output.shape);
   const int from = ChannelsOf(color.source());
   const bool yuv = IsYuv(color.source());
@@ -108,11 +119,11 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
     PixelProgram program{.steps = {MatrixStep({0.299F, 0.587F, 0.114F}, 3)}};
     AppendRounding({output.dtype}, program);
     MixChannels(builder, value, std::move(program), output);
-    return std::move(value);
+    return value;
   }
   if (image.channels > 1 && (yuv || (image.channels == 4 && (from < 4 || swap)))) {
     const View source = yuv ? value.Dense(builder) : value.Strided(builder);
-    return ImageValue(output, [&color, source](PlanBuilder& builder, const Store& store) {
+    return ImageValue(output, [color, source](PlanBuilder& builder, const Store& store) {
       Record(builder, store, color, source);
     });
   }
@@ -128,7 +139,41 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
     value.Slice(builder, image.channel_axis, 0, image.channels);
     if (swap) value.Flip(image.channel_axis);
   }
-  return std::move(value);
+  return value;
+}
+
+StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
+                      PlanBuilder& builder) {
+  Color color = step.convert_color();
+  const Color::Color target = color.target();
+  Value value = std::move(inputs[0]);
+  if (IsColorSpace(color.source())) {
+    if (color.source() == target) return value;
+    const TensorDesc rgb = value.desc();
+    MixChannels(builder, value, ToRgb(color.source(), rgb.dtype), rgb);
+    color.set_source(Color::RGB);
+  }
+  if (!IsColorSpace(target) && !IsYuv(target)) {
+    return ToChannels(builder, std::move(value), color, output);
+  }
+  if (ChannelsOf(color.source()) == 1) {
+    TensorDesc rgb = IsYuv(target) ? value.desc() : output;
+    if (rgb.rank() == 2) rgb.shape.push_back(1);
+    rgb.shape.back() = 3;
+    color.set_target(Color::RGB);
+    value = ToChannels(builder, std::move(value), color, rgb);
+    color.set_source(Color::RGB);
+  }
+  const bool blue_first = IsBlueFirst(color.source());
+  if (IsYuv(target)) return ToYuvFrame(builder, value, blue_first, step.convert_color(), output);
+  PixelProgram program;
+  if (color.source() != Color::RGB) {
+    const float red = blue_first ? 2 : 0;
+    program.steps.push_back(PickStep({red, 1, 2 - red}, ChannelsOf(color.source())));
+  }
+  program.Append(FromRgb(target, output.dtype));
+  MixChannels(builder, value, std::move(program), output);
+  return value;
 }
 
 }  // namespace

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "kernels/read_pixels.cl"
 #include "server/base/checked.h"
 #include "server/base/stored_value.h"
+#include "server/ops/pixel_reader.h"
 #include "server/plan/axes.h"
 #include "server/plan/element_work.h"
 
@@ -13,10 +13,7 @@ namespace {
 
 Producer PixelReader(const View& source) {
   return ImageProducer(source.shape, [source](PlanBuilder& builder, const Store& store) {
-    constexpr int kTileHeight = 32;
-    const ImageTarget target(store, source.dtype, kTileHeight);
-    target.Record(builder, "read_pixels", kImageGroup, {}, {Read(source)},
-                  ReadPixelsParams{target.params(), LayoutOf(source)});
+    RecordPixelReading(builder, source, {}, store);
   });
 }
 

@@ -11,7 +11,8 @@ inline int64_t WorkOfConversion(DataType dtype, const DeviceTraits& traits) {
 }
 
 inline int64_t WorkOfStep(PixelOp op, const DeviceTraits& traits) {
-  if (op == kPixelPower) return traits.gpu ? 16 : 64;
+  if (op == kPixelPower || op == kPixelCurve) return traits.gpu ? 16 : 64;
+  if (op > kPixelPick) return traits.gpu ? 8 : 16;
   if (op == kPixelRound || op == kPixelHalf) return traits.gpu ? 1 : 5;
   return op >= kPixelSelect ? 3 : 1;
 }

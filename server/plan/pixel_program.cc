@@ -37,8 +37,9 @@ int ChainOf(const PixelProgram& program) {
 }
 
 int FamilyOf(PixelOp op) {
+  if (op > kPixelMatrix) return kColorSteps | kMatrixSteps | kChoosingSteps;
   if (op == kPixelMatrix) return kMatrixSteps;
-  if (op == kPixelPower) return kPowerSteps;
+  if (op >= kPixelPower) return kPowerSteps | kChoosingSteps;
   return op >= kPixelClamp ? kChoosingSteps : kArithmeticSteps;
 }
 
@@ -80,9 +81,23 @@ PixelStep LookUpStep(std::vector<float> tables) {
   return step;
 }
 
+PixelStep PickStep(std::vector<float> order, int64_t inputs) {
+  order.resize(kMatrixSide);
+  return ColorStep(kPixelPick, inputs, 0, std::move(order));
+}
+
+PixelStep ColorStep(PixelOp op, int64_t channels, float number, std::vector<float> data) {
+  return {op, {static_cast<float>(channels)}, 0, number, std::move(data)};
+}
+
 int PixelProgram::MixedChannels() const {
-  const auto matrix = std::ranges::find(steps, kPixelMatrix, &PixelStep::op);
-  return matrix == steps.end() ? 0 : static_cast<int>(matrix->given[0]);
+  const auto mixing =
+      std::ranges::find_if(steps, [](const PixelStep& step) { return step.op >= kPixelMatrix; });
+  return mixing == steps.end() ? 0 : static_cast<int>(mixing->given[0]);
+}
+
+bool PixelProgram::HasColorSteps() const {
+  return std::ranges::any_of(steps, [](const PixelStep& step) { return step.op > kPixelMatrix; });
 }
 
 void PixelProgram::Append(const PixelProgram& later) {
@@ -96,6 +111,16 @@ void PixelProgram::SelectChannels(int64_t first, int64_t count, int step) {
     if (each->op == kPixelMatrix) {
       each->data = Select(each->data, kMatrixSide, first, count, step);
       each->data.resize(size_t{kMatrixSide} * kMatrixSide);
+      return;
+    }
+    if (each->op > kPixelMatrix) {
+      const std::vector<float> all = {0, 1, 2, 3};
+      const auto inputs = static_cast<int64_t>(each->given[0]);
+      if (each->op == kPixelPick) {
+        *each = PickStep(Select(each->data, 1, first, count, step), inputs);
+      } else {
+        steps.insert(each.base(), PickStep(Select(all, 1, first, count, step), inputs));
+      }
       return;
     }
     if (each->given.size() > 1) each->given = Select(each->given, 1, first, count, step);

@@ -24,6 +24,10 @@ struct PixelStep {
 PixelStep MatrixStep(const std::vector<float>& matrix, int inputs);
 // `tables` has 256 entries for all channels, or for each.
 PixelStep LookUpStep(std::vector<float> tables);
+// Channel i of the result is channel `order[i]` of the `inputs`.
+PixelStep PickStep(std::vector<float> order, int64_t inputs);
+// One of those from kernels/lib/color_steps.h.
+PixelStep ColorStep(PixelOp op, int64_t channels, float number, std::vector<float> data = {});
 
 struct PixelProgram {
   // A second tensor, such as a residual, a mask or a reduction's result.
@@ -39,11 +43,12 @@ struct PixelProgram {
   std::optional<Tensor> tensor;
 
   bool empty() const { return steps.empty(); }
-  // The channels that its first matrix takes, or 0 if it has none.
+  // The channels that its first matrix or colour step takes, or 0 if it has none.
   int MixedChannels() const;
+  bool HasColorSteps() const;
   // Adds `later`, whose channel axis, if both have one, is the same. At most one has a tensor.
   void Append(const PixelProgram& later);
-  // Keeps `count` channels of the result, from `first` on by `step`. With a matrix the program
+  // Keeps `count` channels of the result, from `first` on by `step`. If it mixes channels, it
   // still takes the channels that it took before.
   void SelectChannels(int64_t first, int64_t count, int step);
 };

@@ -21,17 +21,17 @@ Shape WithoutOnes(Shape shape) {
   return shape;
 }
 
-void FlipView(View& view, int axis) {
-  view.offset += (view.shape[axis] - 1) * view.strides[axis];
-  view.strides[axis] = -view.strides[axis];
-}
-
 void SliceView(View& view, int axis, int64_t start, int64_t size) {
   view.offset += start * view.strides[axis];
   view.shape[axis] = size;
 }
 
 }  // namespace
+
+void FlipView(View& view, int axis) {
+  view.offset += (view.shape[axis] - 1) * view.strides[axis];
+  view.strides[axis] = -view.strides[axis];
+}
 
 Value::Value(TensorDesc desc, Producer producer) : desc_(std::move(desc)) {
   SetProducer(std::move(producer));
@@ -137,14 +137,19 @@ bool Value::CanReadTensor(DataType result) const {
          !IsWide(desc_.elements());
 }
 
-void Value::ApplyToPixels(PlanBuilder& builder, const PixelProgram& steps, const TensorDesc& result,
-                          const std::function<Producer(const View&)>& reader) {
-  const int axis = steps.channel_axis;
+bool Value::CanMix(int axis, DataType result) const {
   // A matrix adds its terms in one order, so the channels must not come to it flipped. And it
   // changes the elements by which a second tensor is found.
   const bool unfit = producer_ && (producer_->pixel_axis != axes_[axis].source ||
                                    axes_[axis].flipped || program_.tensor);
-  if (unfit || MustStoreBefore(axis, result.dtype)) Compute(builder);
+  return !unfit && !MustStoreBefore(axis, result);
+}
+
+bool Value::ComputesPixels() const { return pending() && CanMix(desc_.rank() - 1, desc_.dtype); }
+
+void Value::ApplyToPixels(PlanBuilder& builder, const PixelProgram& steps, const TensorDesc& result,
+                          const std::function<Producer(const View&)>& reader) {
+  if (!CanMix(steps.channel_axis, result.dtype)) Compute(builder);
   if (!producer_) SetProducer(reader(view_));
   program_.Append(steps);
   desc_ = result;
@@ -187,6 +192,17 @@ const View& Value::Whole(PlanBuilder& builder) {
   Dense(builder);
   const Buffer& buffer = builder.BufferOf(view_);
   if (view_.offset != 0 || buffer.bytes != desc_.bytes() || buffer.lent) Compute(builder);
+  return view_;
+}
+
+const View& Value::StridedAsProduced(PlanBuilder& builder) {
+  std::vector<int> flipped;
+  for (int axis = 0; axis < std::ssize(axes_); ++axis) {
+    if (axes_[axis].flipped && axes_[axis].source != producer_->pixel_axis) flipped.push_back(axis);
+  }
+  for (const int axis : flipped) Flip(axis);
+  Strided(builder);
+  for (const int axis : flipped) Flip(axis);
   return view_;
 }
 

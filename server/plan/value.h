@@ -38,6 +38,9 @@ struct Producer {
   bool keeps_type = false;
 };
 
+// Reverses one axis.
+void FlipView(View& view, int axis);
+
 class Value {
  public:
   Value(TensorDesc desc, View view) : desc_(std::move(desc)), view_(std::move(view)) {}
@@ -66,8 +69,10 @@ class Value {
   // CanReadTensor().
   void Apply(PlanBuilder& builder, const PixelProgram& steps, const TensorDesc& result);
   bool CanReadTensor(DataType result) const;
-  // Adds steps with a matrix. Unless the value's producer has whole pixels, `reader` gives one that
-  // reads them from memory.
+  // Whether it has a launch pending on which steps that mix its last axis could ride.
+  bool ComputesPixels() const;
+  // Adds steps that mix channels. Unless the value's producer has whole pixels, `reader` gives one
+  // that reads them from memory.
   void ApplyToPixels(PlanBuilder& builder, const PixelProgram& steps, const TensorDesc& result,
                      const std::function<Producer(const View&)>& reader);
 
@@ -82,6 +87,8 @@ class Value {
   const View& Strided(PlanBuilder& builder);
   const View& Dense(PlanBuilder& builder);
   const View& Whole(PlanBuilder& builder);
+  // As Strided(), but an image's flips become strides, and do not change the producer's kernel.
+  const View& StridedAsProduced(PlanBuilder& builder);
 
  private:
   // How one of this value's axes runs over the producer's output.
@@ -92,8 +99,9 @@ class Value {
   };
 
   void SetProducer(Producer producer);
-  // Whether index changes along the axis go to the rows of a matrix, and not to the producer.
+  // Whether index changes along the axis go to the steps that mix it, and not to the producer.
   bool IsMixed(int axis) const;
+  bool CanMix(int axis, DataType result) const;
   bool MustStoreBefore(int channel_axis, DataType result) const;
   void Compute(PlanBuilder& builder);
   // `to` is in the value's axes.

@@ -76,7 +76,7 @@ TEST_F(ColorMatrixTest, TakesIndexChangesOnEitherSideIntoOneLaunch) {
                {image},
                std::nullopt,
                {"mixed"}},
-              "read_pixels");
+              "map_pixels");
 }
 
 TEST_F(ColorMatrixTest, RidesOnAResizeWithANormalizeAfterIt) {

@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "tests/support/op_registry.h"
 #include "tests/support/op_tester.h"
+#include "tests/support/reference_color.h"
 #include "tests/support/reference_image.h"
 
 namespace pixmill::test {
@@ -30,9 +32,8 @@ std::array<double, 3> YuvToRgb(const Conversion& color, const Array& frame, cons
   return {y + 1.402 * v, y - 0.344136 * u - 0.714136 * v, y + 1.772 * u};
 }
 
-Array ConvertColorReference(const v1::Step& step, const Inputs& inputs) {
-  const Conversion& color = step.convert_color();
-  const Array image = AsImages(inputs[0]);
+Array ToChannelsReference(const Conversion& color, const Array& input) {
+  const Array image = AsImages(input);
   const auto blue_first = [](Conversion::Color c) {
     return c == Conversion::BGR || c == Conversion::BGRA;
   };
@@ -56,14 +57,139 @@ Array ConvertColorReference(const v1::Step& step, const Inputs& inputs) {
     return rgb[blue_first(color.target()) ? 2 - index[3] : index[3]];
   });
   if (to_grey ? channels > 1 : yuv) output = Inexact(std::move(output), image);
-  return WithRank(std::move(output), std::max(inputs[0].desc.rank(), 3));
+  return WithRank(std::move(output), std::max(input.desc.rank(), 3));
+}
+
+using Triple = std::array<double, 3>;
+
+// These two are in the ranges of floats.
+Triple RgbToSpace(Conversion::Color space, Triple rgb) {
+  const auto [r, g, b] = rgb;
+  if (space == Conversion::YCBCR) {
+    const double y = 0.299 * r + 0.587 * g + 0.114 * b;
+    return {y, 0.564 * (b - y) + 0.5, 0.713 * (r - y) + 0.5};
+  }
+  if (space != Conversion::LAB) {
+    const auto [least, most] = std::ranges::minmax(rgb);
+    if (least == most) return {0, 0, most};
+    const auto top = std::ranges::max_element(rgb) - rgb.begin();
+    const double sixths = (rgb[(top + 1) % 3] - rgb[(top + 2) % 3]) / (most - least);
+    return {std::fmod(360 + 120 * static_cast<double>(top) + 60 * sixths, 360), 1 - least / most,
+            most};
+  }
+  for (double& x : rgb) x = x > 0.04045 ? std::pow((x + 0.055) / 1.055, 2.4) : x / 12.92;
+  const auto lightness = [&](double red, double green, double blue) {
+    const double t = (red * rgb[0] + green * rgb[1] + blue * rgb[2]) / (red + green + blue);
+    return t > 0.008856 ? std::cbrt(t) : 7.787 * t + 16.0 / 116;
+  };
+  const double y = lightness(0.212671, 0.715160, 0.072169);
+  return {116 * y - 16, 500 * (lightness(0.412453, 0.357580, 0.180423) - y),
+          200 * (y - lightness(0.019334, 0.119193, 0.950227))};
+}
+
+Triple SpaceToRgb(Conversion::Color space, Triple pixel) {
+  const auto [first, second, third] = pixel;
+  if (space == Conversion::YCBCR) {
+    return {first + 1.403 * (third - 0.5), first - 0.344 * (second - 0.5) - 0.714 * (third - 0.5),
+            first + 1.773 * (second - 0.5)};
+  }
+  if (space != Conversion::LAB) {
+    for (int c = 0; c < 3; ++c) {
+      const double place = std::fmod(5 - 2 * c + first / 60, 6);
+      pixel[c] = third * (1 - second * std::clamp(std::min(place, 4 - place), 0.0, 1.0));
+    }
+    return pixel;
+  }
+  const auto linear = [](double f) { return f > 6.0 / 29 ? f * f * f : (f - 16.0 / 116) / 7.787; };
+  const double x = 0.950456 * linear((first + 16) / 116 + second / 500);
+  const double y = linear((first + 16) / 116);
+  const double z = 1.088754 * linear((first + 16) / 116 - third / 200);
+  pixel = {3.240479 * x - 1.53715 * y - 0.498535 * z, -0.969256 * x + 1.875991 * y + 0.041556 * z,
+           0.055648 * x - 0.204043 * y + 1.057311 * z};
+  for (double& t : pixel) {
+    t = std::clamp(t > 0.0031308 ? 1.055 * std::pow(t, 1 / 2.4) - 0.055 : 12.92 * t, 0.0, 1.0);
+  }
+  return pixel;
+}
+
+// tests/python/test_color.py pins the bytes, which OpenCV's fixed point takes up to 3 from these.
+Array SpaceReference(const Array& input, Conversion::Color space, bool from_rgb) {
+  const bool bytes = input.desc.dtype == kU8;
+  const double white = bytes ? 255 : 1;
+  // A stored value is a float's times `scale`, plus `zero`.
+  Triple scale = {white, white, white};
+  Triple zero = {};
+  if (bytes && space == Conversion::HSV) scale[0] = 0.5;
+  if (bytes && space == Conversion::HSV_FULL) scale[0] = (from_rgb ? 256.0 : 255.0) / 360;
+  if (bytes && space == Conversion::YCBCR) zero = {0, 0.5, 0.5};
+  if (bytes && space == Conversion::LAB) scale = {2.55, 1, 1}, zero = {0, 128, 128};
+  Array output{input.desc, input.values};
+  for (size_t i = 0; i < output.values.size(); i += 3) {
+    Triple pixel{};
+    for (size_t c = 0; c < 3; ++c) {
+      pixel[c] =
+          from_rgb ? input.values[i + c] / white : (input.values[i + c] - zero[c]) / scale[c];
+    }
+    pixel = from_rgb ? RgbToSpace(space, pixel) : SpaceToRgb(space, pixel);
+    for (size_t c = 0; c < 3; ++c) {
+      output.values[i + c] = from_rgb ? pixel[c] * scale[c] + zero[c] : pixel[c] * white;
+    }
+    // A hue just short of a whole turn may round to 0.
+    if (from_rgb && space <= Conversion::HSV_FULL && pixel[0] > 358) output.values[i] = kAnyValue;
+  }
+  output = Inexact(std::move(output), input);
+  if (bytes && from_rgb && space == Conversion::LAB) output.tolerance = 3;
+  return output;
+}
+
+Array YuvFrameReference(const Conversion& color, const Array& rgb) {
+  const Array image = AsImages(rgb);
+  const int64_t width = Width(image);
+  const int64_t pixels = width * Height(image);
+  const double red = color.yuv_matrix() == Conversion::BT709 ? 0.2126 : 0.299;
+  const double blue = color.yuv_matrix() == Conversion::BT709 ? 0.0722 : 0.114;
+  const TensorDesc desc{kU8, {image.desc.shape[0], Height(image) / 2 * 3, width, 1}};
+  Array frames = Generate(desc, [&](const Shape& index) {
+    const int64_t past_luma = index[1] * width + index[2] - pixels;
+    const bool nv12 = color.target() == Conversion::NV12;
+    const int64_t sample = nv12 ? past_luma / 2 : past_luma % (pixels / 4);
+    const auto channel = [&](int64_t c) {
+      if (past_luma < 0) return image.At({index[0], index[1], index[2], c});
+      return image.At({index[0], sample / (width / 2) * 2, sample % (width / 2) * 2, c});
+    };
+    const double y = red * channel(0) + (1 - red - blue) * channel(1) + blue * channel(2);
+    if (past_luma < 0) return color.full_range() ? y : 16 + y * 219 / 255;
+    const bool is_u = nv12 ? past_luma % 2 == 0 : past_luma < pixels / 4;
+    const double chroma = is_u ? (channel(2) - y) / (1 - blue) : (channel(0) - y) / (1 - red);
+    return 128 + chroma * (color.full_range() ? 0.5 : 112.0 / 255);
+  });
+  return WithRank(Inexact(std::move(frames), image), rgb.desc.rank() == 4 ? 4 : 2);
+}
+
+// Conversions pass through RGB.
+Array ConvertColorReference(const v1::Step& step, const Inputs& inputs) {
+  Conversion color = step.convert_color();
+  const Conversion::Color target = color.target();
+  Array image = inputs[0];
+  if (color.source() >= Conversion::HSV) {
+    if (color.source() == target) return image;
+    image = SpaceReference(image, color.source(), false);
+    color.set_source(Conversion::RGB);
+  }
+  if (target >= Conversion::NV12) color.set_target(Conversion::RGB);
+  const double tolerance = image.tolerance;
+  image = ToChannelsReference(color, image);
+  image.tolerance = std::max(image.tolerance, tolerance);
+  if (target >= Conversion::HSV) return SpaceReference(image, target, true);
+  return target >= Conversion::NV12 ? YuvFrameReference(step.convert_color(), image) : image;
 }
 
 std::string DrawConvertColor(StepDraw& draw) {
   return draw.OneOf(
       {"source: RGB target: BGR", "source: RGB target: GRAY", "source: GRAY target: RGB",
-       "source: RGB target: BGRA", "source: RGBA target: BGR", "source: NV12 target: RGB"},
-      3);
+       "source: BGR target: HSV", "source: RGB target: BGRA", "source: RGBA target: BGR",
+       "source: NV12 target: RGB", "source: YCBCR target: BGR", "source: RGB target: NV12"},
+      4);
 }
 
 std::vector<Case> ConvertColorExamples() {
@@ -71,6 +197,8 @@ std::vector<Case> ConvertColorExamples() {
       {{"convert_color { source: RGB target: GRAY }"},
        {WithGaps(Arbitrary({kU8, {11, 37, 3}}), 0, 2)}},
       {{"convert_color { source: NV12 target: BGRA }"}, {Arbitrary({kU8, {6, 34}})}},
+      {{"convert_color { source: BGR target: I420 }"}, {Arbitrary({kU8, {6, 34, 3}})}},
+      {{"convert_color { source: RGB target: LAB }"}, {Arbitrary({kU8, {6, 34, 3}})}},
   };
 }
 
@@ -134,6 +262,46 @@ TEST_F(ConvertColorTest, ReadsYuvFrames) {
   Check();
 }
 
+TEST_F(ConvertColorTest, WritesYuvFrames) {
+  for (const char* target : {"NV12", "I420"}) {
+    for (const char* range :
+         {"", "full_range: true", "yuv_matrix: BT709", "yuv_matrix: BT709 full_range: true"}) {
+      for (const auto& [source, channels] : kColors) {
+        Add({Recolor(source, target, range)}, {Random({kU8, {18, 134, channels}})});
+      }
+    }
+    Add({Recolor("RGB", target)}, {Random({kU8, {3, 2, 2, 3}})});
+    Add({Recolor("RGB", target)}, {Zeros({kU8, {0, 2, 2, 3}})});
+    Add({"flip { horizontal: true }", Recolor("RGB", target)}, {Random({kU8, {6, 8, 3}})});
+    Add({Recolor("GRAY", target)}, {Random({kU8, {6, 8}})});
+  }
+  Check();
+}
+
+TEST_F(ConvertColorTest, GoesToAndFromEachColorSpace) {
+  for (const DataType dtype : {kU8, kF32}) {
+    for (const Conversion::Color space :
+         {Conversion::HSV, Conversion::HSV_FULL, Conversion::LAB, Conversion::YCBCR}) {
+      const char* name = Conversion::Color_Name(space).c_str();
+      const Array image = ColorImage({dtype, {2, 9, 31, 3}});
+      Add({Recolor("BGR", name)}, {image});
+      Add({Recolor(name, name)}, {image});
+      const Array converted = dtype == kU8 ? image : SpaceReference(image, space, true);
+      std::vector<double> values = converted.values;
+      std::ranges::replace(values, kAnyValue, 359.0);
+      Add({Recolor(name, "BGR")}, {ArrayOf(image.desc, values)});
+    }
+  }
+  Add({Recolor("RGBA", "HSV")}, {Random({kU8, {9, 31, 4}})});
+  Add({Recolor("GRAY", "HSV")}, {Random({kU8, {9, 31}})});
+  Check();
+  ExpectFused({{Recolor("HSV", "RGB") + " name: 'rgb'", Recolor("RGB", "YCBCR")},
+               {Random({kU8, {9, 31, 3}})},
+               std::nullopt,
+               {"rgb"}},
+              "map_pixels");
+}
+
 TEST(ConvertColorRefusalTest, NamesTheField) {
   const TensorDesc image{kU8, {6, 4, 3}};
   ExpectRefused({
@@ -141,7 +309,11 @@ TEST(ConvertColorRefusalTest, NamesTheField) {
       {{"convert_color { source: RGB }"}, {image}, "target"},
       {{Recolor("99", "RGB")}, {image}, "source"},
       {{Recolor("RGB", "99")}, {image}, "target"},
-      {{Recolor("RGB", "NV12")}, {image}, "target"},
+      {{Recolor("RGB", "NV12")}, {{kU8, {5, 4, 3}}}, "target"},
+      {{Recolor("RGB", "I420")}, {{kF32, {6, 4, 3}}}, "UINT8"},
+      {{Recolor("I420", "NV12")}, {{kU8, {6, 4}}}, "target"},
+      {{Recolor("RGB", "LAB")}, {{kU16, {6, 4, 3}}}, "UINT8"},
+      {{Recolor("HSV", "RGB")}, {{kU8, {6, 4, 4}}}, "source"},
       {{Recolor("RGBA", "RGB")}, {image}, "source"},
       {{Recolor("NV12", "RGB")}, {image}, "source"},
       {{Recolor("NV12", "RGB")}, {{kU8, {7, 4}}}, "source"},

@@ -163,7 +163,9 @@ TEST_F(DecodeTest, GoesThroughFilesWithinOneRequest) {
 
 TEST(DecodeRefusalTest, NamesTheCause) {
   samples::File png = samples::Png(samples::Noise(3));
-  ExpectRefused({{"decode { color: NV12 }"}, {FileOf(png)}}, "color");
+  for (const char* color : {"NV12", "I420", "HSV", "HSV_FULL", "LAB", "YCBCR"}) {
+    ExpectRefused({{StrCat("decode { color: ", color, " }")}, {FileOf(png)}}, "color");
+  }
   ExpectRefused({{"decode { dtype: FLOAT32 }"}, {FileOf(png)}}, "dtype");
   png.resize(png.size() / 2);
   ExpectRefused({{"reshape { shape: -1 }", "inputs: 'a' decode {}"}, {FileOf(png)}}, "PNG", 1,

@@ -52,7 +52,11 @@ std::vector<StepCase> StepCases() {
       {{.op = kPixelSelect, .given = {0, 128}, .data = {-1, 255, 0, 9}}, {9, 9, 9, -45}},
       {LookUpStep(tables), {1000, 1257, 1000, 1511}},
       {{kPixelPower, {2, 0}}, {6.25, 1, kNan, 1}},
+      {{kPixelPosterize, {4, 0}}, {0, 1, kNan, 300}},
+      {{.op = kPixelLongLookUp, .highest = 299, .data = tables}, {1000, 1001, 1000, 1299}},
+      {{.op = kPixelCurve, .given = {0.5}, .data = {1, 100, 0.25, 2, 3, 4, 5}}, {-5, 9, kNan, 23}},
       {MatrixStep({0, 2, 1, 1}, 2), {2, -1.5, kNan, kNan}},
+      {PickStep({1, 0}, 2), {1, -2.5, 300, kNan}},
   };
 }
 
@@ -70,7 +74,8 @@ StatusOr<Value> LowerStepCase(const v1::Step& step, std::span<Value> inputs,
 TEST_F(PrimitivesTest, TheKernelKnowsEveryStepOfThePixelProgram) {
   const TensorDesc desc{kF32, {1, 2, 2}};
   const std::vector<StepCase> cases = StepCases();
-  ASSERT_EQ(cases.size(), kPixelOpCount - 1);
+  // The later steps need three channels, and each has an operator that tests it.
+  ASSERT_EQ(cases.size(), kPixelPick);
   for (size_t i = 0; i < cases.size(); ++i) {
     EXPECT_EQ(cases[i].step.op, i + 1);
     Array expected = ArrayOf(desc, cases[i].expected);

@@ -1,0 +1,83 @@
+"""The colour operators give the bytes of Pillow and OpenCV themselves."""
+
+import cv2
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image, ImageEnhance, ImageOps
+
+ENHANCERS = {
+    "brightness": ImageEnhance.Brightness,
+    "contrast": ImageEnhance.Contrast,
+    "saturation": ImageEnhance.Color,
+    "sharpness": ImageEnhance.Sharpness,
+}
+
+
+@pytest.fixture(scope="module")
+def colors():
+    return np.random.default_rng(3).integers(0, 256, (300, 402, 3), np.uint8)
+
+
+@pytest.mark.parametrize("name", ENHANCERS)
+def test_enhancements_equal_pillows(client, colors, name):
+    for factor in (0, 0.1, 0.73, 1, 1.9):
+        expected = ENHANCERS[name](Image.fromarray(colors)).enhance(factor)
+        assert_array_equal(getattr(client, name)(colors, factor), expected)
+
+
+def test_hue_equals_pillows_as_torchvision_turns_it(client, colors):
+    for shift in (-0.5, -0.07, 0, 0.3):
+        hue, *others = Image.fromarray(colors).convert("HSV").split()
+        turned = hue.point([(level + int(shift * 255)) % 256 for level in range(256)])
+        expected = Image.merge("HSV", [turned, *others]).convert("RGB")
+        assert_array_equal(client.hue(colors, shift), expected)
+
+
+def test_levels_equal_pillows(client, colors):
+    dull = colors // 3 + colors[::-1] // 4 + 20
+    picture = Image.fromarray(dull)
+    assert_array_equal(client.invert(dull), ImageOps.invert(picture))
+    assert_array_equal(client.posterize(dull, 3), ImageOps.posterize(picture, 3))
+    assert_array_equal(client.solarize(dull, threshold=99.5), ImageOps.solarize(picture, 99.5))
+    assert_array_equal(client.equalize(dull), ImageOps.equalize(picture))
+    table = colors[:256, 0].T.ravel().tolist()
+    assert_array_equal(client.look_up(dull, table), picture.point(table))
+
+
+def test_autocontrast_rounds_as_pillows_doubles_do(client):
+    ends = np.sort(np.random.default_rng(4).integers(0, 256, (2, 200, 1, 1, 3)), axis=0)
+    ramps = np.clip(np.arange(256).reshape(16, 16, 1), *ends).astype(np.uint8)
+    expected = [np.asarray(ImageOps.autocontrast(Image.fromarray(ramp))) for ramp in ramps]
+    assert_array_equal(client.autocontrast(ramps), expected)
+
+
+def test_clahe_equals_opencvs(client, colors):
+    grey = cv2.blur(colors[..., 0], (9, 9))
+    assert_array_equal(client.clahe(grey), cv2.createCLAHE().apply(grey))
+    for grid in ((6, 5), (6, 7)):
+        result = client.clahe(grey, clip_limit=2.5, columns=grid[0], rows=grid[1])
+        assert_array_equal(result, cv2.createCLAHE(2.5, grid).apply(grey))
+
+
+@pytest.mark.parametrize(
+    ("space", "name", "order", "error_back"),
+    [
+        ("hsv", "HSV", [0, 1, 2], 1),
+        ("hsv_full", "HSV_FULL", [0, 1, 2], 1),
+        ("lab", "Lab", [0, 1, 2], 2),
+        ("ycbcr", "YCrCb", [0, 2, 1], 0),
+    ],
+)
+def test_color_spaces_equal_opencvs(client, colors, space, name, order, error_back):
+    expected = cv2.cvtColor(colors, getattr(cv2, f"COLOR_RGB2{name}"))
+    assert_array_equal(client.convert_color(colors, "rgb", space), expected[..., order])
+    back = cv2.cvtColor(expected, getattr(cv2, f"COLOR_{name}2RGB")).astype(int)
+    assert_allclose(client.convert_color(expected[..., order], space, "rgb"), back, 0, error_back)
+
+
+def test_yuv_frames_equal_opencvs(client, colors):
+    planar = cv2.cvtColor(colors, cv2.COLOR_RGB2YUV_I420)
+    assert_array_equal(client.convert_color(colors, "rgb", "i420"), planar)
+    pairs = planar[300:].reshape(2, -1).T.reshape(150, -1)
+    assert_array_equal(client.convert_color(colors, "rgb", "nv12"), np.vstack([planar[:300], pairs]))
