@@ -49,9 +49,14 @@ std::vector<Case> NoiseExamples() {
   return {{{"noise { stddev: 20 mean: 3 seed: -5 }"}, {Arbitrary({kU8, {5, 13, 3}})}}};
 }
 
+std::vector<Sketch> NoiseExtremes() {
+  return {{{"noise { stddev: 1 }"}, {{kU8, {200, 65536, 65536, 1}}}}};
+}
+
 const Registration kNoise("noise", {.reference = NoiseReference,
                                     .draw = DrawNoise,
-                                    .examples = NoiseExamples});
+                                    .examples = NoiseExamples,
+                                    .extremes = NoiseExtremes});
 
 Array EraseReference(const v1::Step& step, const Inputs& inputs) {
   const v1::Erase& erase = step.erase();
@@ -158,6 +163,12 @@ TEST_F(EraseTest, AddsOnlyItsBoxToTheStepsAroundIt) {
          erase + "stddev: 1 }", "flip { vertical: true }",
          "crop { x: 7 y: 1 width: 20 height: 18 }", planes},
         "resize noise");
+  fuses({"name: 'a1' color_matrix { matrix: [0, 1, 0, 0.5, 0, 0.5, 1, 0.1, 0] }", erase + "}",
+         "convert_color { source: RGB target: BGR }"},
+        "read_pixels pad");
+  fuses({"name: 'a1' inputs: ['a', 'a'] add {}", "flip { horizontal: true }", erase + "}",
+         "crop { x: 7 y: 1 width: 20 height: 18 }", "flip { vertical: true }"},
+        "elementwise pad_rows");
   fuses({"name: 'a1' erase { x: 9 width: 3 height: 9 }", erase + "}"},
         "pad_rows pad_rows pad_rows");
 }
