@@ -10,11 +10,14 @@ namespace {
 
 constexpr int64_t kWindowsInLimit = 8;
 constexpr int64_t kLargestWindowBytes = int64_t{1} << 30;
+constexpr int kMixRetryMilliseconds = 20;
 // What is kept of each item until the call ends.
 constexpr int64_t kBytesPerItem = 768;
 // One thread plans this much at a time, which takes it a few milliseconds. Smaller chunks answer
 // sooner, but their threads contend for locks, and take up to half as much CPU time again.
 constexpr size_t kChunkItems = 128;
+// For a random graph, whose plans are not reused.
+constexpr size_t kRandomChunkItems = 32;
 constexpr int64_t kChunkBytes = 8 << 20;
 
 }  // namespace
@@ -43,7 +46,6 @@ Status BatchCall::Prepare() try {
   const Limits& limits = engine_.limits();
   ASSIGN_OR_RETURN(const std::vector<std::string> names, BatchItems::Names(request_));
   ASSIGN_OR_RETURN(Graph graph, ResolveGraph(common.message, names, engine_.operators(), limits));
-  graph_number_ = engine_.item_plans().GraphNumber(common.message, names);
   ASSIGN_OR_RETURN(const int64_t list_bytes,
                    BatchItems::BytesToList(request_, engine_.batching().max_batch_size));
   RETURN_IF_ERROR(ticket.Resize(ticket.bytes() + list_bytes));
@@ -59,12 +61,29 @@ Status BatchCall::Prepare() try {
   ASSIGN_OR_RETURN(const std::shared_ptr<DeviceWorker> worker,
                    WorkerFor(items_->common(), regions_, common.device, engine_.fleet()));
   device_ = worker->index;
-  graph_ = std::make_shared<const Graph>(std::move(graph));
-  rows_.emplace(*graph_, std::move(spans), size_, limits);
+  RETURN_IF_ERROR(PrepareRows(std::move(graph), names, std::move(spans)));
   for (int item = 0; item < size_; ++item) waiting_.insert(waiting_.end(), item);
   return OkStatus();
 } catch (const std::bad_alloc&) {
   return NoHostMemory();
+}
+
+Status BatchCall::PrepareRows(Graph graph, std::vector<std::string> input_names,
+                              OutputSpans spans) {
+  if (std::ranges::any_of(message().steps(), MixesRows)) {
+    const auto common_inputs = static_cast<int>(items_->common().all().size());
+    ASSIGN_OR_RETURN(SplitGraph split, SplitAtMixing(graph, common_inputs));
+    mix_.emplace(engine_, request_.common, regions_, std::move(split), std::move(spans), size_);
+    graph_ = mix_->item_graph();
+    spans = mix_->OwnSpans();
+    // The items' plans depend on where the graph is cut.
+    input_names.push_back(StrCat(common_inputs));
+  } else {
+    graph_ = std::make_shared<const Graph>(std::move(graph));
+  }
+  graph_number_ = engine_.item_plans().GraphNumber(message(), input_names);
+  rows_.emplace(*graph_, std::move(spans), size_, engine_.limits(), mix_.has_value());
+  return OkStatus();
 }
 
 int64_t BatchCall::Start() {
@@ -98,10 +117,11 @@ std::vector<BatchCall::Chunk> BatchCall::NextWave() {
   const int size = std::min(
       {std::max(fitted, 1), engine_.batching().max_batch_size, static_cast<int>(waiting_.size())});
   wave_ = {.size = size, .awaited = size, .lone = size == 1 && running_.empty()};
+  const size_t chunk_items = graph_->is_random ? kRandomChunkItems : kChunkItems;
   std::vector<Chunk> chunks;
   int64_t bytes = 0;
   for (int i = 0; i < size; ++i) {
-    if (chunks.empty() || chunks.back().size() == kChunkItems || bytes >= kChunkBytes) {
+    if (chunks.empty() || chunks.back().size() == chunk_items || bytes >= kChunkBytes) {
       chunks.emplace_back();
       bytes = 0;
     }
@@ -154,13 +174,14 @@ Status BatchCall::CheckWindow() {
   return running_bytes_ < window_bytes_ ? OkStatus() : TryLater(1, "the batch's window is full");
 }
 
-StatusOr<OutputSpans> BatchCall::RowsOf(int item, const std::vector<int64_t>& row_bytes) {
+StatusOr<OutputSpans> BatchCall::RowsOf(int item, const std::vector<int64_t>& row_bytes,
+                                        const DeviceWorker& worker) {
   const Lock lock(mutex_);
-  if (!rows_->HaveRoomFor(row_bytes)) {
+  if (!(mix_ ? mix_->HaveRoomFor(row_bytes) : rows_->HaveRoomFor(row_bytes))) {
     if (oversized_.value_or(item) != item) return TryLater(1, "the rows may not fit");
     oversized_ = item;
   }
-  return rows_->RowsOf(item, row_bytes);
+  return mix_ ? mix_->RowsOf(item, row_bytes, worker) : rows_->RowsOf(item, row_bytes);
 }
 
 void BatchCall::Gather(int item, std::shared_ptr<DeviceWorker> worker, DeviceWork work) {
@@ -189,6 +210,9 @@ void BatchCall::RecordResult(int item, StatusOr<ItemResult> result) {
         output.desc = {.shape = {0}};
         output.host.reset();
       }
+    }
+    if (const Status taken = mix_ ? mix_->TakeRows(item, *result) : OkStatus(); !taken.ok()) {
+      return Fail(taken);
     }
     const int64_t before = rows_->host_bytes();
     if (const Status added = rows_->Add(item, *std::move(result)); !added.ok()) return Fail(added);
@@ -242,7 +266,9 @@ void BatchCall::Advance(Lock& lock) {
   if (!running_.empty()) return;
   answering_ = true;
   lock.unlock();
-  if (failure_.ok() && rows_->JoinMayBlock()) {
+  if (failure_.ok() && mix_ && mix_->has_work() && !request_.only_placements) {
+    engine_.host_threads().Post(flow(), 0, [self = shared_from_this()] { self->MixAndAnswer(); });
+  } else if (failure_.ok() && rows_->JoinMayBlock()) {
     engine_.host_threads().Post(flow(), 0,
                                 [self = shared_from_this()] { self->Answer(self->Join()); });
   } else {
@@ -250,21 +276,38 @@ void BatchCall::Advance(Lock& lock) {
   }
 }
 
-StatusOr<BatchReply> BatchCall::Join() try {
+void BatchCall::MixAndAnswer() {
+  const auto done = [self = shared_from_this()](StatusOr<ItemResult> mixed) {
+    self->engine_.host_threads().Post(self->flow(), 0, [self, mixed = std::move(mixed)]() mutable {
+      self->Answer(mixed.ok() ? self->Join(*std::move(mixed)) : mixed.status());
+    });
+  };
+  if (const Status started = mix_->Run(items_->common(), device_, done); !started.ok()) {
+    Answer(started);
+  }
+}
+
+StatusOr<BatchReply> BatchCall::Join(std::optional<ItemResult> mixed) try {
   RETURN_IF_ERROR(failure_);
   RETURN_IF_ERROR(regions_.Check());
-  ASSIGN_OR_RETURN(BatchReply reply,
-                   rows_->Join(request_.common.message.outputs(), engine_.fleet()));
+  ASSIGN_OR_RETURN(BatchReply reply, mix_ ? mix_->Join(*rows_, std::move(mixed))
+                                          : rows_->Join(message().outputs(), engine_.fleet()));
   RETURN_IF_ERROR(regions_.Check());
   reply.message.set_id(request_.common.message.id());
   reply.errors = std::move(errors_);
-  engine_.metrics().ItemsEnded(size_ - std::ssize(reply.errors), std::ssize(reply.errors));
+  if (!is_warm_up()) {
+    engine_.metrics().ItemsEnded(size_ - std::ssize(reply.errors), std::ssize(reply.errors));
+  }
 
   // A client that does not read its answers keeps their bytes counted.
+  int64_t inline_bytes = 0;
   for (std::vector<HostBytes>& pieces : reply.data) {
-    for (HostBytes& piece : pieces) piece = piece.Keeping(request_.ticket);
+    for (HostBytes& piece : pieces) {
+      inline_bytes += piece.size();
+      piece = piece.Keeping(request_.ticket);
+    }
   }
-  request_.ticket->ForceResize(rows_->inline_bytes() + kBytesPerItem * std::ssize(reply.errors) +
+  request_.ticket->ForceResize(inline_bytes + kBytesPerItem * std::ssize(reply.errors) +
                                static_cast<int64_t>(reply.message.ByteSizeLong()));
   reply.charge = request_.ticket;
   return reply;
@@ -273,8 +316,13 @@ StatusOr<BatchReply> BatchCall::Join() try {
 }
 
 void BatchCall::Answer(StatusOr<BatchReply> reply) {
+  // The rows that other calls hold, unlike handles, go by themselves.
+  if (mix_ && absl::IsResourceExhausted(reply.status()) && !RetryAfterOf(reply.status())) {
+    reply = TryLater(kMixRetryMilliseconds, StrCat("the rows to mix: ", reply.status().message()));
+  }
   // The client may act on the answer at once, so what the call held is free by then.
   rows_.reset();
+  mix_.reset();
   items_.reset();
   regions_ = {};
   request_.item_inputs.clear();

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "server/engine/batch_items.h"
+#include "server/engine/batch_mix.h"
 #include "server/engine/batch_rows.h"
 
 namespace pixmill {
@@ -14,7 +15,8 @@ namespace pixmill {
 //
 // Items start in waves of up to a device batch, since all of them together may not fit in memory.
 // The host's threads plan a wave's items side by side, and the wave goes to the device as one. An
-// item for which there is no room waits for a later, smaller wave. Thread-safe.
+// item for which there is no room waits for a later, smaller wave. Steps that mix rows run once
+// all items have ended. Thread-safe.
 class BatchCall : public std::enable_shared_from_this<BatchCall> {
  public:
   BatchCall(Engine& engine, BatchRequest request, Engine::BatchDone done);
@@ -25,6 +27,7 @@ class BatchCall : public std::enable_shared_from_this<BatchCall> {
   // The rest is for its items.
   int size() const { return size_; }
   int device() const { return device_; }
+  bool is_warm_up() const { return request_.common.warm_up; }
   Flow flow() const { return FlowOf(request_.common); }
   StopCondition StopConditionFor(int item) const;
   const std::shared_ptr<const Graph>& graph() const { return graph_; }
@@ -36,7 +39,8 @@ class BatchCall : public std::enable_shared_from_this<BatchCall> {
   // After an error from either of these the item ends with it, and is put back.
   Status CheckWindow();
   // As BatchRows::RowsOf().
-  StatusOr<OutputSpans> RowsOf(int item, const std::vector<int64_t>& row_bytes);
+  StatusOr<OutputSpans> RowsOf(int item, const std::vector<int64_t>& row_bytes,
+                               const DeviceWorker& worker);
   // Takes the item's first work, and submits it once the whole wave is ready.
   void Gather(int item, std::shared_ptr<DeviceWorker> worker, DeviceWork work);
   // `awaited` is whether it never got to Gather().
@@ -47,6 +51,8 @@ class BatchCall : public std::enable_shared_from_this<BatchCall> {
   using Chunk = std::vector<int>;
 
   Status Prepare();
+  // Sets `graph_` and `rows_`, and `mix_` if steps mix rows.
+  Status PrepareRows(Graph graph, std::vector<std::string> input_names, OutputSpans spans);
   // The caller locks for these.
   std::vector<Chunk> NextWave();
   void Post(std::vector<Chunk> chunks);
@@ -57,7 +63,9 @@ class BatchCall : public std::enable_shared_from_this<BatchCall> {
   void SubmitGathered(Lock& lock);
 
   void StartItems(const Chunk& chunk);
-  StatusOr<BatchReply> Join();
+  // These two follow the last item. `mixed` is what the steps on the whole batch gave.
+  void MixAndAnswer();
+  StatusOr<BatchReply> Join(std::optional<ItemResult> mixed = std::nullopt);
   void Answer(StatusOr<BatchReply> reply);
 
   Engine& engine_;
@@ -77,6 +85,7 @@ class BatchCall : public std::enable_shared_from_this<BatchCall> {
 
   std::mutex mutex_;
   std::optional<BatchRows> rows_;
+  std::optional<BatchMix> mix_;
   std::set<int> waiting_;
   // The items that are in a wave and have not ended, with the bytes that each is known to need.
   std::map<int, int64_t> running_;

@@ -12,6 +12,16 @@ namespace {
 
 constexpr int64_t kBulkAnswersPerThread = 256;
 
+std::vector<std::vector<Program*>> ProgramsOf(std::span<const DeviceWork> batch) {
+  std::vector<std::vector<Program*>> all;
+  all.reserve(batch.size());
+  for (const DeviceWork& work : batch) {
+    std::vector<Program*>& programs = all.emplace_back(work.programs.size());
+    std::ranges::transform(work.programs, programs.begin(), &std::shared_ptr<Program>::get);
+  }
+  return all;
+}
+
 }  // namespace
 
 BatchExecutor::BatchExecutor(Device& device, Metrics& metrics,
@@ -51,7 +61,10 @@ void BatchExecutor::RunPart(std::span<DeviceWork> held, size_t size, Queue& queu
                                 .pause = pause};
   BatchReport report;
   const Status status = hang_watch_.Call(held, [&]() -> Status {
-    ASSIGN_OR_RETURN(report, RunBatch(plans, batch.front().programs, device_, queue, options));
+    ASSIGN_OR_RETURN(report,
+                     batch.front().varies
+                         ? RunUnlikePlans(plans, ProgramsOf(batch), device_, queue, options)
+                         : RunBatch(plans, batch.front().programs, device_, queue, options));
     return OkStatus();
   });
   if (status.ok()) {

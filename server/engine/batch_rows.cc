@@ -25,44 +25,70 @@ void AddStats(const v1::RunStats& item, v1::RunStats& all) {
   all.set_device_bytes(all.device_bytes() + item.device_bytes());
 }
 
+// Whether each tensor is an Encode's file, or one of several such.
+std::vector<bool> FilesOf(const Graph& graph) {
+  std::vector<bool> files(graph.input_count);
+  const auto is_file = [&](int tensor) -> bool { return files[tensor]; };
+  for (const Graph::Node& node : graph.nodes) {
+    files.push_back(node.op->open_ended ||
+                    (node.op->choose != nullptr && std::ranges::all_of(node.inputs, is_file)));
+  }
+  return files;
+}
+
+Status CheckInlineBytes(int64_t bytes, const Limits& limits) {
+  if (bytes <= limits.max_response_bytes) return OkStatus();
+  return OverLimit("the batch's outputs are over max-response-bytes (", limits.max_response_bytes,
+                   "); send smaller batches");
+}
+
 }  // namespace
 
-BatchRows::BatchRows(const Graph& graph, OutputSpans spans, int items, const Limits& limits)
+Status CheckRowsStack(int item, const TensorDesc& own, int other_item, const TensorDesc& others) {
+  if (own == others) return OkStatus();
+  const auto describe = [&](const TensorDesc& desc) {
+    if (own.dtype != others.dtype) return ToString(desc);
+    if (own.shape != others.shape) return ToString(desc.shape);
+    const Quantization quantization = desc.quantization.value_or(Quantization{});
+    return StrCat("scale ", quantization.scale, " with zero point ", quantization.zero_point);
+  };
+  return BadRequest("items ", std::min(item, other_item), " and ", std::max(item, other_item),
+                    " give ", describe(item < other_item ? own : others), " and ",
+                    describe(item < other_item ? others : own),
+                    ", which do not stack; resize or crop them to one size, or send them apart");
+}
+
+Status CheckRoomForBatch(const OutputSpans& spans, const std::vector<int64_t>& needed,
+                         const Limits& limits) {
+  int64_t inline_bytes = 0;
+  for (size_t i = 0; i < spans.size(); ++i) {
+    if (!spans[i]) inline_bytes = SaturatingAdd(inline_bytes, needed[i]);
+    if (!spans[i] || spans[i]->size >= needed[i]) continue;
+    return InOutputSpan(i, NeedsRoom(needed, StrCat("size is ", spans[i]->size,
+                                                    ", but the batch needs ", needed[i])));
+  }
+  return CheckInlineBytes(inline_bytes, limits);
+}
+
+BatchRows::BatchRows(const Graph& graph, OutputSpans spans, int items, const Limits& limits,
+                     bool places_late)
     : graph_(graph),
       limits_(limits),
       spans_(std::move(spans)),
       items_(items),
+      files_(FilesOf(graph)),
+      places_late_(places_late),
       totals_(spans_.size()) {
-  for (size_t i = 0; i < spans_.size(); ++i) has_files_ |= IsFile(i);
-}
-
-bool BatchRows::IsFile(size_t output) const {
-  return graph_.nodes[graph_.outputs[output].tensor - graph_.input_count].op->open_ended;
-}
-
-Status BatchRows::CheckInlineBytes(int64_t bytes) const {
-  if (bytes <= limits_.max_response_bytes) return OkStatus();
-  return OverLimit("the batch's outputs are over max-response-bytes (", limits_.max_response_bytes,
-                   "); send smaller batches");
-}
-
-Status BatchRows::CheckRoom(const std::vector<int64_t>& needed) const {
-  int64_t inline_bytes = 0;
-  for (size_t i = 0; i < spans_.size(); ++i) {
-    if (!spans_[i]) inline_bytes = SaturatingAdd(inline_bytes, needed[i]);
-    if (!spans_[i] || spans_[i]->size >= needed[i]) continue;
-    return InOutputSpan(i, NeedsRoom(needed, StrCat("size is ", spans_[i]->size,
-                                                    ", but the batch needs ", needed[i])));
-  }
-  return CheckInlineBytes(inline_bytes);
+  for (size_t i = 0; i < spans_.size(); ++i) places_late_ |= IsFile(i);
 }
 
 bool BatchRows::HaveRoomFor(const std::vector<int64_t>& row_bytes) const {
-  return has_files_ || row_bytes == row_bytes_ || CheckRoom(Times(row_bytes, items_)).ok();
+  return places_late_ || row_bytes == row_bytes_ ||
+         CheckRoomForBatch(spans_, Times(row_bytes, items_), limits_).ok();
 }
 
 OutputSpans BatchRows::RowsOf(int item, const std::vector<int64_t>& row_bytes) {
-  if (!row_bytes_ && !has_files_ && HaveRoomFor(row_bytes)) row_bytes_ = row_bytes;
+  if (!row_bytes_ && !places_late_ && HaveRoomFor(row_bytes)) row_bytes_ = row_bytes;
   OutputSpans rows(spans_.size());
   for (size_t i = 0; i < spans_.size() && row_bytes == row_bytes_; ++i) {
     if (spans_[i]) rows[i] = spans_[i]->Part(item * row_bytes[i], row_bytes[i]);
@@ -73,21 +99,12 @@ OutputSpans BatchRows::RowsOf(int item, const std::vector<int64_t>& row_bytes) {
 Status BatchRows::CheckStacks(int item, const ItemResult& result) const {
   const auto& [other_item, other] = *results_.begin();
   for (size_t i = 0; i < spans_.size(); ++i) {
-    const TensorDesc& own = result.outputs[i].desc;
-    const TensorDesc& others = other.outputs[i].desc;
-    if (IsFile(i) || own == others) continue;
-    const auto describe = [&](const TensorDesc& desc) {
-      if (own.dtype != others.dtype) return ToString(desc);
-      if (own.shape != others.shape) return ToString(desc.shape);
-      const Quantization quantization = desc.quantization.value_or(Quantization{});
-      return StrCat("scale ", quantization.scale, " with zero point ", quantization.zero_point);
-    };
+    if (IsFile(i)) continue;
+    const Status status =
+        CheckRowsStack(item, result.outputs[i].desc, other_item, other.outputs[i].desc);
+    if (status.ok()) continue;
     const std::string& name = graph_.outputs[i].name;
-    return BadRequest(name.empty() ? "" : StrCat("output ", Quote(name), ": "), "items ",
-                      std::min(item, other_item), " and ", std::max(item, other_item), " give ",
-                      describe(item < other_item ? own : others), " and ",
-                      describe(item < other_item ? others : own),
-                      ", which do not stack; resize or crop them to one size, or send them apart");
+    return name.empty() ? status : Within(StrCat("output ", Quote(name)), status);
   }
   return OkStatus();
 }
@@ -110,19 +127,27 @@ Status BatchRows::Add(int item, ItemResult result) {
   }
   if (!results_.empty()) {
     RETURN_IF_ERROR(CheckStacks(item, result));
-  } else if (!has_files_) {
-    RETURN_IF_ERROR(CheckRoom(Times(row_bytes, items_)));
+  } else if (!places_late_) {
+    RETURN_IF_ERROR(CheckRoomForBatch(spans_, Times(row_bytes, items_), limits_));
   }
   // Only the first row's kernels are reported.
   if (!results_.empty() && results_.begin()->first < item) *result.stats.mutable_kernels() = {};
   results_.emplace(item, std::move(result));
-  return CheckInlineBytes(inline_bytes_);
+  return CheckInlineBytes(inline_bytes_, limits_);
+}
+
+std::vector<int64_t> BatchRows::RoomNeeded() const {
+  std::vector<int64_t> needed = totals_;
+  for (size_t i = 0; i < needed.size() && !results_.empty(); ++i) {
+    if (!IsFile(i)) needed[i] = needed[i] / std::ssize(results_) * items_;
+  }
+  return needed;
 }
 
 bool BatchRows::JoinMayBlock() const {
   for (size_t i = 0; i < spans_.size(); ++i) {
     if (!spans_[i]) continue;
-    if (has_files_) return true;
+    if (places_late_) return true;
     int64_t offset = 0;
     for (const auto& [item, result] : results_) {
       const Tensor& row = result.outputs[i];
@@ -152,7 +177,7 @@ void BatchRows::Describe(size_t output, v1::BatchOutput& message) const {
 
 StatusOr<BatchReply> BatchRows::Join(const google::protobuf::RepeatedPtrField<v1::Output>& wanted,
                                      const Fleet& fleet) {
-  RETURN_IF_ERROR(CheckRoom(totals_));
+  RETURN_IF_ERROR(CheckRoomForBatch(spans_, totals_, limits_));
 
   BatchReply reply;
   std::vector<BlockCopy> copies;

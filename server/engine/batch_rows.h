@@ -18,12 +18,20 @@ struct ItemResult {
   v1::RunStats stats;
 };
 
+// Refuses two items' tensors that differ in shape or type.
+Status CheckRowsStack(int item, const TensorDesc& own, int other_item, const TensorDesc& others);
+// `needed` has the bytes of each output, which goes to its span or else inline.
+Status CheckRoomForBatch(const OutputSpans& spans, const std::vector<int64_t>& needed,
+                         const Limits& limits);
+
 // In a span, item i is written to row i, since it is not known by then which items will fail.
 // Join() closes the gaps. The caller locks.
 class BatchRows {
  public:
-  // `graph` and `limits` must outlive it.
-  BatchRows(const Graph& graph, OutputSpans spans, int items, const Limits& limits);
+  // `graph` and `limits` must outlive it. It takes as many of the graph's outputs as there are
+  // spans. With `places_late`, a span is neither written nor found too small before Join().
+  BatchRows(const Graph& graph, OutputSpans spans, int items, const Limits& limits,
+            bool places_late = false);
 
   // Whether the spans have room for every item, if all have outputs of these sizes.
   bool HaveRoomFor(const std::vector<int64_t>& row_bytes) const;
@@ -32,9 +40,11 @@ class BatchRows {
 
   // An error is the call's: the outputs do not stack, or do not fit.
   Status Add(int item, ItemResult result);
-  int64_t inline_bytes() const { return inline_bytes_; }
-  // Those, and what waits on the host for its place in a span.
+  // What goes inline, and what waits on the host for its place in a span.
   int64_t host_bytes() const { return inline_bytes_ + waiting_bytes_; }
+
+  // For each output, the bytes of its files, or of a row for every item.
+  std::vector<int64_t> RoomNeeded() const;
 
   bool JoinMayBlock() const;
   // Once every item has ended. `wanted` are the request's outputs.
@@ -42,9 +52,7 @@ class BatchRows {
                             const Fleet& fleet);
 
  private:
-  bool IsFile(size_t output) const;
-  Status CheckInlineBytes(int64_t bytes) const;
-  Status CheckRoom(const std::vector<int64_t>& needed) const;
+  bool IsFile(size_t output) const { return files_[graph_.outputs[output].tensor]; }
   Status CheckStacks(int item, const ItemResult& result) const;
   void Describe(size_t output, v1::BatchOutput& message) const;
 
@@ -52,8 +60,11 @@ class BatchRows {
   const Limits& limits_;
   const OutputSpans spans_;
   const int items_;
-  // Files differ in length, so nothing has its place until all are known.
-  bool has_files_ = false;
+  // By tensor.
+  const std::vector<bool> files_;
+  // Also if there are files, which differ in length, so that nothing has its place until all are
+  // known.
+  bool places_late_;
   std::optional<std::vector<int64_t>> row_bytes_;
   std::map<int, ItemResult> results_;
   // Of each output so far.

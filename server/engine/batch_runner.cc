@@ -8,6 +8,7 @@
 
 #include "kernels/lib/params.h"
 #include "server/base/checked.h"
+#include "server/batch/launch_order.h"
 #include "server/engine/transfer_runs.h"
 #include "server/plan/memory.h"
 #include "server/plan/work.h"
@@ -33,7 +34,10 @@ class Layout {
  public:
   Layout(std::span<Plan* const> plans, const DeviceTraits& traits, bool with_runs);
 
+  // Of every plan.
   void AddLaunch(size_t launch, Program* program);
+  // Every launch of every plan.
+  void AddMergedLaunches(std::span<const std::vector<Program*>> programs);
   // Adds the transfers. `results` receives each downloaded buffer and where its bytes will be.
   StatusOr<Commands> Finish(const HostAllocator& allocate,
                             std::vector<std::pair<Buffer*, HostBytes>>& results);
@@ -55,6 +59,7 @@ class Layout {
   // Gives the work-group at which a dispatch that starts at `first` ends, and counts its work.
   int64_t EndOfDispatch(const Table& table, int64_t first);
   void AddTable(const Table& table, Program* program);
+  void AddRows(size_t plan, size_t launch, Program* program, Table& table);
 
   std::span<Plan* const> plans_;
   const DeviceTraits& traits_;
@@ -200,14 +205,25 @@ void Layout::AddTable(const Table& table, Program* program) {
   }
 }
 
+void Layout::AddRows(size_t plan, size_t launch, Program* program, Table& table) {
+  for (const Row& row : plans_[plan]->launches[launch].rows) {
+    while (!TryAddRow(row, addresses_[plan], table)) AddTable(std::exchange(table, {}), program);
+  }
+}
+
 void Layout::AddLaunch(size_t launch, Program* program) {
   Table table;
-  for (size_t i = 0; i < plans_.size(); ++i) {
-    for (const Row& row : plans_[i]->launches[launch].rows) {
-      while (!TryAddRow(row, addresses_[i], table)) AddTable(std::exchange(table, {}), program);
-    }
-  }
+  for (size_t plan = 0; plan < plans_.size(); ++plan) AddRows(plan, launch, program, table);
   AddTable(table, program);
+}
+
+void Layout::AddMergedLaunches(std::span<const std::vector<Program*>> programs) {
+  std::vector<size_t> next_launch(plans_.size());
+  for (const auto& [program, plans] : MergeLaunches(programs)) {
+    Table table;
+    for (const size_t plan : plans) AddRows(plan, next_launch[plan]++, program, table);
+    AddTable(table, program);
+  }
 }
 
 StatusOr<Commands> Layout::Finish(const HostAllocator& allocate,
@@ -255,6 +271,29 @@ StatusOr<Commands> Layout::Finish(const HostAllocator& allocate,
   return std::move(commands_);
 }
 
+template <typename AddLaunches>
+StatusOr<BatchReport> LayOutAndRun(std::span<Plan* const> plans, Device& device, Queue& queue,
+                                   const RunBatchOptions& options,
+                                   const AddLaunches& add_launches) try {
+  Layout layout(plans, device.traits(), !options.separate_transfers && plans.size() > 1);
+  add_launches(layout);
+  std::vector<std::pair<Buffer*, HostBytes>> results;
+  ASSIGN_OR_RETURN(Commands commands, layout.Finish(device.host_allocator(), results));
+  commands.wait_asleep = options.wait_asleep;
+  commands.pause = options.pause;
+
+  BatchReport report{.launches = static_cast<int>(commands.dispatches.size())};
+  ASSIGN_OR_RETURN(report.times, queue.Run(commands));
+  for (const Transfer& upload : commands.uploads) report.uploaded_bytes += upload.host.size();
+  for (auto& [buffer, bytes] : results) {
+    report.downloaded_bytes += bytes.size();
+    buffer->host = std::move(bytes);
+  }
+  return report;
+} catch (const std::bad_alloc&) {
+  return NoHostMemory();
+}
+
 }  // namespace
 
 std::vector<KernelSpec> KernelsOf(const Plan& plan) {
@@ -299,24 +338,17 @@ Status AllocateHeld(Plan& plan, Device& device) {
 
 StatusOr<BatchReport> RunBatch(std::span<Plan* const> plans,
                                std::span<const std::shared_ptr<Program>> programs, Device& device,
-                               Queue& queue, const RunBatchOptions& options) try {
-  Layout layout(plans, device.traits(), !options.separate_transfers && plans.size() > 1);
-  for (size_t i = 0; i < programs.size(); ++i) layout.AddLaunch(i, programs[i].get());
-  std::vector<std::pair<Buffer*, HostBytes>> results;
-  ASSIGN_OR_RETURN(Commands commands, layout.Finish(device.host_allocator(), results));
-  commands.wait_asleep = options.wait_asleep;
-  commands.pause = options.pause;
+                               Queue& queue, const RunBatchOptions& options) {
+  return LayOutAndRun(plans, device, queue, options, [&](Layout& layout) {
+    for (size_t i = 0; i < programs.size(); ++i) layout.AddLaunch(i, programs[i].get());
+  });
+}
 
-  BatchReport report{.launches = static_cast<int>(commands.dispatches.size())};
-  ASSIGN_OR_RETURN(report.times, queue.Run(commands));
-  for (const Transfer& upload : commands.uploads) report.uploaded_bytes += upload.host.size();
-  for (auto& [buffer, bytes] : results) {
-    report.downloaded_bytes += bytes.size();
-    buffer->host = std::move(bytes);
-  }
-  return report;
-} catch (const std::bad_alloc&) {
-  return NoHostMemory();
+StatusOr<BatchReport> RunUnlikePlans(std::span<Plan* const> plans,
+                                     std::span<const std::vector<Program*>> programs,
+                                     Device& device, Queue& queue, const RunBatchOptions& options) {
+  return LayOutAndRun(plans, device, queue, options,
+                      [&](Layout& layout) { layout.AddMergedLaunches(programs); });
 }
 
 }  // namespace pixmill

@@ -43,5 +43,10 @@ Status AllocateHeld(Plan& plan, Device& device);
 StatusOr<BatchReport> RunBatch(std::span<Plan* const> plans,
                                std::span<const std::shared_ptr<Program>> programs, Device& device,
                                Queue& queue, const RunBatchOptions& options = {});
+// Likewise for plans of any kinds, each with its own programs. Launches of one program are merged.
+StatusOr<BatchReport> RunUnlikePlans(std::span<Plan* const> plans,
+                                     std::span<const std::vector<Program*>> programs,
+                                     Device& device, Queue& queue,
+                                     const RunBatchOptions& options = {});
 
 }  // namespace pixmill

@@ -35,8 +35,10 @@ struct DeviceWork {
   // As RunBatch() needs it.
   std::shared_ptr<Plan> plan;
   std::vector<std::shared_ptr<Program>> programs;
-  // BatchKind() and WorkOf() the plan.
+  // BatchKind() of the plan; or, if it `varies`, one for all plans of its random graph.
   std::string kind;
+  bool varies = false;
+  // WorkOf() the plan.
   int64_t bytes = 0;
   Flow flow;
   // Alive until `done`.

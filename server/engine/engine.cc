@@ -162,6 +162,21 @@ StatusOr<Reply> Engine::WarmUp(const Request& request) {
   return reply;
 }
 
+StatusOr<BatchReply> Engine::WarmUp(const BatchRequest& request) {
+  StatusOr<BatchReply> reply = BatchReply{};
+  for (int i = 0; i < fleet_->size() && reply.ok(); ++i) {
+    BatchRequest copy = request;
+    copy.common.device = i;
+    copy.common.warm_up = true;
+    const auto promised = std::make_shared<std::promise<StatusOr<BatchReply>>>();
+    auto answered = promised->get_future();
+    RunBatch(std::move(copy),
+             [promised](StatusOr<BatchReply> result) { promised->set_value(std::move(result)); });
+    reply = answered.get();
+  }
+  return reply;
+}
+
 std::shared_ptr<HeldTensor> Engine::MakeConstant(Tensor tensor) {
   return std::make_shared<HeldTensor>(std::move(tensor));
 }

@@ -69,6 +69,7 @@ class Engine {
   // Runs it on each device in turn, so that its kernels are compiled and its constants in place.
   // Gives the first error, or the last reply.
   StatusOr<Reply> WarmUp(const Request& request);
+  StatusOr<BatchReply> WarmUp(const BatchRequest& request);
 
   // From dense bytes on the host. Each device gets its copy when a request there first needs it.
   static std::shared_ptr<HeldTensor> MakeConstant(Tensor tensor);

@@ -9,7 +9,7 @@ constexpr int64_t kItemOverhead = 32 << 10;
 }  // namespace
 
 ItemJob::ItemJob(Engine& engine, std::shared_ptr<BatchCall> call, int item, Inputs inputs)
-    : Job(engine, {call->flow(), call->StopConditionFor(item), call->device()}),
+    : Job(engine, {call->flow(), call->StopConditionFor(item), call->device(), call->is_warm_up()}),
       call_(std::move(call)),
       item_(item) {
   inputs_ = std::move(inputs);
@@ -38,7 +38,7 @@ Status ItemJob::SetOutputDestinations() {
   for (const Graph::Output& output : graph_->outputs) {
     row_bytes.push_back(planner_->tensor(output).desc.bytes());
   }
-  ASSIGN_OR_RETURN(rows_, call_->RowsOf(item_, row_bytes));
+  ASSIGN_OR_RETURN(rows_, call_->RowsOf(item_, row_bytes, *worker_));
   pixmill::SetOutputDestinations(rows_, *planner_, *plan_, *worker_);
   return OkStatus();
 }

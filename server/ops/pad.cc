@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "server/ops/composition.h"
 #include "server/ops/operators.h"
 
@@ -26,6 +28,26 @@ StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> input
   return WithSize(inputs[0].desc, width, height);
 }
 
+// Has no more of a file decoded than the stored window reads.
+void DecodeOnlyWhatIsRead(PlanBuilder& builder, const Store& store, Padding& padding) {
+  View& source = *padding.source;
+  if (!builder.MayShrinkTo(source) || padding.border == v1::Sampling::PERIODIC) return;
+  const auto narrow = [&](int axis, int64_t& corner) {
+    const int64_t size = source.shape[axis];
+    const int64_t start = store.start[axis] - corner;
+    const int64_t end = start + store.to.shape[axis];
+    // A reflection reaches as far into the image as the window lies beyond it.
+    const int64_t first = std::clamp<int64_t>(std::min(start, 2 * size - end - 1), 0, size - 1);
+    source.shape[axis] = std::clamp(std::max(end, 1 - start), first + 1, size) - first;
+    source.offset += first * source.strides[axis];
+    corner += first;
+  };
+  const ImageShape image(source.shape);
+  narrow(image.column_axis, padding.left);
+  narrow(image.row_axis, padding.top);
+  builder.ShrinkTo(source);
+}
+
 StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
                       PlanBuilder& builder) {
   const v1::Pad& pad = step.pad();
@@ -36,7 +58,8 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
   ASSIGN_OR_RETURN(padding.fill, StoredPixel(builder, pad.fill(), output));
   const ImageShape size(output.shape);
   Value padded = ImageValue(WithSize(image.desc(), size.width, size.height),
-                            [padding](PlanBuilder& builder, const Store& store) {
+                            [padding](PlanBuilder& builder, const Store& store) mutable {
+                              DecodeOnlyWhatIsRead(builder, store, padding);
                               RecordPadding(builder, padding, store);
                             });
   return FromWords(builder, std::move(padded), output);

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "absl/strings/str_join.h"
+#include "server/engine/split_graph.h"
 #include "server/plan/wire_tensor.h"
 
 namespace pixmill {
@@ -54,10 +55,63 @@ void RenameOnlyInput(const std::string& name, Request& request) {
   };
 }
 
+// The names of the Encode steps, and of those that choose among their files.
+std::set<std::string> FileSteps(const file::Pipeline& file) {
+  std::set<std::string> names;
+  const auto is_file = [&](const std::string& name) { return names.contains(name); };
+  for (const v1::Step& step : file.steps()) {
+    const bool chooses_file =
+        step.has_one_of() && !step.inputs().empty() && std::ranges::all_of(step.inputs(), is_file);
+    if (step.has_encode() || chooses_file) names.insert(step.name());
+  }
+  return names;
+}
+
+// Runs the request's inputs as each item of a small batch, and describes one row.
+StatusOr<v1::RunResponse> WarmUpAsBatch(Request request, Engine& engine) {
+  constexpr int kItems = 2;
+  BatchRequest batch{.all_or_nothing = true};
+  for (const auto& [name, tensor] : request.message.inputs()) {
+    ItemInput& input = batch.item_inputs.emplace_back();
+    input.message.set_name(name);
+    for (int item = 0; item < kItems; ++item) *input.message.add_tensors() = tensor;
+    input.data.assign(kItems, request.data[name]);
+  }
+  request.message.clear_inputs();
+  request.data.clear();
+  // With the same draws, the rows stack.
+  auto& positions = *request.message.mutable_draws()->mutable_positions();
+  positions.Resize(kItems, uint64_t{positions[0]});
+  batch.common = std::move(request);
+  ASSIGN_OR_RETURN(const BatchReply reply, engine.WarmUp(batch));
+  v1::RunResponse response;
+  for (const v1::BatchOutput& output : reply.message.outputs()) {
+    auto& shape = *(*response.add_outputs() = output.tensor()).mutable_shape();
+    if (output.file_sizes().empty()) shape.erase(shape.begin());
+  }
+  return response;
+}
+
+// Steps that mix rows suit a batch call, or else a single request whose input is a batch.
+StatusOr<v1::RunResponse> WarmUp(const Request& request, Engine& engine) {
+  Status as_batch;
+  if (std::ranges::any_of(request.message.steps(), MixesRows)) {
+    StatusOr<v1::RunResponse> response = WarmUpAsBatch(request, engine);
+    if (!absl::IsInvalidArgument(response.status())) return response;
+    as_batch = response.status();
+  }
+  StatusOr<Reply> reply = engine.WarmUp(request);
+  if (reply.ok()) return std::move(reply->message);
+  return as_batch.ok() || !absl::IsInvalidArgument(reply.status()) ? reply.status() : as_batch;
+}
+
 }  // namespace
 
 Pipeline::Pipeline(PipelineSource& source, Engine& engine)
-    : engine_(engine), file_(std::move(source.definition.file)), hashes_(std::move(source.hashes)) {
+    : engine_(engine),
+      file_(std::move(source.definition.file)),
+      hashes_(std::move(source.hashes)),
+      file_steps_(FileSteps(file_)) {
   for (int i = 0; i < file_.constants_size(); ++i) {
     constants_[file_.constants(i).name()] = Engine::MakeConstant(std::move(source.constants[i]));
   }
@@ -164,7 +218,8 @@ Status Pipeline::Expand(Request& request, const std::vector<std::string>& per_it
   return OkStatus();
 }
 
-StatusOr<Reply> Pipeline::Try(const Sample& sample, const StopCondition& stop_condition) const {
+StatusOr<v1::RunResponse> Pipeline::Try(const Sample& sample,
+                                        const StopCondition& stop_condition) const {
   Request request{.stop_condition = stop_condition};
   request.message.set_priority(v1::RunRequest::HIGH);
   for (int i = 0; i < file_.inputs_size(); ++i) {
@@ -178,36 +233,44 @@ StatusOr<Reply> Pipeline::Try(const Sample& sample, const StopCondition& stop_co
     if (declared.has_quantization()) *input.mutable_quantization() = declared.quantization();
   }
   AddSteps(request);
+  ApplyDraw(sample.draw, request.message);
   for (const file::Output& output : file_.outputs()) {
     request.message.add_outputs()->set_name(output.name());
   }
   // A daemon that is full, or is rebuilding a device, says nothing about the pipeline.
   for (const Time start = Clock::now();;) {
-    StatusOr<Reply> reply = engine_.WarmUp(request);
+    StatusOr<v1::RunResponse> reply = WarmUp(request, engine_);
     const bool passing = RetryAfterOf(reply.status()) || absl::IsUnavailable(reply.status());
     if (!passing || Clock::now() - start > kLongestWaitForRoom) return reply;
     std::this_thread::sleep_for(kRetryPause);
   }
 }
 
-void Pipeline::Observe(const Reply& reply) {
+Status Pipeline::Observe(const v1::RunResponse& response) {
   if (info_.outputs().empty()) {
-    for (const v1::Tensor& output : reply.message.outputs()) {
+    for (const v1::Tensor& output : response.outputs()) {
       v1::TensorInfo& info = *info_.add_outputs();
       info.set_name(output.name());
       info.set_dtype(output.dtype());
       *info.mutable_shape() = output.shape();
-      info.set_image_file(FindStep(output.name())->has_encode());
+      info.set_image_file(GivesFile(output.name()));
       if (info.image_file()) info.set_shape(0, kAnySize);
     }
   }
   for (int i = 0; i < info_.outputs_size(); ++i) {
     auto& known = *info_.mutable_outputs(i)->mutable_shape();
-    const auto& seen = reply.message.outputs(i).shape();
-    for (int axis = 0; axis < std::min(known.size(), seen.size()); ++axis) {
-      if (known[axis] != seen[axis]) known[axis] = kAnySize;
+    const v1::Tensor& seen = response.outputs(i);
+    if (seen.dtype() != info_.outputs(i).dtype() || seen.shape_size() != known.size()) {
+      const TensorDesc one{static_cast<DataType>(info_.outputs(i).dtype()), ToShape(known)};
+      const TensorDesc other{static_cast<DataType>(seen.dtype()), ToShape(seen.shape())};
+      return BadRequest("output ", Quote(seen.name()), " is ", ToString(one), " or ",
+                        ToString(other), ", but needs one type and one number of axes");
+    }
+    for (int axis = 0; axis < known.size(); ++axis) {
+      if (known[axis] != seen.shape(axis)) known[axis] = kAnySize;
     }
   }
+  return OkStatus();
 }
 
 Status Pipeline::RunOnSamples(const JsonPlaces& places, const StopCondition& stop_condition) {
@@ -218,19 +281,27 @@ Status Pipeline::RunOnSamples(const JsonPlaces& places, const StopCondition& sto
   };
   // The steps may refuse a sample. Any other failure ends the rehearsal.
   const auto run = [&](const Sample& sample, Status& refusal) -> Status {
-    const StatusOr<Reply> reply = Try(sample, stop_condition);
+    const StatusOr<v1::RunResponse> reply = Try(sample, stop_condition);
     refusal = reply.status();
-    if (reply.ok()) Observe(*reply);
-    return reply.ok() || absl::IsInvalidArgument(refusal) ? OkStatus() : blame(refusal, sample);
+    if (absl::IsInvalidArgument(refusal)) return OkStatus();
+    const Status status = reply.ok() ? Observe(*reply) : refusal;
+    return status.ok() ? status : blame(status, sample);
   };
 
   const std::vector<Sample> samples = FirstSamples(file_);
   std::vector<Status> refusals;
+  const int draws = DrawsToTry(file_, engine_.operators());
   for (const Sample& base : samples) {
-    RETURN_IF_ERROR(run(base, refusals.emplace_back()));
-    if (!refusals.back().ok()) continue;
-    for (const Sample& sample : Variations(file_, base)) {
-      RETURN_IF_ERROR(run(sample, refusals.back()));
+    Status& refusal = refusals.emplace_back();
+    for (Sample drawn = base; drawn.draw < draws && refusal.ok(); ++drawn.draw) {
+      RETURN_IF_ERROR(run(drawn, refusal));
+    }
+    if (!refusal.ok()) continue;
+    // Whether an output's size follows the inputs' may depend on the steps that an item takes.
+    for (Sample sample : Variations(file_, base)) {
+      for (; sample.draw < std::min(draws, ForcedDraws(file_.steps())); ++sample.draw) {
+        RETURN_IF_ERROR(run(sample, refusal));
+      }
     }
     return OkStatus();
   }

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,8 @@ class Pipeline : public std::enable_shared_from_this<Pipeline> {
   bool IsFrom(const PipelineSource& source) const { return source.hashes == hashes_; }
   // Null if no step has the name.
   const v1::Step* FindStep(const std::string& name) const;
+  // Whether that step gives an image file.
+  bool GivesFile(const std::string& name) const { return file_steps_.contains(name); }
   // Checks the request's inputs, and gives it the steps, the constants and the default outputs.
   Status Expand(Request& request) const;
   Status Expand(BatchRequest& request) const;
@@ -34,15 +37,17 @@ class Pipeline : public std::enable_shared_from_this<Pipeline> {
   Status InInput(const file::Input& declared, const Status& status) const;
   Status CheckInput(const file::Input& declared, Request& request) const;
   void AddSteps(Request& request) const;
-  StatusOr<Reply> Try(const Sample& sample, const StopCondition& stop_condition) const;
+  // Gives the outputs of one item, without their bytes.
+  StatusOr<v1::RunResponse> Try(const Sample& sample, const StopCondition& stop_condition) const;
   Status RunOnSamples(const JsonPlaces& places, const StopCondition& stop_condition);
   // Adds what one run shows of the outputs to `info_`.
-  void Observe(const Reply& reply);
+  Status Observe(const v1::RunResponse& response);
   Status ApplyDeclaredShapes(const JsonPlaces& places);
 
   Engine& engine_;
   file::Pipeline file_;
   std::vector<size_t> hashes_;
+  std::set<std::string> file_steps_;
   std::map<std::string, std::shared_ptr<HeldTensor>> constants_;
   v1::PipelineInfo info_;
 };

@@ -7,6 +7,7 @@
 #include "server/base/checked.h"
 #include "server/codec/codec.h"
 #include "server/pipeline/definition.h"
+#include "server/plan/graph.h"
 #include "server/plan/wire_tensor.h"
 
 namespace pixmill {
@@ -18,6 +19,7 @@ using namespace std::string_view_literals;
 constexpr int64_t kSizesToTry[] = {96, 480, 6, 3, 1};
 constexpr int64_t kMostElementsByChoice = 4 << 20;
 constexpr int32_t kTypicalValue = 16;
+constexpr int kDrawsByChance = 12;
 constexpr int kJpegQuality = 90;
 // A JPEG segment of EXIF, whose only entry is orientation 6.
 constexpr std::string_view kTurnedRight =
@@ -122,6 +124,47 @@ std::vector<Sample> Variations(const file::Pipeline& pipeline, const Sample& bas
   }
   samples.erase(samples.begin());
   return samples;
+}
+
+int DrawsToTry(const file::Pipeline& pipeline, const Operators& operators) {
+  const bool random = std::ranges::any_of(pipeline.steps(), [&](const v1::Step& step) {
+    const auto op = operators.find(step.op_case());
+    return !step.parameters().empty() ||
+           (op != operators.end() && Graph::Node{.step = &step, .op = &op->second}.IsRandom());
+  });
+  return random ? ForcedDraws(pipeline.steps()) + kDrawsByChance : 1;
+}
+
+int ForcedDraws(const google::protobuf::RepeatedPtrField<v1::Step>& steps) {
+  int choices = 1;
+  for (const v1::Step& step : steps) {
+    if (step.has_one_of()) choices = std::max(choices, step.inputs_size());
+  }
+  return choices + 1;
+}
+
+void ApplyDraw(int draw, v1::RunRequest& request) {
+  const int taking_all = ForcedDraws(request.steps()) - 1;
+  int position = draw;
+  for (v1::Step& step : *request.mutable_steps()) {
+    if (step.probability() > 0 && step.probability() < 1) {
+      step.set_probability(draw < taking_all ? 1 : draw == taking_all ? 0 : 0.5);
+    }
+    for (const v1::Parameter& parameter : step.parameters()) {
+      if (const int values = parameter.per_item().values_size(); values > 0) position %= values;
+    }
+    if (!step.has_one_of() || !step.parameters().empty() || draw >= taking_all) continue;
+    auto& weights = *step.mutable_one_of()->mutable_weights();
+    if (weights.empty()) weights.Resize(std::max(step.inputs_size(), 1), 1);
+    // Weights that are wrong stay for the step to refuse, and a choice that never comes stays out.
+    const int choice = draw % weights.size();
+    if (!(weights[choice] > 0)) continue;
+    for (int i = 0; i < weights.size(); ++i) {
+      if (i != choice && weights[i] > 0) weights[i] = 0;
+    }
+  }
+  request.mutable_draws()->set_seed(draw);
+  request.mutable_draws()->add_positions(position);
 }
 
 StatusOr<HostBytes> MakeInput(const file::Pipeline& pipeline, const Sample& sample, int index,

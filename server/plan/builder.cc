@@ -131,10 +131,10 @@ void PlanBuilder::ShrinkTo(View& view) {
   if (!MayShrinkTo(view)) return;
   Recording::PendingDecode& decode =
       *std::ranges::find(recording_.decodes, *view.buffer, &Recording::PendingDecode::pixels);
-  decode.may_shrink = false;
   const std::optional<Rectangle> window = CutOut(decode.image.shape, view);
   if (!window) return;
-  decode.window = *window;
+  decode.window = {decode.window.left + window->left, decode.window.top + window->top,
+                   window->width, window->height};
   decode.image.shape = {window->height, window->width, decode.image.shape[2]};
   BufferOf(view).bytes = decode.image.bytes();
 }

@@ -222,7 +222,7 @@ StatusOr<Recording> Planner::RecordSteps(const DeviceTraits& traits) {
     Slot& slot = slots_[i];
     const bool is_new = !slot.tensor.host && slot.tensor.held == nullptr;
     const bool on_host = (slot.returned || slot.host_uses_left > 0) && !IsDenseOnHost(slot.tensor);
-    const bool held = (slot.kept && slot.tensor.held == nullptr) ||
+    const bool held = (slot.kept && (slot.tensor.held == nullptr || slot.tensor.lent)) ||
                       (is_new && slot.uses_left > slot.host_uses_left);
     if (on_host || held) Export(slot, on_host, held, builder);
     slot.value.reset();

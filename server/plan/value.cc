@@ -88,6 +88,7 @@ void Value::Slice(PlanBuilder& builder, int axis, int64_t start, int64_t size) {
   if (program_.tensor) SliceView(program_.tensor->view, axis, start, size);
   if (!producer_) {
     SliceView(view_, axis, start, size);
+    builder.ShrinkTo(view_);
   } else if (!IsMixed(axis)) {
     axes_[axis].start += axes_[axis].flipped ? desc_.shape[axis] - start - size : start;
   }

@@ -1,5 +1,7 @@
 #include "server/triton/batch_outputs.h"
 
+#include <google/protobuf/util/json_util.h>
+
 #include <algorithm>
 
 #include "server/triton/elements.h"
@@ -30,6 +32,21 @@ Status InOutput(const std::string& name, const Status& status) {
   return status.ok() ? status : Within("output " + Quote(name), status);
 }
 
+// As a JSON list.
+StatusOr<std::string> TextOf(const google::protobuf::RepeatedPtrField<v1::DrawnStep>& draws) {
+  google::protobuf::util::JsonPrintOptions options;
+  options.preserve_proto_field_names = true;
+  std::string list;
+  for (const v1::DrawnStep& drawn : draws) {
+    std::string text;
+    if (!google::protobuf::util::MessageToJsonString(drawn, &text, options).ok()) {
+      return absl::InternalError("the batch's draws have no JSON form");
+    }
+    absl::StrAppend(&list, list.empty() ? "" : ",", text);
+  }
+  return StrCat("[", list, "]");
+}
+
 }  // namespace
 
 Status BatchOutputs::Add(const std::string& name, const Parameters& parameters,
@@ -49,7 +66,7 @@ Status BatchOutputs::Add(const std::string& name, const Parameters& parameters,
   Output output{.name = name};
   if (step != nullptr) {
     output.index = static_cast<int>(steps_.size());
-    output.image_file = step->has_encode();
+    output.image_file = model.GivesFile(name);
     steps_.push_back(name);
   }
   ASSIGN_OR_RETURN(output.shared, SharedBytesOf(parameters, borrow));
@@ -144,6 +161,10 @@ std::vector<HostBytes> BatchOutputs::Gather(const Output& output, BatchReply& re
 
 StatusOr<InferResponse> BatchOutputs::Join(BatchReply& reply) const {
   InferResponse response;
+  if (const auto& draws = reply.message.batch_draws(); !draws.empty()) {
+    ASSIGN_OR_RETURN(const std::string text, TextOf(draws));
+    (*response.message.mutable_parameters())["batch_draws"].set_string_param(text);
+  }
   for (const Output& output : outputs_) {
     inference::InferTensor& tensor = *response.message.add_outputs();
     std::vector<HostBytes> pieces = Gather(output, reply, tensor);

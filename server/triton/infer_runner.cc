@@ -91,6 +91,7 @@ StatusOr<BatchRequest> InferRunner::Call::Prepare(grpc::ByteBuffer& message) try
                                 .device = worker->index},
                      .all_or_nothing = true};
   batch.common.message.set_priority(priority);
+  ASSIGN_OR_RETURN(*batch.common.message.mutable_draws(), DrawsOf(fields.parameters()));
   flow_ = FlowOf(batch.common);
 
   const auto& ticket = batch.ticket = engine_.IssueTicket(caller_, flow_.priority);

@@ -17,6 +17,16 @@ StatusOr<int64_t> CountOf(const Parameters& parameters, const char* name) {
   return BadRequest("the parameter ", name, " must be an integer, and not negative");
 }
 
+// Likewise. Any integer will do, modulo 2^64, as in the other clients.
+StatusOr<uint64_t> WordOf(const Parameters& parameters, const char* name) {
+  const auto found = parameters.find(name);
+  if (found == parameters.end()) return 0;
+  const inference::Parameter& value = found->second;
+  if (value.has_uint64_param()) return value.uint64_param();
+  if (value.has_int64_param()) return static_cast<uint64_t>(value.int64_param());
+  return BadRequest("the parameter ", name, " must be an integer");
+}
+
 }  // namespace
 
 StatusOr<v1::RunRequest::Priority> PriorityOf(const Parameters& parameters) {
@@ -30,6 +40,15 @@ StatusOr<Time> DeadlineOf(const Parameters& parameters, Time start) {
   ASSIGN_OR_RETURN(const int64_t micros, CountOf(parameters, "timeout"));
   if (micros == 0 || micros >= (Time::max() - start) / microseconds(1)) return Time::max();
   return start + microseconds(micros);
+}
+
+StatusOr<v1::Draws> DrawsOf(const Parameters& parameters) {
+  ASSIGN_OR_RETURN(const uint64_t seed, WordOf(parameters, "seed"));
+  ASSIGN_OR_RETURN(const uint64_t epoch, WordOf(parameters, "epoch"));
+  v1::Draws draws;
+  draws.set_seed(seed);
+  draws.set_epoch(epoch);
+  return draws;
 }
 
 v1::SharedSpan SharedBytes::Part(int64_t offset, int64_t size) const {

@@ -20,6 +20,8 @@ inline constexpr char kByteSizeParameter[] = "shared_memory_byte_size";
 StatusOr<v1::RunRequest::Priority> PriorityOf(const Parameters& parameters);
 // When the request's `timeout` ends; Time::max() if it has none.
 StatusOr<Time> DeadlineOf(const Parameters& parameters, Time start);
+// From `seed` and `epoch`. The items have the positions 0, 1, 2...
+StatusOr<v1::Draws> DrawsOf(const Parameters& parameters);
 
 // A tensor's place in shared memory.
 struct SharedBytes {

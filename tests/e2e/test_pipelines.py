@@ -332,6 +332,48 @@ def test_steps_that_take_only_some_sizes_ask_for_an_example(tmp_path):
         assert signatures(daemon)["any"][1] == {"output": ("uint8", -1, -1, 3)}
 
 
+def test_random_steps_are_tried_every_way_that_they_can_go(tmp_path):
+    def write(name, *steps, shape=(8, 6, 3)):
+        inputs = [{"name": "x", "dtype": "UINT8", "shape": shape}]
+        write_pipeline(tmp_path, name, inputs=inputs, steps=steps)
+
+    small, rarely = {"crop": {"width": 4, "height": 4}}, {"probability": 1e-6}
+    drawn = [{"field": "width", "uniform": {"low": 2, "high": 5}}]
+    either = {"inputs": ["x", "other"], "one_of": {"weights": [1, 1e-6]}}
+    write("drawn", small | {"parameters": drawn})
+    write("listed", small | {"parameters": [{"field": "height", "per_item": {"values": [3, 5]}}]})
+    write("nearly-always", small | {"probability": 1 - 1e-6}, shape=(-1, 4, 3))
+    write("rare-choice", small | {"name": "other"}, either)
+    write("never", small | {"probability": 0})
+    write("mixed", small, {"cut_mix": {}}, {"transpose": {"perm": [0, 3, 1, 2]}})
+    write("mixed-alone", {"cut_mix": {}}, shape=(2, 8, 6, 3))
+    files = [{"name": x, "inputs": ["x"], "encode": {"format": x}} for x in ("PNG", "JPEG")]
+    write("files", *files, {"inputs": ["PNG", "JPEG"], "one_of": {}})
+    write("rare-fault", {"name": "other", "gamma": {"gamma": -1}}, either)
+    write("two-types", {"convert": {"dtype": "FLOAT32"}} | rarely)
+    with Daemon(pipelines=tmp_path) as daemon:
+        assert {name: x[1]["output"] for name, x in signatures(daemon).items()} == {
+            "drawn": ("uint8", 4, -1, 3),
+            "listed": ("uint8", -1, 4, 3),
+            "nearly-always": ("uint8", -1, 4, 3),
+            "rare-choice": ("uint8", -1, -1, 3),
+            "never": ("uint8", 8, 6, 3),
+            "mixed": ("uint8", 3, 4, 4),
+            "mixed-alone": ("uint8", 2, 8, 6, 3),
+            "files": "file",
+        }
+        assert "gamma must be above 0" in daemon.log()
+        assert "is FLOAT32 [8,6,3] or UINT8 [8,6,3]" in daemon.log()
+        for series in [*OF_CLIENTS_ONLY, "items_total"]:
+            assert daemon.metric(f"pixmill_{series}") == 0, f"trial runs count in {series}"
+        x = noise(8, 6, 3)
+        with Connection(daemon.address) as connection:
+            sent = [request([], x, pipeline="drawn", draws={"seed": seed}) for seed in range(20)]
+            crops = [array_of(connection.Run(each).outputs[0]) for each in sent]
+        assert {crop.shape[1] for crop in crops} == {2, 3, 4, 5}
+        assert all((crop == x[:4, : crop.shape[1]]).all() for crop in crops)
+
+
 def test_a_reload_waits_for_room_in_a_full_daemon(tmp_path):
     settings = {"max_queued_bytes": 1_000_000, "batch_delay_us": 300_000}
     with Daemon(pipelines=tmp_path, **settings) as daemon, Connection(daemon.address) as connection:

@@ -1,6 +1,7 @@
 """The Open Inference protocol, through NVIDIA's unmodified client."""
 
 import contextlib
+import json
 import os
 import queue
 import shutil
@@ -10,6 +11,7 @@ import grpc
 import numpy as np
 import pytest
 import tritonclient.grpc as triton
+from batches import batch, rows_of
 from harness import Daemon
 from pipeline_files import (
     SHIPPED,
@@ -21,7 +23,7 @@ from pipeline_files import (
     write_adder,
     write_pipeline,
 )
-from raw import eventually
+from raw import Connection, eventually
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 from tritonclient.utils import (
     InferenceServerException,
@@ -430,6 +432,30 @@ def test_a_cancelled_streams_batches_are_dropped(tmp_path):
         eventually(lambda: daemon.metric("pixmill_requests_total", "CANCELLED") == 1)
         eventually(lambda: daemon.metric("pixmill_queued_bytes") == 0)
         assert daemon.metric("pixmill_batch_size_sum") < 1024
+
+
+def test_parameters_seed_the_random_steps(tmp_path):
+    inputs = [{"name": "x", "dtype": "FLOAT32", "shape": [2]}]
+    scale = [{"field": "scale", "uniform": {"low": 1, "high": 2}}]
+    write_pipeline(tmp_path, "drawn", inputs=inputs, steps=[{"normalize": {}, "parameters": scale}])
+    write_pipeline(tmp_path, "mixed", inputs=inputs, steps=[{"mix_up": {}}])
+    with serving_adder(tmp_path) as (daemon, client), Connection(daemon.address) as native:
+        ones = np.ones((3, 2), np.float32)
+
+        def infer(**parameters):
+            answer = client.infer("drawn", [tensor("x", ones)], parameters=parameters)
+            return answer.as_numpy("output")
+
+        sent = batch([], ones, pipeline="drawn", draws={"seed": 2**64 - 7, "epoch": 2})
+        np.testing.assert_array_equal(infer(seed=-7, epoch=2), rows_of(native.RunBatch(sent)))
+        assert len(np.unique([infer(), infer(seed=0), infer(seed=1), infer(epoch=1)])) == 9
+        with refused("INVALID_ARGUMENT", "seed must be an integer"):
+            infer(seed="7")
+
+        answer = client.infer("mixed", [tensor("x", np.eye(2, dtype=np.float32))])
+        (drawn,) = json.loads(answer.get_response().parameters["batch_draws"].string_param)
+        weight = drawn["ran"][0]["mix_up"]["weight"]
+        np.testing.assert_allclose(answer.as_numpy("output")[0], [weight, 1 - weight], atol=1e-6)
 
 
 def test_statistics_count_this_protocols_requests_across_a_reload(tmp_path):

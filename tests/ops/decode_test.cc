@@ -68,11 +68,18 @@ TEST_F(DecodeTest, TurnsEachOrientationUpright) {
   Check();
 }
 
-TEST_F(DecodeTest, MakesOnlyThePixelsThatAResizeReads) {
+TEST_F(DecodeTest, MakesOnlyThePixelsThatACropOrAResizeReads) {
   const std::string smooth = "resize { filter: LINEAR_ANTIALIAS shorter_side: 32 }";
   const std::string corner = "crop { x: 3 y: 5 width: 9 height: 8 }";
   const std::vector<std::vector<std::string>> shrinking = {
       {smooth, corner},
+      {corner},
+      {"pad { left: 8 top: 8 right: 8 bottom: 8 fill: 9 }", corner},
+      {"pad { left: 10 top: 2 border: REFLECT_101 }", corner},
+      {"pad { right: 60 bottom: 60 border: REFLECT_101 }",
+       "crop { x: 115 y: 88 width: 20 height: 9 }"},
+      {"flip { horizontal: true }", "crop { x: 21 y: 13 width: 50 height: 60 }", corner},
+      {"crop { x: 21 y: 13 width: 50 height: 60 }", smooth, corner},
       {corner, smooth},
       {"flip { vertical: true }", "resize { filter: LINEAR width: 50 height: 40 }", corner},
       {"crop { x: 7 y: 9 width: 1 height: 20 }", "resize { filter: AREA width: 3 height: 7 }"},

@@ -6,6 +6,7 @@
 #include "tests/support/jpeg_cases.h"
 #include "tests/support/jpeg_mutations.h"
 #include "tests/support/op_request.h"
+#include "tests/support/reference.h"
 
 namespace pixmill::test {
 namespace {
@@ -170,6 +171,36 @@ TEST_F(JpegTest, TakesMemoryForAWindowAloneButChecksTheWholeScan) {
   EXPECT_EQ(report.outcomes[0].decoded_on_device, 1);
   EXPECT_LT(report.outcomes[0].device_bytes, 400 * 400);
   EXPECT_EQ(report.outcomes[1].decoded_on_device, 0);
+}
+
+TEST_F(JpegTest, BothDecodersMakeOnlyWhatARandomCropReads) {
+  const Case whole = DecodeCase(Photo(400, 400, k420, {.quality = 50}, 5));
+  const std::string anywhere =
+      "parameters { field: 'x' uniform { high: 360 } } "
+      "parameters { field: 'y' uniform { high: 360 } } crop { width: 40 height: 40 }";
+  const std::string resize = "resize { filter: LINEAR_ANTIALIAS width: 24 height: 24 }";
+  const std::vector<std::vector<std::string>> crops = {
+      {anywhere},
+      {anywhere, resize},
+      {anywhere, "flip { horizontal: true }", "transpose { perm: [2, 0, 1] }"},
+      {"name: 'all' flip { vertical: true }", "name: 'one' " + anywhere,
+       "name: 'other' inputs: 'all' " + anywhere, "inputs: ['one', 'other'] one_of {}"}};
+  for (const bool on_device : {false, true}) {
+    for (const std::vector<std::string>& steps : crops) {
+      Case cut = whole;
+      cut.steps.insert(cut.steps.end(), steps.begin(), steps.end());
+      cut.expected = Reference({steps, {*whole.expected}}).value();
+      if (!on_device) {
+        const Plan plan = PlanOf(cut).value();
+        EXPECT_LE(plan.buffers[plan.before.at(0).output].bytes, 40 * 40 * 3) << steps.back();
+      }
+      Add(cut);
+    }
+    for (const Outcome& outcome : (on_device ? CheckOnDevice() : Check()).outcomes) {
+      EXPECT_EQ(outcome.decoded_on_device, on_device);
+      EXPECT_LT(outcome.device_bytes, 400 * 400);
+    }
+  }
 }
 
 TEST_F(JpegTest, TakesWhatCamerasAndVideoToolsWrite) {

@@ -136,3 +136,18 @@ def test_an_item_that_map_sends_again_keeps_its_position():
         assert not any(item.error for item in client.map(DRAWN, ONES[:3], window=1, seed=9))
     sent = [(x.draws.seed, *x.draws.positions) for x in server.requests]
     assert sent == [(9, 0), (9, 1), (9, 1), (9, 2)]
+
+
+def test_a_batch_says_what_each_row_drew(client, png, image, monkeypatch):
+    monkeypatch.setattr(pixmill._batch_job, "_ITEMS_PER_CALL", 4)
+    graph = Input().gamma(pixmill.uniform(0.5, 2)).flip(probability=0.5)
+    sources = [png, b"junk", "absent.png", *[png] * 9]
+    batch = client.batch(graph, sources, draws=True)
+    assert {len(flip.ran) for _, flip in batch.draws} == {0, 1}
+    for row, draws in zip(batch.array, batch.draws, strict=True):
+        assert_array_equal(client.run([step for x in draws for step in x.ran], image), row)
+    assert client.batch(graph, sources).draws is None
+
+    loader = pixmill.Loader(graph, [png] * 12, 5, "cpu", shuffle=True, client=client, draws=True)
+    drawn = {i: x for each in loader for i, x in zip(each.indices, each.draws, strict=True)}
+    assert [drawn[i] for i in batch.indices] == batch.draws

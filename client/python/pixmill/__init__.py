@@ -43,6 +43,7 @@ from ._graph import Constant, Data, Graph, Input, one_of
 from ._holdings import Handle
 from ._loader import Loader
 from ._local import LocalClient, local
+from ._mix import Mix
 from ._parameters import Parameter, choice, log_uniform, normal, per_item, uniform
 from ._placement import Placement
 from ._result import Item, Result, Stats
@@ -73,6 +74,7 @@ __all__ = [
     "Item",
     "Loader",
     "LocalClient",
+    "Mix",
     "NotFound",
     "OverLimit",
     "Parameter",

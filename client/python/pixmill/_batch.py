@@ -3,7 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from ._errors import Error
+from ._mix import Mix
+from ._parameters import Drawn
 from ._result import Stats
 from ._rows import Transport
 from ._tensors import Array, Quantization
@@ -33,6 +38,10 @@ class Batch:
     """None if no item was sent."""
     labels: Any = None
     """In a Loader that has labels, a NumPy array with that of each row."""
+    draws: list[list[Drawn]] | None = field(default=None, repr=False)
+    """If they were asked for: for each row, what the random steps did to it."""
+    mix: Mix | None = None
+    """How mix_up or cut_mix combined the rows. None without such a step, or without rows."""
 
     def __getitem__(self, name: str) -> Any:
         return self.arrays[name]
@@ -44,3 +53,19 @@ class Batch:
     def array(self) -> Any:
         """The first output."""
         return next(iter(self.arrays.values()))
+
+    def soft_labels(self, classes: int, labels: ArrayLike | None = None) -> Array:
+        """FLOAT32 [rows, classes]: the rows' classes as one-hot vectors, mixed as the rows were.
+
+        labels: a class for each of the sources. A Loader's batch has its own.
+        """
+        if labels is None and self.labels is None:
+            raise ValueError("the batch has no labels; pass one for each of the sources")
+        own = np.asarray(self.labels) if labels is None else np.asarray(labels)[self.indices]
+        if own.ndim != 1 or own.dtype.kind not in "iu":
+            raise ValueError("each label must be one integer; `mix.apply` takes other targets")
+        if len(wrong := own[(own < 0) | (own >= classes)]):
+            raise ValueError(f"the label {wrong[0]} is not one of {classes} classes")
+        one_hot = np.zeros((len(own), classes), np.float32)
+        one_hot[np.arange(len(own)), own] = 1
+        return self.mix.apply(one_hot) if self.mix else one_hot

@@ -25,6 +25,8 @@ from ._errors import (
 from ._holdings import Handle
 from ._items import Listed
 from ._link import Cancellation, Link
+from ._mix import Mix
+from ._parameters import Drawn, drawn_steps
 from ._pool import Pool
 from ._result import Stats, stats_of
 from ._rows import Rows
@@ -103,6 +105,8 @@ class BatchJob:
         self._rows = Rows(self._template, self._pool, max(self._count, self._capacity))
         self._errors: dict[int, Error] = {}
         self._stats: Stats | None = None
+        self._reports: list[Message] = []
+        self._mixed: list[tuple[int, list[Drawn]]] = []
         self._staging_refusal = ""
         items = range(self._count)
         # The next is the last.
@@ -156,7 +160,7 @@ class BatchJob:
         sent = staging.positions if self._positions is None else self._positions[staging.positions]
         draws = {**self._draws, "positions": sent.tolist()}
         for _ in range(_TRIES):
-            request = BatchRequest(draws=draws)
+            request = BatchRequest(draws=draws, report_draws=self._work.report_draws)
             staging.describe(request)
             self._rows.describe(request, link, count)
             if (response := self._call(link, request, count)) is None:
@@ -169,6 +173,9 @@ class BatchJob:
                     raise error
             if self._rows.accept(response.outputs, count - len(errors)):
                 self._stats = stats_of(response.stats)
+                self._reports += response.reports
+                if response.batch_draws:
+                    self._mixed.append((count - len(errors), drawn_steps(response.batch_draws)))
                 return {position: self._named(position, x) for position, x in errors.items()}
         raise BadRequest("the size of the outputs changes from one call to the next")
 
@@ -199,6 +206,7 @@ class BatchJob:
         arrays = rows.finish(link)
         inline = self._staging_refusal or not link
         types = dict(zip(arrays, rows.types, strict=True))
+        draws = [drawn_steps(report.draws) for report in self._reports]
         return Batch(
             arrays,
             without(range(self._count), self._errors),
@@ -207,6 +215,8 @@ class BatchJob:
             rows.refusal if rows.transport else self._staging_refusal,
             {label: row.quantization for label, row in types.items() if row.quantization},
             self._stats,
+            draws=draws if self._work.report_draws else None,
+            mix=Mix(self._mixed, len(arrays)) if self._mixed else None,
         )
 
 

@@ -98,8 +98,9 @@ class Loader:
         outputs: Sequence[str] | None = None,
         priority: Priority | None = None,
         timeout: float | None = None,
+        draws: bool = False,
     ) -> None:
-        """See Client.batch() for work, sources, device, outputs, priority and timeout.
+        """See Client.batch() for work, sources, device, outputs, priority, timeout and draws.
 
         labels: one for each source. `batch.labels` has those of its rows.
         shuffle: in an order that depends only on the seed and the epoch.
@@ -135,7 +136,8 @@ class Loader:
         self._pool = Pool(gpu_named(device))
         self._client: Client | None = client or _default_client(self._pool.gpu)
         self._owns_client = client is None and not isinstance(self._client, LocalClient)
-        self._work = finish(self._client._session._batch_work(work, outputs, priority, timeout))
+        session = self._client._session
+        self._work = finish(session._batch_work(work, outputs, priority, timeout, draws))
 
     def __enter__(self) -> "Loader":
         return self

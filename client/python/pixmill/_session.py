@@ -240,6 +240,7 @@ class Session:
         outputs: Sequence[str] | None = None,
         priority: Priority | None = None,
         timeout: float | None = None,
+        draws: bool = False,
     ) -> Batch:
         """Runs the work on all the sources at once, and stacks the outputs of those that succeed.
 
@@ -249,11 +250,12 @@ class Session:
         seed: for steps that draw at random. An item's draws depend on it and on the item's
             position in the sources.
         outputs: which to return. By default, all.
+        draws: whether the batch is to say what the random steps did to each row.
         """
-        lists, gpu, draws = listed(sources), gpu_named(device), draws_of(seed)
+        lists, gpu, key = listed(sources), gpu_named(device), draws_of(seed)
         pool = self._pools.setdefault((os.getpid(), gpu), Pool(gpu))
-        prepared = await self._batch_work(work, outputs, priority, timeout)
-        batch = await BatchJob(self._connection, pool, prepared, timeout).run(lists, draws)
+        prepared = await self._batch_work(work, outputs, priority, timeout, draws)
+        batch = await BatchJob(self._connection, pool, prepared, timeout).run(lists, key)
         raise_common_fault(batch)
         warn_of_detour(batch, pool, stacklevel=self._frames_to_caller)
         return batch
@@ -264,9 +266,10 @@ class Session:
         outputs: Sequence[str] | None,
         priority: Priority | None,
         timeout: float | None,
+        draws: bool,
     ) -> BatchWork:
         pipeline = await self._pipeline(work, timeout)
-        return BatchWork(work, pipeline, self._holdings, self._histories, outputs, priority)
+        return BatchWork(work, pipeline, self._holdings, self._histories, outputs, priority, draws)
 
     async def upload(self, data: Data, *, timeout: float | None = None) -> Handle:
         """Keeps an array of any size in the daemon, or the RGB pixels of an image file."""

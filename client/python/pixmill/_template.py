@@ -91,8 +91,9 @@ class BatchWork:
         histories: BatchHistories,
         outputs: Sequence[str] | None,
         priority: Priority | None,
+        report_draws: bool,
     ) -> None:
-        self.holdings = holdings
+        self.holdings, self.report_draws = holdings, report_draws
         self._work, self._pipeline, self._histories = work, pipeline, histories
         self._outputs, self._priority = outputs, priority
         graphs = {"output": work} if isinstance(work, Graph) else work

@@ -14,6 +14,7 @@ absl::StatusOr<v1::BatchRequest> RequestFor(v1::RunRequest work,
   request.set_pipeline(work.pipeline());
   request.set_priority(work.priority());
   *request.mutable_draws() = work.draws();
+  request.set_report_draws(work.report_draws());
   request.mutable_inputs()->swap(*work.mutable_inputs());
   request.mutable_steps()->Swap(work.mutable_steps());
   request.mutable_outputs()->Swap(work.mutable_outputs());
@@ -55,7 +56,9 @@ int64_t ItemCount(const v1::BatchRequest& request) {
 
 absl::StatusOr<Batch> BatchOf(v1::BatchResponse response, int64_t items,
                               const std::map<int, absl::Status>& unread) {
-  Batch batch{.stats = response.stats()};
+  Batch batch{.stats = response.stats(),
+              .reports = {response.reports().begin(), response.reports().end()},
+              .batch_draws = {response.batch_draws().begin(), response.batch_draws().end()}};
   for (v1::BatchOutput& output : *response.mutable_outputs()) {
     batch.outputs.push_back(std::move(output));
   }

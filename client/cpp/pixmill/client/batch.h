@@ -53,14 +53,18 @@ struct Batch {
   // By position, the items that have no row.
   std::map<int, absl::Status> errors;
   v1::RunStats stats;
+  // One for each row, if the request asks for any part of them.
+  std::vector<v1::Report> reports;
+  // What MixUp, CutMix and the steps after them drew for the whole batch.
+  std::vector<v1::DrawnStep> batch_draws;
 };
 
 // These block, and retry and choose a replica as TensorClient::Run() does. They fail only for what
 // is no item's fault. `items` has an entry for each Graph::Input.
 absl::StatusOr<Batch> RunBatch(const TensorClient& client, const std::vector<Graph>& outputs,
                                ItemInputs items, const BatchOptions& options = {});
-// `work` gives the steps or the pipeline, the outputs, the id, the priority, the draws and the
-// inputs that all items share. An input that `items` has too is taken from there.
+// `work` gives the steps or the pipeline, the outputs, the id, the priority, the draws, what to
+// report and the inputs that all items share. An input that `items` has too is taken from there.
 absl::StatusOr<Batch> RunBatch(const TensorClient& client, v1::RunRequest work, ItemInputs items,
                                const BatchOptions& options = {});
 

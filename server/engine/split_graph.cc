@@ -1,0 +1,109 @@
+#include "server/engine/split_graph.h"
+
+#include <algorithm>
+
+namespace pixmill {
+namespace {
+
+// What a tensor depends on. Each takes in those before it.
+enum class Reach { kCommon, kItem, kBatch };
+
+std::vector<Reach> ReachOfTensors(const Graph& graph, int common_inputs) {
+  std::vector<Reach> reach(common_inputs, Reach::kCommon);
+  reach.resize(graph.input_count, Reach::kItem);
+  for (const Graph::Node& node : graph.nodes) {
+    Reach own = node.IsRandom() ? Reach::kItem : Reach::kCommon;
+    for (const int input : node.inputs) own = std::max(own, reach[input]);
+    reach.push_back(MixesRows(*node.step) ? Reach::kBatch : own);
+  }
+  return reach;
+}
+
+// Leaves out the steps whose tensors are not `wanted`.
+void KeepOnly(const std::vector<bool>& wanted, Graph& graph) {
+  static constexpr Operator kAbsent;
+  for (size_t step = 0; step < graph.nodes.size(); ++step) {
+    if (wanted[graph.input_count + step]) continue;
+    graph.nodes[step] = {.step = &v1::Step::default_instance(), .op = &kAbsent};
+  }
+  graph.is_random = std::ranges::any_of(graph.nodes, &Graph::Node::IsRandom);
+}
+
+// Adds the tensors that lead to those that are `wanted`, except by way of an item's own.
+void AddSources(const Graph& graph, const std::vector<Reach>& reach, std::vector<bool>& wanted) {
+  for (size_t step = graph.nodes.size(); step-- > 0;) {
+    if (!wanted[graph.input_count + step]) continue;
+    for (const int input : graph.nodes[step].inputs) {
+      if (reach[input] != Reach::kItem) wanted[input] = true;
+    }
+  }
+}
+
+Status CheckOnStacks(const Graph& graph, const Graph::Node& node) {
+  const auto is_file = [&](int tensor) {
+    return tensor >= graph.input_count && graph.nodes[tensor - graph.input_count].op->open_ended;
+  };
+  if (node.op->open_ended || std::ranges::any_of(node.inputs, is_file)) {
+    return BadRequest("from mix_up or cut_mix on, steps take the whole batch, so they cannot make ",
+                      "or read a file for each item");
+  }
+  if (std::ranges::any_of(node.step->parameters(), &v1::Parameter::has_per_item)) {
+    return BadRequest("parameters: from mix_up or cut_mix on, steps take the whole batch, so ",
+                      "none can be per_item");
+  }
+  return OkStatus();
+}
+
+}  // namespace
+
+StatusOr<SplitGraph> SplitAtMixing(const Graph& graph, int common_inputs) {
+  const std::vector<Reach> reach = ReachOfTensors(graph, common_inputs);
+  std::vector<bool> in_items(reach.size());
+  std::vector<bool> in_batch(reach.size());
+  for (const Graph::Output& output : graph.outputs) {
+    (reach[output.tensor] == Reach::kBatch ? in_batch : in_items)[output.tensor] = true;
+  }
+  AddSources(graph, reach, in_batch);
+  std::vector<int> stacked;
+  for (int step = 0; step < std::ssize(graph.nodes); ++step) {
+    const int tensor = graph.input_count + step;
+    if (reach[tensor] == Reach::kItem) in_items[tensor] = true;
+    if (reach[tensor] != Reach::kBatch || !in_batch[tensor]) continue;
+    const Graph::Node& node = graph.nodes[step];
+    RETURN_IF_ERROR(AtStep(step, node.op_name, CheckOnStacks(graph, node)));
+    for (const int input : node.inputs) {
+      if (reach[input] == Reach::kItem && std::ranges::count(stacked, input) == 0) {
+        stacked.push_back(input);
+      }
+    }
+  }
+
+  SplitGraph split{graph, graph};
+  Graph& items = split.each_item;
+  Graph& batch = split.whole_batch;
+  items.outputs.clear();
+  batch.outputs.clear();
+  for (const Graph::Output& output : graph.outputs) {
+    split.is_mixed.push_back(reach[output.tensor] == Reach::kBatch);
+    (split.is_mixed.back() ? batch : items).outputs.push_back(output);
+  }
+  for (const int tensor : stacked) items.outputs.push_back({.tensor = tensor, .keep = true});
+  AddSources(graph, reach, in_items);
+  KeepOnly(in_items, items);
+  KeepOnly(in_batch, batch);
+
+  batch.input_count = common_inputs + static_cast<int>(stacked.size());
+  const auto renumber = [&](int& tensor) {
+    if (reach[tensor] == Reach::kItem) {
+      tensor =
+          common_inputs + static_cast<int>(std::ranges::find(stacked, tensor) - stacked.begin());
+    } else if (tensor >= graph.input_count) {
+      tensor += batch.input_count - graph.input_count;
+    }
+  };
+  for (Graph::Node& node : batch.nodes) std::ranges::for_each(node.inputs, renumber);
+  for (Graph::Output& output : batch.outputs) renumber(output.tensor);
+  return split;
+}
+
+}  // namespace pixmill
