@@ -3,7 +3,8 @@
 
 #include "kernels/lib/params.h"
 
-typedef enum { kFoldSum, kFoldMin, kFoldMax } FoldKind;
+// The last two are for stencils alone.
+typedef enum { kFoldSum, kFoldMin, kFoldMax, kFoldMedian, kFoldBilateral } FoldKind;
 
 #define FOLD_START (FOLD == kFoldSum ? 0.0f : FOLD == kFoldMin ? INFINITY : -INFINITY)
 

@@ -130,7 +130,7 @@ class _Method:
             step += ", 'probability': probability"
             keywords = ["probability: float | None = None"]
         body = f"return self._then({inputs or '[]'}, {{{step}}})"
-        return self._definition("self", "Graph", body, keywords)
+        return self._definition(op.name, "self", "Graph", body, keywords)
 
     def on_client(self) -> str:
         passed, by_name = [], False
@@ -146,7 +146,9 @@ class _Method:
             start = f"first, {others} = convert.first_and_rest({self._op.name!r}, data, {others})\n"
         graph = f"self._graph_of({first}).{self._op.name}({', '.join(passed)})"
         body = f"{start}return self._run_alone({graph})"
-        return self._definition(f"self, data: {data}, /", "R", body, [])
+        # A client's own close() disconnects it.
+        name = "close_image" if self._op.name == "close" else self._op.name
+        return self._definition(name, f"self, data: {data}, /", "R", body, [])
 
     def _name(self, word: str) -> str:
         name = word.lstrip("*")
@@ -182,15 +184,15 @@ class _Method:
                 lines += textwrap.wrap(line, 90, subsequent_indent="    ")
         return 'r"""' + "\n".join(lines) + '\n"""'
 
-    def _definition(self, first: str, result: str, body: str, keywords: list[str]) -> str:
+    def _definition(
+        self, name: str, first: str, result: str, body: str, keywords: list[str]
+    ) -> str:
         if keywords and not any(word.startswith("*") for word in self._words):
             keywords = ["*", *keywords]
         own = map(self._parameter, self._words)
         parameters = "".join(f"    {x},\n" for x in [first, *own, *keywords])
         block = textwrap.indent(f"{self._docstring()}\n{body}\n", "    ")
-        return textwrap.indent(
-            f"\ndef {self._op.name}(\n{parameters}) -> {result}:\n{block}", "    "
-        )
+        return textwrap.indent(f"\ndef {name}(\n{parameters}) -> {result}:\n{block}", "    ")
 
 
 def files(contract: Contract) -> dict[str, str]:

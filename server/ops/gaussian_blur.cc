@@ -1,59 +1,79 @@
+// gaussian_blur, and unsharp_mask, which pushes each pixel away from that blur.
 #include <cmath>
-#include <numeric>
 
+#include "server/ops/blurs.h"
 #include "server/ops/operators.h"
-#include "server/ops/stencil.h"
 
 namespace pixmill {
 namespace {
 
-constexpr int kLargestSize = 8191;
-
-double SizeFor(const v1::GaussianBlur& blur, DataType dtype) {
+// `Blur` is either operator's message.
+template <typename Blur>
+double SizeOfBlur(const Blur& blur, DataType dtype) {
   if (blur.size() != 0) return blur.size();
   const int reach = dtype == DataType::kUint8 ? 3 : 4;
   // The first odd number from there on.
   return 2 * std::floor(std::nearbyint(2 * reach * blur.sigma() + 1) / 2) + 1;
 }
 
-StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> inputs,
-                           const Limits& /*limits*/) {
-  const v1::GaussianBlur& blur = step.gaussian_blur();
-  RETURN_IF_ERROR(CheckComputedImage(inputs[0].desc));
+template <typename Blur>
+Status CheckBlur(const Blur& blur, const TensorDesc& image) {
+  RETURN_IF_ERROR(CheckComputedImage(image));
   RETURN_IF_ERROR(CheckEnum("border", blur.border()));
-  if (!(blur.sigma() > 0 && std::isfinite(blur.sigma()))) {
-    return BadRequest("sigma must be finite and above 0, not ", blur.sigma());
+  if (!std::isfinite(blur.sigma()) || blur.sigma() < 0 || (blur.sigma() == 0 && blur.size() == 0)) {
+    return BadRequest("sigma must be finite and above 0, or 0 with a size, not ", blur.sigma());
   }
-  if (blur.size() < 0 || (blur.size() > 0 && blur.size() % 2 == 0)) {
-    return BadRequest("size must be odd and positive, or 0, not ", blur.size());
+  if (blur.size() != 0) return CheckOddWindowSide("size", blur.size(), kLongestSeparableSide);
+  if (const double size = SizeOfBlur(blur, image.dtype); size > kLongestSeparableSide) {
+    return OverLimit("sigma needs a size of ", size, ", over the fixed limit of ",
+                     kLongestSeparableSide, "; blur a smaller image");
   }
-  if (const double size = SizeFor(blur, inputs[0].desc.dtype); size > kLargestSize) {
-    return OverLimit(blur.size() != 0 ? "size is " : "sigma needs a size of ", size,
-                     ", over the fixed limit of ", kLargestSize, "; blur a smaller image");
-  }
+  return OkStatus();
+}
+
+template <typename Blur>
+Stencil StencilOf(const Blur& blur, const TensorDesc& image) {
+  Stencil stencil = GaussianStencil(blur.sigma(), static_cast<int>(SizeOfBlur(blur, image.dtype)),
+                                    IsPlainBytes(image));
+  stencil.border = blur.border();
+  return stencil;
+}
+
+StatusOr<TensorDesc> InferBlur(const v1::Step& step, std::span<const Argument> inputs,
+                               const Limits& /*limits*/) {
+  RETURN_IF_ERROR(CheckBlur(step.gaussian_blur(), inputs[0].desc));
   return inputs[0].desc;
 }
 
-StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
-                      PlanBuilder& builder) {
-  const v1::GaussianBlur& blur = step.gaussian_blur();
-  const int size = static_cast<int>(SizeFor(blur, output.dtype));
-  const int middle = size / 2;
-  std::vector<double> bell(size);
-  for (int i = 0; i < size; ++i) {
-    const double distance = (i - middle) / blur.sigma();
-    bell[i] = std::exp(-distance * distance / 2);
-  }
-  const double total = std::accumulate(bell.begin(), bell.end(), 0.0);
-  Stencil stencil{.width = size, .height = size, .separable = true, .border = blur.border()};
-  for (int i = 0; i < 2 * size; ++i) {
-    stencil.weights.push_back(static_cast<float>(bell[i % size] / total));
-  }
+StatusOr<Value> LowerBlur(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
+                          PlanBuilder& builder) {
+  return ApplyStencil(builder, inputs[0], StencilOf(step.gaussian_blur(), output), output);
+}
+
+StatusOr<TensorDesc> InferMask(const v1::Step& step, std::span<const Argument> inputs,
+                               const Limits& /*limits*/) {
+  const v1::UnsharpMask& mask = step.unsharp_mask();
+  RETURN_IF_ERROR(CheckBlur(mask, inputs[0].desc));
+  RETURN_IF_ERROR(CheckFitsFloat("amount", mask.amount()));
+  RETURN_IF_ERROR(CheckFitsFloat("threshold", mask.threshold()));
+  if (mask.threshold() < 0) return BadRequest("threshold cannot be negative: ", mask.threshold());
+  return inputs[0].desc;
+}
+
+StatusOr<Value> LowerMask(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
+                          PlanBuilder& builder) {
+  const v1::UnsharpMask& mask = step.unsharp_mask();
+  Stencil stencil = StencilOf(mask, output);
+  stencil.blend = kBlendSharpen;
+  stencil.level =
+      static_cast<float>(mask.threshold()) / output.quantization.value_or(Quantization{}).scale;
+  stencil.above = static_cast<float>(mask.has_amount() ? mask.amount() : 1);
   return ApplyStencil(builder, inputs[0], std::move(stencil), output);
 }
 
 }  // namespace
 
-Operator GaussianBlurOperator() { return {.infer = Infer, .lower = Lower}; }
+Operator GaussianBlurOperator() { return {.infer = InferBlur, .lower = LowerBlur}; }
+Operator UnsharpMaskOperator() { return {.infer = InferMask, .lower = LowerMask}; }
 
 }  // namespace pixmill

@@ -13,7 +13,7 @@ X = noise(8, 8, 3)
 def blur(side):
     """One launch, whose work grows with the square of `side`. At 8,000 it is many minutes."""
     resize = {"resize": {"filter": "NEAREST", "width": side, "height": side}}
-    filter2d = {"filter2d": {"kernel": [1 / 6561] * 6561, "kernel_width": 81}}
+    filter2d = {"filter2d": {"kernel": [0] + [1 / 6560] * 6560, "kernel_width": 81}}
     return [resize, filter2d, {"resize": {"filter": "NEAREST", "width": 8, "height": 8}}]
 
 

@@ -29,7 +29,7 @@ def corner_of(*steps):
     return [*steps, {"crop": {"width": 1, "height": 1}}]
 
 
-WIDE_FILTER = {"filter2d": {"kernel": [1] * 301**2, "kernel_width": 301}}
+WIDE_FILTER = {"filter2d": {"kernel": [0] + [1] * (301**2 - 1), "kernel_width": 301}}
 KEEP = {"outputs": [{"keep": True}]}
 CASES = {
     "max-steps": request(TRANSPOSE * 9999, DOT),

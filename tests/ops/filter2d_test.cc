@@ -1,3 +1,4 @@
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "tests/support/op_registry.h"
 #include "tests/support/op_tester.h"
@@ -36,17 +37,17 @@ std::string DrawFilter2d(StepDraw& draw) {
 }
 
 std::vector<Case> Filter2dExamples() {
-  return {{{"filter2d { kernel: [0.25, 0.5, 0.3] kernel_width: 3 }"},
+  return {{{"filter2d { kernel: [0, 0.2, 0, 0.25, 0, 0.3, 0, 0.2, 0] kernel_width: 3 }"},
            {WithGaps(Arbitrary({kU8, {11, 37, 3}}), 0, 2)}}};
 }
 
 std::vector<Case> TypicalFilters() {
-  return OnPhotos({{"filter2d { kernel: [1, 2, 1] kernel_width: 3 }"}});
+  return OnPhotos({{"filter2d { kernel: [0, 1, 0, 1, 2, 1, 0, 1, 0] kernel_width: 3 }"}});
 }
 
 std::vector<Sketch> ExtremeFilters() {
-  const std::string ones = absl::StrJoin(std::vector<int>(size_t{101} * 101, 1), ",");
-  return {{{StrCat("filter2d { kernel_width: 101 kernel: [", ones, "] }")},
+  const std::string ones = absl::StrJoin(std::vector<int>(size_t{101} * 101 - 1, 1), ",");
+  return {{{StrCat("filter2d { kernel_width: 101 kernel: [0,", ones, "] }")},
            {{kU8, {100'000, 100'000, 3}}}}};
 }
 
@@ -107,6 +108,33 @@ TEST_F(Filter2dTest, SaturatesOrWidensAndFiltersRealValues) {
     Add({step}, {Random({kU8, {20, 37, 3}, Quantization{0.5F, 100}})});
   }
   Check();
+}
+
+TEST_F(Filter2dTest, TakesAKernelApartOnlyIfItIsARowTimesAColumn) {
+  const Array row = Random({kF32, {7}}, -0.2, 0.5);
+  Array kernel = Generate(
+      {kF32, {5, 7}}, [&](const Shape& at) { return row.values[at[1]] * row.values[6 - at[0]]; });
+  const auto add = [&](int width, const std::vector<double>& weights) {
+    std::vector<std::string> texts;
+    for (const double weight : weights) texts.push_back(absl::StrFormat("%.9g", weight));
+    Add({StrCat("filter2d { kernel_width: ", width, " kernel: [", absl::StrJoin(texts, ","),
+                "] }")},
+        {Random({kU8, {20, 37, 3}})});
+  };
+  add(7, kernel.values);
+  kernel.values[3] += 0.01;
+  add(7, kernel.values);
+  add(1, {0, 0, 0});
+  const Report report = Check();
+  EXPECT_EQ(report.outcomes[0].KernelNames(), "stencil_separable");
+  EXPECT_EQ(report.outcomes[1].KernelNames(), "stencil");
+}
+
+TEST_F(Filter2dTest, AKernelOfWholeNumbersStaysExactWhenTakenApart) {
+  Add({"filter2d { kernel: [-3, -10, -3, 0, 0, 0, 3, 10, 3] kernel_width: 3 border: CONSTANT }"},
+      {ArrayOf({kF32, {2, 3}}, {0, 0, 0, 7, 11, 13})},
+      ArrayOf({kF32, {2, 3}}, {103, 170, 163, 0, 0, 0}));
+  EXPECT_EQ(Check().outcomes[0].KernelNames(), "stencil_separable");
 }
 
 TEST(Filter2dRefusalTest, NamesTheField) {

@@ -1,8 +1,8 @@
-// The pixel program, the stencil and the reduction, apart from any one operator.
+// The pixel program and the reduction, apart from any one operator.
 #include <cmath>
 
+#include "server/ops/image.h"
 #include "server/ops/reduction.h"
-#include "server/ops/stencil.h"
 #include "tests/support/op_tester.h"
 #include "tests/support/reference_image.h"
 
@@ -134,39 +134,6 @@ TEST_F(PrimitivesTest, AResidualSumAndABiasRideOnEachConvolution) {
   expect("groups: 2", {18, 9, 3, 3}, "conv_weights conv_product*");
   expect("algorithm: WINOGRAD_2X2", {18, 18, 3, 3}, "* winograd_output");
   expect("algorithm: WINOGRAD_4X4", {18, 18, 3, 3}, "*winograd_*");
-}
-
-// The step's axes stand for the fold, the side, and whether it is separable.
-StatusOr<Value> LowerExtremeStencil(const v1::Step& step, std::span<Value> inputs,
-                                    const TensorDesc& output, PlanBuilder& builder) {
-  const int side = step.mean().axes(1);
-  const bool separable = step.mean().axes(2) != 0;
-  std::vector<float> weights(static_cast<size_t>(side) * (separable ? 2 : side), 1);
-  if (!separable) weights[0] = 0;
-  return ApplyStencil(builder, inputs[0],
-                      {static_cast<FoldKind>(step.mean().axes(0)), side, side, separable, weights,
-                       v1::Sampling::REPLICATE},
-                      output);
-}
-
-TEST_F(PrimitivesTest, AStencilFindsTheExtremesOfItsTaps) {
-  const Array image = AsImages(Random({kU8, {35, 67, 1}}));
-  const auto add = [&](FoldKind fold, int side, bool separable) {
-    Array expected = Generate(image.desc, [&](const Shape& at) {
-      std::vector<double> taps;
-      for (int i = separable ? 0 : 1; i < side * side; ++i) {
-        const auto border = v1::Sampling::REPLICATE;
-        taps.push_back(image.At({0, Bordered(at[1] + i / side - side / 2, Height(image), border),
-                                 Bordered(at[2] + i % side - side / 2, Width(image), border), 0}));
-      }
-      return fold == kFoldMin ? std::ranges::min(taps) : std::ranges::max(taps);
-    });
-    AddOwn(StrCat("axes: [", fold, ",", side, ",", separable ? 1 : 0, "]"), InferSame,
-           LowerExtremeStencil, image, std::move(expected));
-  };
-  add(kFoldMin, 3, false);
-  add(kFoldMax, 5, true);
-  Check();
 }
 
 StatusOr<TensorDesc> InferReduced(const v1::Step& step, std::span<const Argument> inputs,

@@ -49,9 +49,10 @@ void ExpectTooMuchWork(const Status& status) {
   EXPECT_THAT(std::string(status.message()), HasSubstr("max-work"));
 }
 
+// It does not come apart into a row and a column.
 std::string Filter(int side) {
-  return StrCat("filter2d { kernel_width: ", side, " kernel: [",
-                absl::StrJoin(std::vector<int>(static_cast<size_t>(side) * side, 1), ","), "] }");
+  return StrCat("filter2d { kernel_width: ", side, " kernel: [0,",
+                absl::StrJoin(std::vector<int>(size_t{1} * side * side - 1, 1), ","), "] }");
 }
 
 std::vector<std::string> Repeated(const std::vector<std::string>& steps, int times) {
