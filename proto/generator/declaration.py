@@ -48,7 +48,7 @@ _OTHERS: dict[int, Kind] = {
 _SPECIAL_MESSAGES: dict[str, Kind] = {"Quantization": "quantization"}
 _INPUT = re.compile(r"([a-z_]+)(?: (optional|repeated))?(?: ([A-Z0-9]+))?: (.+)")
 # The generated methods use these themselves.
-_TAKEN_NAMES = "self data first convert op operands options probability step".split()
+_TAKEN_NAMES = ("self", "data", "first", "convert", "op", "operands", "options", "probability", "step")
 DATA_TYPE = "Tensor.DataType"
 
 

@@ -9,7 +9,8 @@ std::string DrawOneOf(StepDraw& draw) {
 }
 
 std::vector<Case> OneOfExamples() {
-  return {{{"one_of {}"}, {Arbitrary({kU8, {11, 37, 3}}), Arbitrary({kF32, {5}})}}};
+  return {{{"one_of {}", "transpose {}"},
+           {Arbitrary({kU8, {11, 37, 3}}), Arbitrary({kU8, {5, 4, 3}})}}};
 }
 
 const Registration kOneOf("one_of",
