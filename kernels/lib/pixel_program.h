@@ -23,6 +23,7 @@ typedef enum {
   kPixelClamp,  // To the step's range.
   kPixelMin,
   kPixelMax,
+  kPixelCompare,  // data[0] if x < given, data[1] if it is equal, data[2] if above, else data[3].
   // x > given ? x * data[0] + data[1] : x * data[2] + data[3]. A factor of 0 leaves x out.
   kPixelSelect,
   kPixelLookUp,  // data[given + x], with x cut to a whole number from 0 to 255.
@@ -196,6 +197,12 @@ INLINE void TakeStep(Program program, int op, PixelEntry entry, float* values, c
     EACH_VALUE values[i] = values[i] > given[i] || isnan(given[i]) ? given[i] : values[i];
   } else if (HAS(kChoosingSteps, kPixelMax)) {
     EACH_VALUE values[i] = values[i] < given[i] || isnan(given[i]) ? given[i] : values[i];
+  } else if (HAS(kPowerSteps, kPixelCompare)) {
+    const float4 results = vload4(0, data);
+    EACH_VALUE {
+      const float not_below = values[i] > given[i] ? results.z : results.w;
+      values[i] = values[i] < given[i] ? results.x : values[i] == given[i] ? results.y : not_below;
+    }
   } else if (HAS(kChoosingSteps, kPixelSelect)) {
     EACH_VALUE {
       const float2 line = vload2(values[i] > given[i] ? 0 : 1, data);

@@ -16,6 +16,8 @@ A field's comment may end with these:
 
     @required
         The builders take it by position, after the inputs.
+    @positional
+        Python takes it by position too, after the required fields.
     @default VALUE
         What the daemon takes when it is unset. The builders' signatures show it.
     @length N
@@ -66,6 +68,7 @@ class Field:
     repeated: bool
     optional: bool
     required: bool
+    positional: bool
     default: str | None
     length: int | None
     choices: dict[str, str]
@@ -221,7 +224,8 @@ class Contract:
 
     def _field(self, message: str, proto: Any) -> Field:
         place, type_name = f"{message}.{proto.name}", proto.type_name.removeprefix(_PACKAGE)
-        comment = _Comment(place, self._comments[place], ("required", "default", "length"))
+        tags = ("required", "positional", "default", "length")
+        comment = _Comment(place, self._comments[place], tags)
         repeated = proto.label == _Proto.LABEL_REPEATED
         kind = _SPECIAL_MESSAGES.get(type_name) or (_NUMBERS | _OTHERS).get(proto.type)
         if kind is None or (repeated and proto.type not in _NUMBERS):
@@ -248,6 +252,7 @@ class Contract:
             repeated=repeated,
             optional=proto.proto3_optional,
             required=bool(comment.all("required")),
+            positional=bool(comment.all("positional")),
             default=default,
             length=int(length) if length else None,
             choices=choices,

@@ -115,6 +115,7 @@ class _Method:
         if order is None:
             inputs = [f"*{x.name}" if x.repeated else x.name for x in op.inputs if not x.optional]
             first = [*inputs, *(x.name for x in fields if x.required)]
+            first += [x.name for x in fields if x.positional]
             order = " ".join(first if op.most_inputs is None else [*first, "*"])
         named = [word.lstrip("*") for word in order.split()]
         rest = [x for x in self._arguments if x not in named and x not in self._form.computed]

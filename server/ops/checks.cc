@@ -11,10 +11,11 @@ namespace pixmill {
 Status CheckComputable(DataType dtype) {
   if (dtype == DataType::kInt64 || dtype == DataType::kBool) {
     return BadRequest("dtype ", NameOf(dtype),
-                      " is only for Convert, Transpose, Concat, Crop, Flip and Reshape");
+                      " is not for this operator; put a Convert before or after it");
   }
   if (dtype != DataType::kFloat64) return OkStatus();
-  return BadRequest("dtype FLOAT64 is only for Transpose, Concat, Crop, Flip and Reshape");
+  return BadRequest(
+      "dtype FLOAT64 is only for Transpose, Concat, Crop, Slice, Select, Flip and Reshape");
 }
 
 StatusOr<DataType> ResultType(int dtype, DataType fallback) {

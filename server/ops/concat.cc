@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <numeric>
 
 #include "kernels/concat.cl"
+#include "kernels/interleave.cl"
 #include "server/base/checked.h"
 #include "server/ops/operators.h"
 #include "server/plan/records.h"
@@ -97,6 +99,48 @@ void RecordRuns(PlanBuilder& builder, const std::vector<Piece>& pieces, bool req
                     std::move(rows));
 }
 
+// Where the pieces' runs would scatter the stores over the output, copies them one after another
+// and then interleaves them. Two passes, since one row of a launch cannot read so many buffers.
+bool RecordInterleaving(PlanBuilder& builder, std::vector<Piece> pieces, const View& output,
+                        int axis, bool requantize) {
+  constexpr int64_t kFewestRecords = 64;
+  const int element = SizeOf(output.dtype);
+  const int64_t slice_bytes = output.strides[axis] * element;
+  const int64_t record_bytes = output.shape[axis] * slice_bytes;
+  const int64_t records = ElementCount(output.shape) * element / record_bytes;
+  int64_t unit = 4;
+  for (const Piece& piece : pieces) unit = std::gcd(unit, piece.input.shape[axis] * slice_bytes);
+  const int64_t columns = record_bytes / unit;
+  const int tile_bytes = builder.traits().Tuned("interleave.tile_bytes");
+  const int64_t per_tile = tile_bytes / kSectorBytes / columns * (kSectorBytes / unit);
+  if (pieces.size() <= kMaxStreams || record_bytes >= std::ssize(pieces) * kSectorBytes ||
+      records < kFewestRecords || per_tile == 0) {
+    return false;
+  }
+
+  const int64_t column_bytes = RoundUp(records * unit, kSectorBytes);
+  const View staged = builder.NewTensor(output.dtype, {columns * column_bytes / element});
+  std::vector<InterleaveColumn> table;
+  for (Piece& piece : pieces) {
+    const auto first = static_cast<int>(table.size());
+    const auto width = static_cast<int>(piece.input.shape[axis] * slice_bytes / unit);
+    table.resize(first + width, {first, width});
+    piece.output = {staged.buffer, staged.dtype, piece.input.shape, DenseStrides(piece.input.shape),
+                    first * column_bytes / element};
+  }
+  RecordRuns(builder, pieces, requantize);
+  const InterleaveParams params{records, column_bytes, DivisorOf(columns),
+                                static_cast<int>(per_tile)};
+  builder.AddLaunch(
+      Kernel("interleave", builder.traits().Tuned("interleave.group"),
+             {{"UNIT", unit}, {"TILE_BYTES", tile_bytes}}),
+      WithGroupWork(
+          int64_t{4} * tile_bytes / unit,
+          MakeRow(CeilDiv(records, per_tile),
+                  {Write(output), Read(staged), builder.Constant(std::move(table))}, params)));
+  return true;
+}
+
 // Whether reading the view where it lies would break the output's runs into short ones.
 bool IsFragmented(const View& input, const View& output) {
   constexpr int64_t kLongRun = 64;
@@ -137,7 +181,7 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
   if (std::optional<Records> records = AsRecords(pieces, output, axis)) {
     records->requantize = requantize;
     RecordRecords(builder, *records, output);
-  } else {
+  } else if (!RecordInterleaving(builder, pieces, output, axis, requantize)) {
     RecordRuns(builder, pieces, requantize);
   }
   return Value(desc, output);

@@ -1,3 +1,5 @@
+#include "server/ops/convert.h"
+
 #include "kernels/convert_int64.cl"
 #include "server/base/checked.h"
 #include "server/ops/checks.h"
@@ -6,11 +8,6 @@
 
 namespace pixmill {
 namespace {
-
-Status CheckConvertible(DataType dtype) {
-  if (dtype == DataType::kInt64 || dtype == DataType::kBool) return OkStatus();
-  return CheckComputable(dtype);
-}
 
 StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> inputs,
                            const Limits& /*limits*/) {
@@ -50,9 +47,26 @@ Value ConvertInt64(PlanBuilder& builder, Value& value, const TensorDesc& output)
 
 StatusOr<Value> Lower(const v1::Step& /*step*/, std::span<Value> inputs, const TensorDesc& output,
                       PlanBuilder& builder) {
-  Value& value = inputs[0];
+  return ConvertValue(builder, std::move(inputs[0]), output);
+}
+
+}  // namespace
+
+Status CheckConvertible(DataType dtype) {
+  if (dtype == DataType::kInt64 || dtype == DataType::kBool) return OkStatus();
+  return CheckComputable(dtype);
+}
+
+StatusOr<DataType> ConvertibleType(int dtype, DataType fallback) {
+  if (dtype == v1::Tensor::DATA_TYPE_UNSPECIFIED) return fallback;
+  ASSIGN_OR_RETURN(const DataType parsed, ParseDataType(dtype));
+  RETURN_IF_ERROR(CheckConvertible(parsed));
+  return parsed;
+}
+
+Value ConvertValue(PlanBuilder& builder, Value value, const TensorDesc& output) {
   // Also keeps INT32 out of FLOAT32, which cannot hold it.
-  if (value.desc() == output) return std::move(value);
+  if (value.desc() == output) return value;
   if (value.desc().dtype == DataType::kInt64 || output.dtype == DataType::kInt64) {
     const TensorDesc real{DataType::kFloat32, output.shape};
     if (value.desc().quantization) ConvertInFloat(builder, value, real);
@@ -60,10 +74,13 @@ StatusOr<Value> Lower(const v1::Step& /*step*/, std::span<Value> inputs, const T
     value = ConvertInt64(builder, value, real);
   }
   ConvertInFloat(builder, value, output);
-  return std::move(value);
+  return value;
 }
 
-}  // namespace
+Value AsFloat32(PlanBuilder& builder, Value value) {
+  const TensorDesc real{DataType::kFloat32, value.desc().shape};
+  return ConvertValue(builder, std::move(value), real);
+}
 
 Operator ConvertOperator() { return {.infer = Infer, .lower = Lower}; }
 

@@ -48,33 +48,77 @@ int64_t WorkOfElement(const Split& split, const DeviceTraits& traits) {
   return 2 * std::ssize(loops) + (jumps ? 16 : 2) + WorkOfConversion(split.kept.dtype, traits);
 }
 
-// Neighbouring work-items take neighbouring elements of a dense tensor.
-int LanesFor(const Split& split) {
+// How the elements are dealt out: the kernel's options and parameters of these names.
+struct Deal {
+  int run = 1;
+  int outputs = 1;
+  bool packed = false;
+  int lanes = 1;
+  int turns = 32;
+};
+
+// Whether the innermost loop over the view has this stride, and whole pieces of `count` turns.
+bool HasPieces(const View& view, int64_t stride, int count, bool may_end_short) {
+  const Loops loops = LoopsOver(view, view);
+  return count == 1 || (!loops.empty() && loops.back().a_stride == stride &&
+                        (loops.back().count % count == 0 || (may_end_short && loops.size() == 1)));
+}
+
+// Neighbouring work-items take neighbouring bytes of a dense tensor, several at once if `widely`.
+Deal DealOut(const Split& split, FoldKind fold, bool widely) {
+  constexpr int kWarp = 32;
+  constexpr int kMostChannels = 4;
+  constexpr int kFewestForRuns = 256;
+  const int64_t elements = ElementCount(split.reduced.shape);
+  const int size = SizeOf(split.kept.dtype);
+  Deal deal;
+  if (widely && split.inner <= kMostChannels && elements >= kFewestForRuns) {
+    deal = {.run = 16 / size, .outputs = static_cast<int>(split.inner), .turns = 8};
+  } else if (widely && split.inner >= kWarp && split.inner % kMostChannels == 0) {
+    deal.outputs = kMostChannels;
+  }
   const auto at_most = [](int64_t count, int64_t most) {
     return static_cast<int>(std::bit_ceil<uint64_t>(std::min(count, most)));
   };
-  constexpr int kWarp = 32;
-  constexpr int kFewestTurns = 4;
-  return at_most(CeilDiv(ElementCount(split.reduced.shape), kFewestTurns),
-                 kReduceGroup / at_most(split.inner, kWarp));
+  constexpr int64_t kFewestTurns = 4;
+  deal.lanes = at_most(CeilDiv(elements, kFewestTurns * deal.run),
+                       kReduceGroup / at_most(split.inner / deal.outputs, kWarp));
+  if (deal.run * deal.outputs == 1) return deal;
+  deal.packed = HasPieces(split.kept, size, deal.outputs, false) &&
+                HasPieces(split.reduced, int64_t{size} * deal.outputs, deal.run, true);
+  if (deal.packed) return deal;
+  // Only a sum of floats shows its order, which the strides must not change.
+  if (fold != kFoldSum || !IsFloat(split.kept.dtype)) return DealOut(split, fold, false);
+  deal.outputs = 1;
+  return deal;
 }
 
-void RecordFolds(PlanBuilder& builder, const Split& split, FoldKind fold, bool counts,
-                 const Store& store) {
+struct Folding {
+  FoldKind fold = kFoldSum;
+  // Whether the result is the extreme's index.
+  bool finds = false;
+  // Whether the source is the results of parts, which are too few for wide loads to matter.
+  bool of_parts = false;
+};
+
+void RecordFolds(PlanBuilder& builder, const Split& split, Folding folding, const Store& store) {
+  const DataType source = split.kept.dtype;
   const int64_t outputs = ElementCount(split.kept.shape);
   const int64_t elements = ElementCount(split.reduced.shape);
-  const int lanes = LanesFor(split);
-  const int64_t parts = CeilDiv(elements, int64_t{lanes} * kReduceTurns);
+  const Deal deal = DealOut(split, folding.fold, !folding.of_parts && source != DataType::kInt64);
+  const int64_t per_turn = int64_t{deal.lanes} * deal.run;
+  const int64_t parts = std::max<int64_t>(CeilDiv(elements, per_turn * deal.turns), 1);
   Store own = store;
   if (parts > 1) {
     // Each part's results are a row, so that the next launch reads them as this one writes them.
-    own = {.to =
-               builder.NewTensor(counts ? DataType::kInt32 : DataType::kFloat32, {parts, outputs})};
+    const bool in_float = IsFloat(source) && !folding.finds;
+    own = {.to = builder.NewTensor(in_float ? DataType::kFloat32 : DataType::kInt64,
+                                   {parts, outputs})};
     own.to.shape = split.kept.shape;
     own.to.strides = DenseStrides(split.kept.shape);
   }
-  const int group_outputs = kReduceGroup / lanes;
-  const bool outputs_first = split.inner > 1;
+  const int side_by_side = kReduceGroup / deal.lanes;
+  const bool outputs_first = split.inner > deal.outputs;
   const ReduceParams params{
       .kept = AxesOf(LoopsOver(split.kept, own.to)),
       .reduced = AxesOf(LoopsOver(split.reduced, split.reduced)),
@@ -83,46 +127,67 @@ void RecordFolds(PlanBuilder& builder, const Split& split, FoldKind fold, bool c
       .parts = DivisorOf(parts),
       .part_stride = outputs * SizeOf(own.to.dtype),
       .channels = ChannelIndexOf(own.to.shape, own.program.channel_axis),
-      .lanes = lanes,
-      .lane_shift = outputs_first ? std::countr_zero<unsigned>(group_outputs) : 0,
-      .output_shift = outputs_first ? 0 : std::countr_zero<unsigned>(lanes),
+      .turns = deal.turns,
+      .lanes = deal.lanes,
+      .lane_shift = outputs_first ? std::countr_zero<unsigned>(side_by_side) : 0,
+      .output_shift = outputs_first ? 0 : std::countr_zero<unsigned>(deal.lanes),
   };
-  Row row = MakeRow(SaturatingMultiply(parts, CeilDiv(outputs, group_outputs)),
+  Row row = MakeRow(SaturatingMultiply(parts, CeilDiv(outputs / deal.outputs, side_by_side)),
                     {Write(own.to), Read(split.kept)}, params);
   const DeviceTraits& traits = builder.traits();
-  const int64_t turns = std::min<int64_t>(CeilDiv(elements, lanes), kReduceTurns);
-  row.group_work = kReduceGroup * (turns * WorkOfElement(split, traits) + 8 + 2 * params.kept.rank +
-                                   WorkOfSteps(own.program, traits));
+  const int64_t terms = std::min<int64_t>(CeilDiv(elements, per_turn), deal.turns) * deal.run;
+  row.group_work = int64_t{kReduceGroup} * deal.outputs *
+                   (terms * WorkOfElement(split, traits) + 8 + 2 * params.kept.rank +
+                    WorkOfSteps(own.program, traits));
   AddLaunchWithProgram(builder, "reduce", kReduceGroup,
-                       {{"SRC", split.kept.dtype},
+                       {{"SRC", source},
                         {"DST", own.to.dtype},
-                        {"FOLD", fold},
-                        {"COUNTS", counts},
+                        {"FOLD", folding.fold},
+                        {"FINDS", folding.finds},
+                        {"RUN", deal.run},
+                        {"OUTPUTS", deal.outputs},
+                        {"PACKED", deal.packed},
                         {"WIDE", IsWide(std::max(outputs, elements))}},
                        std::move(row), own.program, own.to.dtype);
   if (parts == 1) return;
   const View rows{own.to.buffer, own.to.dtype, {parts}, {outputs}};
-  RecordFolds(builder, {own.to, rows, outputs}, fold, counts, store);
+  folding.of_parts = true;
+  RecordFolds(builder, {own.to, rows, outputs}, folding, store);
+}
+
+Value Fold(PlanBuilder& builder, Value& input, const ReducedAxes& axes, Folding folding,
+           const PixelProgram& finish, const TensorDesc& output) {
+  if (output.elements() == 0) return {output, builder.NewTensor(output.dtype, output.shape)};
+  const Split split = SplitAxes(input.Strided(builder), axes.mask, output.shape);
+  const auto record = [=](PlanBuilder& builder, const Store& store) {
+    Store finished{store.start, store.to, finish};
+    finished.program.Append(store.program);
+    RecordFolds(builder, split, folding, finished);
+  };
+  // A part of the outputs would be folded in another order.
+  return {output, Producer{.record = record, .window_axes = 0, .reads_tensor = true}};
 }
 
 }  // namespace
 
 StatusOr<ReducedAxes> FindReducedAxes(const google::protobuf::RepeatedField<int32_t>& named,
-                                      bool keep, const Shape& shape) {
+                                      bool keep, const Shape& shape, bool may_be_empty,
+                                      const char* field) {
   const int rank = static_cast<int>(shape.size());
   ReducedAxes axes{.mask = named.empty() ? ~0U : 0};
   for (const int axis : named) {
     if (axis < -rank || axis >= rank) {
-      return BadRequest("axes: ", axis, " is not an axis of ", ToString(shape));
+      return BadRequest(field, ": ", axis, " is not an axis of ", ToString(shape));
     }
     const unsigned bit = 1U << (axis < 0 ? axis + rank : axis);
-    if ((axes.mask & bit) != 0) return BadRequest("axes: ", axis, " is named twice");
+    if ((axes.mask & bit) != 0) return BadRequest(field, ": ", axis, " is named twice");
     axes.mask |= bit;
   }
   for (int axis = 0; axis < rank; ++axis) {
     const bool reduced = (axes.mask >> axis & 1U) != 0;
-    if (reduced && shape[axis] == 0) {
-      return BadRequest("axes: axis ", axis, " of ", ToString(shape), " has no values to reduce");
+    if (reduced && shape[axis] == 0 && !may_be_empty) {
+      return BadRequest(field, ": axis ", axis, " of ", ToString(shape),
+                        " has no values to reduce");
     }
     if (reduced) axes.elements = SaturatingMultiply(axes.elements, shape[axis]);
     if (!reduced || keep) axes.output.push_back(reduced ? 1 : shape[axis]);
@@ -131,16 +196,13 @@ StatusOr<ReducedAxes> FindReducedAxes(const google::protobuf::RepeatedField<int3
 }
 
 Value Reduce(PlanBuilder& builder, Value& input, const ReducedAxes& axes, FoldKind fold,
-             PixelProgram finish, const TensorDesc& output) {
-  if (output.elements() == 0) return {output, builder.NewTensor(output.dtype, output.shape)};
-  const Split split = SplitAxes(input.Strided(builder), axes.mask, output.shape);
-  const auto record = [=](PlanBuilder& builder, const Store& store) {
-    Store finished{store.start, store.to, finish};
-    finished.program.Append(store.program);
-    RecordFolds(builder, split, fold, false, finished);
-  };
-  // A part of the outputs would be folded in another order.
-  return {output, Producer{.record = record, .window_axes = 0, .reads_tensor = true}};
+             const PixelProgram& finish, const TensorDesc& output) {
+  return Fold(builder, input, axes, {fold}, finish, output);
+}
+
+Value FindExtreme(PlanBuilder& builder, Value& input, const ReducedAxes& axes, FoldKind fold,
+                  const TensorDesc& output) {
+  return Fold(builder, input, axes, {.fold = fold, .finds = true}, {}, output);
 }
 
 Value CountLevels(PlanBuilder& builder, Value& input, const ReducedAxes& axes) {
@@ -165,7 +227,7 @@ Value CountLevels(PlanBuilder& builder, Value& input, const ReducedAxes& axes) {
   if (parts == 1) return {output, counts};
   const Shape flat = {histograms, kHistogramBins};
   const View totals = builder.NewTensor(output.dtype, output.shape);
-  RecordFolds(builder, SplitAxes(counts, 1U << 1, flat), kFoldSum, true,
+  RecordFolds(builder, SplitAxes(counts, 1U << 1, flat), {.of_parts = true},
               {.to = {totals.buffer, totals.dtype, flat, DenseStrides(flat)}});
   return {output, totals};
 }

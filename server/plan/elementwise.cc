@@ -4,46 +4,27 @@
 #include <cstdlib>
 
 #include "kernels/elementwise.cl"
+#include "kernels/elementwise_long.cl"
 #include "server/base/checked.h"
-#include "server/plan/axes.h"
 #include "server/plan/element_work.h"
 
 namespace pixmill {
 namespace {
 
 using Operation = Elementwise::Operation;
-static_assert(static_cast<int>(Operation::kAbsDiff) == OPERATION_ABS_DIFF);
-
-// A plain copy moves bits, so types of one size share a program.
-void ViewAsUnits(View& view) {
-  const int size = SizeOf(view.dtype);
-  view.dtype = UnitType(std::min(size, 4));
-  if (size < 8) return;
-  for (int64_t& stride : view.strides) stride *= 2;
-  view.offset *= 2;
-  view.shape.push_back(2);
-  view.strides.push_back(1);
-}
 
 int MathOf(const Elementwise& work) {
   const DataType a = work.a.dtype;
   const DataType b = work.b.dtype;
-  if (work.operation == Operation::kCopy || IsFloat(a) || IsFloat(b) || work.a_quantization ||
-      work.b_quantization) {
+  if (work.operation == Operation::kCopy || work.operation == Operation::kDivide || IsFloat(a) ||
+      IsFloat(b) || work.a_quantization || work.b_quantization) {
     return MATH_FLOAT;
   }
+  if (work.operation >= Operation::kMinimum && !work.wrap) return MATH_INT;
   const bool overflows_int = a == DataType::kInt32 || b == DataType::kInt32 ||
                              (work.wrap && work.result == DataType::kInt32) ||
                              (work.operation == Operation::kMultiply && SizeOf(a) + SizeOf(b) > 3);
   return overflows_int ? MATH_LONG : MATH_INT;
-}
-
-bool NeedsWide(const Loops& loops) {
-  int64_t reach = 0;
-  for (const Loop& loop : loops) {
-    reach += (loop.count - 1) * std::max(std::abs(loop.a_stride), std::abs(loop.b_stride));
-  }
-  return IsWide(reach) || IsWide(TurnsOf(loops));
 }
 
 // An element's share of the wait for memory after each jump to another cache line.
@@ -68,6 +49,26 @@ int64_t WorkOfElement(const Elementwise& work, DataType output, const Loops& loo
 }
 
 }  // namespace
+
+void ViewAsUnits(View& view) {
+  const int size = SizeOf(view.dtype);
+  view.dtype = UnitType(std::min(size, 4));
+  if (size < 8) return;
+  for (int64_t& stride : view.strides) stride *= 2;
+  view.offset *= 2;
+  view.shape.push_back(2);
+  view.strides.push_back(1);
+}
+
+bool NeedsWide(const Loops& loops) {
+  int64_t reach = 0;
+  for (const Loop& loop : loops) {
+    reach += (loop.count - 1) * std::max(std::abs(loop.a_stride), std::abs(loop.b_stride));
+  }
+  return IsWide(reach) || IsWide(TurnsOf(loops));
+}
+
+int64_t WorkOfGathering(const Loops& loops) { return 2 * std::ssize(loops) + WorkOfJumps(loops); }
 
 void RecordElementwise(PlanBuilder& builder, Elementwise work, View output) {
   const bool copy = work.operation == Operation::kCopy;
@@ -107,6 +108,7 @@ void RecordElementwise(PlanBuilder& builder, Elementwise work, View output) {
       .b_scale = b.scale,
       .lowest = static_cast<int>(LowestOf(work.result)),
       .highest = static_cast<int>(HighestOf(work.result)),
+      .outcomes = work.outcomes,
   };
   constexpr int kRunsPerGroup = 16;
   const int run = builder.traits().Tuned("elementwise.run");
@@ -130,6 +132,30 @@ void RecordElementwise(PlanBuilder& builder, Elementwise work, View output) {
                         {"RUN", run},
                         {"CHUNKS", chunks}},
                        std::move(row), work.program, output.dtype);
+}
+
+void RecordLongElementwise(PlanBuilder& builder, const Elementwise& work, int64_t lowest,
+                           int64_t highest, const View& output) {
+  const Loops loops = LoopsOver(work.a, work.b);
+  const ElementwiseLongParams params{
+      .elements = TurnsOf(loops),
+      .axes = AxesOf(loops),
+      .lowest = work.wrap ? INT64_MIN : lowest,
+      .highest = work.wrap ? INT64_MAX : highest,
+      .operation = static_cast<int>(work.operation),
+      .outcomes = work.outcomes,
+      .wrap = work.wrap,
+      .a_type = static_cast<int>(work.a.dtype),
+      .b_type = static_cast<int>(work.b.dtype),
+      .output_size = SizeOf(output.dtype),
+  };
+  constexpr int kGroup = 256;
+  constexpr int64_t kGroupElements = int64_t{kGroup} * kLongElementsPerItem;
+  constexpr int64_t kChoosing = 16;
+  builder.AddLaunch(Kernel("elementwise_long", kGroup, {{"WIDE", IsWide(params.elements)}}),
+                    WithGroupWork(kGroupElements * (kChoosing + WorkOfGathering(loops)),
+                                  MakeRow(CeilDiv(params.elements, kGroupElements),
+                                          {Write(output), Read(work.a), Read(work.b)}, params)));
 }
 
 }  // namespace pixmill

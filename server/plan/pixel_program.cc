@@ -21,6 +21,7 @@ constexpr std::array kCompiledChains = {
     Chain{kPixelMultiply, kPixelSubtract, kPixelDivide},
     Chain{kPixelMultiply, kPixelSubtract, kPixelDivide, kPixelHalf},
     Chain{kPixelClamp},
+    Chain{kPixelCompare},
     Chain{kPixelMatrix},
     Chain{kPixelMatrix, kPixelAdd},
 };
@@ -39,7 +40,7 @@ int ChainOf(const PixelProgram& program) {
 int FamilyOf(PixelOp op) {
   if (op > kPixelMatrix) return kColorSteps | kMatrixSteps | kChoosingSteps;
   if (op == kPixelMatrix) return kMatrixSteps;
-  if (op >= kPixelPower) return kPowerSteps | kChoosingSteps;
+  if (op >= kPixelPower || op == kPixelCompare) return kPowerSteps | kChoosingSteps;
   return op >= kPixelClamp ? kChoosingSteps : kArithmeticSteps;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "server/base/checked.h"
 #include "server/plan/axes.h"
 #include "server/plan/move.h"
 
@@ -95,6 +96,15 @@ void Value::Slice(PlanBuilder& builder, int axis, int64_t start, int64_t size) {
   desc_.shape[axis] = size;
 }
 
+void Value::KeepEvery(PlanBuilder& builder, int axis, int64_t stride) {
+  const int64_t size = CeilDiv(desc_.shape[axis], stride);
+  if (size == desc_.shape[axis]) return;
+  if (producer_) Compute(builder);
+  if (program_.channel_axis == axis) program_.SelectChannels(0, size, static_cast<int>(stride));
+  view_.strides[axis] *= stride;
+  view_.shape[axis] = desc_.shape[axis] = size;
+}
+
 void Value::Broadcast(PlanBuilder& builder, int axis, int64_t size) {
   if (producer_) Compute(builder);
   view_.strides[axis] = 0;
@@ -120,7 +130,9 @@ void Value::Reshape(PlanBuilder& builder, const Shape& shape) {
 }
 
 bool Value::MustStoreBefore(int channel_axis, DataType result) const {
-  if (pending() && IsRoundedByStore(desc_.dtype)) return true;
+  // A comparison gives values that the type holds.
+  const bool rounded = !program_.empty() && program_.steps.back().op == kPixelCompare;
+  if (pending() && IsRoundedByStore(desc_.dtype) && !rounded) return true;
   if (producer_ && producer_->keeps_type && result != desc_.dtype) return true;
   if (channel_axis < 0) return false;
   return (program_.channel_axis >= 0 && program_.channel_axis != channel_axis) ||

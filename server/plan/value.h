@@ -61,6 +61,8 @@ class Value {
   void Permute(const Shape& perm);
   void Flip(int axis);
   void Slice(PlanBuilder& builder, int axis, int64_t start, int64_t size);
+  // Keeps an axis's first element, and every `stride`th after it.
+  void KeepEvery(PlanBuilder& builder, int axis, int64_t stride);
   // Repeats an axis of size 1.
   void Broadcast(PlanBuilder& builder, int axis, int64_t size);
   void Reshape(PlanBuilder& builder, const Shape& shape);

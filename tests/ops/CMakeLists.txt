@@ -1,5 +1,5 @@
 set(sources array op_registry op_request op_tester random_graph reference reference_color
-            reference_image step_draw)
+            reference_image reference_tensor step_draw)
 list(TRANSFORM sources REPLACE ".+" "../support/\\0.cc")
 add_library(pixmill_op_tester ${sources})
 target_link_libraries(pixmill_op_tester PUBLIC pixmill_engine pixmill_ops GTest::gtest)

@@ -3,6 +3,7 @@
 
 #include "tests/support/op_registry.h"
 #include "tests/support/op_tester.h"
+#include "tests/support/reference_tensor.h"
 
 namespace pixmill::test {
 namespace {
@@ -11,39 +12,33 @@ template <typename T>
 T Operate(v1::Step::OpCase op, T a, T b) {
   if (op == v1::Step::kAdd) return a + b;
   if (op == v1::Step::kMultiply) return a * b;
+  if (op == v1::Step::kDivide) return a / b;
+  if (op == v1::Step::kMinimum) return b < a || std::isnan(b) ? b : a;
+  if (op == v1::Step::kMaximum) return b > a || std::isnan(b) ? b : a;
   return op == v1::Step::kSubtract ? a - b : std::abs(a - b);
 }
 
 Array ArithmeticReference(const v1::Step& step, const Inputs& inputs) {
   const v1::Step::OpCase op = step.op_case();
-  const auto& arithmetic = static_cast<const v1::Arithmetic&>(
-      v1::Step::GetReflection()->GetMessage(step, v1::Step::descriptor()->FindFieldByNumber(op)));
-  Array a = inputs[0];
-  Array b = inputs[1];
-  const int rank = std::max(a.desc.rank(), b.desc.rank());
-  for (Array* input : {&a, &b}) {
-    input->desc.shape.insert(input->desc.shape.begin(), rank - input->desc.rank(), 1);
-  }
-  TensorDesc desc{TypeOr(arithmetic.dtype(), a.desc.dtype), a.desc.shape,
-                  QuantizationIn(arithmetic)};
-  for (int axis = 0; axis < rank; ++axis) {
-    if (desc.shape[axis] == 1) desc.shape[axis] = b.desc.shape[axis];
-  }
-  const auto at = [](const Array& input, Shape index) {
-    for (size_t axis = 0; axis < index.size(); ++axis) index[axis] %= input.desc.shape[axis];
-    return input.At(index);
-  };
-  const bool in_float =
-      IsFloat(a.desc.dtype) || IsFloat(b.desc.dtype) || a.desc.quantization || b.desc.quantization;
+  const auto& arithmetic = FieldsOf<v1::Arithmetic>(step);
+  const Array& a = inputs[0];
+  const Array& b = inputs[1];
+  DataType usual = MeetingType(a.desc, b.desc);
+  if (step.has_divide() && !IsFloat(usual) && !arithmetic.has_quantization()) usual = kF32;
+  const TensorDesc desc{TypeOr(arithmetic.dtype(), usual), BroadcastShapeOf(inputs),
+                        QuantizationIn(arithmetic)};
+  const bool in_float = step.has_divide() || IsFloat(a.desc.dtype) || IsFloat(b.desc.dtype) ||
+                        a.desc.quantization || b.desc.quantization;
   return Generate(desc, [&](const Shape& index) {
-    const double x = at(a, index);
-    const double y = at(b, index);
+    const double x = BroadcastAt(a, index);
+    const double y = BroadcastAt(b, index);
     if (in_float) return StoreReal(desc, Operate(op, Real(a.desc, x), Real(b.desc, y)));
     const int64_t exact = Operate(op, static_cast<int64_t>(x), static_cast<int64_t>(y));
     if (arithmetic.overflow() == v1::Arithmetic::WRAP) {
       const int64_t lowest = LowestOf(desc.dtype);
       return static_cast<double>(((exact - lowest) & (HighestOf(desc.dtype) - lowest)) + lowest);
     }
+    if (desc.dtype == kBool) return exact > 0 ? 1.0 : 0.0;
     // Through a double, a large product would be rounded twice.
     return StoreReal(desc,
                      desc.dtype == kF32 ? static_cast<float>(exact) : static_cast<double>(exact));
@@ -80,6 +75,27 @@ std::vector<Case> AbsDiffExamples() {
   return {{{"abs_diff {}"}, {Arbitrary({kU8, {67, 3}}), Arbitrary({kU8, {3}})}}};
 }
 
+std::vector<Case> DivideExamples() {
+  return {{{"divide {}"}, {Arbitrary({kU8, {3, 139}}), Arbitrary({kI64, {3, 1}})}}};
+}
+
+std::vector<Case> MinimumExamples() {
+  return {{{"minimum {}"}, {Arbitrary({kI64, {3, 139}}), Arbitrary({kI64, {139}})}}};
+}
+
+std::vector<Case> MaximumExamples() {
+  return {{{"maximum {}"}, {Arbitrary({kU8, {417}}), Arbitrary({kU8, {417}})}}};
+}
+
+const Registration kDivide("divide", {.reference = ArithmeticReference,
+                                      .draw = DrawArithmetic,
+                                      .examples = DivideExamples});
+const Registration kMinimum("minimum", {.reference = ArithmeticReference,
+                                        .draw = DrawArithmetic,
+                                        .examples = MinimumExamples});
+const Registration kMaximum("maximum", {.reference = ArithmeticReference,
+                                        .draw = DrawArithmetic,
+                                        .examples = MaximumExamples});
 const Registration kSubtract("subtract", {.reference = ArithmeticReference,
                                           .draw = DrawArithmetic,
                                           .examples = SubtractExamples,
@@ -94,28 +110,14 @@ const Registration kAbsDiff("abs_diff", {.reference = ArithmeticReference,
                                          .draw = DrawArithmetic,
                                          .examples = AbsDiffExamples});
 
-constexpr const char* kOperations[] = {"subtract", "add", "multiply", "abs_diff"};
-
-std::vector<double> EdgesOf(DataType dtype) {
-  if (IsFloat(dtype)) return {0, 0.5, -1.5, 2.5, 255.5, -65504, 3e9, kInfinity, -kInfinity, kNan};
-  const auto lowest = static_cast<double>(LowestOf(dtype));
-  const auto highest = static_cast<double>(HighestOf(dtype));
-  return {lowest, lowest + 1, -1, 0, 1, 2, 3, highest - 1, highest};
-}
+constexpr const char* kOperations[] = {"subtract", "add",     "multiply",
+                                       "abs_diff", "minimum", "maximum"};
 
 class ArithmeticTest : public OpTest {
  protected:
   // Random values, after every pairing of the two types' edge values.
   std::vector<Array> Operands(DataType a, DataType b) {
-    std::vector<Array> operands = {Random({a, {1031}}), Random({b, {1031}})};
-    size_t i = 0;
-    for (const double x : EdgesOf(a)) {
-      for (const double y : EdgesOf(b)) {
-        operands[0].values[i] = Stored(a, x);
-        operands[1].values[i++] = Stored(b, y);
-      }
-    }
-    return operands;
+    return WithEdges(Random({a, {1031}}), Random({b, {1031}}));
   }
 };
 
@@ -136,6 +138,65 @@ TEST_F(ArithmeticTest, SaturatesOrWrapsInEveryType) {
   Add({"multiply { overflow: WRAP }"}, Operands(kI32, kI32));
   Add({"multiply {}"}, Operands(kU16, kU16));
   Add({"abs_diff {}"}, Operands(kI32, kI32));
+  Check();
+}
+
+TEST_F(ArithmeticTest, TakesExtremesExactlyAndKeepsANan) {
+  Add({"minimum {}"}, Operands(kF32, kF32));
+  Add({"maximum {}"}, Operands(kF32, kF32));
+  Add({"maximum { dtype: INT32 }"}, Operands(kI32, kI16));
+  Check();
+}
+
+TEST_F(ArithmeticTest, DividesInFloat) {
+  for (const DataType dtype : Types({kU8, kF32})) {
+    Add({"divide {}"}, Operands(dtype, dtype));
+    const Array image = Random({dtype, {19, 23, 3}});
+    const Array channels = ArrayOf({dtype, {3}}, {3, 0, 7});
+    Add({"divide {}"}, {image, channels});
+    if (dtype == kF32) Add({"divide {}"}, {channels, image});
+  }
+  Add({"divide { dtype: UINT8 }"},
+      {ArrayOf({kU8, {6}}, {5, 7, 9, 0, 200, 255}), ArrayOf({kU8, {6}}, {2, 2, 0, 0, 3, 1})},
+      ArrayOf({kU8, {6}}, {2, 4, 255, 0, 67, 255}));
+  Check();
+}
+
+TEST_F(ArithmeticTest, ComputesExactlyWithInt64AndBool) {
+  for (const char* operation : kOperations) {
+    const std::string step = StrCat(operation, " {}");
+    Add({step}, {Random({kI64, {5, 300}}, -9e7, 9e7), Random({kI64, {300}}, -9e7, 9e7)});
+    Add({StrCat(operation, " { dtype: INT64 }")}, Operands(kI32, kI8));
+    for (const char* overflow : {"WRAP", "SATURATE"}) {
+      Add({StrCat(operation, " { dtype: INT16 overflow: ", overflow, " }")}, Operands(kU8, kI64));
+    }
+  }
+  Add({"multiply {}"}, Operands(kBool, kU8));
+  Add({"maximum {}"}, Operands(kBool, kBool));
+  Add({"multiply {}"}, {Random({kI64, {100}}), ArrayOf({kF32, {}}, {0.5})});
+  const auto longs = [](std::vector<double> values) { return ArrayOf({kI64, {3}}, values); };
+  const Inputs large = {longs({0x1p62, -0x1p63, 0x1p62}), longs({0x1.8p62, 0x1p62, -0x1p63})};
+  Add({"add {}"}, large, longs({0x1p63, -0x1p62, -0x1p62}));
+  Add({"add { overflow: WRAP }"}, large, longs({-0x1.8p62, -0x1p62, -0x1p62}));
+  Add({"subtract {}"}, large, longs({-0x1p61, -0x1p63, 0x1p63}));
+  Add({"multiply {}"}, large, longs({0x1p63, -0x1p63, -0x1p63}));
+  Add({"abs_diff {}"}, large, longs({0x1p61, 0x1p63, 0x1p63}));
+  Check();
+}
+
+TEST_F(ArithmeticTest, ANumberTakesTheTensorsTypeAndRidesOnItsProducer) {
+  ExpectFused(
+      {{"inputs: 'a' name: 'r' resize { width: 70 height: 33 filter: LINEAR }",
+        "inputs: ['b', 'r'] name: 's' subtract {}", "inputs: ['s', 'c'] name: 't' maximum {}",
+        "inputs: ['t', 'b'] divide { dtype: UINT8 }"},
+       {Random({kU8, {20, 37, 3}}), ArrayOf({kI32, {}}, {300}), ArrayOf({kI32, {}}, {99})},
+       std::nullopt,
+       {"r", "s", "t"}},
+      "resize");
+  Add({"subtract {}"}, {ArrayOf({kI32, {}}, {255}), ArrayOf({kU8, {2}}, {5, 255})},
+      ArrayOf({kU8, {2}}, {250, 0}));
+  Add({"multiply {}"}, {ArrayOf({kU8, {2}}, {5, 255}), ArrayOf({kF32, {}}, {0.5})},
+      ArrayOf({kF32, {2}}, {2.5, 127.5}));
   Check();
 }
 
@@ -260,6 +321,11 @@ TEST(ArithmeticRefusalTest, NamesTheField) {
          Reason::kOverLimit},
     });
   }
+  ExpectRefused({
+      {{"divide { overflow: WRAP dtype: UINT8 }"}, {bytes, bytes}, "overflow"},
+      {{"add { overflow: WRAP dtype: BOOL }"}, {bytes, bytes}, "overflow"},
+      {{"divide {}"}, {bytes, {kF64, {}}}, "FLOAT64"},
+  });
 }
 
 }  // namespace

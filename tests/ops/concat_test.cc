@@ -38,12 +38,16 @@ std::vector<Case> ConcatExamples() {
       {{"concat { axis: 1 }"}, {Arbitrary({kU8, {5, 131}}), Arbitrary({kU8, {5, 3}})}},
       {{StrCat("concat { axis: 0 ", requantize)}, {quantized, quantized}},
       {{StrCat("concat { axis: 1 ", requantize)}, {quantized, quantized}},
+      {{"inputs: ['a', 'b', 'a', 'a', 'b'] concat { axis: 1 }"},
+       {Arbitrary({kU8, {67, 1}}), Arbitrary({kU8, {67, 3}})}},
   };
 }
 
 std::vector<Case> TypicalConcats() {
   const Array photo = Zeros({kU8, {300, 400, 3}});
-  return {{{"concat { axis: 1 }"}, {photo, photo}}, {{"concat { axis: 2 }"}, {photo, photo}}};
+  return {{{"concat { axis: 1 }"}, {photo, photo}},
+          {{"concat { axis: 2 }"}, {photo, photo}},
+          {{"inputs: ['a', 'a', 'a', 'a', 'a'] concat { axis: 2 }"}, {photo}}};
 }
 
 const Registration kConcat("concat", {.reference = ConcatReference,
@@ -95,6 +99,30 @@ TEST_F(ConcatTest, InterleavesChannels) {
     }
   }
   Check();
+}
+
+TEST_F(ConcatTest, InterleavesManyNarrowInputsInTiles) {
+  const auto add = [&](DataType dtype, const Shape& outer, int count, int widest) {
+    std::vector<Array> inputs;
+    for (int i = 0; i < count; ++i) {
+      Shape shape = outer;
+      shape.push_back(1 + i % widest);
+      inputs.push_back(i == 1 ? WithGaps(Random({dtype, shape}), 0, 1) : Random({dtype, shape}));
+    }
+    Add({Along(-1)}, inputs);
+  };
+  for (const int64_t pixels : {64, 1023, 1024, 1025}) add(kU8, {pixels}, 16, 1);
+  add(kU8, {13, 41}, 64, 1);
+  add(kU8, {70}, 512, 1);
+  add(kU8, {13, 41}, 23, 7);
+  add(kF16, {901}, 9, 3);
+  add(kF32, {13, 41}, 17, 1);
+  add(kF64, {333}, 5, 2);
+  Add({"inputs: ['a', 'b', 'a', 'b', 'a'] " + Along(1, "stack: true quantization { scale: 2 }")},
+      {Random({kU8, {99, 2, 3}, Quantization{0.5F, 10}}), Random({kU8, {99, 2, 3}})});
+  for (const Outcome& outcome : Check().outcomes) {
+    EXPECT_EQ(outcome.KernelNames(), "concat interleave");
+  }
 }
 
 TEST_F(ConcatTest, Stacks) {

@@ -232,8 +232,6 @@ TEST(ConvertRefusalTest, Int64AndBoolAreNotComputedWith) {
     const TensorDesc bytes{kU8, {4, 5}};
     const TensorDesc planes{dtype, {1, 1, 3, 3}};
     ExpectRefused({
-        {{"add {}"}, {image, image}, name},
-        {{StrCat("add { dtype: ", name, " }")}, {bytes, bytes}, name},
         {{StrCat("filter2d { kernel: 1 kernel_width: 1 dtype: ", name, " }")}, {bytes}, name},
         {{"conv2d {}"}, {planes, planes}, name},
     });

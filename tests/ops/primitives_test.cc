@@ -49,6 +49,7 @@ std::vector<StepCase> StepCases() {
       {{kPixelClamp, {0}, 0, 6}, {0, 1, kNan, 6}},
       {{kPixelMin, {-3, 7}}, {-3, 1, kNan, 7}},
       {{kPixelMax, {0, 7}}, {0, 7, kNan, 300}},
+      {{.op = kPixelCompare, .given = {0, 1}, .data = {4, 5, 6, 7}}, {4, 5, 7, 6}},
       {{.op = kPixelSelect, .given = {0, 128}, .data = {-1, 255, 0, 9}}, {9, 9, 9, -45}},
       {LookUpStep(tables), {1000, 1257, 1000, 1511}},
       {{kPixelPower, {2, 0}}, {6.25, 1, kNan, 1}},

@@ -73,7 +73,9 @@ def typed(operand: Operand | None, dtype: DTypeLike) -> list[Operand]:
 
 def listed(op: str, first: Node, others: tuple[Any, ...]) -> list[Operand]:
     """The inputs after the first, which may be in one list."""
-    parts = others[0] if len(others) == 1 and is_list_of_tensors(others[0]) else others
+    only = others[0] if len(others) == 1 else None
+    is_empty = isinstance(only, list | tuple) and not only
+    parts = others[0] if is_empty or is_list_of_tensors(only) else others
     if any(map(is_list_of_tensors, [getattr(first, "data", None), *parts])):
         raise BadRequest(f"{op}: give the tensors one by one or in one list, and axis= by name")
     return list(parts)

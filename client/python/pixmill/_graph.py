@@ -11,6 +11,7 @@ from ._arguments import Numbers, first_and_rest
 from ._contract import Step
 from ._errors import BadRequest
 from ._holdings import Handle
+from ._indexing import Index, indexed
 from ._operators import ClientMethods, GraphMethods, R
 from ._parameters import with_parameters
 from ._tensors import ArrayInterface, File, Quantized
@@ -30,6 +31,9 @@ class Graph(GraphMethods):
 
     Any number may be a parameter such as uniform(0, 1). With `probability`, that share of the
     items takes the step and the others skip it.
+
+    + - * / are add(), subtract(), multiply() and divide(), so integers saturate. < <= > >= are
+    compare(); == is not, so that a graph can be a dict's key. Indexing is NumPy's basic kind.
     """
 
     def __init__(self, op: str, operands: Sequence[Operand], /, **fields: Any) -> None:
@@ -52,6 +56,56 @@ class Graph(GraphMethods):
         graph = Graph.__new__(Graph)
         graph._set(step, [self, *others])
         return graph
+
+    # So that `array - graph` comes here, and indexing does not pass for an endless sequence.
+    __array_ufunc__ = __iter__ = None
+
+    def __add__(self, other: Operand) -> Graph:
+        return self.add(other)
+
+    def __sub__(self, other: Operand) -> Graph:
+        return self.subtract(other)
+
+    def __mul__(self, other: Operand) -> Graph:
+        return self.multiply(other)
+
+    def __truediv__(self, other: Operand) -> Graph:
+        return self.divide(other)
+
+    def __radd__(self, other: Data) -> Graph:
+        return Constant(other).add(self)
+
+    def __rsub__(self, other: Data) -> Graph:
+        return Constant(other).subtract(self)
+
+    def __rmul__(self, other: Data) -> Graph:
+        return Constant(other).multiply(self)
+
+    def __rtruediv__(self, other: Data) -> Graph:
+        return Constant(other).divide(self)
+
+    def __neg__(self) -> Graph:
+        return self.multiply(-1)
+
+    def __lt__(self, other: Operand) -> Graph:
+        return self.compare(other, "less")
+
+    def __le__(self, other: Operand) -> Graph:
+        return self.compare(other, "less_equal")
+
+    def __gt__(self, other: Operand) -> Graph:
+        return self.compare(other, "greater")
+
+    def __ge__(self, other: Operand) -> Graph:
+        return self.compare(other, "greater_equal")
+
+    def __bool__(self) -> bool:
+        if self._op == "compare":  # Or `0 < x < 5` would drop its first half.
+            raise TypeError("a comparison has no value yet; use minimum() for `and`, maximum() for `or`")
+        return True
+
+    def __getitem__(self, index: Index | tuple[Index, ...]) -> Graph:
+        return indexed(self, index)
 
 
 class Input(Graph):

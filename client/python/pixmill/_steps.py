@@ -1,22 +1,14 @@
 """From a graph to a request's list of steps."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
-
-import numpy as np
 
 from ._contract import Message, Step
 from ._errors import BadRequest
 from ._graph import Constant, Data, Graph, Input
 from ._holdings import Handle
 from ._operators import KEEPS_ALPHA
-from ._tensors import as_array, is_file, is_float, is_numbers, type_number, type_of
-
-ARITHMETIC = [
-    field.name
-    for field in Step.DESCRIPTOR.oneofs_by_name["op"].fields
-    if field.message_type.name == "Arithmetic"
-]
+from ._promotion import Types, as_number, beside, is_arithmetic, result_type
+from ._tensors import as_array, is_file, type_number
 
 
 def _in_order(outputs: Mapping[str, Graph]) -> Iterator[Graph]:
@@ -43,6 +35,9 @@ class Steps:
         self.inputs = dict(inputs)
         """Those given, and the graphs' constants."""
         self.messages: list[Message] = []
+        self.chosen_types: list[int] = []
+        """Those that the inputs' types gave to arithmetic and to numbers."""
+        self._types = Types(self.inputs, self.messages)
         self._names: dict[Graph, str] = {}
         self._decoded: dict[tuple[str, bool], str] = {}
         self._steps: dict[str, int] = {}
@@ -50,8 +45,7 @@ class Steps:
             if isinstance(node, Input):
                 self._names[node] = node.name
             elif isinstance(node, Constant):
-                self._names[node] = self._unused(f"data{len(self.inputs)}")
-                self.inputs[self._names[node]] = node.data
+                self._names[node] = self._add_data(node.data)
             else:
                 self._add_node(node)
         self.outputs = {label: self._output(node) for label, node in outputs.items()}
@@ -72,6 +66,11 @@ class Steps:
     def _unused(self, name: str) -> str:
         while name in self.inputs:
             name += "_"
+        return name
+
+    def _add_data(self, data: Data) -> str:
+        name = self._unused(f"data{len(self.inputs)}")
+        self.inputs[name] = data
         return name
 
     def _add(self, step: Message) -> str:
@@ -106,22 +105,23 @@ class Steps:
                 step.inputs.append(self._names[operand])
             else:
                 step.inputs.append(self._pixels(operand, (node._op, index) in KEEPS_ALPHA))
-        if node._op in ARITHMETIC and not getattr(step, node._op).dtype:
-            number, dtype = self.inputs.get(step.inputs[1]), self._type_of(step.inputs[0])
-            if is_numbers(number) and dtype is not None:
-                # As in NumPy, a Python number takes the tensor's type, unless it needs fractions.
-                fractions = is_float(as_array(number).dtype) and not is_float(dtype)
-                getattr(step, node._op).dtype = type_number(np.float32 if fractions else dtype)
+        if node._op in ("compare", "select") or is_arithmetic(step):
+            self._settle_types(step, node._op)
         self._names[node] = self._add(step)
 
-    def _type_of(self, name: str) -> np.dtype[Any] | None:
-        while name in self._steps:
-            step = self.messages[self._steps[name]]
-            op = step.WhichOneof("op")
-            if getattr(getattr(step, op), "dtype", 0):
-                return type_of(getattr(step, op))
-            if op in ("decode", "encode"):
-                return np.dtype(np.uint8)
-            name = step.inputs[0]
-        data = self.inputs[name]
-        return data.dtype if isinstance(data, Handle) else as_array(data).dtype
+    def _settle_types(self, step: Message, op: str) -> None:
+        """Of the step's last two inputs."""
+        numbers = [as_number(self.inputs.get(name)) for name in step.inputs[-2:]]
+        for place in (-2, -1):
+            if (number := numbers[place]) is None:
+                continue
+            if not is_arithmetic(step) and numbers[-3 - place] is None:
+                number = beside(op, number, self._types.of(step.inputs[-3 - place]))
+                self.chosen_types.append(type_number(as_array(number).dtype))
+            if number is not self.inputs[step.inputs[place]]:
+                # Under a new name, since another step may read it too.
+                step.inputs[place] = self._add_data(number)
+        if is_arithmetic(step) and not getattr(step, op).dtype:
+            types = [self._types.of(name) for name in step.inputs]
+            getattr(step, op).dtype = result_type(op, types, [x is not None for x in numbers])
+            self.chosen_types.append(getattr(step, op).dtype)

@@ -14,7 +14,7 @@ from ._graph import Data, Graph, Input
 from ._holdings import Handle, Holdings
 from ._items import Column, Listed, columns_of
 from ._request import Priority, Request, Work
-from ._steps import ARITHMETIC, Steps, input_names
+from ._steps import Steps, input_names
 from ._tensors import Quantization
 
 _REMEMBERED_WORKS = 256
@@ -73,11 +73,6 @@ def _examples(column: Column) -> list[Data]:
         shapes.pop(np.dtype(np.uint8), None)  # As files are, once decoded.
         return [b"", *(Handle("", shape, dtype) for dtype, shape in shapes.items())]
     return [Handle("", shape, dtype) for dtype, shape in shapes.items()]
-
-
-def _arithmetic_types(steps: Steps) -> list[int]:
-    ops = ((step, step.WhichOneof("op")) for step in steps.messages)
-    return [getattr(step, op).dtype for step, op in ops if op in ARITHMETIC]
 
 
 class BatchWork:
@@ -159,5 +154,5 @@ class BatchWork:
                 raise BadRequest("the items differ in shape or type, so they do not stack")
         for name, items in examples.items() if self._graphs else ():
             variants = (Steps(self._graphs, {**firsts, name: item}) for item in items)
-            if len(items) > 1 and len({tuple(_arithmetic_types(x)) for x in variants}) > 1:
+            if len(items) > 1 and len({tuple(x.chosen_types) for x in variants}) > 1:
                 raise BadRequest("the items differ in type, so arithmetic on them needs a dtype")
