@@ -14,6 +14,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "common/json_syntax.h"
+#include "common/other_names.h"
 #include "pixmill/v1/ops.pb.h"
 
 namespace pixmill {
@@ -238,8 +239,9 @@ StatusOr<int> Reader::ReadEnum(const Json::Value& value, const std::string& path
   if (found != nullptr) return found->number();
   std::vector<std::string> names;  // The first value of each enum means that it is unset.
   for (int i = 1; i < type.value_count(); ++i) names.push_back(type.value(i)->name());
+  const std::string advice = AdviceForName(type, value.asString());
   return ErrorAt(value, path, QuoteForMessage(value.asString()), " is not a value of this field; ",
-                 Suggest(value.asString(), names));
+                 advice.empty() ? Suggest(value.asString(), names) : advice);
 }
 
 Status Reader::ReadParameter(const Json::Value& object, const std::string& path,

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "common/other_names.h"
 
 namespace pixmill::cli {
 namespace {
@@ -85,16 +86,21 @@ bool IsDraw(const OperatorFlag& flag, const std::string& text) {
   return TakesDraw(flag) && absl::StrContains(text, ':');
 }
 
+// Moves `message` to the one that has the flag's field.
+const FieldDescriptor* Follow(const OperatorFlag& flag, Message*& message) {
+  const std::vector<std::string> path = absl::StrSplit(flag.field, '.');
+  for (size_t i = 0; i + 1 < path.size(); ++i)
+    message = Inside(message, FieldOf(*message, path[i]));
+  return FieldOf(*message, path.back());
+}
+
 bool PutFlag(const OperatorFlag& flag, const std::string& text, Message* message, v1::Step& step) {
   if (IsDraw(flag, text)) {
     v1::Parameter& parameter = *step.add_parameters();
     parameter.set_field(flag.field);
     return PutParameter(text, &parameter);
   }
-  const std::vector<std::string> path = absl::StrSplit(flag.field, '.');
-  for (size_t i = 0; i + 1 < path.size(); ++i)
-    message = Inside(message, FieldOf(*message, path[i]));
-  const FieldDescriptor* field = FieldOf(*message, path.back());
+  const FieldDescriptor* field = Follow(flag, message);
   if (!field->is_repeated()) return Put(text, field, message);
   const std::vector<std::string> items = Items(text);
   const bool repeats = flag.length > 0 && !items.empty() && flag.length % items.size() == 0;
@@ -118,8 +124,11 @@ absl::StatusOr<v1::Step> StepOf(const OperatorCommand& command, const FlagValues
     if (flag.field.empty() || given == values.end()) continue;
     if (PutFlag(flag, given->second, op, step)) continue;
     const std::string expected = IsDraw(flag, given->second) ? kDrawForms : flag.value;
-    return absl::InvalidArgumentError(
-        absl::StrCat("--", flag.name, ": expected ", expected, ", not \"", given->second, "\""));
+    const auto* type = Follow(flag, op)->enum_type();
+    const std::string advice = type != nullptr ? AdviceForName(*type, given->second, Dashed) : "";
+    return absl::InvalidArgumentError(absl::StrCat("--", flag.name, ": expected ", expected,
+                                                   ", not \"", given->second, "\"",
+                                                   advice.empty() ? "" : "; ", advice));
   }
   return step;
 }

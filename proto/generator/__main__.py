@@ -4,13 +4,14 @@ import argparse
 import sys
 from pathlib import Path
 
-from . import command, cpp, python, reference, registry
+from . import command, cpp, other_names, python, reference, registry
 from .declaration import Contract, DeclarationError
 
 _PARTS = {
     "registry": registry.files,
     "cpp": cpp.files,
     "command": command.files,
+    "names": other_names.files,
     "python": python.files,
     "reference": reference.files,
 }

@@ -187,6 +187,9 @@ class Contract:
     def field_names(self, message: str) -> list[str]:
         return [x.name for x in self._types[message].field]
 
+    def value_names(self, enum: str) -> list[str]:
+        return [x.name for x in self._types[enum].value] if enum in self._types else []
+
     def fields(self, message: str) -> tuple[Field, ...]:
         return tuple(self._field(message, x) for x in self._types[message].field)
 

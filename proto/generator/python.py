@@ -4,6 +4,7 @@ import dataclasses
 import textwrap
 from typing import Any
 
+from . import other_names
 from .declaration import DATA_TYPE, Contract, Field, Input, Operator, flattened
 from .released import PYTHON, PythonForm
 
@@ -208,6 +209,7 @@ def files(contract: Contract) -> dict[str, str]:
     source += "".join(f"{name}: TypeAlias = Literal{values}\n" for name, values in enums.items())
     source += f"\nMOVES_PIXELS = {[op.name for op in operators if op.moves_pixels]}\n"
     source += f"KEEPS_ALPHA = {[(op.name, i) for op, i in contract.inputs_with_alpha()]}\n"
+    source += f"\nOTHER_NAMES = {other_names.table(contract)}\n"
     source += _GRAPH_METHODS + "".join(_Method(op).on_graph() for op in operators)
     # Each client has its own encode(), which gives bytes.
     calls = [op for op in operators if op.name != "encode"]

@@ -135,6 +135,10 @@ NO_COMMENTS = "JSON has no comments; remove this one"
             'steps[0].resize.filter: "area" is not a value of this field; did you mean AREA?',
         ),
         (
+            '[{"resize": {"filter": "INTER_AREA"}}]',
+            'steps[0].resize.filter: "INTER_AREA" is not a value of this field; use AREA',
+        ),
+        (
             '{"priority": "top"}',
             'priority: "top" is not a value of this field; the choices are LOW, NORMAL, HIGH',
         ),

@@ -276,6 +276,8 @@ def test_quality_colour_and_json(daemon):
         ("warp in.png out.png --corners 0,0,1", "8 numbers"),
         ("resize in.png out.png --width 1.5", "--width: expected INT"),
         ("resize in.png out.png --width 9 --filter best", "nearest|linear|"),
+        ("resize in.png out.png --width 9 --filter bilinear", "; use linear-antialias for Pillow"),
+        ("warp in.png out.png --rotate 1 --border BORDER_WRAP", "; use periodic"),
         ("gamma in.png out.png --gamma uniform:1", "--gamma: expected uniform:LOW,HIGH"),
         ("gamma in.png out.png --gamma value:1", "--gamma: expected a number"),
         ("gamma in.png out.png --gamma choice:", "--gamma: expected a number"),

@@ -8,6 +8,7 @@ import numpy as np
 import pixmill
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 from pixmill import Input
 
 
@@ -129,6 +130,13 @@ def test_an_error_about_a_file_names_it(client, png):
     ("mistake", "message"),
     [
         (lambda c, x: c.resize(x, 9, filter="bilinear"), "filter: 'bilinear' is not one of near"),
+        (lambda c, x: c.resize(x, 9, filter="bicubic"), "use 'cubic_antialias' for Pillow's"),
+        (lambda c, x: c.resize(x, 9, filter=Image.Resampling.LANCZOS), "use 'lanczos_antialias'"),
+        (lambda c, x: c.remap(x, x, interpolation="cv2.INTER_LINEAR"), "use 'linear'"),
+        (lambda c, x: c.gaussian_blur(x, 1, border="edge"), "border: .*use 'replicate'"),
+        (lambda c, x: c.convert(x, "fp16"), "dtype: .*use 'float16'"),
+        (lambda c, x: c.run([{"warp": {"sampling": {"border": "wrap"}}}], x), "use 'PERIODIC'"),
+        (lambda c, x: c.run([{"resize": {"filter": "area"}}], x), "filter: .*use 'AREA'"),
         (lambda c, x: c.resize(x, 9.5, filter="area"), "resize: .*(float|int)"),
         (lambda c, x: c.warp(x, np.eye(3, 2)), "2x3 or 3x3"),
         (lambda c, x: c.transpose(x.astype(np.uint64)), "no uint64 tensor"),

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ._contract import enum_values
 from ._errors import BadRequest
 from ._holdings import Handle
+from ._names import advice
 from ._parameters import Parameter
 from ._tensors import is_file, is_list_of_tensors, type_number
 
@@ -31,13 +32,17 @@ def choice(field: str, enum: str, value: str | None) -> int:
     """The number of an enum's value, or 0 for None."""
     values = enum_values(enum)
     if value is not None and str(value).lower() not in values:
-        raise BadRequest(f"{field}: {value!r} is not one of {', '.join(values)}")
+        choices = ", ".join(values)
+        raise BadRequest(f"{field}: {value!r} is not one of {choices}{advice(enum, value)}")
     return 0 if value is None else values[value.lower()]
 
 
 def data_type(dtype: DTypeLike | None, default: str | None) -> int:
     dtype = default if dtype is None else dtype
-    return 0 if dtype is None else type_number(dtype)
+    try:
+        return 0 if dtype is None else type_number(dtype)
+    except TypeError:  # NumPy does not know the name.
+        return choice("dtype", "Tensor.DataType", str(dtype))
 
 
 def floats(values: Numbers | None) -> list[float | Parameter]:

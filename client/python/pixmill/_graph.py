@@ -101,7 +101,7 @@ class Graph(GraphMethods):
 
     def __bool__(self) -> bool:
         if self._op == "compare":  # Or `0 < x < 5` would drop its first half.
-            raise TypeError("a comparison has no value yet; use minimum() for `and`, maximum() for `or`")
+            raise TypeError("a comparison has no value yet; minimum() is `and`, maximum() is `or`")
         return True
 
     def __getitem__(self, index: Index | tuple[Index, ...]) -> Graph:

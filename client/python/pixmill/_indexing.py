@@ -35,7 +35,7 @@ def _along(graph: Graph, axis: int, entry: object) -> Graph:
         # The greatest of one element drops the axis, and moves nothing.
         return graph.slice(axis, int(entry), int(entry) + 1 or None).max(axis)
     if not isinstance(entry, slice):
-        raise BadRequest(f"an index is an integer, a slice, ... or None, not {type(entry).__name__}")
+        raise BadRequest(f"an index is an int, a slice, ... or None, not {type(entry).__name__}")
     if entry.step == 0:
         raise BadRequest("a slice's step cannot be 0")
     if entry == slice(None):

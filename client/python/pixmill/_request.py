@@ -16,6 +16,7 @@ from ._description import PipelineInfo
 from ._errors import BadRequest, Error, OverLimit, UnknownHandle
 from ._graph import Data, Graph
 from ._holdings import Handle, Holdings, own_handle
+from ._names import advice_for_json
 from ._parameters import drawn_steps, with_parameters
 from ._placement import Placement
 from ._result import Result, stats_of
@@ -144,7 +145,8 @@ class Request:
         try:
             parse_dict({"steps": list(map(with_parameters, work))}, message)
         except (ParseError, TypeError) as error:
-            raise BadRequest(f"steps: {error}") from None
+            named_wrongly = advice_for_json({"steps": work}, RunRequest.DESCRIPTOR)
+            raise BadRequest(f"steps: {next(named_wrongly, error)}") from None
         return _by_name(inputs, None), {"output": ""}
 
     def _set_outputs(
