@@ -130,6 +130,12 @@ absl::StatusOr<v1::Step> StepOf(const OperatorCommand& command, const FlagValues
                                                    ", not \"", given->second, "\"",
                                                    advice.empty() ? "" : "; ", advice));
   }
+  // Conv2d's flag of this name is a field.
+  const auto flag = std::ranges::find(command.flags, "layout", &OperatorFlag::name);
+  if (flag != command.flags.end() && flag->field.empty() && values.contains("layout") &&
+      !Put(values.at("layout"), FieldOf(step, "layout"), &step)) {
+    return absl::InvalidArgumentError("--layout: expected hwc or chw");
+  }
   return step;
 }
 

@@ -128,13 +128,15 @@ void SetDefaults(const FlagValues& values, const Extras& extras, const std::stri
 }
 
 // The source's centre goes to the output's.
-absl::Status SetTurn(const FlagValues& values, const v1::Tensor& image, v1::Warp& warp) {
+absl::Status SetTurn(const FlagValues& values, const v1::Tensor& image, v1::Step& step) {
+  v1::Warp& warp = *step.mutable_warp();
   const auto degrees = Numbers(values, "rotate", {0});
   if (!degrees.ok()) return degrees.status();
   const auto scale = Numbers(values, "scale", {1});
   if (!scale.ok()) return scale.status();
   if (image.shape_size() < 2) return Invalid("the input is not an image");
-  const int first_axis = image.shape_size() == 4 ? 1 : 0;
+  const int first_axis = step.layout() == v1::Step::CHW ? image.shape_size() - 2
+                                                        : static_cast<int>(image.shape_size() == 4);
   const Point size(image.shape(first_axis + 1), image.shape(first_axis));
   const Point output_size(warp.width() > 0 ? warp.width() : size.real(),
                           warp.height() > 0 ? warp.height() : size.imag());
@@ -215,9 +217,9 @@ absl::StatusOr<client::OwnedHandle> AimWarp(const client::TensorClient& client,
   if (values.contains("inverse")) return Invalid("--inverse is for --matrix or --matrices");
   auto held = turns ? DecodeAhead(client, request) : nullptr;
   if (!held.ok()) return held;
-  v1::Warp& warp = *LastStep(request).mutable_warp();
-  const absl::Status status =
-      turns ? SetTurn(values, request.inputs().at(kFirstInput), warp) : SetCorners(values, warp);
+  v1::Step& step = LastStep(request);
+  const absl::Status status = turns ? SetTurn(values, request.inputs().at(kFirstInput), step)
+                                    : SetCorners(values, *step.mutable_warp());
   if (!status.ok()) return status;
   return held;
 }
@@ -298,6 +300,7 @@ absl::Status RunOperator(const CommonFlags& common, const OperatorCommand& comma
   auto images = AddInputs(inputs, request);
   if (!images.ok()) return images.status();
   for (int i = 0; i < request.steps_size() - 1; ++i) {
+    request.mutable_steps(i)->set_layout(step->layout());
     v1::Decode& decode = *request.mutable_steps(i)->mutable_decode();
     if (decode.color() != Color::RGBA) {
       decode.set_color(extras->color);
@@ -318,6 +321,7 @@ absl::Status RunOperator(const CommonFlags& common, const OperatorCommand& comma
   }
   if (LastStep(request).has_encode()) {
     LastStep(request).mutable_encode()->set_quality(extras->quality);
+    LastStep(request).set_layout(step->layout());
   }
 
   auto response = client->Run(request);

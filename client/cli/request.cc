@@ -291,6 +291,13 @@ void Renumber(const v1::RunRequest& request, const ImagePaths& images, v1::RunRe
   for (v1::Placement& placement : *response.mutable_placements()) {
     placement.set_step(UsersNumber(placement.step(), request, images));
   }
+  if (!response.has_report()) return;
+  v1::Report& report = *response.mutable_report();
+  for (auto* transforms : {report.mutable_steps(), report.mutable_outputs()}) {
+    for (v1::Transform& transform : *transforms) {
+      transform.set_step(UsersNumber(transform.step(), request, images));
+    }
+  }
 }
 
 }  // namespace pixmill::cli

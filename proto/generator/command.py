@@ -28,7 +28,7 @@ def _initializer(*values: str | int) -> str:
     return ", ".join(map(json.dumps, values))
 
 
-def _flags(op: Operator) -> Iterator[str]:
+def _flags(op: Operator, layout: Field) -> Iterator[str]:
     """As the members of OperatorFlag."""
     for operand in op.inputs:
         if operand.optional:
@@ -41,9 +41,11 @@ def _flags(op: Operator) -> Iterator[str]:
         else:
             name = dashed(field.name)
             yield _initializer(name, _value(field), _help(field), path, field.length or 0)
+    if op.images:
+        yield _initializer("layout", _value(layout), "Of .npy images; hwc by default.")
 
 
-def _command(op: Operator) -> str:
+def _command(op: Operator, layout: Field) -> str:
     """As the members of OperatorCommand."""
     names = ["IN..." if x.repeated else x.name.upper() for x in op.inputs if not x.optional]
     files = "A B OUT" if names == ["OTHER"] else " ".join(["IN", *names, "OUT"])
@@ -52,7 +54,7 @@ def _command(op: Operator) -> str:
     head = _initializer(
         dashed(op.name), summary, op.details, files, 1 + len(names), optional, op.example
     )
-    flags = "".join(f"        {{{flag}}},\n" for flag in _flags(op))
+    flags = "".join(f"        {{{flag}}},\n" for flag in _flags(op, layout))
     return f"      {{{head}, {{\n{flags}      }}}},\n"
 
 
@@ -67,7 +69,7 @@ namespace pixmill::cli {{
 
 std::vector<OperatorCommand> DeclaredCommands() {{
   return {{
-{"".join(map(_command, contract.operators))}  }};
+{"".join(_command(op, contract.layout) for op in contract.operators)}  }};
 }}
 
 bool KeepsAlpha(const v1::Step& step, int input) {{ return {with_alpha}; }}

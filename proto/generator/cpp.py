@@ -178,6 +178,11 @@ class _Methods:
         return [*lines, "return Then(std::move(step), operands);"]
 
 
+def _predicate(name: str, operators: list[Operator]) -> str:
+    terms = " ||\n         ".join(f"op == {op.number} /* {op.name} */" for op in operators)
+    return f"bool internal::{name}(v1::Step::OpCase op) {{\n  return {terms};\n}}\n\n"
+
+
 def files(contract: Contract) -> dict[str, str]:
     operators = [_Methods(op) for op in contract.operators]
     structs = {name: text for op in operators for name, text in op.structs().items()}
@@ -194,10 +199,13 @@ namespace pixmill::client {{
 
 {"".join(structs.values())}}}  // namespace pixmill::client
 """
+    predicates = _predicate("TakesImage", [op for op in contract.operators if op.images])
+    predicates += _predicate("IsInPlace", [op for op in contract.operators if op.in_place])
     definitions = f"""{_BANNER}#include <utility>
 
 #include "pixmill/client/graph.h"
 #include "pixmill/client/internal/fields.h"
+#include "pixmill/client/internal/layout.h"
 
 namespace pixmill::client {{
 
@@ -205,7 +213,7 @@ using internal::Append;
 using internal::MessageOf;
 using internal::RepeatUpTo;
 
-{"".join(op.definitions() for op in operators)}}}  // namespace pixmill::client
+{predicates}{"".join(op.definitions() for op in operators)}}}  // namespace pixmill::client
 """
     declarations = _BANNER + "\n" + "".join(op.declarations() for op in operators)
     return {

@@ -7,8 +7,11 @@ The first sentence is its summary. In either comment, these lines may follow the
         One input after the first. Only the last may be optional or repeated.
         Python converts an array to TYPE. With RGBA in its place, Python and the command
         decode an image file with its alpha.
-    @moves_pixels
-        A placement cannot follow pixels through it.
+    @image [NAME...]
+        Its first input is an image, and so are the named ones. The step then takes a `layout`.
+    @in_place
+        Each pixel of each input stays where it is. Any other operator gives Operator::motion,
+        or placements through it are refused.
     @example ARGUMENTS
         What follows the operator's name on a command line. Each operator has one.
 
@@ -50,7 +53,9 @@ _OTHERS: dict[int, Kind] = {
 _SPECIAL_MESSAGES: dict[str, Kind] = {"Quantization": "quantization"}
 _INPUT = re.compile(r"([a-z_]+)(?: (optional|repeated))?(?: ([A-Z0-9]+))?: (.+)")
 # The generated methods use these themselves.
-_TAKEN_NAMES = ("self", "data", "first", "convert", "op", "operands", "options", "probability", "step")
+_TAKEN_NAMES = (
+    "self", "data", "first", "convert", "op", "operands", "options", "probability", "step"
+)  # fmt: skip
 DATA_TYPE = "Tensor.DataType"
 
 
@@ -107,7 +112,9 @@ class Operator:
     inputs: tuple[Input, ...]
     """After the first, which every operator has."""
     fields: tuple[Field, ...]
-    moves_pixels: bool
+    images: tuple[int, ...]
+    """The inputs that a layout applies to, counted from 0."""
+    in_place: bool
     example: str
 
     @property
@@ -174,6 +181,8 @@ class Contract:
             self._index(file, "", (), comments)
         steps = (x for x in self._types["Step"].field if x.HasField("oneof_index"))
         self.operators = [self._operator(x) for x in steps if not x.proto3_optional]
+        (layout,) = (x for x in self._types["Step"].field if x.name == "layout")
+        self.layout = self._field("Step", layout)
 
     def inputs_with_alpha(self) -> list[tuple[Operator, int]]:
         """Each with its index among all of the operator's inputs."""
@@ -206,7 +215,7 @@ class Contract:
     def _operator(self, proto: Any) -> Operator:
         message = proto.type_name.removeprefix(_PACKAGE)
         own, shared = (
-            _Comment(name, self._comments[name], ("input", "moves_pixels", "example"))
+            _Comment(name, self._comments[name], ("input", "image", "in_place", "example"))
             for name in (f"Step.{proto.name}", message)
         )
         inputs = tuple(_input(x.place, line) for x in (shared, own) for line in x.all("input"))
@@ -222,8 +231,18 @@ class Contract:
             raise DeclarationError(f"{message}: two inputs or fields are named {min(twice)}")
         if taken := [name for name in names if keyword.iskeyword(name) or name in _TAKEN_NAMES]:
             raise DeclarationError(f"{message}: {taken[0]} cannot be an argument's name")
-        moves = bool(own.all("moves_pixels") + shared.all("moves_pixels"))
-        return Operator(proto.name, proto.number, message, text, inputs, fields, moves, example)
+        positions = {x.name: position for position, x in enumerate(inputs, 1)}
+        tags = own.all("image") + shared.all("image")
+        named = " ".join(tags).split()
+        if unknown := set(named) - set(positions):
+            raise DeclarationError(f"{message}: @image {min(unknown)} is not an @input")
+        if tags and "layout" in names:
+            raise DeclarationError(f"{message}: with @image, layout cannot be an argument's name")
+        images = (0, *(positions[name] for name in named)) if tags else ()
+        in_place = bool(own.all("in_place") + shared.all("in_place"))
+        return Operator(
+            proto.name, proto.number, message, text, inputs, fields, images, in_place, example
+        )
 
     def _field(self, message: str, proto: Any) -> Field:
         place, type_name = f"{message}.{proto.name}", proto.type_name.removeprefix(_PACKAGE)

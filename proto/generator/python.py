@@ -105,7 +105,7 @@ def _input_values(op: Operator, operand: Input) -> str:
 
 
 class _Method:
-    def __init__(self, op: Operator) -> None:
+    def __init__(self, op: Operator, layout: Field) -> None:
         self._op, self._form = op, PYTHON.get(op.name, PythonForm())
         fields = [field for _, field in flattened(op.fields)]
         self._arguments: dict[str, Field | Input] = {x.name: x for x in op.inputs} | {
@@ -123,6 +123,10 @@ class _Method:
         self._words = order.split() + rest
         if self._words[-1:] == ["*"]:
             self._words.pop()
+        if op.images:
+            self._arguments["layout"] = layout
+            has_keywords = any(word.startswith("*") for word in self._words)
+            self._words += ["layout"] if has_keywords else ["*", "layout"]
 
     def on_graph(self) -> str:
         op, computed = self._op, self._form.computed
@@ -131,6 +135,8 @@ class _Method:
         if op.name not in _NEVER_SKIPPED:
             step += ", 'probability': probability"
             keywords = ["probability: float | None = None"]
+        if op.images:
+            step += ", 'layout': convert.choice('layout', 'Step.Layout', layout)"
         body = f"return self._then({inputs or '[]'}, {{{step}}})"
         return self._definition(op.name, "self", "Graph", body, keywords)
 
@@ -198,20 +204,21 @@ class _Method:
 
 
 def files(contract: Contract) -> dict[str, str]:
-    operators = contract.operators
+    operators, layout = contract.operators, contract.layout
     enums = {
         _alias(field): [name.lower() for name in field.choices]
         for op in operators
-        for _, field in flattened(op.fields)
+        for _, field in flattened((*op.fields, layout))
         if field.kind == "enum" and field.type_name != DATA_TYPE
     }
     source = _HEADER
     source += "".join(f"{name}: TypeAlias = Literal{values}\n" for name, values in enums.items())
-    source += f"\nMOVES_PIXELS = {[op.name for op in operators if op.moves_pixels]}\n"
+    source += f"\nTAKE_IMAGES = {[op.name for op in operators if op.images]}\n"
+    source += f"IN_PLACE = {[op.name for op in operators if op.in_place]}\n"
     source += f"KEEPS_ALPHA = {[(op.name, i) for op, i in contract.inputs_with_alpha()]}\n"
     source += f"\nOTHER_NAMES = {other_names.table(contract)}\n"
-    source += _GRAPH_METHODS + "".join(_Method(op).on_graph() for op in operators)
+    source += _GRAPH_METHODS + "".join(_Method(op, layout).on_graph() for op in operators)
     # Each client has its own encode(), which gives bytes.
     calls = [op for op in operators if op.name != "encode"]
-    source += _CLIENT_METHODS + "".join(_Method(op).on_client() for op in calls)
+    source += _CLIENT_METHODS + "".join(_Method(op, layout).on_client() for op in calls)
     return {"_operators.py": source}

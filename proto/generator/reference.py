@@ -42,7 +42,7 @@ def _section(ops: list[Operator], explained: set[str]) -> str:
         text += "".join(f"- `{x.name}`: {x.summary}.\n" for x in ops)
         text += "\n" + _paragraph(op.details)
     text += f"\n    pixmill {dashed(op.name)} {op.example}\n"
-    if op.inputs or op.fields:
+    if op.inputs or op.fields or op.images:
         text += "\n| Name | Type | Meaning |\n|---|---|---|\n"
     for x in op.inputs:
         kind = "more inputs" if x.repeated else "optional input" if x.optional else "input"
@@ -53,6 +53,8 @@ def _section(ops: list[Operator], explained: set[str]) -> str:
         if field.type_name not in (*explained, DATA_TYPE):
             explained.add(field.type_name)
             values += "".join(f"- {x}: {_sentence(y)}\n" for x, y in field.choices.items() if y)
+    if op.images:
+        text += _row("*layout*", "HWC, CHW", "See [Layout](#layout).")
     return f"{text}\n{values}" if values else text
 
 

@@ -125,6 +125,7 @@ OutputSpans BatchMix::RowsOf(int item, const std::vector<int64_t>& row_bytes,
 }
 
 Status BatchMix::TakeRows(int item, ItemResult& result) {
+  if (result.report) MatchPlacements(*split_, *result.report);
   const auto first = result.outputs.begin() + static_cast<ptrdiff_t>(split_->own_outputs());
   std::vector<Tensor> rows(std::make_move_iterator(first),
                            std::make_move_iterator(result.outputs.end()));

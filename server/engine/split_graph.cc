@@ -47,6 +47,9 @@ Status CheckOnStacks(const Graph& graph, const Graph::Node& node) {
     return BadRequest("from mix_up or cut_mix on, steps take the whole batch, so they cannot make ",
                       "or read a file for each item");
   }
+  if (node.op->follow != nullptr) {
+    return BadRequest("inputs: a mask cannot follow an image through mix_up or cut_mix");
+  }
   if (std::ranges::any_of(node.step->parameters(), &v1::Parameter::has_per_item)) {
     return BadRequest("parameters: from mix_up or cut_mix on, steps take the whole batch, so ",
                       "none can be per_item");
@@ -55,6 +58,23 @@ Status CheckOnStacks(const Graph& graph, const Graph::Node& node) {
 }
 
 }  // namespace
+
+void MatchPlacements(const SplitGraph& split, v1::Report& report) {
+  if (report.outputs().empty()) return;
+  google::protobuf::RepeatedPtrField<v1::Transform> own;
+  own.Swap(report.mutable_outputs());
+  auto next_own = own.begin();
+  auto next_mixed = split.whole_batch.outputs.begin();
+  for (const bool is_mixed : split.is_mixed) {
+    v1::Transform& transform = *report.add_outputs();
+    if (is_mixed) {
+      transform.set_step(next_mixed++->tensor - split.whole_batch.input_count);
+      transform.set_refusal("the output mixes the batch's rows");
+    } else {
+      transform = std::move(*next_own++);
+    }
+  }
+}
 
 StatusOr<SplitGraph> SplitAtMixing(const Graph& graph, int common_inputs) {
   const std::vector<Reach> reach = ReachOfTensors(graph, common_inputs);
@@ -83,6 +103,7 @@ StatusOr<SplitGraph> SplitAtMixing(const Graph& graph, int common_inputs) {
   Graph& batch = split.whole_batch;
   items.outputs.clear();
   batch.outputs.clear();
+  batch.is_traced = false;
   for (const Graph::Output& output : graph.outputs) {
     split.is_mixed.push_back(reach[output.tensor] == Reach::kBatch);
     (split.is_mixed.back() ? batch : items).outputs.push_back(output);

@@ -26,4 +26,7 @@ struct SplitGraph {
 // The first `common_inputs` of the graph's inputs are the same for every item.
 StatusOr<SplitGraph> SplitAtMixing(const Graph& graph, int common_inputs);
 
+// Turns the placements of `each_item`'s outputs into those of the request's.
+void MatchPlacements(const SplitGraph& split, v1::Report& report);
+
 }  // namespace pixmill

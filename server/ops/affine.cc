@@ -11,7 +11,7 @@ namespace {
 double Radians(double degrees) { return std::fmod(degrees, 360) * (std::numbers::pi / 180); }
 
 // From the output to the source, with (0, 0) at the first pixel's corner.
-WarpMatrix BetweenCorners(const v1::Affine& affine, const ImageShape& image) {
+Matrix3 BetweenCorners(const v1::Affine& affine, const ImageShape& image) {
   const bool centred = affine.center().empty();
   const double x = centred ? static_cast<double>(image.width) / 2 : affine.center(0);
   const double y = centred ? static_cast<double>(image.height) / 2 : affine.center(1);
@@ -25,8 +25,7 @@ WarpMatrix BetweenCorners(const v1::Affine& affine, const ImageShape& image) {
   const double right_y = std::sin(angle - tilt) / std::cos(tilt);
   const double down_x = -right_x * slant - std::sin(angle);
   const double down_y = -right_y * slant + std::cos(angle);
-  WarpMatrix m = {
-      down_y / scale, -down_x / scale, 0, -right_y / scale, right_x / scale, 0, 0, 0, 1};
+  Matrix3 m = {down_y / scale, -down_x / scale, 0, -right_y / scale, right_x / scale, 0, 0, 0, 1};
   const double to_x = x + affine.translate_x();
   const double to_y = y + affine.translate_y();
   m[2] = x - (m[0] * to_x + m[1] * to_y);
@@ -36,7 +35,7 @@ WarpMatrix BetweenCorners(const v1::Affine& affine, const ImageShape& image) {
 
 // Pillow finds the nearest pixels of a turned or sheared image in 16.16 fixed point, if that holds
 // the corners.
-bool IsFixedPointInPillow(const WarpMatrix& m, const ImageShape& image) {
+bool IsFixedPointInPillow(const Matrix3& m, const ImageShape& image) {
   for (const int64_t x : {int64_t{0}, image.width}) {
     for (const int64_t y : {int64_t{0}, image.height}) {
       for (const int row : {0, 3}) {
@@ -49,8 +48,8 @@ bool IsFixedPointInPillow(const WarpMatrix& m, const ImageShape& image) {
   return m[1] != 0 || m[3] != 0;
 }
 
-WarpMatrix BetweenCentres(const v1::Affine& affine, const ImageShape& image) {
-  WarpMatrix m = BetweenCorners(affine, image);
+Matrix3 BetweenCentres(const v1::Affine& affine, const ImageShape& image) {
+  Matrix3 m = BetweenCorners(affine, image);
   const bool fixed_point =
       affine.sampling().interpolation() == v1::Sampling::NEAREST && IsFixedPointInPillow(m, image);
   for (const int row : {0, 3}) {
@@ -104,8 +103,17 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
                 step.affine().sampling(), output);
 }
 
+Motion MotionOf(const v1::Step& step, std::span<const Argument> /*inputs*/,
+                const TensorDesc& output) {
+  const Matrix3 matrix = BetweenCorners(step.affine(), ImageShape(output.shape));
+  v1::Step replay;
+  *replay.mutable_affine() = step.affine();
+  return WarpMotion(output, Compose(Compose(Shift(0.5, 0.5), matrix), Shift(-0.5, -0.5)),
+                    std::move(replay));
+}
+
 }  // namespace
 
-Operator AffineOperator() { return {.infer = Infer, .lower = Lower}; }
+Operator AffineOperator() { return {.infer = Infer, .lower = Lower, .motion = MotionOf}; }
 
 }  // namespace pixmill

@@ -5,6 +5,7 @@
 #include "kernels/interleave.cl"
 #include "server/base/checked.h"
 #include "server/ops/operators.h"
+#include "server/plan/motion.h"
 #include "server/plan/records.h"
 #include "server/plan/wire_tensor.h"
 
@@ -187,8 +188,21 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
   return Value(desc, output);
 }
 
+Motion MotionOf(const v1::Step& step, std::span<const Argument> inputs, const TensorDesc& output) {
+  const int axis = AxisOf(step.concat(), output.rank());
+  Motion motion = KeepingAxes(output.rank());
+  if (step.concat().stack()) {
+    motion.axes.erase(motion.axes.begin() + axis);
+  } else if (inputs.size() > 1) {
+    motion.axes[axis] = {};
+  }
+  motion.inputs = static_cast<int>(inputs.size());
+  motion.refusal = "joins images side by side";
+  return motion;
+}
+
 }  // namespace
 
-Operator ConcatOperator() { return {.infer = Infer, .lower = Lower}; }
+Operator ConcatOperator() { return {.infer = Infer, .lower = Lower, .motion = MotionOf}; }
 
 }  // namespace pixmill

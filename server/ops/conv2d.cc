@@ -6,6 +6,7 @@
 #include "server/ops/conv.h"
 #include "server/ops/operators.h"
 #include "server/plan/axes.h"
+#include "server/plan/motion.h"
 
 namespace pixmill {
 namespace {
@@ -232,8 +233,25 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
                               .keeps_type = true});
 }
 
+Motion MotionOf(const v1::Step& step, std::span<const Argument> inputs,
+                const TensorDesc& /*output*/) {
+  const v1::Conv2d& conv = step.conv2d();
+  // An output pixel lies at the middle of the pixels that it reads.
+  const auto along = [&](int axis) {
+    const int64_t reach = (inputs[1].desc.shape[2 + axis] - 1) * At(conv.dilations(), axis, 1) + 1;
+    const double stride = At(conv.strides(), axis, 1);
+    return std::pair(1 / stride,
+                     0.5 + (At(conv.pads(), axis, 0) - static_cast<double>(reach) / 2) / stride);
+  };
+  const auto [scale_y, y] = along(0);
+  const auto [scale_x, x] = along(1);
+  Motion motion = MovingImage(inputs[0].desc, Scaling(scale_x, scale_y, x, y));
+  motion.row_axis = IsChannelsLast(conv) ? 1 : 2;
+  return motion;
+}
+
 }  // namespace
 
-Operator Conv2dOperator() { return {.infer = Infer, .lower = Lower}; }
+Operator Conv2dOperator() { return {.infer = Infer, .lower = Lower, .motion = MotionOf}; }
 
 }  // namespace pixmill

@@ -3,6 +3,7 @@
 #include "kernels/convert_color.cl"
 #include "server/ops/color_spaces.h"
 #include "server/ops/operators.h"
+#include "server/plan/motion.h"
 
 namespace pixmill {
 namespace {
@@ -176,8 +177,14 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
   return value;
 }
 
+Motion MotionOf(const v1::Step& step, std::span<const Argument> inputs, const TensorDesc& output) {
+  if (IsYuv(step.convert_color().source())) return Unpacking();
+  if (IsYuv(step.convert_color().target())) return Packing(step, inputs, output);
+  return InPlace(step, inputs, output);
+}
+
 }  // namespace
 
-Operator ConvertColorOperator() { return {.infer = Infer, .lower = Lower}; }
+Operator ConvertColorOperator() { return {.infer = Infer, .lower = Lower, .motion = MotionOf}; }
 
 }  // namespace pixmill

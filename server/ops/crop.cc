@@ -3,6 +3,7 @@
 
 #include "server/ops/operators.h"
 #include "server/ops/resample.h"
+#include "server/plan/motion.h"
 
 namespace pixmill {
 namespace {
@@ -106,10 +107,18 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
       });
 }
 
+Motion MotionOf(const v1::Step& step, std::span<const Argument> inputs,
+                const TensorDesc& /*output*/) {
+  const Window window =
+      *WindowOf(step.crop(), ImageShape(inputs[0].desc.shape), SizesInput(inputs));
+  return MovingImage(inputs[0].desc,
+                     Shift(static_cast<double>(-window.x), static_cast<double>(-window.y)));
+}
+
 }  // namespace
 
 Operator CropOperator() {
-  return {.reads = Operator::Reads::kSizes, .infer = Infer, .lower = Lower};
+  return {.reads = Operator::Reads::kSizes, .infer = Infer, .lower = Lower, .motion = MotionOf};
 }
 
 }  // namespace pixmill

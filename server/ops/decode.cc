@@ -3,6 +3,7 @@
 #include "server/ops/checks.h"
 #include "server/ops/jpeg.h"
 #include "server/ops/operators.h"
+#include "server/plan/motion.h"
 
 namespace pixmill {
 namespace {
@@ -111,6 +112,10 @@ StatusOr<Value> Lower(const v1::Step& /*step*/, std::span<Value> inputs, const T
   return image;
 }
 
+Motion MotionOf(const v1::Step& step, std::span<const Argument> inputs, const TensorDesc& output) {
+  return inputs[0].file != nullptr ? Unpacking() : InPlace(step, inputs, output);
+}
+
 }  // namespace
 
 Operator DecodeOperator() {
@@ -119,6 +124,7 @@ Operator DecodeOperator() {
           .bytes_to_open = BytesToOpen,
           .infer = Infer,
           .lower = Lower,
+          .motion = MotionOf,
           .auto_knob = "jpeg.auto"};
 }
 

@@ -1,6 +1,7 @@
 #include "server/codec/codec.h"
 #include "server/ops/image.h"
 #include "server/ops/operators.h"
+#include "server/plan/motion.h"
 
 namespace pixmill {
 namespace {
@@ -53,6 +54,8 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
 
 }  // namespace
 
-Operator EncodeOperator() { return {.open_ended = true, .infer = Infer, .lower = Lower}; }
+Operator EncodeOperator() {
+  return {.open_ended = true, .infer = Infer, .lower = Lower, .motion = Packing};
+}
 
 }  // namespace pixmill

@@ -4,6 +4,7 @@
 #include "server/ops/convert.h"
 #include "server/ops/operators.h"
 #include "server/ops/reduction.h"
+#include "server/plan/motion.h"
 
 namespace pixmill {
 namespace {
@@ -82,11 +83,21 @@ StatusOr<Value> LowerIndex(const v1::Step& step, std::span<Value> inputs, const 
   return FindExtreme(builder, found, axes, kFoldMax, output);
 }
 
+Motion MotionOf(const v1::Step& step, std::span<const Argument> inputs, const TensorDesc& output) {
+  const TensorDesc& input = inputs[0].desc;
+  const StatusOr<ReducedAxes> axes = step.has_min() || step.has_max()
+                                         ? CheckReduction(ReductionOf(step), input.shape)
+                                         : SearchedAxes(SearchOf(step), input.shape, true);
+  return Reducing(input.rank(), axes->mask, output.rank() == input.rank());
+}
+
 }  // namespace
 
-Operator MinOperator() { return {.infer = InferExtreme, .lower = LowerExtreme}; }
+Operator MinOperator() {
+  return {.infer = InferExtreme, .lower = LowerExtreme, .motion = MotionOf};
+}
 Operator MaxOperator() { return MinOperator(); }
-Operator ArgminOperator() { return {.infer = InferIndex, .lower = LowerIndex}; }
+Operator ArgminOperator() { return {.infer = InferIndex, .lower = LowerIndex, .motion = MotionOf}; }
 Operator ArgmaxOperator() { return ArgminOperator(); }
 
 }  // namespace pixmill

@@ -1,6 +1,7 @@
 #include "kernels/histogram.cl"
 #include "server/ops/operators.h"
 #include "server/ops/reduction.h"
+#include "server/plan/motion.h"
 
 namespace pixmill {
 namespace {
@@ -26,8 +27,15 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
   return CountLevels(builder, inputs[0], axes);
 }
 
+Motion MotionOf(const v1::Step& step, std::span<const Argument> inputs,
+                const TensorDesc& /*output*/) {
+  const TensorDesc& input = inputs[0].desc;
+  return Reducing(input.rank(), FindReducedAxes(step.histogram().axes(), false, input.shape)->mask,
+                  false);
+}
+
 }  // namespace
 
-Operator HistogramOperator() { return {.infer = Infer, .lower = Lower}; }
+Operator HistogramOperator() { return {.infer = Infer, .lower = Lower, .motion = MotionOf}; }
 
 }  // namespace pixmill

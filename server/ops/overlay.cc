@@ -6,6 +6,7 @@
 
 #include "server/ops/composition.h"
 #include "server/ops/operators.h"
+#include "server/plan/motion.h"
 
 namespace pixmill {
 namespace {
@@ -153,8 +154,12 @@ StatusOr<Value> LowerComposite(const v1::Step& step, std::span<Value> inputs,
 
 }  // namespace
 
-Operator PasteOperator() { return {.infer = InferPaste, .lower = LowerPaste}; }
+Operator PasteOperator() {
+  return {.infer = InferPaste, .lower = LowerPaste, .motion = FirstInPlace};
+}
 Operator BlendOperator() { return {.infer = InferBlend, .lower = LowerBlend}; }
-Operator CompositeOperator() { return {.infer = InferComposite, .lower = LowerComposite}; }
+Operator CompositeOperator() {
+  return {.infer = InferComposite, .lower = LowerComposite, .motion = FirstInPlace};
+}
 
 }  // namespace pixmill

@@ -2,6 +2,7 @@
 
 #include "server/ops/composition.h"
 #include "server/ops/operators.h"
+#include "server/plan/motion.h"
 
 namespace pixmill {
 namespace {
@@ -65,8 +66,15 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
   return FromWords(builder, std::move(padded), output);
 }
 
+Motion MotionOf(const v1::Step& step, std::span<const Argument> inputs,
+                const TensorDesc& /*output*/) {
+  v1::Step replay;
+  *replay.mutable_pad() = step.pad();
+  return MovingImage(inputs[0].desc, Shift(step.pad().left(), step.pad().top()), std::move(replay));
+}
+
 }  // namespace
 
-Operator PadOperator() { return {.infer = Infer, .lower = Lower}; }
+Operator PadOperator() { return {.infer = Infer, .lower = Lower, .motion = MotionOf}; }
 
 }  // namespace pixmill

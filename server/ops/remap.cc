@@ -1,6 +1,7 @@
 #include "kernels/remap.cl"
 #include "server/ops/image.h"
 #include "server/ops/operators.h"
+#include "server/plan/motion.h"
 
 namespace pixmill {
 namespace {
@@ -39,8 +40,13 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
   });
 }
 
+Motion MotionOf(const v1::Step& /*step*/, std::span<const Argument> /*inputs*/,
+                const TensorDesc& /*output*/) {
+  return Untraceable("moves each pixel by a map");
+}
+
 }  // namespace
 
-Operator RemapOperator() { return {.infer = Infer, .lower = Lower}; }
+Operator RemapOperator() { return {.infer = Infer, .lower = Lower, .motion = MotionOf}; }
 
 }  // namespace pixmill

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "server/ops/operators.h"
+#include "server/plan/motion.h"
 
 namespace pixmill {
 namespace {
@@ -39,8 +40,27 @@ StatusOr<Value> Lower(const v1::Step& /*step*/, std::span<Value> inputs, const T
   return std::move(inputs[0]);
 }
 
+Motion MotionOf(const v1::Step& /*step*/, std::span<const Argument> inputs,
+                const TensorDesc& output) {
+  const Shape& from = inputs[0].desc.shape;
+  Motion motion{.kind = Motion::Kind::kReshape, .refusal = "splits or merges rows or columns"};
+  motion.axes.resize(from.size());
+  // An axis lives on where the output has one of its size, with as many elements after it.
+  const Shape from_strides = DenseStrides(from);
+  const Shape strides = DenseStrides(output.shape);
+  int end = output.rank();
+  for (size_t axis = from.size(); axis-- > 0;) {
+    for (int to = end - 1; to >= 0; --to) {
+      if (output.shape[to] != from[axis] || strides[to] != from_strides[axis]) continue;
+      motion.axes[axis].to = end = to;
+      break;
+    }
+  }
+  return motion;
+}
+
 }  // namespace
 
-Operator ReshapeOperator() { return {.infer = Infer, .lower = Lower}; }
+Operator ReshapeOperator() { return {.infer = Infer, .lower = Lower, .motion = MotionOf}; }
 
 }  // namespace pixmill

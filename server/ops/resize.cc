@@ -3,6 +3,7 @@
 
 #include "server/ops/operators.h"
 #include "server/ops/resample.h"
+#include "server/plan/motion.h"
 
 namespace pixmill {
 namespace {
@@ -75,6 +76,18 @@ StatusOr<Geometry> GeometryOf(const v1::Resize& resize, const ImageShape& image,
   return geometry;
 }
 
+Placement PlacementOf(const Geometry& geometry) {
+  const auto& [width, height, columns, rows] = geometry;
+  return {
+      .input_width = columns.source,
+      .input_height = rows.source,
+      .scale_x = static_cast<double>(columns.scaled) / static_cast<double>(columns.source),
+      .scale_y = static_cast<double>(rows.scaled) / static_cast<double>(rows.source),
+      .offset_x = static_cast<double>(columns.offset),
+      .offset_y = static_cast<double>(rows.offset),
+  };
+}
+
 StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> inputs,
                            const Limits& /*limits*/) {
   const v1::Resize& resize = step.resize();
@@ -96,14 +109,7 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
   const v1::Resize& resize = step.resize();
   const ImageShape image(inputs[0].desc().shape);
   ASSIGN_OR_RETURN(const Geometry geometry, GeometryOf(resize, image, SizesInput(inputs)));
-  builder.AddPlacement({
-      .input_width = image.width,
-      .input_height = image.height,
-      .scale_x = static_cast<double>(geometry.columns.scaled) / static_cast<double>(image.width),
-      .scale_y = static_cast<double>(geometry.rows.scaled) / static_cast<double>(image.height),
-      .offset_x = static_cast<double>(geometry.columns.offset),
-      .offset_y = static_cast<double>(geometry.rows.offset),
-  });
+  builder.AddPlacement(PlacementOf(geometry));
   Resampling resampling{resize.filter(), geometry.columns, geometry.rows};
   RETURN_IF_ERROR(ReserveTables(builder, resampling, geometry.width, geometry.height));
   ASSIGN_OR_RETURN(resampling.fill, StoredPixel(builder, resize.fill(), output));
@@ -113,10 +119,25 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
   });
 }
 
+Motion MotionOf(const v1::Step& step, std::span<const Argument> inputs,
+                const TensorDesc& /*output*/) {
+  const Geometry geometry =
+      *GeometryOf(step.resize(), ImageShape(inputs[0].desc.shape), SizesInput(inputs));
+  v1::Step replay;
+  v1::Resize& resize = *replay.mutable_resize();
+  resize.set_filter(step.resize().filter());
+  resize.set_fit(step.resize().fit());
+  resize.set_width(static_cast<int32_t>(geometry.width));
+  resize.set_height(static_cast<int32_t>(geometry.height));
+  const Placement at = PlacementOf(geometry);
+  return MovingImage(inputs[0].desc, Scaling(at.scale_x, at.scale_y, at.offset_x, at.offset_y),
+                     std::move(replay));
+}
+
 }  // namespace
 
 Operator ResizeOperator() {
-  return {.reads = Operator::Reads::kSizes, .infer = Infer, .lower = Lower};
+  return {.reads = Operator::Reads::kSizes, .infer = Infer, .lower = Lower, .motion = MotionOf};
 }
 
 }  // namespace pixmill

@@ -3,6 +3,7 @@
 
 #include "server/base/checked.h"
 #include "server/ops/operators.h"
+#include "server/plan/motion.h"
 
 namespace pixmill {
 namespace {
@@ -55,8 +56,18 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
   return std::move(value);
 }
 
+Motion MotionOf(const v1::Step& step, std::span<const Argument> inputs, const TensorDesc& output) {
+  const Range range = *RangeOf(step.slice(), inputs[0].desc);
+  const double scale = 1 / static_cast<double>(range.stride);
+  Motion motion = KeepingAxes(output.rank());
+  // The first element's centre becomes the output's first.
+  motion.axes[range.axis] = {range.axis, scale,
+                             0.5 - (static_cast<double>(range.first) + 0.5) * scale};
+  return motion;
+}
+
 }  // namespace
 
-Operator SliceOperator() { return {.infer = Infer, .lower = Lower}; }
+Operator SliceOperator() { return {.infer = Infer, .lower = Lower, .motion = MotionOf}; }
 
 }  // namespace pixmill

@@ -2,6 +2,7 @@
 #include "server/ops/operands.h"
 #include "server/ops/operators.h"
 #include "server/ops/reduction.h"
+#include "server/plan/motion.h"
 
 namespace pixmill {
 namespace {
@@ -46,9 +47,15 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
   return ConvertValue(builder, Reduce(builder, value, axes, kFoldSum, finish, total), output);
 }
 
+Motion MotionOf(const v1::Step& step, std::span<const Argument> inputs,
+                const TensorDesc& /*output*/) {
+  const TensorDesc& input = inputs[0].desc;
+  return Reducing(input.rank(), SummedAxes(step, input.shape)->mask, ReductionOf(step).keep_axes());
+}
+
 }  // namespace
 
-Operator SumOperator() { return {.infer = Infer, .lower = Lower}; }
+Operator SumOperator() { return {.infer = Infer, .lower = Lower, .motion = MotionOf}; }
 Operator MeanOperator() { return SumOperator(); }
 
 }  // namespace pixmill

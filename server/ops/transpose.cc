@@ -4,6 +4,7 @@
 #include "absl/strings/str_join.h"
 #include "server/ops/image.h"
 #include "server/ops/operators.h"
+#include "server/plan/motion.h"
 
 namespace pixmill {
 namespace {
@@ -42,8 +43,16 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
   return std::move(inputs[0]);
 }
 
+Motion MotionOf(const v1::Step& step, std::span<const Argument> inputs,
+                const TensorDesc& /*output*/) {
+  if (!step.transpose().perm().empty()) {
+    return Permuting(*PermOf(step.transpose(), inputs[0].desc));
+  }
+  return MovingImage(inputs[0].desc, kSwap);
+}
+
 }  // namespace
 
-Operator TransposeOperator() { return {.infer = Infer, .lower = Lower}; }
+Operator TransposeOperator() { return {.infer = Infer, .lower = Lower, .motion = MotionOf}; }
 
 }  // namespace pixmill

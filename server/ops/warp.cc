@@ -11,11 +11,9 @@
 namespace pixmill {
 namespace {
 
-using Matrix = WarpMatrix;
-
 // Empty if the matrix cannot be inverted.
-std::optional<Matrix> Inverse(const Matrix& m) {
-  Matrix inverse{};
+std::optional<Matrix3> Inverse(const Matrix3& m) {
+  Matrix3 inverse{};
   double determinant = 0;
   double terms = 0;
   for (int i = 0; i < 9; ++i) {
@@ -32,10 +30,10 @@ std::optional<Matrix> Inverse(const Matrix& m) {
   return inverse;
 }
 
-bool IsAffine(const Matrix& m) { return m[6] == 0 && m[7] == 0 && m[8] != 0; }
+bool IsAffine(const Matrix3& m) { return m[6] == 0 && m[7] == 0 && m[8] != 0; }
 
 // A matrix has no scale of its own: this one makes an affine w 1, and keeps any other near 1.
-void Rescale(Matrix& m) {
+void Rescale(Matrix3& m) {
   const double largest = std::max({std::abs(m[6]), std::abs(m[7]), std::abs(m[8])});
   if (largest == 0) return;
   const double scale = IsAffine(m) ? m[8] : std::ldexp(1.0, std::ilogb(largest));
@@ -43,18 +41,18 @@ void Rescale(Matrix& m) {
 }
 
 // From the output to the source.
-StatusOr<Matrix> MatrixOf(const v1::Warp& warp) {
+StatusOr<Matrix3> MatrixOf(const v1::Warp& warp) {
   if (warp.matrix_size() != 6 && warp.matrix_size() != 9) {
     return BadRequest("matrix has ", warp.matrix_size(), " values, not 6 or 9");
   }
-  Matrix matrix = {0, 0, 0, 0, 0, 0, 0, 0, 1};
+  Matrix3 matrix = {0, 0, 0, 0, 0, 0, 0, 0, 1};
   std::ranges::copy(warp.matrix(), matrix.begin());
   if (!std::ranges::all_of(matrix, [](double value) { return std::isfinite(value); })) {
     return BadRequest("matrix has a value that is not finite");
   }
   Rescale(matrix);
   if (warp.inverse()) return matrix;
-  std::optional<Matrix> inverse = Inverse(matrix);
+  std::optional<Matrix3> inverse = Inverse(matrix);
   if (!inverse) return BadRequest("matrix cannot be inverted");
   Rescale(*inverse);
   return *inverse;
@@ -107,7 +105,7 @@ struct Matrices {
   bool perspective = false;
 };
 
-Matrices FromField(PlanBuilder& builder, const Matrix& matrix) {
+Matrices FromField(PlanBuilder& builder, const Matrix3& matrix) {
   std::vector<float> pairs;
   for (const double value : matrix) {
     pairs.push_back(static_cast<float>(value));
@@ -175,7 +173,7 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
                       PlanBuilder& builder) {
   const v1::Warp& warp = step.warp();
   if (inputs.size() == 1) {
-    ASSIGN_OR_RETURN(const Matrix matrix, MatrixOf(warp));
+    ASSIGN_OR_RETURN(const Matrix3 matrix, MatrixOf(warp));
     return Warped(builder, inputs[0], matrix, warp.sampling(), output);
   }
   const View source = inputs[0].Strided(builder);
@@ -183,14 +181,30 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
   return WarpedBy(builder, source, matrices, warp.sampling(), output);
 }
 
+Motion MotionOf(const v1::Step& step, std::span<const Argument> inputs,
+                const TensorDesc& /*output*/) {
+  if (inputs.size() > 1) return Untraceable("takes its matrices from a tensor");
+  v1::Step replay;
+  *replay.mutable_warp() = step.warp();
+  return WarpMotion(inputs[0].desc, *MatrixOf(step.warp()), std::move(replay));
+}
+
 }  // namespace
 
-StatusOr<Value> Warped(PlanBuilder& builder, Value& image, const WarpMatrix& matrix,
+StatusOr<Value> Warped(PlanBuilder& builder, Value& image, const Matrix3& matrix,
                        const v1::Sampling& sampling, const TensorDesc& output) {
   const View source = image.Strided(builder);
   return WarpedBy(builder, source, FromField(builder, matrix), sampling, output);
 }
 
-Operator WarpOperator() { return {.infer = Infer, .lower = Lower}; }
+Motion WarpMotion(const TensorDesc& image, const Matrix3& matrix, v1::Step replay) {
+  const std::optional<Matrix3> inverse = Inverse(matrix);
+  if (!inverse) return Untraceable("has a matrix that cannot be inverted");
+  Matrix3 forward = Compose(Compose(Shift(-0.5, -0.5), *inverse), Shift(0.5, 0.5));
+  Rescale(forward);
+  return MovingImage(image, forward, std::move(replay));
+}
+
+Operator WarpOperator() { return {.infer = Infer, .lower = Lower, .motion = MotionOf}; }
 
 }  // namespace pixmill

@@ -31,6 +31,13 @@ Status ResolveChances(Graph::Node& node) {
   return OkStatus();
 }
 
+Status CheckLayout(const Graph::Node& node) {
+  const v1::Step::Layout layout = node.step->layout();
+  if (!v1::Step::Layout_IsValid(layout)) return BadRequest("layout ", layout, " is unknown");
+  if (layout == v1::Step::LAYOUT_UNSPECIFIED || node.op->images != 0) return OkStatus();
+  return BadRequest("layout is only for operators that take images");
+}
+
 // `tensor` is the number of this step's output.
 Status Resolve(Graph::Node& node, int tensor, int input_count, const Operators& operators,
                Names& names) {
@@ -68,6 +75,7 @@ Status Resolve(Graph::Node& node, int tensor, int input_count, const Operators& 
   if (!step.name().empty() && !names.emplace(step.name(), tensor).second) {
     return BadRequest("name ", Quote(step.name()), " is taken by an input or an earlier step");
   }
+  RETURN_IF_ERROR(CheckLayout(node));
   return ResolveChances(node);
 }
 
@@ -98,9 +106,13 @@ StatusOr<Graph> ResolveGraph(const v1::RunRequest& request,
     const Status status = Resolve(node, graph.input_count + i, graph.input_count, operators, names);
     if (!status.ok()) return AtStep(i, node.op_name, status);
     graph.is_random |= node.IsRandom();
+    graph.is_traced |= node.op->follow != nullptr;
     if (node.op->reads != Operator::Reads::kFile) ++drawing_index;
     graph.nodes.push_back(std::move(node));
   }
+
+  graph.is_traced |= request.report_placements();
+  if (graph.is_traced) graph.input_names = input_names;
 
   const Graph::Output last{graph.input_count + request.steps_size() - 1,
                            request.steps().rbegin()->name()};

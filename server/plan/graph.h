@@ -39,6 +39,10 @@ struct Graph {
   int input_count = 0;
   // Whether any step is.
   bool is_random = false;
+  // Whether the planner keeps a Trail, for placements or for a mask.
+  bool is_traced = false;
+  // Only if so.
+  std::vector<std::string> input_names;
   std::vector<Node> nodes;
   std::vector<Output> outputs;
 };

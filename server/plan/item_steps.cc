@@ -76,6 +76,7 @@ void ItemSteps::Describe(google::protobuf::RepeatedPtrField<v1::DrawnStep>& draw
       ran.clear_inputs();
       ran.clear_name();
       ran.clear_probability();
+      if (graph_->operators->at(ran.op_case()).images != 0) ran.set_layout(node.step->layout());
     }
   }
 }

@@ -11,6 +11,9 @@
 
 namespace pixmill {
 
+struct Motion;
+struct Route;
+
 // One input of a step, as Infer sees it.
 struct Argument {
   TensorDesc desc;
@@ -34,6 +37,8 @@ struct Operator {
 
   int min_inputs = 1;
   int max_inputs = 1;
+  // A bit mask: the inputs that Step.layout applies to. The operator only sees channels last.
+  unsigned images = 0;
   Reads reads = Reads::kNothing;
   // The output's length is known only after it has run.
   bool open_ended = false;
@@ -50,6 +55,10 @@ struct Operator {
   // `inputs`. It records launches now, or returns a value that will record them when asked.
   StatusOr<Value> (*lower)(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
                            PlanBuilder& builder) = nullptr;
+  // Where the pixels of a step that Infer has accepted go (motion.h). Without it, or @in_place in
+  // ops.proto, placements are refused.
+  Motion (*motion)(const v1::Step& step, std::span<const Argument> inputs,
+                   const TensorDesc& output) = nullptr;
 
   // For an operator that makes random choices of its own. It checks the step, and gives the steps
   // that run in its place for one item. The first reads the inputs, each other the one before, and
@@ -59,6 +68,9 @@ struct Operator {
                                           Dice& dice) = nullptr;
   // In place of all the other functions: which of its inputs the step passes on.
   StatusOr<int> (*choose)(const v1::Step& step, int inputs, Dice& dice) = nullptr;
+  // Likewise: the steps that take input 0 along the route of input 1, whose values are not read.
+  StatusOr<std::vector<v1::Step>> (*follow)(const v1::Step& step, const TensorDesc& input,
+                                            const Route& route) = nullptr;
 
   // Offers the device's way, as Offer::effort, between Infer and Lower, which reads the answer in
   // PlanBuilder::way(). An operator that opens a file gives ImageFile::effort instead.

@@ -10,6 +10,7 @@ void AppendPart(const std::string& part, std::string& key) {
 int64_t BytesOf(const Planner::Draft& draft) {
   const Plan& plan = draft.recording.plan;
   size_t bytes = sizeof(draft) + draft.slots.size() * sizeof(draft.slots[0]);
+  bytes += draft.trail.Bytes();
   for (const Buffer& buffer : plan.buffers) bytes += sizeof(buffer) + buffer.host.size();
   for (const Launch& launch : plan.launches) {
     bytes += sizeof(launch) + launch.kernel.options.size();

@@ -42,9 +42,12 @@ Planner::Planner(std::shared_ptr<const Graph> graph, std::vector<Tensor> inputs,
       limits_(limits),
       slots_(inputs.size() + graph_->nodes.size()),
       steps_(*graph_, key) {
-  for (size_t i = 0; i < inputs.size(); ++i) slots_[i].tensor = std::move(inputs[i]);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (graph_->is_traced) slots_[i].entry = trail_.AddInput(inputs[i].desc.shape);
+    slots_[i].tensor = std::move(inputs[i]);
+  }
   for (size_t step = 0; step < graph_->nodes.size(); ++step) {
-    for (const int input : steps_.InputsOf(step)) ++slots_[input].uses_left;
+    for (const int input : ValuesReadBy(step)) ++slots_[input].uses_left;
     if (Slot* read = SlotReadBy(step)) ++read->host_uses_left;
   }
   for (const Graph::Output& output : graph_->outputs) {
@@ -60,13 +63,6 @@ bool Planner::done() const {
 
 bool Planner::sizes_known() const {
   return next_node_ == graph_->nodes.size() && std::ranges::none_of(slots_, &Slot::open_ended);
-}
-
-std::optional<v1::Report> Planner::report(const v1::RunRequest& request) const {
-  if (!request.report_draws()) return std::nullopt;
-  v1::Report report;
-  steps_.Describe(*report.mutable_draws());
-  return report;
 }
 
 Value& Planner::ValueOf(Slot& slot, PlanBuilder& builder) {
@@ -101,18 +97,6 @@ bool Planner::CanPlan(size_t step) {
                               [&](int input) { return slots_[input].open_ended; });
 }
 
-StatusOr<Value> Planner::Lower(size_t step, const v1::Step& constant,
-                               std::span<const Argument> arguments, std::span<Value> inputs,
-                               PlanBuilder& builder) {
-  const Operator& op = graph_->operators->at(constant.op_case());
-  ASSIGN_OR_RETURN(const TensorDesc output, op.infer(constant, arguments, limits_));
-  RETURN_IF_ERROR(Within("output", CheckSize(output, limits_)));
-  if (op.effort != nullptr) Choose(step, op.effort(constant, arguments));
-  builder.set_choice(ChoiceAt(step));
-  slots_[graph_->input_count + step].tensor.desc = output;
-  return op.lower(constant, inputs, output, builder);
-}
-
 Status Planner::PlanStep(size_t step, PlanBuilder& builder) {
   if (steps_.InputsOf(step).empty()) return OkStatus();
   const Graph::Node& node = graph_->nodes[step];
@@ -124,27 +108,22 @@ Status Planner::PlanStep(size_t step, PlanBuilder& builder) {
     RETURN_IF_ERROR(opened->second.status());
     if (*opened->second) file = &**opened->second;
   }
-  std::vector<Argument> arguments;
-  std::vector<Value> inputs;
-  for (const int input : steps_.InputsOf(step)) {
+  Operands operands;
+  auto& [arguments, inputs, entries] = operands;
+  for (const int input : ValuesReadBy(step)) {
     Slot& slot = slots_[input];
     const bool sizes = &slot == read && node.op->reads == Operator::Reads::kSizes;
     arguments.push_back({slot.tensor.desc, sizes ? &slot.tensor : nullptr, file});
     inputs.push_back(ValueOf(slot, builder));
     inputs.back().set_sent(SentTo(node, slot));
     inputs.back().set_file(file);
+    entries.push_back(slot.entry);
     // Letting go of a view shows that nothing else will read its buffer.
     if (--slot.uses_left == 0 && !slot.returned && !slot.kept) slot.value.reset();
   }
+  RETURN_IF_ERROR(Apply(step, operands, builder));
   output.tensor.desc = arguments[0].desc;
-  ASSIGN_OR_RETURN(const std::span<const v1::Step> chain, steps_.Draw(step, arguments));
-  for (const v1::Step& constant : chain) {
-    ASSIGN_OR_RETURN(Value next, Lower(step, constant, arguments, inputs, builder));
-    next.set_sent(nullptr);
-    inputs.clear();
-    inputs.push_back(std::move(next));
-    arguments.assign(1, {output.tensor.desc});
-  }
+  output.entry = entries[0];
   Value value = std::move(inputs[0]);
   inputs.clear();
   output.open_ended = node.op->open_ended;
@@ -197,7 +176,7 @@ StatusOr<Plan> Planner::Next(const DeviceTraits& traits) {
   RETURN_IF_ERROR(steps_.status());
   OpenFiles();
   if (!MayAttempt()) return Build(traits);
-  checkpoint_ = {slots_, next_node_, totals_, placements_.size()};
+  checkpoint_ = {slots_, next_node_, totals_, placements_.size(), trail_};
   StatusOr<Plan> plan = Build(traits);
   if (plan.ok() && (plan->attempts.empty() || HasRoomToSpare(*plan))) return plan;
   // The device's way needs more memory, and must not be why a request is refused.

@@ -6,6 +6,7 @@
 
 #include "server/plan/graph.h"
 #include "server/plan/item_steps.h"
+#include "server/plan/trail.h"
 
 namespace pixmill {
 
@@ -27,6 +28,8 @@ class Planner {
     int host_uses_left = 0;  // Those among them that read it on the host.
     bool returned = false;
     bool kept = false;
+    // In the trail, if the graph is traced.
+    int entry = 0;
     // Within the current plan.
     std::optional<Value> value;
     bool open_ended = false;
@@ -40,6 +43,7 @@ class Planner {
     std::vector<Slot> slots;
     size_t next_node = 0;
     Recording recording;
+    Trail trail;
     // Those that its key does not hold, since they are made as the steps are planned.
     std::vector<Choice> choices;
   };
@@ -85,6 +89,7 @@ class Planner {
     int64_t constant_bytes = 0;
     int64_t codec_bytes = 0;
     int64_t work = 0;
+    int64_t followed_legs = 0;
   };
 
   // What Next() changes.
@@ -93,6 +98,14 @@ class Planner {
     size_t next_node = 0;
     Totals totals;
     size_t placements = 0;
+    Trail trail;
+  };
+
+  // A step's inputs, and then the result of each constant step that runs in its place.
+  struct Operands {
+    std::vector<Argument> arguments;
+    std::vector<Value> values;
+    absl::InlinedVector<int, 2> entries;
   };
 
   // Null unless the step reads a file that is at hand and not open yet.
@@ -108,9 +121,14 @@ class Planner {
   static const Tensor* SentTo(const Graph::Node& node, const Slot& input);
   bool CanPlan(size_t step);
   Status PlanStep(size_t step, PlanBuilder& builder);
-  // `constant` is the step itself, or one of those that run in its place.
-  StatusOr<Value> Lower(size_t step, const v1::Step& constant, std::span<const Argument> arguments,
-                        std::span<Value> inputs, PlanBuilder& builder);
+  // ItemSteps::InputsOf(), without an image that is only followed.
+  std::span<const int> ValuesReadBy(size_t step) const;
+  // Leaves the step's output as the first of `operands`.
+  Status Apply(size_t step, Operands& operands, PlanBuilder& builder);
+  void MoveChannels(size_t step, bool to_end, size_t input, Operands& operands);
+  // The step itself, or those that run in its place.
+  StatusOr<std::span<const v1::Step>> ConstantSteps(size_t step, const Operands& operands);
+  Status Lower(size_t step, const v1::Step& constant, Operands& operands, PlanBuilder& builder);
   void Export(Slot& slot, bool on_host, bool held, PlanBuilder& builder);
   Status CheckWork(const PlanBuilder& builder) const;
   Status CountCodecBytes(const Buffer& image, int step);
@@ -142,6 +160,9 @@ class Planner {
   // By step.
   std::map<size_t, StatusOr<std::optional<ImageFile>>> files_;
   ItemSteps steps_;
+  Trail trail_;
+  // By step, what a mask takes. Operators keep references to these.
+  std::map<size_t, std::vector<v1::Step>> followed_;
   size_t next_node_ = 0;
   // Whether a plan's results have been taken.
   bool started_ = false;

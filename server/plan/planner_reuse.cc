@@ -33,6 +33,7 @@ std::optional<std::string> Planner::DraftKey() const {
   // Drawn values hardly ever come again, and would push out the plans that do.
   if (cache_ == nullptr || started_ || graph_->is_random) return std::nullopt;
   std::string key = cache_key_;
+  Append(graph_->is_traced, key);
   std::vector<int> decoding_uses(graph_->input_count);
   for (const Graph::Output& output : graph_->outputs) {
     Append(static_cast<uint8_t>(output.keep + 2 * output.shared), key);
@@ -64,7 +65,7 @@ std::optional<std::string> Planner::DraftKey() const {
                                 4 * (tensor.derived != nullptr)),
            key);
     // The length of a file matters only to its decoder.
-    if (decoding_uses[i] == slots_[i].uses_left) continue;
+    if (decoding_uses[i] > 0 && decoding_uses[i] == slots_[i].uses_left) continue;
     AppendDesc(tensor.desc, key);
     AppendShape(tensor.strides, key);
     Append(tensor.lent.value_or(-1), key);
@@ -93,7 +94,7 @@ std::shared_ptr<const Planner::Draft> Planner::FindDraft(std::string& key) {
 void Planner::SaveDraft(std::string key, const Recording& recording) const {
   // The next request will find these made, and so have a shorter plan.
   if (!recording.plan.derivations.empty()) return;
-  auto draft = std::make_shared<Draft>(Draft{slots_, next_node_, recording});
+  auto draft = std::make_shared<Draft>(Draft{slots_, next_node_, recording, trail_});
   for (size_t step = 0; step < next_node_; ++step) {
     if (graph_->nodes[step].op->effort != nullptr) draft->choices.push_back(ChoiceAt(step));
   }
@@ -128,6 +129,7 @@ Recording Planner::Adopt(const Draft& draft) {
     buffers[result].held = buffers[source].derived->Find(key);
   }
   next_node_ = draft.next_node;
+  trail_ = draft.trail;
   return recording;
 }
 

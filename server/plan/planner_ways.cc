@@ -51,6 +51,7 @@ void Planner::FallBack() {
   next_node_ = checkpoint_->next_node;
   totals_ = checkpoint_->totals;
   placements_.resize(checkpoint_->placements);
+  trail_ = std::move(checkpoint_->trail);
   checkpoint_.reset();
   way_chooser_ = nullptr;
   for (Choice& choice : choices_) {

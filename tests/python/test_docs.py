@@ -69,6 +69,7 @@ def test_feeding_a_model(run_page):
     assert (batch.indices.tolist(), list(batch.errors)) == ([0, 2], [1])
     assert_allclose(batch.array, [references.imagenet("photo.jpg")] * 2, atol=1e-5)
     assert_allclose(variables["in_photo"], [[100, 100, 200, 200]])
+    assert variables["labelled"]["mask"].shape == (1, 512, 512)
 
 
 def test_training(run_page):

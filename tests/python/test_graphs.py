@@ -61,17 +61,6 @@ def test_a_placement_finds_the_pixels_again(client):
     assert result.placement().to_input(np.empty((0, 4))).shape == (0, 4)
 
 
-def test_a_placement_is_refused_where_it_would_be_wrong(client, image):
-    cropped = Input().crop(9, 9)
-    for graph in (
-        cropped.flip(vertical=True),
-        Input().transpose().crop(9, 9),
-        cropped.mean(axes=0),
-    ):
-        with pytest.raises(ValueError, match="cannot follow"):
-            client.execute(graph, image).placement()
-
-
 def test_a_placement_passes_steps_that_leave_pixels_in_place(client, image):
     graph = Input().gamma(2).crop(9, 9, x=3, y=4).gaussian_blur(1).color_matrix(np.eye(3))
     assert_allclose(client.execute(graph, image).placement().to_input([0, 0]), [3, 4])

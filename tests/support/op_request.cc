@@ -56,6 +56,7 @@ StatusOr<v1::RunRequest> RequestOf(const Case& source) {
 StatusOr<std::unique_ptr<PlannedCase>> StartPlanning(const Case& source, const Limits& limits) {
   auto planned = std::make_unique<PlannedCase>();
   ASSIGN_OR_RETURN(planned->request, RequestOf(source));
+  planned->request.set_report_placements(true);
   planned->operators = source.own_operators;
   planned->operators.merge(AllOperators());
   std::vector<std::string> names;

@@ -14,7 +14,8 @@ BLEND = """
 // Mixes two images. Nothing else names it.
 // @input other: The second image.
 // @input mask optional FLOAT32: A weight for each pixel.
-// @moves_pixels
+// @image other
+// @in_place
 // @example a.png b.png out.png --amount 0.5
 message SoftBlend {
   enum Mode {
@@ -36,7 +37,7 @@ import pixmill
 from google.protobuf.text_format import MessageToString
 graph = pixmill.Input().soft_blend([1], pixmill.uniform(1, 2), mask=[0.5], shift=3)
 print(MessageToString(pixmill._contract.Step.FromString(graph._step), as_one_line=True))
-print(graph._operands[2].data.dtype, "soft_blend" in pixmill._result.MOVES_PIXELS)
+print(graph._operands[2].data.dtype, "soft_blend" in pixmill._operators.TAKE_IMAGES)
 print(pixmill.Client.soft_blend.__doc__)
 """
 
@@ -71,7 +72,7 @@ def test_the_reference_is_up_to_date(tmp_path):
 @pytest.mark.parametrize(
     "part,file,text",
     [
-        ("registry", "operators.cc", "add(999, SoftBlendOperator(), 2, 3);"),
+        ("registry", "operators.cc", "add(999, SoftBlendOperator(), 2, 3, 3, InPlace);"),
         (
             "cpp",
             "pixmill/client/graph_methods.inc",
@@ -108,6 +109,7 @@ def test_python_has_a_new_operator_at_once_in_a_checkout(tmp_path):
         ("@input other:", "@input other", "SoftBlend: expected @input NAME"),
         ("@input other:", "@input other optional:", "SoftBlend: only the last @input"),
         ("@input other:", "@input mode:", "SoftBlend: two inputs or fields are named mode"),
+        ("@image other", "@image another", "SoftBlend: @image another is not an @input"),
         ("@example", "", "SoftBlend: an operator needs a comment with an @example"),
         ("repeated int32", "repeated string", "SoftBlend.shift: the builders have no argument"),
         ("int32 shift", "int32 lambda", "SoftBlend: lambda cannot be an argument's name"),

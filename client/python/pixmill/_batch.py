@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from ._errors import Error
 from ._mix import Mix
 from ._parameters import Drawn
+from ._placement import Placement, Placements
 from ._result import Stats
 from ._rows import Transport
 from ._tensors import Array, Quantization
@@ -42,6 +43,7 @@ class Batch:
     """If they were asked for: for each row, what the random steps did to it."""
     mix: Mix | None = None
     """How mix_up or cut_mix combined the rows. None without such a step, or without rows."""
+    _placements: list[Placements] | None = field(default=None, repr=False)
 
     def __getitem__(self, name: str) -> Any:
         return self.arrays[name]
@@ -53,6 +55,14 @@ class Batch:
     def array(self) -> Any:
         """The first output."""
         return next(iter(self.arrays.values()))
+
+    def placement(
+        self, row: int, output: str | None = None, *, input: str | None = None
+    ) -> Placement:
+        """As Result.placement(), for one row."""
+        if self._placements is None:
+            raise ValueError("ask for placements with placements=True")
+        return self._placements[row].of_output(output, input)
 
     def soft_labels(self, classes: int, labels: ArrayLike | None = None) -> Array:
         """FLOAT32 [rows, classes]: the rows' classes as one-hot vectors, mixed as the rows were.

@@ -161,6 +161,7 @@ class BatchJob:
         draws = {**self._draws, "positions": sent.tolist()}
         for _ in range(_TRIES):
             request = BatchRequest(draws=draws, report_draws=self._work.report_draws)
+            request.report_placements = self._work.report_placements
             staging.describe(request)
             self._rows.describe(request, link, count)
             if (response := self._call(link, request, count)) is None:
@@ -206,6 +207,7 @@ class BatchJob:
         arrays = rows.finish(link)
         inline = self._staging_refusal or not link
         types = dict(zip(arrays, rows.types, strict=True))
+        placements = map(self._template.request.placements_in, self._reports)
         draws = [drawn_steps(report.draws) for report in self._reports]
         return Batch(
             arrays,
@@ -217,6 +219,7 @@ class BatchJob:
             self._stats,
             draws=draws if self._work.report_draws else None,
             mix=Mix(self._mixed, len(arrays)) if self._mixed else None,
+            _placements=list(placements) if self._work.report_placements else None,
         )
 
 

@@ -99,8 +99,9 @@ class Loader:
         priority: Priority | None = None,
         timeout: float | None = None,
         draws: bool = False,
+        placements: bool = False,
     ) -> None:
-        """See Client.batch() for work, sources, device, outputs, priority, timeout and draws.
+        """See Client.batch() for the arguments that it has too.
 
         labels: one for each source. `batch.labels` has those of its rows.
         shuffle: in an order that depends only on the seed and the epoch.
@@ -137,7 +138,9 @@ class Loader:
         self._client: Client | None = client or _default_client(self._pool.gpu)
         self._owns_client = client is None and not isinstance(self._client, LocalClient)
         session = self._client._session
-        self._work = finish(session._batch_work(work, outputs, priority, timeout, draws))
+        self._work = finish(
+            session._batch_work(work, outputs, priority, timeout, draws, placements)
+        )
 
     def __enter__(self) -> "Loader":
         return self

@@ -16,9 +16,10 @@ from ._description import PipelineInfo
 from ._errors import BadRequest, Error, OverLimit, UnknownHandle
 from ._graph import Data, Graph
 from ._holdings import Handle, Holdings, own_handle
+from ._layout import warn_of_channel_first
 from ._names import advice_for_json
 from ._parameters import drawn_steps, with_parameters
-from ._placement import Placement
+from ._placement import Placement, Placements
 from ._result import Result, stats_of
 from ._shared import span_of
 from ._steps import Steps, input_names
@@ -88,15 +89,15 @@ class Request:
         self._replicas: set[Channel] = set()
         self._needs_home = False
         self._in_use: list[object] = []  # Collecting these would release them.
-        self._paths: dict[str, list[tuple[int, str]]] = {}
         self._inline_bytes = 0
         urgency = choice("priority", "RunRequest.Priority", priority)
         message = RunRequest(id=id, priority=urgency, draws=draws, report_draws=report_draws)
+        message.report_placements = not as_examples
         named, steps = self._set_work(work, inputs, pipeline, message)
         if outputs is not None:
             if not outputs or isinstance(outputs, str):
                 raise BadRequest("outputs is a list of one or more names")
-            if self._paths and (unknown := set(outputs) - set(steps)):
+            if isinstance(work, Graph | Mapping) and (unknown := set(outputs) - set(steps)):
                 raise BadRequest(f"outputs: {sorted(unknown)} is not among {list(steps)}")
             steps = {label: steps.get(label, label) for label in outputs}
         self._files = _file_names(named)
@@ -105,6 +106,9 @@ class Request:
         for name, data in named.items():
             if not (as_examples and isinstance(inputs, Mapping) and name in inputs):
                 self._set_input(data, message.inputs[name])
+        shapes = {name: tensor.shape for name, tensor in message.inputs.items()}
+        shapes |= {name: x.shape or () for name, x in named.items() if isinstance(x, Handle)}
+        warn_of_channel_first(message.steps, shapes)
         if len(self._replicas) > 1:
             raise UnknownHandle("the handles and regions are on different replicas; make them anew")
         self.route: Route | Channel = next(
@@ -121,6 +125,7 @@ class Request:
             names = list(pipeline.outputs) if pipeline else []
             named = _by_name(inputs, pipeline.inputs if pipeline else None)
             declared = pipeline.inputs if pipeline else {}
+            self._own_inputs = list(declared)
             for name, data in named.items():
                 # A pipeline's only input may come under any name.
                 info = next(iter(declared.values())) if len(declared) == 1 else declared.get(name)
@@ -137,7 +142,7 @@ class Request:
                 raise BadRequest(f"the graph's inputs are {expected}, but it got {list(named)}")
             steps = Steps(graphs, named)
             message.steps.extend(steps.messages)
-            self._paths = {label: steps.path(name) for label, name in steps.outputs.items()}
+            self._own_inputs = list(expected)
             return steps.inputs, steps.outputs
         if not isinstance(work, Sequence):
             kind = type(work).__name__
@@ -147,7 +152,9 @@ class Request:
         except (ParseError, TypeError) as error:
             named_wrongly = advice_for_json({"steps": work}, RunRequest.DESCRIPTOR)
             raise BadRequest(f"steps: {next(named_wrongly, error)}") from None
-        return _by_name(inputs, None), {"output": ""}
+        named = _by_name(inputs, None)
+        self._own_inputs = list(named)
+        return named, {"output": ""}
 
     def _set_outputs(
         self, steps: dict[str, str], out: Out, keep: bool | Collection[str], message: Message
@@ -214,6 +221,9 @@ class Request:
             return self._step_inputs[error.step] or (self._files if error.step == 0 else [])
         return self._files if "(decode)" in str(error) else []  # A pipeline's steps are not known.
 
+    def placements_in(self, report: Message) -> Placements:
+        return Placements(report.SerializeToString(), self.labels, self._own_inputs)
+
     def read(self, response: Message, channel: Channel) -> Result:
         arrays, handles, quantizations = {}, {}, {}
         for label, tensor in zip(self.labels, response.outputs, strict=True):
@@ -235,6 +245,6 @@ class Request:
             for x in response.placements
         }
         stats = stats_of(response.stats)
-        paths = {label: self._paths[label] for label in self.labels if self._paths}
         draws = drawn_steps(response.report.draws)
-        return Result(arrays, handles, quantizations, placements, stats, draws, paths)
+        reported = self.placements_in(response.report)
+        return Result(arrays, handles, quantizations, placements, stats, draws, reported)

@@ -1,15 +1,13 @@
 """What a request gives."""
 
-import functools
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from ._contract import Message
 from ._errors import Error
 from ._holdings import Handle
-from ._operators import MOVES_PIXELS
 from ._parameters import Drawn
-from ._placement import Placement
+from ._placement import Placement, Placements
 from ._tensors import Array, Quantization
 
 S = TypeVar("S")
@@ -47,8 +45,7 @@ class Result:
     stats: Stats
     draws: list[Drawn]
     """What the random steps did, if execute() was asked for that."""
-    # For each output, the steps from the input to it. Known only for a Graph.
-    _paths: dict[str, list[tuple[int, str]]] = field(repr=False)
+    _placements: Placements = field(repr=False)
 
     def __getitem__(self, name: str) -> Array:
         return self.arrays[name]
@@ -60,21 +57,17 @@ class Result:
             raise ValueError("every output was kept; see `handles`")
         return next(iter(self.arrays.values()))
 
-    def placement(self, output: str | None = None) -> Placement:
-        """All the resizes and crops that lead to an output, by default the first, as one.
+    def placement(self, output: str | None = None, *, input: str | None = None) -> Placement:
+        """Where the input's pixels lie in an output, by default the first.
 
-        The steps of a pipeline or a list are taken to be one chain.
+        Raises a ValueError that says why if no matrix describes that. `input` chooses among several
+        that the output is made from.
         """
-        steps = list(self.placements)
-        if self._paths:
-            path = self._paths[output] if output else next(iter(self._paths.values()))
-            for _, op in path:
-                if op in (*MOVES_PIXELS, "swap of H and W"):
-                    raise ValueError(f"a placement cannot follow pixels through a {op}")
-            steps = [step for step, _ in path if step in self.placements]
-        if not steps:
-            raise ValueError("no resize or crop leads to this output")
-        return functools.reduce(Placement.then, (self.placements[step] for step in steps))
+        return self._placements.of_output(output, input)
+
+    def step_placements(self) -> dict[int, Placement]:
+        """Of each geometric step that has one, by its number."""
+        return self._placements.of_steps()
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,7 +30,7 @@ from ._graph import Constant, Data
 from ._holdings import Handle, Holdings, Lease, own_handle, release_calls
 from ._items import Sources, listed
 from ._map import Mapper
-from ._operators import EncodeFormat
+from ._operators import EncodeFormat, StepLayout
 from ._parameters import draws_of
 from ._pool import Pool
 from ._request import Inputs, Out, Priority, Request, Work
@@ -168,10 +168,17 @@ class Session:
         return next(iter(result.handles.values()))
 
     async def encode(
-        self, data: Data, /, format: EncodeFormat = "png", *, quality: int = 90
+        self,
+        data: Data,
+        /,
+        format: EncodeFormat = "png",
+        *,
+        quality: int = 90,
+        layout: StepLayout | None = None,
     ) -> bytes:
         """A grey, RGB or RGBA image to the bytes of a file."""
-        return (await self.run(Constant(data).encode(format, quality=quality))).tobytes()
+        graph = Constant(data).encode(format, quality=quality, layout=layout)
+        return (await self.run(graph)).tobytes()
 
     async def map(
         self,
@@ -241,6 +248,7 @@ class Session:
         priority: Priority | None = None,
         timeout: float | None = None,
         draws: bool = False,
+        placements: bool = False,
     ) -> Batch:
         """Runs the work on all the sources at once, and stacks the outputs of those that succeed.
 
@@ -251,10 +259,11 @@ class Session:
             position in the sources.
         outputs: which to return. By default, all.
         draws: whether the batch is to say what the random steps did to each row.
+        placements: whether it is to have a placement() for each row.
         """
         lists, gpu, key = listed(sources), gpu_named(device), draws_of(seed)
         pool = self._pools.setdefault((os.getpid(), gpu), Pool(gpu))
-        prepared = await self._batch_work(work, outputs, priority, timeout, draws)
+        prepared = await self._batch_work(work, outputs, priority, timeout, draws, placements)
         batch = await BatchJob(self._connection, pool, prepared, timeout).run(lists, key)
         raise_common_fault(batch)
         warn_of_detour(batch, pool, stacklevel=self._frames_to_caller)
@@ -267,9 +276,12 @@ class Session:
         priority: Priority | None,
         timeout: float | None,
         draws: bool,
+        placements: bool,
     ) -> BatchWork:
         pipeline = await self._pipeline(work, timeout)
-        return BatchWork(work, pipeline, self._holdings, self._histories, outputs, priority, draws)
+        return BatchWork(
+            work, pipeline, self._holdings, self._histories, outputs, priority, draws, placements
+        )
 
     async def upload(self, data: Data, *, timeout: float | None = None) -> Handle:
         """Keeps an array of any size in the daemon, or the RGB pixels of an image file."""

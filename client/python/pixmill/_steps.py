@@ -51,18 +51,6 @@ class Steps:
         self.outputs = {label: self._output(node) for label, node in outputs.items()}
         """The name of each one's step."""
 
-    def path(self, name: str) -> list[tuple[int, str]]:
-        """The number and operator of each step to this one, along first operands."""
-        path = []
-        while name in self._steps:
-            step = self.messages[self._steps[name]]
-            op = step.WhichOneof("op")
-            if op == "transpose" and list(step.transpose.perm)[:2] in ([], [1, 0]):
-                op = "swap of H and W"
-            path.append((self._steps[name], op))
-            name = step.inputs[0]
-        return path[::-1]
-
     def _unused(self, name: str) -> str:
         while name in self.inputs:
             name += "_"

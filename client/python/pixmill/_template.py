@@ -87,8 +87,10 @@ class BatchWork:
         outputs: Sequence[str] | None,
         priority: Priority | None,
         report_draws: bool,
+        report_placements: bool,
     ) -> None:
         self.holdings, self.report_draws = holdings, report_draws
+        self.report_placements = report_placements
         self._work, self._pipeline, self._histories = work, pipeline, histories
         self._outputs, self._priority = outputs, priority
         graphs = {"output": work} if isinstance(work, Graph) else work

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "pixmill/client/internal/item_packer.h"
+#include "pixmill/client/internal/layout.h"
 #include "pixmill/client/internal/session.h"
 
 namespace pixmill::client {
@@ -15,6 +16,7 @@ absl::StatusOr<v1::BatchRequest> RequestFor(v1::RunRequest work,
   request.set_priority(work.priority());
   *request.mutable_draws() = work.draws();
   request.set_report_draws(work.report_draws());
+  request.set_report_placements(work.report_placements());
   request.mutable_inputs()->swap(*work.mutable_inputs());
   request.mutable_steps()->Swap(work.mutable_steps());
   request.mutable_outputs()->Swap(work.mutable_outputs());
@@ -33,6 +35,7 @@ absl::StatusOr<v1::BatchRequest> RequestFor(v1::RunRequest work,
 absl::StatusOr<v1::BatchResponse> Send(const TensorClient& client, const v1::BatchRequest& request,
                                        const CallOptions& options) {
   if (absl::Status status = internal::CheckSize(request); !status.ok()) return status;
+  internal::WarnOnce(internal::LayoutWarning(request));
   v1::BatchResponse response;
   const auto run = [&](const internal::Attempts& attempts, grpc::ClientContext& context) {
     if (!attempts.renames())

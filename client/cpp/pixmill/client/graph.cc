@@ -103,8 +103,8 @@ Graph::Graph(const OwnedHandle& handle)
 
 Graph Graph::With(const v1::Step& change) const {
   if (node_->operands.empty()) {
-    return absl::StatusOr<v1::Tensor>(
-        absl::InvalidArgumentError("WithProbability() and Vary() must follow a step"));
+    return absl::StatusOr<v1::Tensor>(absl::InvalidArgumentError(
+        "WithProbability(), WithLayout() and Vary() must follow a step"));
   }
   Node changed = *node_;
   changed.step.MergeFrom(change);
@@ -114,6 +114,12 @@ Graph Graph::With(const v1::Step& change) const {
 Graph Graph::WithProbability(double probability) const {
   v1::Step change;
   change.set_probability(probability);
+  return With(change);
+}
+
+Graph Graph::WithLayout(v1::Step::Layout layout) const {
+  v1::Step change;
+  change.set_layout(layout);
   return With(change);
 }
 

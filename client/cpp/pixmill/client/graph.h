@@ -52,6 +52,8 @@ class Graph {
   // The last step, with one of its numbers differing from item to item. `field` is as in ops.proto,
   // such as "sigma" or "mean[2]".
   Graph Vary(const std::string& field, Parameter parameter) const;
+  // The last step, on images of this layout. It is for the operators that take images.
+  Graph WithLayout(v1::Step::Layout layout) const;
 
   // A method for each operator, generated from ops.proto.
 #include "pixmill/client/graph_methods.inc"

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <utility>
 
+#include "pixmill/client/internal/layout.h"
 #include "pixmill/client/internal/session.h"
 
 namespace pixmill::client {
@@ -56,6 +57,7 @@ bool Stream::full() const {
 }
 
 bool Stream::Send(const v1::RunRequest& request) {
+  internal::WarnOnce(internal::LayoutWarning(request));
   auto encoded = internal::EncodedRequest::Of(request);
   std::unique_lock lock(state_->mutex);
   state_->changed.wait(lock, [this] { return state_->closed || !state_->full(); });

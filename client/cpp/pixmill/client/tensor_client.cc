@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "pixmill/client/internal/layout.h"
 #include "pixmill/client/internal/session.h"
 
 namespace pixmill::client {
@@ -38,6 +39,7 @@ absl::StatusOr<v1::RunResponse> TensorClient::Run(const v1::RunRequest& request,
   if (options.seed && *options.seed != request.draws().seed()) {
     return Run(Seeded(request, *options.seed), options);
   }
+  internal::WarnOnce(internal::LayoutWarning(request));
   if (absl::Status status = internal::CheckSize(request); !status.ok()) return status;
   v1::RunResponse response;
   const auto run = [&](const Attempts& attempts, ClientContext& context) {
@@ -57,6 +59,7 @@ void TensorClient::RunAsync(const v1::RunRequest& request, const CallOptions& op
   if (options.seed && *options.seed != request.draws().seed()) {
     return RunAsync(Seeded(request, *options.seed), options, std::move(done));
   }
+  internal::WarnOnce(internal::LayoutWarning(request));
   auto encoded = internal::EncodedRequest::Of(request);
   if (!encoded.ok()) {
     return session_->At(internal::Clock::now(),
