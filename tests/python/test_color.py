@@ -30,7 +30,7 @@ def test_hue_equals_pillows_as_torchvision_turns_it(client, colors):
     for shift in (-0.5, -0.07, 0, 0.3):
         hue, *others = Image.fromarray(colors).convert("HSV").split()
         turned = hue.point([(level + int(shift * 255)) % 256 for level in range(256)])
-        expected = Image.merge("HSV", [turned, *others]).convert("RGB")
+        expected = Image.merge(cv2.COLOR_RGB2HSV, cv2.COLOR_HSV2RGB, [turned, *others]).convert("RGB")
         assert_array_equal(client.hue(colors, shift), expected)
 
 
@@ -61,19 +61,19 @@ def test_clahe_equals_opencvs(client, colors):
 
 
 @pytest.mark.parametrize(
-    ("space", "name", "order", "error_back"),
+    ("space", "there", "back", "order", "error_back"),
     [
         ("hsv", "HSV", [0, 1, 2], 1),
-        ("hsv_full", "HSV_FULL", [0, 1, 2], 1),
-        ("lab", "Lab", [0, 1, 2], 2),
-        ("ycbcr", "YCrCb", [0, 2, 1], 0),
+        ("hsv_full", cv2.COLOR_RGB2HSV_FULL, cv2.COLOR_HSV2RGB_FULL, [0, 1, 2], 1),
+        ("lab", cv2.COLOR_RGB2Lab, cv2.COLOR_Lab2RGB, [0, 1, 2], 2),
+        ("ycbcr", cv2.COLOR_RGB2YCrCb, cv2.COLOR_YCrCb2RGB, [0, 2, 1], 0),
     ],
 )
-def test_color_spaces_equal_opencvs(client, colors, space, name, order, error_back):
-    expected = cv2.cvtColor(colors, getattr(cv2, f"COLOR_RGB2{name}"))
+def test_color_spaces_equal_opencvs(client, colors, space, there, back, order, error_back):
+    expected = cv2.cvtColor(colors, there)
     assert_array_equal(client.convert_color(colors, "rgb", space), expected[..., order])
-    back = cv2.cvtColor(expected, getattr(cv2, f"COLOR_{name}2RGB")).astype(int)
-    assert_allclose(client.convert_color(expected[..., order], space, "rgb"), back, 0, error_back)
+    rgb = cv2.cvtColor(expected, back).astype(int)
+    assert_allclose(client.convert_color(expected[..., order], space, "rgb"), rgb, 0, error_back)
 
 
 def test_yuv_frames_equal_opencvs(client, colors):
