@@ -128,11 +128,9 @@ Array AutocontrastReference(const v1::Step& /*step*/, const Inputs& inputs) {
       const auto [lowest, highest] = std::ranges::minmax(plane);
       if (lowest == highest) continue;
       const double scale = (HasBytes(inputs) ? 255 : 1) / (highest - lowest);
-      // Each product is stored, so that no compiler fuses it into the difference.
-      const volatile double offset = lowest * scale;
       for (double& x : plane) {
-        const volatile double scaled = x * scale;
-        x = HasBytes(inputs) ? std::floor(scaled - offset) : scaled - offset;
+        x = x * scale - lowest * scale;
+        if (HasBytes(inputs)) x = std::floor(x);
       }
     }
   });

@@ -30,7 +30,7 @@ def test_hue_equals_pillows_as_torchvision_turns_it(client, colors):
     for shift in (-0.5, -0.07, 0, 0.3):
         hue, *others = Image.fromarray(colors).convert("HSV").split()
         turned = hue.point([(level + int(shift * 255)) % 256 for level in range(256)])
-        expected = Image.merge(cv2.COLOR_RGB2HSV, cv2.COLOR_HSV2RGB, [turned, *others]).convert("RGB")
+        expected = Image.merge("HSV", [turned, *others]).convert("RGB")
         assert_array_equal(client.hue(colors, shift), expected)
 
 
@@ -63,7 +63,7 @@ def test_clahe_equals_opencvs(client, colors):
 @pytest.mark.parametrize(
     ("space", "there", "back", "order", "error_back"),
     [
-        ("hsv", "HSV", [0, 1, 2], 1),
+        ("hsv", cv2.COLOR_RGB2HSV, cv2.COLOR_HSV2RGB, [0, 1, 2], 1),
         ("hsv_full", cv2.COLOR_RGB2HSV_FULL, cv2.COLOR_HSV2RGB_FULL, [0, 1, 2], 1),
         ("lab", cv2.COLOR_RGB2Lab, cv2.COLOR_Lab2RGB, [0, 1, 2], 2),
         ("ycbcr", cv2.COLOR_RGB2YCrCb, cv2.COLOR_YCrCb2RGB, [0, 2, 1], 0),
@@ -80,4 +80,5 @@ def test_yuv_frames_equal_opencvs(client, colors):
     planar = cv2.cvtColor(colors, cv2.COLOR_RGB2YUV_I420)
     assert_array_equal(client.convert_color(colors, "rgb", "i420"), planar)
     pairs = planar[300:].reshape(2, -1).T.reshape(150, -1)
-    assert_array_equal(client.convert_color(colors, "rgb", "nv12"), np.vstack([planar[:300], pairs]))
+    interleaved = np.vstack([planar[:300], pairs])
+    assert_array_equal(client.convert_color(colors, "rgb", "nv12"), interleaved)
