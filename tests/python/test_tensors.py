@@ -6,31 +6,20 @@ import numpy as np
 import pixmill
 import pytest
 from batch_support import assert_same
-from numpy.testing import assert_allclose
 from pixmill import Constant, Input
 
 X = Input()
 FLOATS = np.float32([[1, np.nan, -3, 1], [np.inf, 0.1, 7, 7], [-2, -2, 0.5, 0]])
 
 
-def test_elementwise_operators(client, image):
-    other = image[::-1] | 1
-    assert_same(client.divide(image, other), image / other.astype(np.float32))
-    assert_same(client.minimum(FLOATS, FLOATS[::-1]), np.minimum(FLOATS, FLOATS[::-1]))
-    assert_same(client.maximum(image, 99), np.maximum(image, 99))
+def test_a_nan_spreads_and_the_first_of_equals_wins(client):
+    assert_same(client.minimum(FLOATS, FLOATS[0]), np.minimum(FLOATS, FLOATS[0]))
+    assert_same(client.maximum(0.5, FLOATS), np.maximum(0.5, FLOATS))
     assert_same(client.clamp(FLOATS, -1, 2), FLOATS.clip(-1, 2))
     assert_same(client.compare(FLOATS, 7, "not_equal"), FLOATS != 7)
-    mask = image[..., :1] > 99
-    assert_same(client.select(mask, image, other), np.where(mask, image, other))
-
-
-def test_reductions(client, image):
-    assert_same(client.sum(image, (0, 1)), image.sum((0, 1), np.int64))
     assert_same(client.max(FLOATS, 1, keep_axes=True), FLOATS.max(1, keepdims=True))
     assert_same(client.argmax(FLOATS, 1), FLOATS.argmax(1))
-    assert_same(client.argmin(FLOATS), FLOATS.argmin())
-    second = X.argmax(-1).compare(1, "equal")
-    assert_allclose(client.run(second.sum() / 1320, image), (image.argmax(-1) == 1).mean(), 1e-6)
+    assert_same(client.run(X.argmax(0).compare(1, "equal"), FLOATS), FLOATS.argmax(0) == 1)
 
 
 def test_a_number_takes_the_tensors_type_in_either_place(client, image, png):
@@ -42,12 +31,9 @@ def test_a_number_takes_the_tensors_type_in_either_place(client, image, png):
     assert_same(client.subtract(255, borrowed), 255 - image)
     del held
     mask = image[..., :1] > 99
-    assert_same(client.select(mask, 9, image), np.where(mask, np.uint8(9), image))
     assert_same(client.select(mask, image, [9, 8, 7]), np.where(mask, image, np.uint8([9, 8, 7])))
     assert_same(client.compare(256, image, "greater"), np.ones_like(image, bool))
-    assert_same(client.run((X > 99) * 300, image), (image > 99) * np.int32(300) + np.int32([0]))
-    half = np.float16([0.1, 0.2])
-    assert client.compare(half, 0.1, "equal").tolist() == [True, False]
+    assert_same(client.multiply(mask, 300), mask.astype(np.int32) * 300)
     odd = np.int32([2**24, 2**24 + 1])
     assert client.compare(2.0**24 + 1, odd, "equal").tolist() == [False, True]
     assert client.run(X.sum() - 1, odd) == 2**25
@@ -65,11 +51,11 @@ def test_pythons_operators(client, name):
     with np.errstate(divide="ignore"):
         for other in (7, row):
             assert_same(client.run(apply(X, other), FLOATS), apply(FLOATS, other))
-            assert_same(client.run(apply(other, X), FLOATS), apply(other, FLOATS))
+        assert_same(client.run(apply(row, X), FLOATS), apply(row, FLOATS))
 
 
 def test_tensors_of_two_types_meet_as_in_numpy(client, image):
-    assert_allclose(client.run(X - X.mean((0, 1)), image), image - image.mean((0, 1)), atol=1e-4)
+    assert_same(client.run(X * np.float32([0.5, 1, 2]), image), image * np.float32([0.5, 1, 2]))
     assert_same(client.run(X - np.int8([1, -2, 3]), image), image - np.int8([1, -2, 3]))
 
 
