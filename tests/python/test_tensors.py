@@ -30,6 +30,8 @@ def test_a_number_takes_the_tensors_type_in_either_place(client, image, png):
     borrowed = pixmill.Handle((held := client.upload(image)).name)
     assert_same(client.subtract(255, borrowed), 255 - image)
     del held
+    expected = image / np.float32(255) * np.float32([1, 2, 3])
+    assert_same(client.run(X / 255 * [1, 2, 3], image), expected)
     mask = image[..., :1] > 99
     assert_same(client.select(mask, image, [9, 8, 7]), np.where(mask, image, np.uint8([9, 8, 7])))
     assert_same(client.compare(256, image, "greater"), np.ones_like(image, bool))

@@ -44,14 +44,23 @@ class Types:
             given, sources = [type_of(fields)], []
         elif op in _GIVES or op == "mean":
             given, sources = [np.dtype(_GIVES.get(op, "float32"))], []
+        elif op == "divide" and not fields.HasField("quantization"):
+            given, sources = [_quotient_type(*map(self._of_earlier, step.inputs))], []
         elif op in ("select", "one_of") or (is_arithmetic(step) and op != "divide"):
             sources = step.inputs[op == "select" :]
-        elif op == "follow" or (hasattr(fields, "dtype") and op not in _KEEP_WITHOUT_DTYPE):
+        elif hasattr(fields, "dtype") and op not in _KEEP_WITHOUT_DTYPE:
             return None
         if step.HasField("probability"):
             sources = [*sources, step.inputs[0]]
         types = {*given, *map(self._of_earlier, sources)}
         return types.pop() if len(types) == 1 else None
+
+
+def _quotient_type(first: Type, second: Type) -> Type:
+    """Of a division that has no dtype, so that two known types are equal or both integers."""
+    if first is None or second is None:
+        return None
+    return first if is_float(first) else np.dtype(np.float32)
 
 
 def is_arithmetic(step: Message) -> bool:
