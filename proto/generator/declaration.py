@@ -116,6 +116,8 @@ class Operator:
     """The inputs that a layout applies to, counted from 0."""
     in_place: bool
     example: str
+    message_text: str
+    """The end of `text`, which the operators of one message share."""
 
     @property
     def summary(self) -> str:
@@ -241,7 +243,16 @@ class Contract:
         images = (0, *(positions[name] for name in named)) if tags else ()
         in_place = bool(own.all("in_place") + shared.all("in_place"))
         return Operator(
-            proto.name, proto.number, message, text, inputs, fields, images, in_place, example
+            name=proto.name,
+            number=proto.number,
+            message=message,
+            text=text,
+            inputs=inputs,
+            fields=fields,
+            images=images,
+            in_place=in_place,
+            example=example,
+            message_text=shared.text,
         )
 
     def _field(self, message: str, proto: Any) -> Field:

@@ -55,6 +55,7 @@ _ADVICE = {
     },
     "Conv2d.Layout": {"channels_first chw": "`NCHW`", "channels_last hwc": "`NHWC`"},
     "Conv2d.Precision": {"highest fp32 ieee": "`FULL`", "high tf32": "`REDUCED`"},
+    "Step.Layout": {"channels_first nchw planar": "`CHW`", "channels_last nhwc": "`HWC`"},
     "ConvertColor.Color": {
         "l grey grayscale greyscale imread_grayscale": "`GRAY`",
         "rgb_alpha": "`RGBA`",

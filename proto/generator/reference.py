@@ -10,8 +10,8 @@ from .declaration import DATA_TYPE, Contract, Field, Operator, flattened
 _BANNER = "<!-- Generated from ops.proto by `./dev.sh generate`. Do not edit. -->\n\n"
 
 
-def _paragraph(text: str) -> str:
-    return textwrap.fill(text, 120, break_on_hyphens=False) + "\n"
+def _paragraph(text: str, indent: str = "") -> str:
+    return textwrap.fill(text, 120, break_on_hyphens=False, subsequent_indent=indent) + "\n"
 
 
 def _row(*cells: str) -> str:
@@ -39,8 +39,11 @@ def _section(ops: list[Operator], explained: set[str]) -> str:
     if len(ops) == 1:
         text += _paragraph(op.text)
     else:
-        text += "".join(f"- `{x.name}`: {x.summary}.\n" for x in ops)
-        text += "\n" + _paragraph(op.details)
+        shared = op.message_text
+        for x in ops:
+            own = x.text.removesuffix(shared).strip()
+            text += _paragraph(f"- `{x.name}`: {own}", indent="  ")
+        text += "\n" + _paragraph(shared)
     text += f"\n    pixmill {dashed(op.name)} {op.example}\n"
     if op.inputs or op.fields or op.images:
         text += "\n| Name | Type | Meaning |\n|---|---|---|\n"
