@@ -187,7 +187,8 @@ TEST(FusionTest, BuildOptionsComeFromSmallSets) {
   EXPECT_GT(values.size(), 50U);
   EXPECT_LT(values.size(), 15 * ops.size());
   for (const auto& [option, seen] : values) {
-    EXPECT_LE(seen.size(), 9U) << option << " is " << testing::PrintToString(seen);
+    // The most is a type: any of the eleven, or none.
+    EXPECT_LE(seen.size(), 12U) << option << " is " << testing::PrintToString(seen);
   }
 }
 
