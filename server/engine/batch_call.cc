@@ -4,6 +4,7 @@
 
 #include "server/base/checked.h"
 #include "server/engine/item_job.h"
+#include "server/plan/mixing.h"
 
 namespace pixmill {
 namespace {
@@ -16,8 +17,8 @@ constexpr int64_t kBytesPerItem = 768;
 // One thread plans this much at a time, which takes it a few milliseconds. Smaller chunks answer
 // sooner, but their threads contend for locks, and take up to half as much CPU time again.
 constexpr size_t kChunkItems = 128;
-// For a random graph, whose plans are not reused.
-constexpr size_t kRandomChunkItems = 32;
+// A random graph is planned for each item, which takes about twice as long.
+constexpr size_t kRandomChunkItems = 64;
 constexpr int64_t kChunkBytes = 8 << 20;
 
 }  // namespace

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "server/plan/mixing.h"
+
 namespace pixmill {
 namespace {
 

@@ -7,8 +7,6 @@
 
 namespace pixmill {
 
-inline bool MixesRows(const v1::Step& step) { return step.has_mix_up() || step.has_cut_mix(); }
-
 // Both parts keep the steps' numbers: in each, a step of the other reads nothing and so never runs.
 struct SplitGraph {
   // Its outputs are those of the request that each item makes alone, and then the tensors to stack,

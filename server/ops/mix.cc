@@ -114,7 +114,7 @@ StatusOr<std::vector<v1::Step>> DrawCutMix(const v1::Step& step, std::span<const
     ASSIGN_OR_RETURN(const double weight, DrawWeight(alpha, dice));
     // Around any pixel, and cut off at the image's edges.
     const auto draw_side = [&](int64_t size) {
-      const int64_t centre = dice.Below(size);
+      const auto centre = static_cast<int64_t>(dice.Fraction() * static_cast<double>(size));
       const auto half = static_cast<int64_t>(std::sqrt(1 - weight) / 2 * static_cast<double>(size));
       const int64_t first = std::max<int64_t>(centre - half, 0);
       return std::pair(first, std::min(centre + half, size) - first);

@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "absl/strings/str_join.h"
-#include "server/engine/split_graph.h"
+#include "server/plan/mixing.h"
 #include "server/plan/wire_tensor.h"
 
 namespace pixmill {

@@ -3,6 +3,8 @@
 #include <map>
 #include <string_view>
 
+#include "server/plan/mixing.h"
+
 namespace pixmill {
 namespace {
 
@@ -105,6 +107,9 @@ StatusOr<Graph> ResolveGraph(const v1::RunRequest& request,
                      .drawing_index = drawing_index};
     const Status status = Resolve(node, graph.input_count + i, graph.input_count, operators, names);
     if (!status.ok()) return AtStep(i, node.op_name, status);
+    // These draw alike wherever they stand, so that masks and targets are mixed as their images
+    // are.
+    if (MixesRows(*node.step)) node.drawing_index = -node.step->op_case();
     graph.is_random |= node.IsRandom();
     graph.is_traced |= node.op->follow != nullptr;
     if (node.op->reads != Operator::Reads::kFile) ++drawing_index;

@@ -43,6 +43,7 @@ def test_every_operator_has_a_subcommand_with_an_example_that_runs(daemon, pixel
         Image.fromarray(pixels).resize((300, 240)).save(file)
     np.save("lens.npy", np.ones((4, 4, 2), np.float32))
     np.save("weights.npy", np.ones((3, 3, 3, 3), np.float32))
+    np.save("batch.npy", np.ones((2, 6, 8, 3), np.uint8))
     for name in (name.replace("_", "-") for name in names):
         usage = execute(BUILD / "bin/pixmill", name, "--help").stdout
         done = call(daemon, re.search(f"Example: pixmill ({name} .*)", usage)[1])

@@ -81,6 +81,18 @@ def test_later_steps_take_the_whole_batch_and_other_outputs_stay_apart(client, p
     assert client.batch(work, photos[:4], outputs=["plain"]).mix is None
 
 
+def test_masks_and_targets_are_mixed_as_their_images_are(client):
+    image, mask = Input("image"), Input("mask")
+    sources = {"image": ROWS, "mask": ROWS[..., :1].transpose(0, 3, 1, 2)}
+    for mixed in (
+        {"image": image.mix_up(), "mask": mask.mix_up()},
+        {"image": image.cut_mix(alpha=9), "mask": mask.cut_mix(alpha=9, layout="chw")},
+    ):
+        batch = client.batch(mixed, sources)
+        assert 0 < batch.mix.weights[0] < 1
+        assert_array_equal(batch["mask"][:, 0], batch["image"][..., 0])
+
+
 def test_a_batch_is_mixed_as_its_array_is(client):
     batch = client.batch(Input().cut_mix(alpha=9), ROWS, seed=1)
     assert_same(client.run(batch.mix.draws[0].ran, ROWS), batch.array)

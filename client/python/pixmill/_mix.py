@@ -29,6 +29,8 @@ class Mix:
         self.draws = [drawn for _, draws in calls for drawn in draws]
         """What the steps on the whole batch did. A cut_mix has its box here."""
         weights = [list(_weights_in(draws)) for _, draws in calls]
+        # Several outputs that were mixed alike, as images and their masks are.
+        weights = [x[:1] if outputs >= len(x) and len(set(x)) == 1 else x for x in weights]
         most = max(1, *map(len, weights))
         padded = np.array([x + [1.0] * (most - len(x)) for x in weights], np.float32)
         self._weights_by_step: Array = np.repeat(padded.T, counts, axis=1)
