@@ -33,8 +33,8 @@ typedef struct {
   local const uchar* boxed;
   // The image's column and rows, each -1 for the border value.
   int x;
-  local const int* rows;
-  global const uchar* pixels;  // In the image's row 0.
+  volatile local const int* rows;  // Compilers would keep every row's address in registers.
+  global const uchar* pixels;      // In the image's row 0.
   long row_stride;
   uint border_bits;
   float zero;
@@ -42,11 +42,12 @@ typedef struct {
 
 INLINE uint BitsAt(const Column* column, int row) {
   if (BOXED) return column->boxed[16 * BOX_CHUNKS * row];
-  // Loading some element and then choosing is cheaper than a branch between the loads.
+  // A branch between the loads is slower. LLVM would also merge it with its like before a pass's
+  // loop, and PoCL crashes on a loop with two entries.
   const int y = column->rows[row];
   const uint bits =
       LOAD_BITS(global, SIZE_OF(SRC), column->pixels + max(y, 0) * column->row_stride);
-  return (column->x | y) < 0 ? column->border_bits : bits;
+  return select(bits, column->border_bits, (column->x | y) < 0);
 }
 
 INLINE Number NumberAt(const Column* column, int row) {

@@ -91,10 +91,10 @@ TEST_F(MorphologyTest, AWindowCostsNoMoreThanTheImageAllows) {
 }
 
 TEST_F(MorphologyTest, KeepsANan) {
-  Array image = Random({kF32, {9, 12}});
+  Array image = Random({kF16, {9, 12, 2}});
   image.values[13] = kNan;
   image.values[80] = -kInfinity;
-  Add({"erode { size: 3 }"}, {image});
+  Add({"close { size: 3 }"}, {image});
   Check();
 }
 
