@@ -41,7 +41,7 @@ readonly TEST_WHEELS=('tritonclient[grpc]==2.75.0' grpcio==1.86.1 protobuf==6.33
 readonly SANITIZER_PACKAGES=(clang libclang-rt-dev llvm)
 readonly BENCH_PACKAGES=(libclblast1)
 readonly BENCH_WHEELS=(torch==2.16.0 torchvision==0.29.2 opencv-python-headless==5.1.0.95)
-readonly NVIDIA_BENCH_WHEELS=(nvidia-dali-cuda130==2.4.0)
+readonly NVIDIA_BENCH_WHEELS=(nvidia-dali-cuda130==2.4.0 cvcuda-cu13==0.19.0)
 readonly INTEL_WHEELS=(intel-opencl-rt==2026.2.0 intel-cmplr-lib-rt==2026.2.0)
 readonly PACKAGING_PACKAGES=(patchelf python3-hatchling)
 # Debian's default clang-tidy also walks the system's headers, and takes twice as long.
@@ -235,7 +235,7 @@ command_test_full() {
   PIXMILL_BUILD=build run_pytest tests/python -m registry
   install_wheels build/bench "${BENCH_WHEELS[@]}"
   PIXMILL_BUILD=build build/bench/bin/python -B -m pytest -q -p no:cacheprovider \
-    tests/python/test_torch.py
+    tests/python/test_torch{,vision}.py
   tests/deploy/full.sh
 }
 

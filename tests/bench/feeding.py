@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import augmenting
 import numpy as np
 import reference
 from daemon import Array, Step
@@ -40,6 +41,8 @@ class Feed:
     device: str  # PyTorch's name for it.
     as_numpy: bool = False
     model: str | None = None  # "inference" or "training"
+    # If so, `expected` is of the photos as they are, and only shows roughly what to expect.
+    augmented: bool = False
 
 
 @dataclass(frozen=True)
@@ -164,7 +167,7 @@ def pixmill_speed(
     def epochs(loader: Any) -> Iterator[Tensor]:
         nonlocal first_item
         for epoch in itertools.count():
-            loader.set_epoch(epoch)
+            loader.set_epoch(0 if feed.augmented else epoch)  # The one that client.batch() has.
             for number, batch in enumerate(loader):
                 if batch.errors:
                     raise WrongResult(f"photos failed: {list(batch.errors.values())[:3]}")
@@ -172,8 +175,16 @@ def pixmill_speed(
                 yield take(batch.array)
 
     def check_next(where: str) -> None:
-        x = next(batches)
-        require_close(*_checked_rows(feed, x, first_item, 1), 1e-5, where)
+        actual, expected = _checked_rows(feed, next(batches), first_item, 1)
+        if not feed.augmented:
+            require_close(actual, expected, 1e-5, where)
+            return
+        # The timed loader does not return its draws, so another call gives those of these rows.
+        end = first_item + len(actual)
+        again = client.batch([*steps, augmenting.ONE_VALUE], sources[:end], draws=True)
+        rows = zip(sources[first_item:end], again.draws[first_item:], strict=True)
+        expected = np.stack([augmenting.replayed(path, draws) for path, draws in rows])
+        require_close(actual, expected, augmenting.TOLERANCE, where)
 
     with pixmill.local(*flags) as client:
         batches: Any = epochs(
@@ -207,7 +218,10 @@ def _dali_pipeline(feed: Feed, settings: DaliSettings, shorter_side: int) -> Any
     )
     with pipeline:
         files, _ = fn.readers.file(files=list(feed.paths), prefetch_queue_depth=DALI_PREFETCH_DEPTH)
-        if settings.crop_in_decoder:
+        mirror = fn.random.coin_flip() if feed.augmented else 0
+        if feed.augmented:
+            images = augmenting.by_dali(dali, files, settings.crop_in_decoder, decoding, resizing)
+        elif settings.crop_in_decoder:
             shape = fn.peek_image_shape(files, dtype=dali.types.FLOAT, adjust_orientation=False)
             window = dali.math.min(shape[0], shape[1]) * (side / shorter_side)
             images = fn.decoders.image_crop(files, crop_h=window, crop_w=window, **decoding)
@@ -222,7 +236,12 @@ def _dali_pipeline(feed: Feed, settings: DaliSettings, shorter_side: int) -> Any
         )
         pipeline.set_outputs(
             fn.crop_mirror_normalize(
-                images, mean=mean, std=stddev, dtype=dali.types.FLOAT, output_layout="CHW"
+                images,
+                mean=mean,
+                std=stddev,
+                mirror=mirror,
+                dtype=dali.types.FLOAT,
+                output_layout="CHW",
             )
         )
     return pipeline
@@ -245,8 +264,11 @@ def dali_speed(
     batches = (outputs[0]["x"] for outputs in iterator)
     # Rows from all over the batch, since the GPU's two decoders each take a part.
     rows = _checked_rows(feed, next(batches), 0, 1 if feed.batch_size < 64 else 7)
-    actual, expected = map(_block_means, rows)
-    require_close(actual, expected, TOLERANCE, "the first batch", relative=True)
+    if feed.augmented:
+        augmenting.require_alike(*rows)
+    else:
+        actual, expected = map(_block_means, rows)
+        require_close(actual, expected, TOLERANCE, "the first batch", relative=True)
     speed = _time(feed, batches, seconds, windows)
     del batches, iterator
     gc.collect()  # Ends the pipeline, which would prefetch while the other side is timed.

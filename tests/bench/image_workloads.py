@@ -25,13 +25,14 @@ class Geometry:
     # Of the FLOAT32 matrices.
     side: int = 8192
     margin: int = 0
+    dtype: str = "uint8"
 
     @property
     def shape(self) -> tuple[int, int, int, int]:
         return self.count, self.height, self.width, self.channels
 
     def frames(self, seed: int = 1, quantization: Quantization | None = None) -> Source:
-        return noise(self.shape, "uint8", seed, quantization, self.margin)
+        return noise(self.shape, self.dtype, seed, quantization, self.margin)
 
     def matrix(self, seed: int = 1) -> Source:
         return noise((self.side, self.side), "float32", seed, None, self.margin)
@@ -44,7 +45,7 @@ def turn_matrix(width: int, height: int) -> list[float]:
     return [cos, sin, x - cos * x - sin * y, -sin, cos, y + sin * x - cos * y]
 
 
-def _keystone_matrix(width: int, height: int) -> list[float]:
+def keystone_matrix(width: int, height: int) -> list[float]:
     size = np.array([width, height], np.float32)
     corners = np.array([(0, 0), (1, 0), (1, 1), (0, 1)], np.float32)
     moved = np.array([(0.05, 0.06), (0.97, -0.03), (1.03, 1.02), (-0.02, 0.95)], np.float32)
@@ -56,7 +57,12 @@ def normalize_step(channels: int) -> Step:
     return {"normalize": {"scale": 1 / 255, "mean": mean, "stddev": stddev}}
 
 
-def _per_slice(
+def interpolation_tolerance(frames: Source) -> float:
+    """The contract's: a level, or 1e-4 of a range of about ten deviations."""
+    return 1 if frames.dtype == "uint8" else 1e-3
+
+
+def per_slice(
     work: str,
     inputs: Sequence[Source],
     steps: list[Step],
@@ -78,10 +84,10 @@ def _per_slice(
     )
 
 
-def _permute(work: str, frames: Source, perm: list[int]) -> Workload:
+def permute(work: str, frames: Source, perm: list[int]) -> Workload:
     steps = [{"transpose": {"perm": perm}}]
     shape = [frames.shape[axis] for axis in perm[1:]]
-    return _per_slice(work, [frames], steps, lambda x: x.transpose(perm), shape)
+    return per_slice(work, [frames], steps, lambda x: x.transpose(perm), shape, frames.dtype)
 
 
 def _transpose_matrix(matrix: Source) -> Workload:
@@ -101,7 +107,7 @@ def _concat(work: str, geometry: Geometry, axis: int) -> Workload:
     shape[axis] *= 2
     inputs = [geometry.frames(1), geometry.frames(2)]
     steps = [{"concat": {"axis": axis}}]
-    return _per_slice(work, inputs, steps, lambda a, b: np.concatenate([a, b], axis), shape[1:])
+    return per_slice(work, inputs, steps, lambda a, b: np.concatenate([a, b], axis), shape[1:])
 
 
 def _concat_requantizing(geometry: Geometry, first: Quantization) -> Workload:
@@ -111,7 +117,7 @@ def _concat_requantizing(geometry: Geometry, first: Quantization) -> Workload:
         parts = [reference.requantize(a, first, target), reference.requantize(b, second, target)]
         return np.concatenate(parts, 2)
 
-    return _per_slice(
+    return per_slice(
         "Concat frames by width, requantizing",
         [geometry.frames(1, first), geometry.frames(2, second)],
         [{"concat": {"axis": 2, "quantization": target._asdict()}}],
@@ -120,7 +126,7 @@ def _concat_requantizing(geometry: Geometry, first: Quantization) -> Workload:
     )
 
 
-def _warp(work: str, frames: Source, matrix: list[float], cubic: bool = False) -> Workload:
+def warp(work: str, frames: Source, matrix: list[float], cubic: bool = False) -> Workload:
     rows = reference.spread_rows(frames.shape[1], CHECKED_WARP_ROWS)
     border = frames.quantization.zero_point if frames.quantization else 0
     sampling = {"interpolation": "CUBIC" if cubic else "LINEAR"}
@@ -131,7 +137,8 @@ def _warp(work: str, frames: Source, matrix: list[float], cubic: bool = False) -
         frames.shape,
         lambda span: reference.warp(frames.take(span), matrix, rows, border, cubic),
         checked=(slice(None), rows),
-        tolerance=1,
+        output_dtype=frames.dtype,
+        tolerance=interpolation_tolerance(frames),
     )
 
 
@@ -145,7 +152,7 @@ def _model_input(frames: Source) -> Workload:
 
     # Only images without alpha are promised Pillow's very bytes.
     one_level = 1 / 255 / min(reference.STDDEV)
-    return _per_slice(
+    return per_slice(
         "Frames to 224x224 antialiased, normalize, NCHW",
         [frames],
         [{"resize": resize}, normalize_step(channels), TO_NCHW],
@@ -159,39 +166,39 @@ def _model_input(frames: Source) -> Workload:
 def kernel_workloads(geometry: Geometry) -> dict[str, Workload]:
     frames, quantization = geometry.frames(), Quantization(0.02, 128)
     turn = turn_matrix(geometry.width, geometry.height)
-    keystone = _keystone_matrix(geometry.width, geometry.height)
+    keystone = keystone_matrix(geometry.width, geometry.height)
     return {
         "K1": _transpose_matrix(geometry.matrix()),
-        "K2": _permute("Transpose frames", frames, [0, 2, 1, 3]),
-        "K3": _permute("Frames, NHWC to NCHW", frames, [0, 3, 1, 2]),
+        "K2": permute("Transpose frames", frames, [0, 2, 1, 3]),
+        "K3": permute("Frames, NHWC to NCHW", frames, [0, 3, 1, 2]),
         "K4.width": _concat("Concat frames by width", geometry, 2),
         "K4.channel": _concat("Concat frames by channel", geometry, 3),
         "K4.requantize": _concat_requantizing(geometry, quantization),
-        "K5.float": _per_slice(
+        "K5.float": per_slice(
             f"Subtract FLOAT32 {geometry.side}x{geometry.side}",
             [geometry.matrix(1), geometry.matrix(2)],
             [{"subtract": {}}],
             np.subtract,
             output_dtype="float32",
         ),
-        "K5.frames": _per_slice(
+        "K5.frames": per_slice(
             "Subtract frames, saturating",
             [frames, geometry.frames(2)],
             [{"subtract": {}}],
             lambda a, b: a - np.minimum(a, b),
         ),
-        "K6.plain": _warp("Warp frames, affine", frames, turn),
-        "K6.quantized": _warp(
+        "K6.plain": warp("Warp frames, affine", frames, turn),
+        "K6.quantized": warp(
             "Warp quantized frames, affine", geometry.frames(1, quantization), turn
         ),
-        "K7": _warp("Warp frames, perspective", frames, keystone),
+        "K7": warp("Warp frames, perspective", frames, keystone),
         "K8": _model_input(frames),
     }
 
 
 def _crop(frames: Source) -> Workload:
     count, _, _, channels = frames.shape
-    workload = _per_slice(
+    workload = per_slice(
         "Crop 1280x720 from frames",
         [frames],
         [{"crop": {"x": 320, "y": 180, "width": 1280, "height": 720}}],
@@ -201,7 +208,7 @@ def _crop(frames: Source) -> Workload:
     return replace(workload, bytes_read=count * 720 * 1280 * channels)
 
 
-def _nv12_to_rgb() -> Workload:
+def nv12_to_rgb() -> Workload:
     height, width = 4320, 7680
     planes = noise((height * 3 // 2, width), "uint8", 1, levels=range(16, 236))
 
@@ -240,10 +247,10 @@ def _letterbox(frames: Source) -> Workload:
 
     resize = {"filter": "LINEAR", "width": 640, "height": 640, "fit": "CONTAIN", "fill": [114]}
     work = "Resize frames to 640x640, LINEAR, CONTAIN"
-    return _per_slice(work, [frames], [{"resize": resize}], fit, (640, 640, 3), tolerance=1)
+    return per_slice(work, [frames], [{"resize": resize}], fit, (640, 640, 3), tolerance=1)
 
 
-def _remap(frames: Source) -> Workload:
+def remap(frames: Source) -> Workload:
     _, height, width, _ = frames.shape
     rows = reference.spread_rows(height, CHECKED_WARP_ROWS)
 
@@ -265,14 +272,15 @@ def _remap(frames: Source) -> Workload:
         frames.shape,
         undistort,
         checked=(slice(None), rows),
-        tolerance=1,
+        output_dtype=frames.dtype,
+        tolerance=interpolation_tolerance(frames),
     )
 
 
 def _filter_3x3(frames: Source) -> Workload:
     taps = [0.05, 0.1, 0.05, 0.15, 0.3, 0.1, 0.05, 0.15, 0.05]
     kernel = np.array(taps, np.float32).reshape(3, 3)
-    return _per_slice(
+    return per_slice(
         "Filter2d 3x3 on frames",
         [frames],
         [{"filter2d": {"kernel": taps, "kernel_width": 3}}],
@@ -286,16 +294,9 @@ def other_workloads(count: int) -> dict[str, Workload]:
     frames = geometry.frames()
     _, height, width, channels = geometry.shape
     planar = noise((count, channels, height, width), "uint8", 1)
-    luma = np.array([[0.299], [0.587], [0.114]], np.float32)
     return {
-        "flip": _per_slice(
-            "Flip frames horizontally",
-            [frames],
-            [{"flip": {"horizontal": True}}],
-            lambda x: x[:, :, ::-1],
-        ),
         "crop": _crop(frames),
-        "normalize": _per_slice(
+        "normalize": per_slice(
             "Normalize frames to FLOAT32 NCHW",
             [frames],
             [normalize_step(channels), TO_NCHW],
@@ -304,32 +305,21 @@ def other_workloads(count: int) -> dict[str, Workload]:
             "float32",
             tolerance=1e-5,
         ),
-        "convert": _per_slice(
+        "convert": per_slice(
             "Convert frames to FLOAT32",
             [frames],
             [{"convert": {"dtype": "FLOAT32"}}],
             lambda x: x.astype(np.float32),
             output_dtype="float32",
         ),
-        "bgr": _per_slice(
+        "bgr": per_slice(
             "Frames, RGB to BGR",
             [frames],
             [{"convert_color": {"source": "RGB", "target": "BGR"}}],
             lambda x: x[..., ::-1],
         ),
-        "gray": _per_slice(
-            "Frames, RGB to GRAY",
-            [frames],
-            [{"convert_color": {"source": "RGB", "target": "GRAY"}}],
-            lambda x: reference.to_uint8(x @ luma),
-            (height, width, 1),
-            tolerance=1,
-        ),
-        "nv12": _nv12_to_rgb(),
-        "nhwc": _permute("Frames, NCHW to NHWC", planar, [0, 2, 3, 1]),
+        "nhwc": permute("Frames, NCHW to NHWC", planar, [0, 2, 3, 1]),
         "add": _add_per_channel(frames),
         "letterbox": _letterbox(frames),
-        "remap": _remap(frames),
         "filter": _filter_3x3(frames),
-        "cubic": _warp("Warp frames, affine, cubic", frames, turn_matrix(width, height), True),
     }

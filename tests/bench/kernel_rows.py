@@ -38,15 +38,15 @@ TARGETS = {
     "K4.requantize": Target(0.70, times_peer=None),
     "K5.float": Target(0.98, times_peer=0.95),
     "K5.frames": Target(0.98, times_peer=None),
-    "K6.plain": Target(times_peer=2),
-    "K6.quantized": Target(times_peer=2),
-    "K7": Target(times_peer=2),
+    "K6.plain": Target(times_peer=3),
+    "K6.quantized": Target(times_peer=3),
+    "K7": Target(times_peer=3),
     "K8": Target(0.25, max_launches=2),
 }
 P1_TARGET = 0.7
 
 
-def _timed_line(bench: Bench, workload: Workload) -> Line:
+def timed_line(bench: Bench, workload: Workload) -> Line:
     timing, share = bench.time(workload), bench.share_of_copy(workload)
     return Line(
         workload.work,
@@ -62,7 +62,7 @@ def _lead_with_ratio(line: Line, ratio: float, yardstick: str) -> None:
     line.result = f"{ratio:.2f}x {yardstick}" + ("" if line.result == "-" else f", {line.result}")
 
 
-def _add_peer(line: Line, peer: PeerTiming | None) -> None:
+def add_peer(line: Line, peer: PeerTiming | None) -> None:
     line.peer = peer_text(peer)
     if peer:
         line.details["peer"] = asdict(peer)
@@ -70,13 +70,13 @@ def _add_peer(line: Line, peer: PeerTiming | None) -> None:
 
 
 def _measure_kernel(name: str, workload: Workload, bench: Bench) -> Line:
-    line, target = _timed_line(bench, workload), TARGETS[name]
+    line, target = timed_line(bench, workload), TARGETS[name]
     conditions = []
     if target.share_of_copy:
         conditions.append(at_least(bench.share_of_copy(workload), target.share_of_copy))
     if target.times_peer:
         peers = bench.cuda.kernel_peers(name) if bench.cuda else []
-        _add_peer(line, bench.fastest_peer(peers, workload))
+        add_peer(line, bench.fastest_peer(peers, workload))
         conditions.append(at_least(line.ratio, target.times_peer))
     if target.max_launches:
         conditions.append(bench.time(workload).launches <= target.max_launches)
@@ -92,17 +92,17 @@ def kernel_rows(options: Options) -> list[Row]:
     return [Row(name, row_cases) for name, row_cases in cases.items()]
 
 
-def _measure_neighbour(work: str, workload: Workload, base: Workload, bench: Bench) -> Line:
-    line = _timed_line(bench, workload)
+def measure_neighbour(work: str, workload: Workload, base: Workload, bench: Bench) -> Line:
+    line = timed_line(bench, workload)
     rate, base_rate = (each.bytes_moved / bench.time(each).micros for each in (workload, base))
     line.work = work
-    _lead_with_ratio(line, rate / base_rate, "the K row's bytes/s")
+    _lead_with_ratio(line, rate / base_rate, "the usual size's bytes/s")
     return line
 
 
-def _worst_neighbour(_bench: Bench, ratios: Mapping[str, float], _complete: bool) -> Line:
+def worst_neighbour(_bench: Bench, ratios: Mapping[str, float], _complete: bool) -> Line:
     worst = min(ratios, key=lambda name: ratios[name])
-    result = f"{ratios[worst]:.2f}x the K row's bytes/s"
+    result = f"{ratios[worst]:.2f}x the usual size's bytes/s"
     return Line(f"Worst of {len(ratios)}: {worst}", result=result, ratio=ratios[worst])
 
 
@@ -124,22 +124,22 @@ def neighbour_row(options: Options) -> Row:
             if name == "K3" and geometry.channels == 1:  # NHWC is already NCHW: nothing moves.
                 continue
             work = f"{base.work}; {label}"
-            measure = partial(_measure_neighbour, work, workload, base)
+            measure = partial(measure_neighbour, work, workload, base)
             cases.append(Case(f"N.{name}.{variant}", work, measure, [workload, base]))
-    return Row("N", sorted(cases, key=lambda case: case.name), _worst_neighbour)
+    return Row("N", sorted(cases, key=lambda case: case.name), worst_neighbour)
 
 
 def other_operators_row(options: Options) -> Row:
     cases = [
-        Case(f"O.{name}", workload.work, partial(_timed_line, workload=workload), [workload])
+        Case(f"O.{name}", workload.work, partial(timed_line, workload=workload), [workload])
         for name, workload in other_workloads(options.frames).items()
     ]
     return Row("O", cases)
 
 
 def _measure_against_opencv(name: str, workload: Workload, bench: Bench) -> Line:
-    line = _timed_line(bench, workload)
-    _add_peer(line, bench.fastest_peer([OPENCV_PEERS[name]], workload))
+    line = timed_line(bench, workload)
+    add_peer(line, bench.fastest_peer([OPENCV_PEERS[name]], workload))
     return line
 
 

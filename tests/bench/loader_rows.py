@@ -1,4 +1,4 @@
-"""Rows B1 to B4: photographs from disk to a Python program and its model, beside DALI."""
+"""Rows B1 to B5: photographs from disk to a Python program and its model, beside DALI."""
 
 import sys
 import tempfile
@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import augmenting
 import feeding
 import numpy as np
 from bench import Bench, Case, Row
@@ -42,6 +43,7 @@ class Task:
     as_numpy: bool = False
     model: str | None = None
     most_cpu: float | None = None  # As a multiple of the peer's.
+    augmented: bool = False
 
 
 TASKS = {
@@ -51,6 +53,7 @@ TASKS = {
     "B3": Task("Photos to NumPy arrays", 0.8, as_numpy=True),
     "B4.inference": Task("ResNet-50's inference, fed with photos", 1, model="inference"),
     "B4.training": Task("ResNet-50 forward and backward, fed with photos", 1, model="training"),
+    "B5": Task("Photos with a random crop, flip, colour jitter and blur", 1.5, augmented=True),
 }
 
 
@@ -81,6 +84,7 @@ def _feed(bench: Bench, task: Task) -> Iterator[Feed]:
             "cuda" if on_gpu else "cpu",
             task.as_numpy,
             task.model,
+            task.augmented,
         )
 
 
@@ -98,7 +102,8 @@ def _pixmill_speed(bench: Bench, name: str, feed: Feed) -> Speed:
     options = bench.options
     program = options.installation.find("bin/pixmilld").absolute()
     flags = [f"--device={options.device}", *options.daemon_flags]
-    arguments = feed, WINDOWS, PHOTO_STEPS, program, flags
+    steps = augmenting.STEPS if feed.augmented else PHOTO_STEPS
+    arguments = feed, WINDOWS, steps, program, flags
     speed = bench.own_process.call(feeding.pixmill_speed, options.seconds, *arguments)
     return _announce(f"{name}, pixmill", speed)
 

@@ -48,7 +48,7 @@ def sample(images: Array, x: Array, y: Array, border: int = 0, cubic: bool = Fal
             weight = _tap_weight(abs(row - y), cubic) * _tap_weight(abs(column - x), cubic)
             values = pixels.take((row * width + column) * inside, axis=1).astype(np.float64)
             total += (weight * inside)[..., None] * (values - border)
-    return to_uint8(total)
+    return to_uint8(total) if images.dtype == np.uint8 else total
 
 
 def warp(
@@ -61,14 +61,22 @@ def warp(
     return sample(images, u / w, v / w, border, cubic)
 
 
-def resize_antialiased(images: Array, side: int) -> Array:
+def resize_antialiased(images: Array, side: int, cubic: bool = False) -> Array:
     """Plane by plane, since Pillow would premultiply a fourth channel."""
 
     def resize(plane: Array) -> Array:
         image = Image.fromarray(np.ascontiguousarray(plane))
-        return np.asarray(image.resize((side, side), Image.Resampling.BILINEAR))
+        kind = Image.Resampling.BICUBIC if cubic else Image.Resampling.BILINEAR
+        return np.asarray(image.resize((side, side), kind))
 
     return np.stack([np.dstack([resize(p) for p in image.transpose(2, 0, 1)]) for image in images])
+
+
+def shift_hue(image: Image.Image, shift: float) -> Image.Image:
+    """By a share of a turn, in Pillow's 256 levels of hue."""
+    levels = np.array(image.convert("HSV"))
+    levels[..., 0] += np.uint8(int(shift * 255) % 256)
+    return Image.frombytes("HSV", image.size, levels.tobytes()).convert("RGB")
 
 
 def normalize_planes(planes: Array) -> Array:

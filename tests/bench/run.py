@@ -2,8 +2,8 @@
 """Runs pixmill's benchmarks beside their peers and prints a Markdown table.
 
 A ROW is a group (K), a row (K4), a case (K4.width) or a pattern ('C?.32x64x56', 'N.*.odd').
-With none, a GPU runs B, K, C, E, F, N and O, and a CPU runs P; L runs only by name. The exit
-status is 1 after a wrong result or an error; a missed target only shows in the table.
+With none, a GPU runs B, K, V, C, E, F, N and O, and a CPU runs P; L and U run only by name. The
+exit status is 1 after a wrong result or an error; a missed target only shows in the table.
 """
 
 import argparse
@@ -38,9 +38,10 @@ from photo_rows import photo_rows
 from report import TABLE_HEAD, Line, Verdict, table_line
 from scheduler_rows import scheduler_rows
 from transport_rows import transport_rows
+from vision_rows import cvcuda_row, unusual_row
 from workload import Workload, WrongResult, run_kept
 
-DEFAULT_ROWS = {"gpu": ["B", "K", "C", "E", "F", "N", "O"], "cpu": ["P"]}
+DEFAULT_ROWS = {"gpu": ["B", "K", "V", "C", "E", "F", "N", "O"], "cpu": ["P"]}
 COMPILING_THREADS = 8
 
 
@@ -49,12 +50,14 @@ def all_rows(options: Options) -> list[Row]:
         *loader_rows(),
         *kernel_rows(options),
         mixed_batch_row(options),
+        cvcuda_row(options),
         *cudnn_rows(options),
         *layer_rows(options),
         *photo_rows(),
         *transport_rows(),
         *scheduler_rows(),
         neighbour_row(options),
+        unusual_row(options),
         other_operators_row(options),
         opencv_row(options),
         onednn_row(options),

@@ -25,19 +25,19 @@ FULL_PRECISION_TOLERANCE = 1e-4
 CUDA_STREAM_NON_BLOCKING = 1
 
 
-def _on_device(source: Source, device: str) -> Tensor:
+def on_device(source: Source, device: str) -> Tensor:
     distinct = torch.from_numpy(source.distinct).to(device)
     return distinct[torch.arange(source.shape[0], device=device) % len(distinct)].contiguous()
 
 
-def _to_host(tensor: Tensor, span: range) -> Array:
+def to_host(tensor: Tensor, span: range) -> Array:
     return np.asarray(tensor[span.start : span.stop].cpu().numpy())
 
 
 def _convolution(workload: Workload, layout: str, device: str) -> Callable[[], Tensor]:
     """`workload` is in NCHW, which PyTorch's indices follow whatever the layout in memory."""
     x, weights = (
-        _on_device(source, device).contiguous(memory_format=LAYOUTS[layout])
+        on_device(source, device).contiguous(memory_format=LAYOUTS[layout])
         for source in workload.inputs
     )
     return lambda: functional.conv2d(x, weights, padding=1)
@@ -50,7 +50,7 @@ def onednn_peers() -> list[Peer]:
         torch.set_num_threads(core_count())
         call = _convolution(workload, layout, "cpu")
         return PeerCall(
-            lambda span: _to_host(call(), span), lambda: host_micros(call), FULL_PRECISION_TOLERANCE
+            lambda span: to_host(call(), span), lambda: host_micros(call), FULL_PRECISION_TOLERANCE
         )
 
     return [Peer(f"oneDNN {layout}", functools.partial(prepare, layout)) for layout in LAYOUTS]
@@ -89,7 +89,7 @@ def cuda_micros(call: Callable[[], object], try_graph: bool = False) -> float:
 
 
 def _cuda_call(call: Callable[[], Tensor], try_graph: bool = False) -> PeerCall:
-    return PeerCall(lambda span: _to_host(call(), span), lambda: cuda_micros(call, try_graph))
+    return PeerCall(lambda span: to_host(call(), span), lambda: cuda_micros(call, try_graph))
 
 
 class Cuda:
@@ -164,7 +164,7 @@ class Cuda:
             torch.backends.cudnn.allow_tf32 = mode != "FP32"
             call = _convolution(workload, layout, self.device)
             return PeerCall(
-                lambda span: _to_host(call(), span),
+                lambda span: to_host(call(), span),
                 lambda: cuda_micros(call, try_graph=True),
                 FULL_PRECISION_TOLERANCE if mode == "FP32" else 0.05,
             )
@@ -172,7 +172,7 @@ class Cuda:
         return [Peer(f"cuDNN {mode} {name}", functools.partial(prepare, name)) for name in LAYOUTS]
 
     def _inputs(self, workload: Workload) -> list[Tensor]:
-        return [_on_device(source, self.device) for source in workload.inputs]
+        return [on_device(source, self.device) for source in workload.inputs]
 
     def _permute(self, workload: Workload) -> PeerCall:
         (x,) = self._inputs(workload)
@@ -196,7 +196,7 @@ class Cuda:
             return functional.interpolate(planes, size, mode="bilinear", antialias=True)
 
         return PeerCall(
-            lambda span: reference.normalize_planes(_to_host(call(), span)),
+            lambda span: reference.normalize_planes(to_host(call(), span)),
             lambda: cuda_micros(call),
         )
 
