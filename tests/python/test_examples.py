@@ -15,6 +15,7 @@ from conftest import ROOT
 from harness import execute
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
+from pixmill._contract import Step
 
 sys.path.append(str(ROOT / "examples"))
 import drawn  # noqa: E402
@@ -186,6 +187,16 @@ def test_gallery(example):
     example("gallery", save(drawn.page(), "photo.png"))
     square = cv2.resize(drawn.page()[87:507], (240, 240), interpolation=cv2.INTER_AREA)
     assert psnr(read("gallery.jpg")[4:244, 4:244], square) > 25
+
+
+def test_operator_gallery(example):
+    """One sheet is enough to run, since each operator costs a compile."""
+    families = example("operator_gallery", "geometry")["FAMILIES"]
+    assert psnr(read("geometry.jpg"), read(ROOT / "docs/images/geometry.jpg")) > 20
+    shown = {caption.split()[0] for tiles in families.values() for caption in tiles}
+    assert shown == {field.name for field in Step.DESCRIPTOR.oneofs_by_name["op"].fields}
+    for family in families:
+        assert f"images/{family}.jpg" in (ROOT / "docs/gallery.md").read_text()
 
 
 def test_triton_client(daemon, tmp_path, monkeypatch):
