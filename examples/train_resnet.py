@@ -20,8 +20,8 @@ device = "cuda" if torch.cuda.is_available() else "cpu"
 photos = torchvision.datasets.ImageFolder(folder)  # Only for its list of files.
 preprocess = (
     pixmill.Input()
-    .resize(shorter_side=256, filter="linear_antialias")
-    .crop(224, 224)
+    .random_resized_crop(224, scale=(0.5, 1))
+    .random_flip()
     .normalize(mean=(0.485, 0.456, 0.406), stddev=(0.229, 0.224, 0.225), scale=1 / 255)
     .transpose(2, 0, 1)
 )

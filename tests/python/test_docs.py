@@ -78,6 +78,9 @@ def test_training(run_page):
     assert batch.labels.tolist() == [variables["labels"][i] for i in batch.indices]
     assert batch.array.shape == (2, 3, 224, 224)
     assert (batch.array[0] != batch.array[1]).any()  # One photo, and two draws.
+    assert [next(iter(step)) for step in variables["views"].draws[0][0].ran] == ["crop", "resize"]
+    assert variables["mixed"].array.shape == (6, 3, 224, 224)
+    assert_allclose(variables["targets"].sum(1), 1, rtol=1e-6)
 
 
 def test_making_thumbnails(run_page):
