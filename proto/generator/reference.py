@@ -47,9 +47,9 @@ def _section(ops: list[Operator], explained: set[str]) -> str:
     text += f"\n    pixmill {dashed(op.name)} {op.example}\n"
     if op.inputs or op.fields or op.images:
         text += "\n| Name | Type | Meaning |\n|---|---|---|\n"
-    for x in op.inputs:
-        kind = "more inputs" if x.repeated else "optional input" if x.optional else "input"
-        text += _row(f"*{x.name}*", kind, x.description)
+    for each in op.inputs:
+        kind = "more inputs" if each.repeated else "optional input" if each.optional else "input"
+        text += _row(f"*{each.name}*", kind, each.description)
     values = ""
     for path, field in flattened(op.fields):
         text += _row(f"`{path}`", _type(field), field.description)

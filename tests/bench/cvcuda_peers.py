@@ -23,7 +23,8 @@ class _Call:
         dtype = getattr(torch, workload.output_dtype)
         self.output = torch.zeros(workload.output_shape, dtype=dtype, device="cuda")
         self.source = self.wrap(self.inputs[0])
-        self.target = self.wrap(self.output, "NCHW" if "transpose" in workload.steps[-1] else "NHWC")
+        planar = "transpose" in workload.steps[-1]
+        self.target = self.wrap(self.output, "NCHW" if planar else "NHWC")
 
     def wrap(self, tensor: Tensor, layout: str = "NHWC") -> Any:
         if tensor.ndim == 2:

@@ -182,7 +182,7 @@ def pixmill_speed(
         # The timed loader does not return its draws, so another call gives those of these rows.
         end = first_item + len(actual)
         again = client.batch([*steps, augmenting.ONE_VALUE], sources[:end], draws=True)
-        rows = zip(sources[first_item:end], again.draws[first_item:], strict=True)
+        rows = zip(sources[first_item:end], (again.draws or [])[first_item:], strict=True)
         expected = np.stack([augmenting.replayed(path, draws) for path, draws in rows])
         require_close(actual, expected, augmenting.TOLERANCE, where)
 

@@ -67,5 +67,6 @@ def unusual_row(options: Options) -> Row:
                 cases.append(Case(f"U.{name}.{variant}", work, measure, [workload, base]))
     for inputs in (3, 16, 64):
         each = narrow_concat(count, inputs)
-        cases.append(Case(f"U.concat.{inputs}", each.work, partial(timed_line, workload=each), [each]))
+        alone = partial(timed_line, workload=each)
+        cases.append(Case(f"U.concat.{inputs}", each.work, alone, [each]))
     return Row("U", sorted(cases, key=lambda case: case.name), worst_neighbour)

@@ -21,7 +21,7 @@ class Drawn:
     step: int
     """Its number in the request."""
     ran: list[dict[str, Any]]
-    """The steps that ran in its place, in JSON form, ready to run again. Empty if it was skipped."""
+    """What ran in its place, as steps in JSON form that can run again. Empty if it was skipped."""
     chosen: int | None
     """Which of its choices a one_of took."""
 
