@@ -74,7 +74,8 @@ def test_items_skip_a_step_or_take_one_of_several(client):
 
 
 def test_the_returned_draws_give_the_same_bytes(client, image):
-    x = Input().gamma(pixmill.uniform(0.5, 2)).flip(probability=0).flip(vertical=True, probability=1)
+    x = Input().gamma(pixmill.uniform(0.5, 2))
+    x = x.flip(probability=0).flip(vertical=True, probability=1)
     result = client.execute(pixmill.one_of([x.gamma(2), x], [0, 1]), image, seed=4, draws=True)
     assert [(len(step.ran), step.chosen) for step in result.draws] == [
         (1, None),
