@@ -36,6 +36,20 @@ class DrawsTest : public testing::Test {
   const cv::Mat one_ = cv::Mat::ones(1, 1, CV_32F);
 };
 
+TEST_F(DrawsTest, EachRowReportsThePlacementOfItsDraws) {
+  const Graph crop =
+      Graph::Input("x").Crop(2, 2, {.x = 0}).Vary("x", PerItem({1, 4})).WithLayout(v1::Step::CHW);
+  const cv::Mat planes = cv::Mat::zeros(std::vector{3, 5, 6}, CV_8U);
+  v1::RunRequest work = MakeGraphRequest({crop}, {{"x", planes}}).value();
+  work.set_report_placements(true);
+  const Items items = Items::Tensors(std::vector(2, ToTensor(planes).value()));
+  const Batch batch = RunBatch(client_, std::move(work), {{"x", items}}).value();
+  ASSERT_EQ(batch.reports.size(), 2U);
+  EXPECT_EQ(batch.reports[0].outputs(0).input_width(), 6);
+  EXPECT_EQ(batch.reports[0].outputs(0).matrix(2), -1);
+  EXPECT_EQ(batch.reports[1].outputs(0).matrix(2), -4);
+}
+
 TEST_F(DrawsTest, GeneratedMethodsReachTheirOperators) {
   const cv::Mat image = Noise({20, 30}, CV_8UC3);
   const Graph x = Graph::Input("x");

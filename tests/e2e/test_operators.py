@@ -50,6 +50,17 @@ def test_every_operator_has_a_subcommand_with_an_example_that_runs(daemon, pixel
         assert (name, done.returncode, done.stderr) == (name, 0, "")
 
 
+def test_a_layout_is_that_of_arrays_and_one_that_is_missing_gets_a_warning(daemon, smooth):
+    planes = smooth.transpose(2, 0, 1)
+    np.save("planes.npy", planes)
+    for source in ("planes.npy", "smooth.png"):
+        assert_array_equal(result(daemon, f"flip {source} out.npy --layout chw"), planes[..., ::-1])
+        turned = result(daemon, f"warp {source} out.png --layout chw --rotate 180")
+        assert_array_equal(turned, smooth[::-1, ::-1])
+    assert "looks channel-first" in call(daemon, "flip planes.npy out.npy").stderr
+    assert "--layout: expected hwc or chw" in call(daemon, "flip in.png o.png --layout x").stderr
+
+
 def test_a_watermark_file_keeps_its_alpha(daemon, pixels):
     mark = Image.fromarray(np.dstack([pixels[:4, :5, ::-1], pixels[:4, :5, 1]]))
     mark.save("mark.png")

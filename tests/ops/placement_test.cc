@@ -65,7 +65,7 @@ TEST(PlacementTest, FollowsRowsAndColumnsOntoOtherAxes) {
                {image}),
        halved},
       {OnZeros({"slice { axis: 1 start: 31 stride: -2 }"}, {image}), {-0.5, 0, 16.25, 0, 1, 0}},
-      {OnZeros({"slice { axis: 2 start: 4 }", "argmax { axis: 0 }", kHalve}, {{19, 30, 40}}),
+      {OnZeros({"slice { axis: 2 start: 4 }", "max { axes: 0 }", kHalve}, {{19, 30, 40}}),
        {20.0 / 36, 0, -80.0 / 36, 0, 0.5, 0}},
       // The centre of output 0 is that of input 0 across, and of input 2 down.
       {OnZeros({"conv2d { strides: [4, 2] pads: [0, 1, 0, 1] dilations: [2, 1] }"},
@@ -114,6 +114,28 @@ TEST(PlacementTest, AnOperatorThatSaysNothingIsRefused) {
   EXPECT_THAT(PlacementsOf(source).value().outputs(0).refusal(), HasSubstr("does not say"));
 }
 
+TEST(PlacementTest, StepsThatArePlannedAgainForTheHostCountOnce) {
+  Case source = OnZeros({kHalve, "flip {}", "gamma { gamma: 2 }"}, {{30, 40, 3}});
+  Operator& gamma = source.own_operators[v1::Step::kGamma] = AllOperators().at(v1::Step::kGamma);
+  gamma.effort = [](const v1::Step&, std::span<const Argument>) { return int64_t{1}; };
+  gamma.lower = [](const v1::Step&, std::span<Value> inputs, const TensorDesc&,
+                   PlanBuilder& builder) -> StatusOr<Value> {
+    if (builder.way() == Way::kDevice) return OverLimit("no room");
+    return inputs[0];
+  };
+  const auto planned = StartPlanning(source).value();
+  int offers = 0;
+  planned->planner->set_way_chooser([&](const Offer&) {
+    ++offers;
+    return Way::kDevice;
+  });
+  ASSERT_TRUE(planned->planner->Next(DefaultTraits()).ok());
+  const v1::Report report = planned->planner->report(planned->request).value_or(v1::Report());
+  EXPECT_EQ(offers, 1);
+  EXPECT_EQ(report.steps_size(), 2);
+  ExpectMatrix(report.outputs(0), {0.5, 0, 0, 0, 0.5, 0});
+}
+
 TEST(PlacementTest, EachInputOfAMixedOutputHasItsOwn) {
   const v1::Transform whole =
       PlacementsOf(OnZeros({StrCat("name: 'x' inputs: 'a' ", kHalve), "inputs: ['x', 'b'] add {}"},
@@ -151,7 +173,9 @@ Array MarkedImage(const TensorDesc& desc, bool marked) {
   return Generate(desc, [&](const Shape& index) {
     const bool inside =
         std::abs(index[rows] - kMarkRow) <= 2 && std::abs(index[rows + 1] - kMarkColumn) <= 2;
-    return marked && inside ? 190 + 20 * (index.back() % 3) * (desc.rank() == 3 ? 1 : 0) : 20;
+    const int64_t tint = desc.rank() == 3 ? 20 * index.back() : 0;
+    const auto level = static_cast<double>(marked && inside ? 190 + tint : 20);
+    return IsFloat(desc.dtype) ? level / 256 : level;
   });
 }
 
@@ -227,12 +251,13 @@ std::optional<double> DrawMarkError(v1::Step::OpCase op_case, const TensorDesc& 
   Case source{.inputs = {MarkedImage(desc, false)}};
   StepDraw draw(pick, {.longest_side = 60}, {"a"}, "a", desc, source.inputs);
   const std::string fields = RegisteredOps().at(op_case).draw(draw);
-  if (draw.must_be_first()) return std::nullopt;
+  source.inputs[0] = MarkedImage(desc, false);  // The draw may have put in one of its own.
   source.steps = {StrCat("inputs: ['", absl::StrJoin(draw.input_names(), "','"), "'] ",
                          OpName(op_case), " { ", fields, " }")};
   for (size_t i = 1; i < source.inputs.size(); ++i) {
     Array& other = source.inputs[i];
-    if (other.values == Zeros(other.desc).values) std::ranges::fill(other.values, 1);
+    const double grey = Stored(other.desc.dtype, IsFloat(other.desc.dtype) ? 0.4 : 100);
+    if (other.values == Zeros(other.desc).values) std::ranges::fill(other.values, grey);
   }
   summary = Summary(source);
   const StatusOr<v1::Report> report = PlacementsOf(source);
@@ -254,9 +279,10 @@ TEST(PlacementTest, EveryOperatorsClaimIsWhereAMarkGoes) {
     // Files have tests of their own, and no remap has a placement.
     if (op.reads == Operator::Reads::kFile || op.open_ended || op_case == v1::Step::kRemap)
       continue;
-    // These may hide a part of the mark, or drag it along with a lopsided kernel.
-    const std::set<std::string> rough = {"composite", "cut_mix", "erase",
-                                         "filter2d",  "paste",   "random_erasing"};
+    // These may hide a part of the mark, or drag it along with a lopsided or even kernel.
+    const std::set<std::string> rough = {"box_blur", "close", "composite",      "cut_mix",
+                                         "dilate",   "erase", "erode",          "filter2d",
+                                         "open",     "paste", "random_erasing", "sobel"};
     const double allowed = rough.contains(OpName(op_case)) ? 3 : 0.75;
     int checked = 0;
     for (int tries = 0; tries < 200 && checked < 4; ++tries) {
@@ -268,8 +294,10 @@ TEST(PlacementTest, EveryOperatorsClaimIsWhereAMarkGoes) {
         ++checked;
       }
     }
-    // The random steps of a reduction may all fold rows or columns.
-    EXPECT_TRUE(checked > 0 || (op.images == 0 && op.motion != InPlace)) << OpName(op_case);
+    // A reduction's steps may all fold rows or columns. An operator without a motion only becomes
+    // other steps, such as crops that may all miss the mark.
+    const bool may_lack = op.motion == nullptr || (op.images == 0 && op.motion != InPlace);
+    EXPECT_TRUE(checked > 0 || may_lack) << OpName(op_case);
   }
 }
 

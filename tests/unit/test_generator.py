@@ -37,7 +37,7 @@ import pixmill
 from google.protobuf.text_format import MessageToString
 graph = pixmill.Input().soft_blend([1], pixmill.uniform(1, 2), mask=[0.5], shift=3)
 print(MessageToString(pixmill._contract.Step.FromString(graph._step), as_one_line=True))
-print(graph._operands[2].data.dtype, "soft_blend" in pixmill._operators.TAKE_IMAGES)
+print(graph._operands[2].data.dtype, "soft_blend" in pixmill._layout.TAKE_IMAGES)
 print(pixmill.Client.soft_blend.__doc__)
 """
 
