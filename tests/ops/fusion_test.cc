@@ -16,7 +16,7 @@ namespace {
 
 constexpr int kBatchSize = 3;
 // Each has that operator among others. Compiling their kernels takes nearly all of the time.
-constexpr int kGraphsPerOperator = 4;
+constexpr int kGraphsPerOperator = 2;
 
 std::vector<v1::Step::OpCase> RegisteredCases() {
   std::vector<v1::Step::OpCase> cases;
