@@ -39,7 +39,7 @@ class DrawsTest : public testing::Test {
 TEST_F(DrawsTest, EachRowReportsThePlacementOfItsDraws) {
   const Graph crop =
       Graph::Input("x").Crop(2, 2, {.x = 0}).Vary("x", PerItem({1, 4})).WithLayout(v1::Step::CHW);
-  const cv::Mat planes = cv::Mat::zeros(std::vector{3, 5, 6}, CV_8U);
+  const cv::Mat planes(std::vector{3, 5, 6}, CV_8U, cv::Scalar(0));
   v1::RunRequest work = MakeGraphRequest({crop}, {{"x", planes}}).value();
   work.set_report_placements(true);
   const Items items = Items::Tensors(std::vector(2, ToTensor(planes).value()));

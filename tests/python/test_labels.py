@@ -125,6 +125,22 @@ def test_each_row_has_the_placement_and_the_mask_of_its_own_draws(client, marked
             assert_allclose(batch.placement(row, "mask").matrix, batch.placement(row).matrix)
 
 
+def test_a_mask_and_a_box_follow_the_random_operators_in_either_layout(client, marked):
+    nearest = {"interpolation": "nearest"}
+    for layout, picture in (("hwc", marked), ("chw", marked.transpose(2, 0, 1))):
+        image = Input().random_crop(96, height=60, padding=4, layout=layout)
+        image = image.random_flip(layout=layout)
+        image = image.random_affine(degrees=10, **nearest, layout=layout)
+        image = image.random_perspective(distortion=0.2, **nearest, layout=layout)
+        image = image.random_resized_crop(90, scale=(0.9, 1), filter="nearest", layout=layout)
+        graphs = {"image": image, "mask": Input().follow(image, layout=layout)}
+        batch = client.batch(graphs, [picture] * 4, seed=1, placements=True)
+        assert_array_equal(batch["mask"], batch["image"])
+        for row, pixels in enumerate(batch["image"]):
+            plane = pixels[0] if layout == "chw" else pixels
+            assert_allclose(box_in(plane), batch.placement(row).to_output(BOX), atol=2)
+
+
 def test_rows_that_are_mixed_have_no_placement_and_no_mask(client, marked):
     image = Input().flip()
     batch = client.batch({"mixed": image.mix_up(), "own": image}, [marked] * 2, placements=True)
