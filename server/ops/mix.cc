@@ -8,6 +8,7 @@
 #include "server/ops/operators.h"
 #include "server/plan/axes.h"
 #include "server/plan/element_work.h"
+#include "server/plan/motion.h"
 
 namespace pixmill {
 namespace {
@@ -174,9 +175,19 @@ StatusOr<Value> LowerCutMix(const v1::Step& step, std::span<Value> inputs, const
   return mixed;
 }
 
+Motion MixUpMotion(const v1::Step& /*step*/, std::span<const Argument> /*inputs*/,
+                   const TensorDesc& output) {
+  Motion motion = KeepingAxes(output.rank());
+  motion.axes[0] = {};
+  motion.refusal = "mixes the image's rows";
+  return motion;
+}
+
 }  // namespace
 
-Operator MixUpOperator() { return {.infer = InferMixUp, .lower = LowerMixUp, .draw = DrawMixUp}; }
+Operator MixUpOperator() {
+  return {.infer = InferMixUp, .lower = LowerMixUp, .motion = MixUpMotion, .draw = DrawMixUp};
+}
 
 Operator CutMixOperator() {
   return {.infer = InferCutMix, .lower = LowerCutMix, .draw = DrawCutMix};

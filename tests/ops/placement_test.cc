@@ -98,6 +98,7 @@ TEST(PlacementTest, RefusesWithTheReasonWhereThereIsNoAnswer) {
       {OnZeros({StrCat("name: 'm' inputs: 'b' ", kHalve), "inputs: ['m', 'a'] multiply {}"},
                {{15, 20, 3}, {30, 40, 1}}),
        "placed differently"},
+      {OnZeros({"mix_up {}"}, {{30, 40}}), "mixes the image's rows"},
       {OnZeros({"gamma { gamma: 2 }"}, {{7}}), "is not an image"},
   };
   for (const auto& [source, reason] : rows) {
@@ -274,7 +275,6 @@ std::optional<double> DrawMarkError(v1::Step::OpCase op_case, const TensorDesc& 
 TEST(PlacementTest, EveryOperatorsClaimIsWhereAMarkGoes) {
   const TensorDesc images[] = {
       {kU8, {31, 43, 3}}, {kU8, {31, 43}}, {kF32, {1, 3, 31, 43}}, {kF32, {1, 31, 43, 2}}};
-  std::mt19937 random(1);
   for (const auto& [op_case, op] : AllOperators()) {
     // Files have tests of their own, and no remap has a placement.
     if (op.reads == Operator::Reads::kFile || op.open_ended || op_case == v1::Step::kRemap)
@@ -284,6 +284,7 @@ TEST(PlacementTest, EveryOperatorsClaimIsWhereAMarkGoes) {
                                          "dilate",   "erase", "erode",          "filter2d",
                                          "open",     "paste", "random_erasing", "sobel"};
     const double allowed = rough.contains(OpName(op_case)) ? 3 : 0.75;
+    std::mt19937 random(op_case);
     int checked = 0;
     for (int tries = 0; tries < 200 && checked < 4; ++tries) {
       const TensorDesc& image = images[tries % std::size(images)];
