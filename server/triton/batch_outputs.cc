@@ -23,6 +23,13 @@ HostBytes ValuesOf(const std::vector<Placement>& placements) {
   return HostBytes::Adopt(std::move(values));
 }
 
+Status CheckStack(const std::vector<std::vector<Placement>>& rows) {
+  const auto differs = [&](const auto& row) { return row.size() != rows[0].size(); };
+  if (std::ranges::none_of(rows, differs)) return OkStatus();
+  return BadRequest("random steps gave the items different numbers of resizes and crops, so these ",
+                    "do not stack; send one item at a time");
+}
+
 Status CheckRoom(const SharedBytes& shared, int64_t bytes) {
   if (bytes <= shared.span.size) return OkStatus();
   return BadRequest(kByteSizeParameter, " is ", shared.span.size, ", but it needs ", bytes);
@@ -166,6 +173,7 @@ StatusOr<InferResponse> BatchOutputs::Join(BatchReply& reply) const {
     (*response.message.mutable_parameters())["batch_draws"].set_string_param(text);
   }
   for (const Output& output : outputs_) {
+    if (output.index < 0) RETURN_IF_ERROR(InOutput(output.name, CheckStack(reply.placements)));
     inference::InferTensor& tensor = *response.message.add_outputs();
     std::vector<HostBytes> pieces = Gather(output, reply, tensor);
     if (output.shared) {

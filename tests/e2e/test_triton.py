@@ -439,6 +439,9 @@ def test_parameters_seed_the_random_steps(tmp_path):
     scale = [{"field": "scale", "uniform": {"low": 1, "high": 2}}]
     write_pipeline(tmp_path, "drawn", inputs=inputs, steps=[{"normalize": {}, "parameters": scale}])
     write_pipeline(tmp_path, "mixed", inputs=inputs, steps=[{"mix_up": {}}])
+    images = [{"name": "x", "dtype": "FLOAT32", "shape": [2, 2]}]
+    crop = {"crop": {"width": 2, "height": 2}, "probability": 0.5}
+    write_pipeline(tmp_path, "cropped", inputs=images, steps=[crop])
     with serving_adder(tmp_path) as (daemon, client), Connection(daemon.address) as native:
         ones = np.ones((3, 2), np.float32)
 
@@ -451,6 +454,10 @@ def test_parameters_seed_the_random_steps(tmp_path):
         assert len(np.unique([infer(), infer(seed=0), infer(seed=1), infer(epoch=1)])) == 9
         with refused("INVALID_ARGUMENT", "seed must be an integer"):
             infer(seed="7")
+
+        many = tensor("x", np.ones((30, 2, 2), np.float32))
+        with refused("INVALID_ARGUMENT", "different numbers of resizes and crops"):
+            client.infer("cropped", [many], outputs=[triton.InferRequestedOutput("placements")])
 
         answer = client.infer("mixed", [tensor("x", np.eye(2, dtype=np.float32))])
         (drawn,) = json.loads(answer.get_response().parameters["batch_draws"].string_param)
