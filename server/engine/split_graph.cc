@@ -14,7 +14,8 @@ std::vector<Reach> ReachOfTensors(const Graph& graph, int common_inputs) {
   std::vector<Reach> reach(common_inputs, Reach::kCommon);
   reach.resize(graph.input_count, Reach::kItem);
   for (const Graph::Node& node : graph.nodes) {
-    Reach own = node.IsRandom() ? Reach::kItem : Reach::kCommon;
+    // Only the items' graph is traced, so a mask follows its image there.
+    Reach own = node.IsRandom() || node.op->follow != nullptr ? Reach::kItem : Reach::kCommon;
     for (const int input : node.inputs) own = std::max(own, reach[input]);
     reach.push_back(MixesRows(*node.step) ? Reach::kBatch : own);
   }

@@ -120,6 +120,10 @@ bool RecordInterleaving(PlanBuilder& builder, std::vector<Piece> pieces, const V
   }
 
   const int64_t column_bytes = RoundUp(records * unit, kSectorBytes);
+  // The copy must not be why a request is refused.
+  const Limits& limits = builder.limits();
+  const int64_t spare = limits.max_device_bytes > 0 ? limits.max_device_bytes / 4 : kTooLarge;
+  if (columns * column_bytes > std::min(limits.max_tensor_bytes, spare)) return false;
   const View staged = builder.NewTensor(output.dtype, {columns * column_bytes / element});
   std::vector<InterleaveColumn> table;
   for (Piece& piece : pieces) {

@@ -27,8 +27,7 @@ Operand FoldOfChannels(PlanBuilder& builder, Value& image, FoldKind fold) {
                          shape.height * shape.width};
   PixelProgram finish;
   if (fold == kFoldSum) finish.steps = {{kPixelDivide, {static_cast<float>(axes.elements)}}};
-  Value folded =
-      Reduce(builder, image, axes, fold, std::move(finish), {DataType::kFloat32, axes.output});
+  Value folded = Reduce(builder, image, axes, fold, finish, {DataType::kFloat32, axes.output});
   return Read(folded.Dense(builder));
 }
 

@@ -310,9 +310,12 @@ Status Planner::CheckPlan(const Plan& plan) {
 }
 
 Status Planner::CheckResponseSize() const {
+  // An output's placement names its inputs.
+  int64_t input_names = 0;
+  for (const std::string& name : graph_->input_names) input_names += std::ssize(name);
   int64_t bytes = 0;
   for (const Graph::Output& output : graph_->outputs) {
-    bytes = SaturatingAdd(bytes, std::ssize(output.name));
+    bytes = SaturatingAdd(bytes, std::ssize(output.name) + 2 * input_names);
     if (!output.keep && !output.shared) bytes = SaturatingAdd(bytes, tensor(output).desc.bytes());
   }
   if (bytes <= limits_.max_response_bytes) return OkStatus();

@@ -90,6 +90,7 @@ class Planner {
     int64_t codec_bytes = 0;
     int64_t work = 0;
     int64_t followed_legs = 0;
+    int64_t followed_bytes = 0;
   };
 
   // What Next() changes.

@@ -12,6 +12,8 @@ namespace {
 
 // A mask that follows itself doubles its trail each time.
 constexpr int64_t kMostLegsPerStep = 16;
+// Each mask has the whole trail traced, and copies the steps that it follows, with its own fill.
+constexpr int64_t kMostFollowedBytes = 64 << 20;
 
 bool HasChannels(const TensorDesc& desc) { return desc.rank() == 3 || desc.rank() == 4; }
 
@@ -46,6 +48,13 @@ StatusOr<std::span<const v1::Step>> Planner::ConstantSteps(size_t step, const Op
   if (totals_.followed_legs > kMostLegsPerStep * limits_.max_steps) {
     return OverLimit("the masks together follow over ", kMostLegsPerStep, " times max-steps (",
                      limits_.max_steps, ") steps");
+  }
+  size_t bytes = trail_.size() * sizeof(Traced) + route.legs.size() * drawn[0].ByteSizeLong();
+  for (const Leg& leg : route.legs) bytes += leg.replay != nullptr ? leg.replay->ByteSizeLong() : 0;
+  totals_.followed_bytes += static_cast<int64_t>(bytes);
+  if (totals_.followed_bytes > kMostFollowedBytes) {
+    return OverLimit("the steps that the masks follow come to over the fixed limit of ",
+                     kMostFollowedBytes, " bytes");
   }
   ASSIGN_OR_RETURN(followed_[step], node.op->follow(drawn[0], operands.arguments[0].desc, route));
   return followed_[step];

@@ -51,6 +51,11 @@ bool Mistakes(const Motion& motion, const Shape& input, PictureAxes axes) {
          (differ(axes.rows, motion.row_axis) || differ(axes.columns, motion.row_axis + 1));
 }
 
+// As a model without convolutions takes an image.
+bool IsFlat(const Shape& shape) {
+  return shape.size() == 1 || (shape.size() == 2 && shape[0] == 1);
+}
+
 bool IsUnmoved(const Traced& traced) {
   return std::ranges::all_of(traced.sources, [](const Source& source) {
     return source.last_leg < 0 && (!source.obstacle || source.obstacle->step < 0);
@@ -205,9 +210,12 @@ Traced Tracing::Move(int entry) {
   }
   if (!leading) {
     const Traced& first = traced_[moving.inputs[0]];
-    if (first.packed) return Lose(entry, "works on a file or on planes of YUV");
+    if (first.packed) return Lose(entry, "works on a file, planes of YUV or a flat image");
     if (motion.kind == Kind::kReshape && IsUnmoved(first) && (named_[entry] || !first.axes)) {
       return Start(entry, first.sources, FirstAxes(entry));
+    }
+    if (motion.kind == Kind::kReshape && first.axes && IsFlat(moving.shape)) {
+      return {.packed = true, .sources = first.sources};
     }
     const bool mistaken =
         first.axes && Mistakes(motion, entries_[moving.inputs[0]]->shape, *first.axes);

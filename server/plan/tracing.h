@@ -73,7 +73,7 @@ bool LieAlike(const Source& a, const Source& b);
 // What is known of one entry's tensor.
 struct Traced {
   std::optional<PictureAxes> axes;
-  // It holds a picture, but as a file or as planes of YUV.
+  // It holds a picture, but as a file, as planes of YUV or flattened.
   bool packed = false;
   // Never empty.
   absl::InlinedVector<Source, 1> sources;

@@ -68,7 +68,13 @@ int Trail::Add(int step, Motion motion, std::span<const int> inputs, const Shape
   return size() - 1;
 }
 
-size_t Trail::Bytes() const { return entries_.size() * sizeof(Entry); }
+size_t Trail::Bytes() const {
+  size_t bytes = entries_.size() * sizeof(Entry);
+  for (const auto& entry : entries_) {
+    if (entry->motion.replay) bytes += entry->motion.replay->ByteSizeLong();
+  }
+  return bytes;
+}
 
 StatusOr<Route> Trail::RouteTo(const Graph& graph, int entry) const {
   const Tracing tracing(entries_);

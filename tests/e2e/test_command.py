@@ -150,7 +150,8 @@ NO_COMMENTS = "JSON has no comments; remove this one"
         (
             '{"flip": {}}',
             '"flip" is not a field here; '
-            "the choices are id, inputs, steps, pipeline, outputs, priority, draws",
+            "the choices are id, inputs, steps, pipeline, outputs, priority, draws,"
+            " report_draws, report_placements",
         ),
         ('[{"crop": {"x": 1.5}}]', "steps[0].crop.x: expected a 32-bit integer, not 1.5"),
         ('[{"crop": {"x": [1]}}]', "steps[0].crop.x: expected a 32-bit integer, not an array"),

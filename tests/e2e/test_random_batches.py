@@ -5,7 +5,7 @@ import pytest
 from batches import IMPORTING, UUID, Lent, batch, errors_of, rows_of
 from harness import Daemon
 from pipeline_files import photo
-from raw import Connection, array_of, error_of, eventually, noise, refused, request
+from raw import Connection, array_of, error_of, eventually, noise, refused, request, tensor
 
 MIB = 1 << 20
 NO_RESOURCES = -5
@@ -49,6 +49,19 @@ def alone(client, steps, items):
 
 def mixed(rows):
     return np.roll(rows, 1, 0) * np.float32(0.25) + rows * np.float32(0.75)
+
+
+def test_a_common_mask_follows_a_common_image_into_a_mixed_batch(client):
+    images, mask = noise(3, 8, 8, 3).astype(np.float32), noise(8, 8, 3).astype(np.float32)
+    steps = [
+        {"name": "flipped", "inputs": ["common"], "flip": {"vertical": True}},
+        {"name": "mask", "inputs": ["common", "flipped"], "follow": {}},
+        {"name": "mixed", "inputs": ["x"], **MIX[0]},
+        {"inputs": ["mixed", "mask"], "add": {}},
+    ]
+    sent = batch(steps, images)
+    sent.inputs["common"].CopyFrom(tensor(mask))
+    np.testing.assert_array_equal(rows_of(client.RunBatch(sent)), mixed(images) + mask[::-1])
 
 
 def test_unlike_plans_share_their_launches(client):

@@ -1,4 +1,5 @@
 #include "tests/support/op_registry.h"
+#include "tests/support/op_request.h"
 #include "tests/support/op_tester.h"
 
 namespace pixmill::test {
@@ -99,6 +100,12 @@ TEST_F(ConcatTest, InterleavesChannels) {
     }
   }
   Check();
+}
+
+TEST(ConcatPlanTest, NeedsNoLargerTensorThanItsOutput) {
+  const Case narrow{{Along(1)}, std::vector(5, Zeros({kU8, {205, 1}}))};
+  const auto planned = StartPlanning(narrow, {.max_tensor_bytes = 1025}).value();
+  EXPECT_EQ(planned->planner->Next(DefaultTraits()).status(), OkStatus());
 }
 
 TEST_F(ConcatTest, InterleavesManyNarrowInputsInTiles) {

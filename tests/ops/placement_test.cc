@@ -55,6 +55,7 @@ TEST(PlacementTest, FollowsRowsAndColumnsOntoOtherAxes) {
       {OnZeros({"transpose { perm: [1, 2, 0] }"}, {{3, 30, 40}}), {1, 0, 0, 0, 1, 0}},
       {OnZeros({StrCat("layout: CHW ", kHalve)}, {{2, 19, 30, 40}}), halved},
       {OnZeros({"reshape { shape: [30, 40, 3] }", kHalve}, {{3600}}), halved},
+      {OnZeros({kHalve, "reshape { shape: [1, -1] }"}, {image}), halved},
       {OnZeros({"reshape { shape: [30, 40, 3] }", kHalve}, {{30, 120}}), halved},
       {OnZeros({"concat { axis: 2 }", kHalve}, {image, {30, 40, 1}}), halved},
       {OnZeros({"concat { stack: true }", kHalve}, std::vector(20, image)), halved},
@@ -106,6 +107,30 @@ TEST(PlacementTest, RefusesWithTheReasonWhereThereIsNoAnswer) {
     EXPECT_THAT(whole.refusal(), HasSubstr(reason)) << Summary(source);
     EXPECT_TRUE(whole.matrix().empty()) << Summary(source);
   }
+}
+
+TEST(PlacementTest, ItsNamesCountAgainstTheResponse) {
+  v1::RunRequest request = RequestOf({{"flip {}"}}).value();
+  request.set_report_placements(true);
+  for (int i = 0; i < 100; ++i) request.add_outputs();
+  const Limits limits{.max_response_bytes = 1 << 20};
+  const Operators operators = AllOperators();
+  const Array image = Zeros({kU8, {2, 2}});
+  Planner planner(ResolveGraph(request, {std::string(100'000, 'x')}, operators, limits).value(),
+                  {{.desc = image.desc, .host = HostBytes::Adopt(ToBytes(image))}}, limits);
+  EXPECT_THAT(planner.Next(DefaultTraits()).status().ToString(), HasSubstr("max-response-bytes"));
+}
+
+TEST(PlacementTest, MasksCannotMultiplyALongStep) {
+  constexpr int kChannels = 20'000;
+  const std::string fill = absl::StrJoin(std::vector(kChannels, 1), ",");
+  std::vector<std::string> steps = {"name: 's0' flip { vertical: true }"};
+  for (int i = 1; i < 12; ++i) {
+    steps.push_back(StrCat("name: 's", i, "' inputs: ['s", i - 1, "', 's", i - 1, "'] follow { ",
+                           "fill: [", fill, "] }"));
+  }
+  EXPECT_THAT(PlacementsOf(OnZeros(steps, {{2, 2, kChannels}})).status().ToString(),
+              HasSubstr("the steps that the masks follow"));
 }
 
 TEST(PlacementTest, AnOperatorThatSaysNothingIsRefused) {

@@ -135,7 +135,7 @@ class Placements:
     def of_output(self, output: str | None, input: str | None) -> Placement:
         transforms = _Report.FromString(self.report).outputs
         if not transforms:
-            raise ValueError("this daemon is too old to report placements")
+            raise ValueError("placements were turned off, or this daemon is too old to report them")
         whole = dict(zip(self.outputs, transforms, strict=True))[output or self.outputs[0]]
         sources = {x.input: x for x in whole.by_input or [whole]}
         if input in sources:

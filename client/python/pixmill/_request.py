@@ -83,6 +83,7 @@ class Request:
         id: str = "",
         draws: Mapping[str, Any] | None = None,
         report_draws: bool = False,
+        report_placements: bool = True,
         as_examples: bool = False,
     ) -> None:
         self._holdings = holdings
@@ -92,7 +93,7 @@ class Request:
         self._inline_bytes = 0
         urgency = choice("priority", "RunRequest.Priority", priority)
         message = RunRequest(id=id, priority=urgency, draws=draws, report_draws=report_draws)
-        message.report_placements = not as_examples
+        message.report_placements = report_placements and not as_examples
         named, steps = self._set_work(work, inputs, pipeline, message)
         if outputs is not None:
             if not outputs or isinstance(outputs, str):

@@ -106,7 +106,14 @@ class Session:
     ) -> Array:
         """The first output of a graph or a named pipeline. See execute() for the arguments."""
         result = await self.execute(
-            work, inputs, outputs=outputs, out=out, priority=priority, timeout=timeout, seed=seed
+            work,
+            inputs,
+            outputs=outputs,
+            out=out,
+            priority=priority,
+            timeout=timeout,
+            seed=seed,
+            placements=False,
         )
         return result.array
 
@@ -123,6 +130,7 @@ class Session:
         id: str = "",
         seed: int = 0,
         draws: bool = False,
+        placements: bool = True,
     ) -> Result:
         """Runs one request, and gives all its outputs, placements and statistics.
 
@@ -135,6 +143,7 @@ class Session:
         id: shown in the daemon's log.
         seed: for steps that draw at random. The request is the item at position 0.
         draws: whether the result is to say what those steps did.
+        placements: False spares the daemon the work for placement().
         """
         pipeline = await self._pipeline(work, timeout)
         prepare = functools.partial(
@@ -146,6 +155,7 @@ class Session:
             id=id,
             draws=draws_of(seed) if seed else None,
             report_draws=draws,
+            report_placements=placements,
         )
         request = await self._waiter.work(prepare, work, inputs, self._holdings, pipeline)
         with request.naming_files():
@@ -163,7 +173,7 @@ class Session:
     ) -> Handle:
         """As run(), but the output stays in the daemon."""
         result = await self.execute(
-            work, inputs, outputs=outputs, keep=True, timeout=timeout, seed=seed
+            work, inputs, outputs=outputs, keep=True, timeout=timeout, seed=seed, placements=False
         )
         return next(iter(result.handles.values()))
 
