@@ -53,8 +53,11 @@ void RecordDepthwise(PlanBuilder& builder, const Convolution& conv) {
   const int64_t taps = weights[1] * weights[2] * weights[3];
   const int64_t loads = plain_3x3 ? 3 * window.stride_y + 2 : taps;
   constexpr int64_t kPlacingAndStoring = 1;
+  // Taps that lie far apart miss the cache.
+  const int64_t work_per_tap =
+      std::min(std::abs(conv.input.strides[1]), std::abs(conv.input.strides[3])) > 1 ? 2 : 1;
   const int64_t work_per_output =
-      taps + kPlacingAndStoring + WorkOfSteps(conv.program, builder.traits()) +
+      taps * work_per_tap + kPlacingAndStoring + WorkOfSteps(conv.program, builder.traits()) +
       (loads + 1) * WorkOfConversion(conv.input.dtype, builder.traits());
   // A row's work-items are counted in 31 bits.
   const int64_t items = DepthwiseItemsPerImage(conv);

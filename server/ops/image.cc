@@ -169,9 +169,9 @@ int64_t ImageTarget::GroupWork(const DeviceTraits& traits) const {
   // Up to four channels cost as much as four, and more are each a pixel of their own.
   const int64_t lanes = params_.channels > 4 ? SaturatingMultiply(params_.channels, 4) : 4;
   const int64_t rows = RoundUp(std::min(params_.window.height, tile_height_), rows_at_once_);
+  const int64_t columns = std::clamp<int>(params_.window.width, columns_at_once_, kTileWidth);
   // A few pixels take a GPU as long as a row of its lanes.
-  const int64_t pixels =
-      std::max<int64_t>(std::min<int>(params_.window.width, kTileWidth) * rows, 32);
+  const int64_t pixels = std::max<int64_t>(columns * rows, 32);
   const int64_t computing =
       SaturatingMultiply(lanes, taps_ + kPlacingAndStoring + WorkOfSteps(store_->program, traits));
   const int64_t converting =

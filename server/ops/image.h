@@ -68,6 +68,11 @@ class ImageTarget {
   }
   // For a kernel that computes this many rows at once, however few of them it stores.
   void set_rows_at_once(int count) { rows_at_once_ = count; }
+  // For one that computes every pixel of a tile, even outside the window.
+  void set_whole_tiles() {
+    rows_at_once_ = tile_height_;
+    columns_at_once_ = kTileWidth;
+  }
 
   // `operands` and `options` are the kernel's own, after those of kernels/lib/image.h.
   template <typename Params>
@@ -94,6 +99,7 @@ class ImageTarget {
   int64_t tiles_ = 0;
   int tiles_per_group_ = 1;
   int rows_at_once_ = 1;
+  int columns_at_once_ = 1;
   int64_t taps_ = 1;
   DataType tap_type_ = DataType::kUint8;
 };

@@ -79,7 +79,8 @@ void RecordPixelReading(PlanBuilder& builder, const View& source, const Adjustme
     return RecordMapping(builder, window, adjustment, to, store.program);
   }
   constexpr int kTileHeight = 32;
-  const ImageTarget target(store, source.dtype, kTileHeight);
+  ImageTarget target(store, source.dtype, kTileHeight);
+  target.set_whole_tiles();
   target.Record(builder, "read_pixels", kImageGroup, {{"ADJUST", adjustment.kind}},
                 {Read(source), adjustment.first, adjustment.second},
                 ReadPixelsParams{target.params(), LayoutOf(source)});

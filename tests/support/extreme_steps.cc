@@ -159,6 +159,7 @@ class Mutator {
   void Multiply(Candidate& candidate, int64_t factor) {
     constexpr int64_t kLargest = 1 << 24;
     for (Candidate::Input& input : candidate.inputs) {
+      if (input.desc.rank() == 0) continue;
       int64_t& size = input.desc.shape[Below(input.desc.rank())];
       size = std::min(size * factor, kLargest);
     }
@@ -173,6 +174,7 @@ class Mutator {
 
   void ChangeOnce(Candidate& candidate) {
     Candidate::Input& input = candidate.inputs[Below(std::ssize(candidate.inputs))];
+    if (input.desc.rank() == 0) input.desc.shape = {1};
     const int axis = Below(input.desc.rank());
     Message& message = Fields(candidate);
     const int fields = message.GetDescriptor()->field_count();
