@@ -13,16 +13,14 @@ struct FormatTraits {
   StatusOr<ImageInfo> (*read_info)(Bytes);
   Status (*decode)(Bytes, const Canvas&);
   StatusOr<Cost> (*decode_cost)(Bytes, const Canvas&);
-  int64_t longest_encoded_side;
 };
 
 // In the order of Format.
 constexpr FormatTraits kFormats[] = {
-    {"JPEG", ReadJpegInfo, DecodeJpeg, DecodeJpegCost, 65500},
-    // Not PNG's own 2^31 - 1: libpng counts a row's bytes in 32 bits, and a pixel has up to 8.
-    {"PNG", ReadPngInfo, DecodePng, DecodePngCost, int64_t{1} << 28},
-    {"WebP", ReadWebpInfo, DecodeWebp, DecodeWebpCost, 16383},
-    {"TIFF", ReadTiffInfo, DecodeTiff, DecodeTiffCost, 0},
+    {"JPEG", ReadJpegInfo, DecodeJpeg, DecodeJpegCost},
+    {"PNG", ReadPngInfo, DecodePng, DecodePngCost},
+    {"WebP", ReadWebpInfo, DecodeWebp, DecodeWebpCost},
+    {"TIFF", ReadTiffInfo, DecodeTiff, DecodeTiffCost},
 };
 
 const FormatTraits& TraitsOf(Format format) { return kFormats[static_cast<int>(format)]; }
@@ -30,10 +28,6 @@ const FormatTraits& TraitsOf(Format format) { return kFormats[static_cast<int>(f
 Status CheckBuffer(const TensorDesc& image, size_t size) {
   if (image.bytes() == static_cast<int64_t>(size)) return OkStatus();
   return BadRequest("a buffer of ", size, " bytes does not match the image, ", ToString(image));
-}
-
-Picture PictureOf(const TensorDesc& image, const uint8_t* pixels) {
-  return {pixels, image.shape[1], image.shape[0], static_cast<int>(image.shape[2]), image.dtype};
 }
 
 }  // namespace
@@ -89,45 +83,6 @@ Status DecodeJpegWindow(Bytes file, const Rectangle& window, Color color, DataTy
   }
   RETURN_IF_ERROR(CheckBuffer({dtype, {height, width, ChannelsOf(color)}}, pixels.size()));
   return DecodeJpegPart(file, info, left, top, {pixels.data(), width, height, color, dtype});
-} catch (const std::bad_alloc&) {
-  return OutOfMemory();
-}
-
-Status CheckEncodable(Format format, const TensorDesc& image) {
-  const FormatTraits& traits = TraitsOf(format);
-  if (format == Format::kTiff) return BadRequest("format must be PNG, JPEG or WebP, not TIFF");
-  if (image.rank() != 3 || (image.shape[2] != 1 && image.shape[2] != 3 && image.shape[2] != 4)) {
-    return BadRequest("the input must be one [H,W,C] image of 1, 3 or 4 channels, not ",
-                      ToString(image));
-  }
-  const bool takes_16_bits = format == Format::kPng;
-  if (image.dtype != DataType::kUint8 && !(takes_16_bits && image.dtype == DataType::kUint16)) {
-    return BadRequest(traits.name, " takes UINT8", takes_16_bits ? " or UINT16" : "", ", not ",
-                      NameOf(image.dtype));
-  }
-  for (const int64_t side : {image.shape[0], image.shape[1]}) {
-    if (side < 1 || side > traits.longest_encoded_side) {
-      return BadRequest(traits.name, " takes 1 to ", traits.longest_encoded_side,
-                        " pixels a side, not ", image.shape[1], "x", image.shape[0]);
-    }
-  }
-  return OkStatus();
-}
-
-Cost EncodeCost(Format format, int quality, const TensorDesc& image) {
-  const Picture picture = PictureOf(image, nullptr);
-  if (format == Format::kPng) return EncodePngCost(picture);
-  return (format == Format::kJpeg ? EncodeJpegCost : EncodeWebpCost)(picture, quality);
-}
-
-StatusOr<std::vector<uint8_t>> Encode(Format format, int quality, const TensorDesc& image,
-                                      Bytes pixels) try {
-  RETURN_IF_ERROR(CheckEncodable(format, image));
-  RETURN_IF_ERROR(CheckBuffer(image, pixels.size()));
-  const Picture picture = PictureOf(image, pixels.data());
-  if (format == Format::kPng) return EncodePng(picture);
-  if (quality < 1 || quality > 100) return BadRequest("quality must be 1 to 100, not ", quality);
-  return format == Format::kJpeg ? EncodeJpeg(picture, quality) : EncodeWebp(picture, quality);
 } catch (const std::bad_alloc&) {
   return OutOfMemory();
 }

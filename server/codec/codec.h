@@ -1,4 +1,4 @@
-// Image files to pixels and back, on the host. Every function is thread-safe and blocks.
+// Image files to pixels, on the host. Every function is thread-safe and blocks.
 // A file at fault gives BadImage() with the cause.
 #pragma once
 
@@ -55,15 +55,5 @@ Status Decode(std::span<const uint8_t> file, Color color, DataType dtype,
 // As Decode() and then a crop, with the same errors, but faster.
 Status DecodeJpegWindow(std::span<const uint8_t> file, const Rectangle& window, Color color,
                         DataType dtype, std::span<uint8_t> pixels);
-
-// Whether Encode can take an [H,W,C] image like this; BadRequest() if not.
-Status CheckEncodable(Format format, const TensorDesc& image);
-
-// For an image that CheckEncodable() has passed.
-Cost EncodeCost(Format format, int quality, const TensorDesc& image);
-
-// `quality` is 1 to 100, for the lossy formats.
-StatusOr<std::vector<uint8_t>> Encode(Format format, int quality, const TensorDesc& image,
-                                      std::span<const uint8_t> pixels);
 
 }  // namespace pixmill::codec

@@ -21,17 +21,6 @@ inline constexpr char kSupportedFormats[] = "the supported formats are JPEG, PNG
 // Encoders write about ten. Each costs a pass over the image, however few bytes it has.
 inline constexpr int kMaxJpegScans = 256;
 
-// An image that CheckEncodable has passed.
-struct Picture {
-  const uint8_t* pixels = nullptr;
-  int64_t width = 0;
-  int64_t height = 0;
-  int channels = 0;
-  DataType dtype = DataType::kUint8;
-
-  int64_t row_bytes() const { return width * channels * SizeOf(dtype); }
-};
-
 // By the first bytes. The error names a format that is known but not supported.
 StatusOr<Format> DetectFormat(Bytes file);
 
@@ -69,15 +58,6 @@ Status DecodeJpegPart(Bytes file, const ImageInfo& info, int64_t left, int64_t t
 Status DecodePng(Bytes file, const Canvas& canvas);
 Status DecodeWebp(Bytes file, const Canvas& canvas);
 Status DecodeTiff(Bytes file, const Canvas& canvas);
-
-StatusOr<std::vector<uint8_t>> EncodeJpeg(const Picture& picture, int quality);
-StatusOr<std::vector<uint8_t>> EncodePng(const Picture& picture);
-StatusOr<std::vector<uint8_t>> EncodeWebp(const Picture& picture, int quality);
-
-// The picture has no pixels.
-Cost EncodeJpegCost(const Picture& picture, int quality);
-Cost EncodePngCost(const Picture& picture);
-Cost EncodeWebpCost(const Picture& picture, int quality);
 
 // A buffer that doubles has its old and its new memory for a moment.
 inline constexpr int64_t kGrowth = 3;

@@ -2,8 +2,8 @@
 #include <array>
 #include <vector>
 
-#include "server/codec/formats.h"
 #include "server/codec/libjpeg.h"
+#include "server/codec/writers.h"
 
 namespace pixmill::codec {
 namespace {

@@ -1,4 +1,4 @@
-#include "server/codec/codec.h"
+#include "server/codec/encode.h"
 #include "server/ops/image.h"
 #include "server/ops/operators.h"
 #include "server/plan/motion.h"

@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "server/base/checked.h"
-#include "server/codec/codec.h"
+#include "server/codec/encode.h"
 #include "server/pipeline/definition.h"
 #include "server/plan/graph.h"
 #include "server/plan/wire_tensor.h"

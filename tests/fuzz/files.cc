@@ -6,7 +6,7 @@
 #include "server/base/checked.h"
 #include "server/base/files.h"
 #include "server/codec/baseline_jpeg.h"
-#include "server/codec/codec.h"
+#include "server/codec/encode.h"
 #include "server/pipeline/definition.h"
 #include "tests/fuzz/targets.h"
 #include "tests/support/sample_images.h"

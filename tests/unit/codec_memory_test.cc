@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <random>
 
-#include "server/codec/codec.h"
+#include "server/codec/encode.h"
 #include "tests/support/costly_files.h"
 
 namespace {

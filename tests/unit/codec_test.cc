@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "server/codec/encode.h"
 #include "tests/support/codec_checks.h"
 #include "tests/support/sample_images.h"
 
