@@ -53,6 +53,7 @@ void SetContents(Buffer& buffer, const Tensor& tensor) {
   buffer.held = tensor.held;
   buffer.derived = tensor.held != nullptr ? tensor.derived : nullptr;
   buffer.lent = tensor.lent.has_value();
+  buffer.strided = strided || (!tensor.strides.empty() && buffer.lent);
 }
 
 View PlanBuilder::Import(const Tensor& tensor) {

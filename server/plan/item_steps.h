@@ -23,6 +23,8 @@ class ItemSteps {
   // False for all those.
   bool Runs(size_t step) const { return drawn_.empty() || drawn_[step].runs; }
 
+  // The step with its parameters' values.
+  const v1::Step& Filled(size_t step) const;
   // The constant steps that run in the step's place, as Operator::draw gives them. They last as
   // long as this, since operators keep references to them.
   StatusOr<std::span<const v1::Step>> Draw(size_t step, std::span<const Argument> inputs);
@@ -42,7 +44,6 @@ class ItemSteps {
   };
 
   Status Decide(size_t step);
-  const v1::Step& Filled(size_t step) const;
   std::span<const v1::Step> Chain(size_t step) const;
 
   const Graph* graph_;

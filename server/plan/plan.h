@@ -58,6 +58,8 @@ struct Buffer {
   bool wanted_held = false;
   // It stands for a lent tensor, so it cannot serve as a result.
   bool lent = false;
+  // It stands for an input that came with strides, so it also holds what lies between the rows.
+  bool strided = false;
   HostBytes host;
   // Where a download puts the bytes, if that is not to be new memory. `host` becomes this.
   HostBytes destination;

@@ -167,7 +167,7 @@ void Planner::OpenFiles() {
     const Tensor* input = FileToOpen(step);
     if (input == nullptr) continue;
     const Graph::Node& node = graph_->nodes[step];
-    const auto& opened = files_[step] = node.op->open(*node.step, *input, limits_);
+    const auto& opened = files_[step] = node.op->open(steps_.Filled(step), *input, limits_);
     if (opened.ok() && *opened) Choose(step, (*opened)->effort);
   }
 }
