@@ -41,6 +41,9 @@ typedef enum {
   kPixelToHsvOfBytes,
   kPixelToHsv,
   kPixelFromHsv,
+  // Those of lib/alpha_steps.h, on pixels of `given` channels. Opaque is `highest`.
+  kPixelPremultiply,
+  kPixelUnpremultiply,
   kPixelOpCount,
 } PixelOp;
 
@@ -51,7 +54,8 @@ enum {
   kChoosingSteps = 2,
   kPowerSteps = 4,
   kMatrixSteps = 8,
-  kColorSteps = 16
+  kColorSteps = 16,
+  kAlphaSteps = 32
 };
 
 // CHAIN has this many bits for each step, the first step lowest.
@@ -85,6 +89,7 @@ typedef struct {
 } PixelTensor;
 
 #ifdef __OPENCL_VERSION__
+#include "kernels/lib/alpha_steps.h"
 #include "kernels/lib/color_steps.h"
 #include "kernels/lib/types.h"
 
@@ -239,6 +244,10 @@ INLINE void TakeStep(Program program, int op, PixelEntry entry, float* values, c
     EACH_PIXEL ToHsv(entry.highest, values + i);
   } else if (HAS(kColorSteps, kPixelFromHsv)) {
     EACH_PIXEL FromHsv(entry.highest, values + i);
+  } else if (HAS(kAlphaSteps, kPixelPremultiply)) {
+    EACH_PIXEL Premultiply(given[0] == 4, entry.highest, values + i);
+  } else if (HAS(kAlphaSteps, kPixelUnpremultiply)) {
+    EACH_PIXEL Unpremultiply(given[0] == 4, entry.highest, values + i);
   } else {
     // A step that is missing above must not pass for another.
     EACH_VALUE values[i] = NAN;

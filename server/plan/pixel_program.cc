@@ -38,6 +38,7 @@ int ChainOf(const PixelProgram& program) {
 }
 
 int FamilyOf(PixelOp op) {
+  if (op == kPixelPremultiply || op == kPixelUnpremultiply) return kAlphaSteps | kMatrixSteps;
   if (op > kPixelMatrix) return kColorSteps | kMatrixSteps | kChoosingSteps;
   if (op == kPixelMatrix) return kMatrixSteps;
   if (op >= kPixelPower || op == kPixelCompare) return kPowerSteps | kChoosingSteps;
