@@ -223,9 +223,7 @@ absl::StatusOr<v1::Tensor> ParseNpy(std::string_view file) {
   return tensor;
 }
 
-absl::StatusOr<std::string> FormatNpy(const v1::Tensor& tensor) {
-  if (absl::Status status = CheckDense(tensor); !status.ok()) return status;
-  if (tensor.shape_size() > kMaxRank) return absl::InvalidArgumentError("the rank is over 8");
+std::string NpyHeader(const v1::Tensor& tensor) {
   const NpyType* type = FindType(tensor.dtype());
   std::string header =
       absl::StrCat("{'descr': '", ElementBytes(tensor) == 1 ? "|" : "<", type->code,
@@ -239,8 +237,13 @@ absl::StatusOr<std::string> FormatNpy(const v1::Tensor& tensor) {
 
   std::string file(kMagic);
   file += {1, 0, static_cast<char>(header.size() & 0xFF), static_cast<char>(header.size() >> 8)};
-  absl::StrAppend(&file, header, tensor.data());
-  return file;
+  return file + header;
+}
+
+absl::StatusOr<std::string> FormatNpy(const v1::Tensor& tensor) {
+  if (absl::Status status = CheckDense(tensor); !status.ok()) return status;
+  if (tensor.shape_size() > kMaxRank) return absl::InvalidArgumentError("the rank is over 8");
+  return NpyHeader(tensor) + tensor.data();
 }
 
 }  // namespace pixmill

@@ -1,4 +1,4 @@
-// NumPy's .npy files, for the command and for the constants of the daemon's pipelines.
+// NumPy's .npy files, for the command, the constants of pipelines and the answers over HTTP.
 #pragma once
 
 #include <string>
@@ -16,5 +16,7 @@ absl::StatusOr<v1::Tensor> ParseNpy(std::string_view file);
 
 // A file that numpy.load() reads. The format has no place for quantization.
 absl::StatusOr<std::string> FormatNpy(const v1::Tensor& tensor);
+// What comes before the data in that file, for a tensor whose type and shape are valid.
+std::string NpyHeader(const v1::Tensor& tensor);
 
 }  // namespace pixmill

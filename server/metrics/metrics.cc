@@ -54,6 +54,9 @@ struct Metrics::Series {
   Gauge& queued_limit =
       Gauges("pixmill_queued_limit_bytes", "The cap on accepted requests' memory.").Add({});
   Gauge& connections = Gauges("pixmill_connections", "Open gRPC connections.").Add({});
+  Gauge& http_connections = Gauges("pixmill_http_connections", "Open HTTP connections.").Add({});
+  Family<Counter>& http_responses =
+      Counters("pixmill_http_responses_total", "Answers on the HTTP port, by status.");
   Family<Gauge>& pipelines = Gauges("pixmill_pipelines", "Pipelines served, and broken files.");
   Family<Counter>& decoded = Counters("pixmill_images_decoded_total", "Image files, by decoder.");
   Counter& decoded_on_host = decoded.Add({{"decoder", "host"}});
@@ -106,6 +109,9 @@ Metrics::Metrics() : series_(std::make_unique<Series>()) {
   }
   for (const char* outcome : {"compiled", "loaded", "failed"}) {
     series_->builds.Add({{"outcome", outcome}});
+  }
+  for (const int status : {200, 400, 401, 404, 405, 408, 413, 431, 499, 500, 503}) {
+    series_->http_responses.Add({{"status", StrCat(status)}});
   }
   SetPipelines(0, 0);
 }
@@ -187,6 +193,14 @@ void Metrics::SetEngineState(const EngineState& state) {
 }
 
 void Metrics::SetConnections(int64_t connections) { series_->connections.Set(connections); }
+
+void Metrics::SetHttpConnections(int64_t connections) {
+  series_->http_connections.Set(connections);
+}
+
+void Metrics::HttpAnswered(int status) {
+  series_->http_responses.Add({{"status", StrCat(status)}}).Increment();
+}
 
 void Metrics::SetPipelines(int serving, int broken) {
   series_->pipelines.Add({{"state", "serving"}}).Set(serving);

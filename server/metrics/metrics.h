@@ -56,6 +56,8 @@ class Metrics {
   void SetDeviceState(int device, const DeviceState& state);
   void SetEngineState(const EngineState& state);
   void SetConnections(int64_t connections);
+  void SetHttpConnections(int64_t connections);
+  void HttpAnswered(int status);
   void SetPipelines(int serving, int broken);
 
   // In Prometheus's text format.
