@@ -19,6 +19,8 @@ struct BatchRequest {
   // The steps, the outputs and the inputs that all items share, whose bytes have been read.
   Request common;
   std::vector<ItemInput> item_inputs;
+  // As v1::BatchRequest::largest.
+  std::vector<int64_t> largest;
   // May be empty. Refuses an item's tensor that a pipeline does not take, or completes it.
   std::function<Status(const std::string& input, bool held, TensorDesc&)> check_item;
   // Counts the inputs' bytes. The engine adds to it.

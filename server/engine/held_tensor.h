@@ -19,6 +19,8 @@ class HeldTensor {
   explicit HeldTensor(Tensor tensor);
 
   const TensorDesc& desc() const { return original_.desc; }
+  // If it was made from them.
+  const std::optional<HostBytes>& host() const { return original_.host; }
   // Whether the devices that had it are all lost.
   bool lost() const;
 

@@ -21,6 +21,8 @@ struct Graph {
     std::shared_ptr<const VaryingStep> varying;
     // What tells its draws from those of other steps.
     int drawing_index = 0;
+    // Whether it is a JoinRows, or its tensor comes from one.
+    bool joined = false;
 
     // Whether it may differ from item to item.
     bool IsRandom() const {
@@ -33,6 +35,7 @@ struct Graph {
     std::string name;
     bool keep = false;
     bool shared = false;
+    bool joined = false;
   };
 
   const Operators* operators = nullptr;
@@ -45,6 +48,8 @@ struct Graph {
   std::vector<std::string> input_names;
   std::vector<Node> nodes;
   std::vector<Output> outputs;
+  // The steps with PadTo's `largest`.
+  std::vector<size_t> pads_to_largest;
 };
 
 // The graph points into `request` and `operators`.

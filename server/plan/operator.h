@@ -33,6 +33,7 @@ struct Operator {
     kFile,     // Input 0, wherever it came from. The planner has it on the host, and dense, first.
     kSizes,    // Likewise input 1 if there is one, which must come with the request.
     kNumbers,  // Any that happens to be on the host.
+    kShape,    // None, and nor do its kernels: Lower gets values that have only a desc().
   };
 
   int min_inputs = 1;

@@ -60,6 +60,8 @@ struct Buffer {
   bool lent = false;
   // It stands for an input that came with strides, so it also holds what lies between the rows.
   bool strided = false;
+  // What the one kernel that fills it needs, if it is to lie in a client's memory.
+  int writer_alignment = kTensorAlignment;
   HostBytes host;
   // Where a download puts the bytes, if that is not to be new memory. `host` becomes this.
   HostBytes destination;

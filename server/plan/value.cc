@@ -40,6 +40,7 @@ Value::Value(TensorDesc desc, Producer producer) : desc_(std::move(desc)) {
 
 void Value::SetProducer(Producer producer) {
   producer_ = std::move(producer);
+  produced_type_ = view_.buffer != nullptr ? view_.dtype : desc_.dtype;
   view_ = {};
   axes_.assign(desc_.rank(), {});
   for (int axis = 0; axis < desc_.rank(); ++axis) axes_[axis].source = axis;
@@ -166,6 +167,15 @@ void Value::ApplyToPixels(PlanBuilder& builder, const PixelProgram& steps, const
   if (!producer_) SetProducer(reader(view_));
   program_.Append(steps);
   desc_ = result;
+}
+
+PixelProgram Value::TakeProgram(int channel_axis) {
+  if (program_.tensor || program_.MixedChannels() > 0 ||
+      (program_.channel_axis >= 0 && program_.channel_axis != channel_axis)) {
+    return {};
+  }
+  desc_.dtype = producer_ ? produced_type_ : view_.dtype;
+  return std::exchange(program_, {});
 }
 
 Producer Value::AsProducer(PlanBuilder& builder, int channel_axis,

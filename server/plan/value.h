@@ -78,6 +78,10 @@ class Value {
   void ApplyToPixels(PlanBuilder& builder, const PixelProgram& steps, const TensorDesc& result,
                      const std::function<Producer(const View&)>& reader);
 
+  // For a step whose own kernel can run the pending steps, with channels along `channel_axis`.
+  // The value is then what they apply to. Empty if they mix channels or read a second tensor.
+  PixelProgram TakeProgram(int channel_axis);
+
   // All that is pending, as one producer in the value's own axes, for a step that stores over a
   // part of its results. It takes no matrix or second tensor, and channels only along
   // `channel_axis`.
@@ -113,6 +117,7 @@ class Value {
   TensorDesc desc_;
   View view_;  // Unless there is a producer.
   std::optional<Producer> producer_;
+  DataType produced_type_ = DataType::kUint8;
   std::vector<Axis> axes_;
   PixelProgram program_;
   const Tensor* sent_ = nullptr;
