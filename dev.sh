@@ -31,13 +31,16 @@ readonly BUILD_PACKAGES=(
   g++ cmake ninja-build pkg-config libgrpc++-dev libprotobuf-dev protobuf-compiler
   protobuf-compiler-grpc grpc-proto libabsl-dev prometheus-cpp-dev libopencv-core-dev libopencv-imgproc-dev
   libjpeg62-turbo-dev libpng-dev libwebp-dev libtiff-dev libcli11-dev libspdlog-dev libssl-dev
+  libgif-dev libavif-dev libheif-dev
   libjemalloc-dev libjsoncpp-dev librandom123-dev ocl-icd-opencl-dev opencl-clhpp-headers
   pocl-opencl-icd python3-protobuf)
 readonly TEST_PACKAGES=(
   libgtest-dev libgmock-dev librapidcheck-dev oclgrind python3-pytest python3-grpcio
   python3-numpy python3-pil python3-opencv python3-yaml python3-hatchling
+  libavif-bin libheif-examples
   python3-pip python3-venv git openssl ccache mold)
 readonly TEST_WHEELS=('tritonclient[grpc]==2.75.0' grpcio==1.86.1 protobuf==6.33.6)
+readonly PILLOW_WHEELS=(pillow==13.0.0 pillow-heif==1.9.0) # Debian's reads neither AVIF nor HEIC.
 readonly SANITIZER_PACKAGES=(clang libclang-rt-dev llvm)
 readonly BENCH_PACKAGES=(libclblast1)
 readonly BENCH_WHEELS=(torch==2.16.0 torchvision==0.29.2 opencv-python-headless==5.1.0.95)
@@ -236,6 +239,9 @@ command_test_full() {
   install_wheels build/bench "${BENCH_WHEELS[@]}"
   PIXMILL_BUILD=build build/bench/bin/python -B -m pytest -q -p no:cacheprovider \
     tests/python/test_torch{,vision}.py
+  install_wheels build/pillow "${PILLOW_WHEELS[@]}"
+  PIXMILL_BUILD=build build/pillow/bin/python -B -m pytest -q -p no:cacheprovider \
+    tests/python/test_{formats,heif}.py
   tests/deploy/full.sh
 }
 

@@ -7,6 +7,8 @@ set -euo pipefail
 readonly MAX_BYTES=40000000
 # These come from the host, whose GPU drivers may need newer ones than Debian 12's.
 readonly HOST_LIBRARIES='^(ld-linux.*|lib(c|m|mvec|dl|rt|pthread|resolv|stdc\+\+|gcc_s))\.so'
+readonly AVIF_LIBRARY=libavif.so.15
+readonly JBIG_LIBRARY=libjbig.so.0 # libtiff links it, and it is under the GPL.
 readonly HEADER_ONLY_PACKAGES=(libcli11-dev libspdlog-dev opencl-clhpp-headers grpc-proto
   librandom123-dev)
 
@@ -40,17 +42,28 @@ for file in "${test_files[@]}"; do
   programs+=("$root/$file")
 done
 
-needed=$(env -u LD_LIBRARY_PATH -u LD_PRELOAD ldd "${programs[@]}" |
+# The daemon loads it when a file needs it. The tests' archive has no room for its five codecs.
+loaded=()
+((${#test_files[@]} > 0)) || loaded=("$(readlink -f "$(cc -print-file-name=$AVIF_LIBRARY)")")
+needed=$(env -u LD_LIBRARY_PATH -u LD_PRELOAD ldd "${programs[@]}" "${loaded[@]}" |
   awk '$2 == "=>" {print $1, $3}' | sort -u)
+((${#loaded[@]} == 0)) || needed+=$'\n'"$AVIF_LIBRARY ${loaded[0]}"
 originals=()
 while read -r soname path; do
-  [[ $soname =~ $HOST_LIBRARIES ]] && continue
+  [[ $soname =~ $HOST_LIBRARIES || $soname == "$JBIG_LIBRARY" ]] && continue
   [[ -f $path ]] || die "cannot find $soname"
   install -m 644 "$path" "$root/lib/$soname"
   # A RUNPATH holds for one file's direct needs alone, so each library gets its own.
   patchelf --set-rpath "\$ORIGIN" "$root/lib/$soname"
   originals+=("$(readlink -f "$path")")
 done <<<"$needed"
+
+# The daemon refuses JBIG before libtiff would call it, so libtiff needs only the functions' names.
+tiff=$(echo "$root"/lib/libtiff.so.*)
+nm --dynamic --undefined-only "$tiff" |
+  awk '$2 ~ /^jbg_/ {print "void " $2 "(void) { __builtin_trap(); }"}' |
+  cc -x c -shared -fPIC -nostdlib -s -o "$root/lib/libpixmill-stubs.so" -
+patchelf --replace-needed "$JBIG_LIBRARY" libpixmill-stubs.so "$tiff"
 
 # dpkg knows some libraries under /usr/lib and the others under /lib, so half of these fail.
 owned=$(dpkg-query --search "${originals[@]}" "${originals[@]#/usr}" 2>/dev/null || true)

@@ -15,8 +15,9 @@ COPY --from=build /package/ /
 
 FROM ${BASE} AS runtime
 # Process 1 ignores the signals that it does not handle, such as Ctrl-C during --tune, hence tini.
+# libheif1 reads HEIC, and the archive cannot ship it.
 RUN apt-get update -qq \
- && apt-get install -y -qq --no-install-recommends tini \
+ && apt-get install -y -qq --no-install-recommends tini libheif1 \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/* \
  && groupadd --gid 10001 pixmill \
  && useradd --uid 10001 --gid 10001 --no-log-init --home-dir /var/cache/pixmill --shell /usr/sbin/nologin pixmill \

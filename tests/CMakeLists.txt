@@ -24,11 +24,17 @@ pixmill_test(codec_test
                      support/sample_images.cc
              LIBRARIES pixmill_codec JPEG::JPEG TIFF::TIFF ZLIB::ZLIB PkgConfig::WebP)
 
+add_library(pixmill_kept_files INTERFACE)
+target_compile_definitions(pixmill_kept_files
+                           INTERFACE PIXMILL_KEPT_FILES="${CMAKE_CURRENT_SOURCE_DIR}/support/files")
+target_sources(codec_test PRIVATE unit/metadata_test.cc)
+target_link_libraries(codec_test PRIVATE pixmill_kept_files)
+
 add_library(pixmill_costly_files OBJECT support/costly_files.cc)
 target_link_libraries(pixmill_costly_files PUBLIC pixmill_base TIFF::TIFF PkgConfig::WebP GTest::gtest)
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize") # The sanitizers replace malloc too.
   pixmill_test(codec_memory_test SOURCES unit/codec_memory_test.cc support/sample_images.cc
-               LIBRARIES pixmill_codec pixmill_costly_files JPEG::JPEG ZLIB::ZLIB)
+               LIBRARIES pixmill_codec pixmill_costly_files pixmill_kept_files JPEG::JPEG ZLIB::ZLIB)
 endif()
 # It visits every sample of large images.
 set_source_files_properties(support/sample_images.cc PROPERTIES COMPILE_OPTIONS -O1)

@@ -10,5 +10,17 @@ add_library(pixmill_codec canvas.cc codec.cc exif.cc jpeg.cc jpeg_codes.cc jpeg_
 target_link_libraries(pixmill_codec PUBLIC pixmill_base
                                     PRIVATE JPEG::JPEG PNG::PNG TIFF::TIFF PkgConfig::WebP)
 
+# What a file says beside its pixels.
+target_sources(pixmill_codec PRIVATE jpeg_metadata.cc png_metadata.cc tiff_directory.cc
+                                     tiff_metadata.cc)
+
+# libavif and libheif are loaded when a file needs them, so only their headers are needed here.
+find_package(GIF 5.2 REQUIRED)
+find_path(AVIF_INCLUDE_DIR avif/avif.h REQUIRED)
+find_path(HEIF_INCLUDE_DIR libheif/heif.h REQUIRED)
+target_sources(pixmill_codec PRIVATE avif.cc bmp.cc coded_pictures.cc gif.cc heic.cc heif_boxes.cc)
+target_include_directories(pixmill_codec SYSTEM PRIVATE ${AVIF_INCLUDE_DIR} ${HEIF_INCLUDE_DIR})
+target_link_libraries(pixmill_codec PRIVATE GIF::GIF ${CMAKE_DL_LIBS})
+
 # The writers.
 target_sources(pixmill_codec PRIVATE encode.cc jpeg_writer.cc png_writer.cc webp_writer.cc)

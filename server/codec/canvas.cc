@@ -1,5 +1,6 @@
 #include "server/codec/canvas.h"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <limits>
@@ -48,10 +49,22 @@ void Convert(const From* in, int channels, int64_t count, bool blue_first, uint8
   }
 }
 
+// Of RGB or RGBA, keeps the first `kept` channels; but of two, the second is alpha.
+template <typename Sample>
+void Keep(const Sample* in, int channels, int64_t count, int kept, uint8_t* out) {
+  for (int64_t i = 0; i < count; ++i, in += channels) {
+    for (int c = 0; c < kept; ++c, out += sizeof(Sample)) {
+      std::memcpy(out, &in[kept == 2 && c == 1 ? channels - 1 : c], sizeof(Sample));
+    }
+  }
+}
+
 template <typename To, typename From>
 void Convert(const From* in, int channels, int64_t count, const Canvas& canvas, uint8_t* out) {
-  if (std::is_same_v<To, From> && channels == ChannelsOf(canvas.color) && !canvas.blue_first()) {
+  if (std::is_same_v<To, From> && channels == canvas.channels() && !canvas.blue_first()) {
     std::memcpy(out, in, count * channels * sizeof(To));
+  } else if (canvas.stored()) {
+    Keep(in, channels, count, canvas.channels(), out);
   } else if (canvas.color == Color::kGray) {
     Convert<To, 1>(in, channels, count, false, out);
   } else if (canvas.has_alpha()) {
@@ -76,6 +89,37 @@ void Canvas::Put(int64_t x, int64_t y, const uint16_t* source, int channels, int
     Convert<uint8_t>(source, channels, count, *this, At(x, y));
   } else {
     Convert<uint16_t>(source, channels, count, *this, At(x, y));
+  }
+}
+
+void Canvas::Put(int64_t x, int64_t y, const uint8_t* indices, const Palette& palette,
+                 int64_t count) const {
+  if (stored()) {
+    Put(x, y, indices, 1, count);
+    return;
+  }
+  constexpr int64_t kRun = 256;
+  std::array<uint8_t, 4 * kRun> run;
+  for (int64_t first = 0; first < count; first += kRun) {
+    const int64_t length = std::min(kRun, count - first);
+    for (int64_t i = 0; i < length; ++i) std::memcpy(&run[4 * i], &palette[indices[first + i]], 4);
+    Put(x + first, y, run.data(), 4, length);
+  }
+}
+
+void Canvas::Fill(uint8_t index, const Palette& palette) const {
+  Put(0, 0, &index, palette, 1);
+  const int64_t bytes = height * row_bytes();
+  for (int64_t done = pixel_bytes(); done < bytes; done *= 2) {
+    std::memcpy(pixels + done, pixels, std::min(done, bytes - done));
+  }
+}
+
+void Canvas::FillBlack(bool clear) const {
+  if (clear || !has_alpha()) {
+    std::memset(pixels, 0, height * row_bytes());
+  } else {
+    Fill(0, Palette{{{0, 0, 0, 255}}});
   }
 }
 

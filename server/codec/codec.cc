@@ -11,26 +11,55 @@ namespace {
 struct FormatTraits {
   const char* name;
   StatusOr<ImageInfo> (*read_info)(Bytes);
+  StatusOr<Metadata> (*read_metadata)(Bytes);
   Status (*decode)(Bytes, const Canvas&);
   StatusOr<Cost> (*decode_cost)(Bytes, const Canvas&);
+  // Null if a header takes a fixed amount.
+  int64_t (*header_bytes)(Bytes) = nullptr;
 };
 
 // In the order of Format.
 constexpr FormatTraits kFormats[] = {
-    {"JPEG", ReadJpegInfo, DecodeJpeg, DecodeJpegCost},
-    {"PNG", ReadPngInfo, DecodePng, DecodePngCost},
-    {"WebP", ReadWebpInfo, DecodeWebp, DecodeWebpCost},
-    {"TIFF", ReadTiffInfo, DecodeTiff, DecodeTiffCost},
+    {"JPEG", ReadJpegInfo, ReadJpegMetadata, DecodeJpeg, DecodeJpegCost},
+    {"PNG", ReadPngInfo, ReadPngMetadata, DecodePng, DecodePngCost},
+    {"WebP", ReadWebpInfo, ReadWebpMetadata, DecodeWebp, DecodeWebpCost, WebpHeaderBytes},
+    {"TIFF", ReadTiffInfo, ReadTiffMetadata, DecodeTiff, DecodeTiffCost, TiffHeaderBytes},
+    {"GIF", ReadGifInfo, ReadGifMetadata, DecodeGif, DecodeGifCost},
+    {"BMP", ReadBmpInfo, ReadBmpMetadata, DecodeBmp, DecodeBmpCost},
+    {"AVIF", ReadAvifInfo, ReadAvifMetadata, DecodeAvif, DecodeAvifCost, HeifHeaderBytes},
+    {"HEIC", ReadHeicInfo, ReadHeicMetadata, DecodeHeic, DecodeHeicCost, HeifHeaderBytes},
 };
 
 const FormatTraits& TraitsOf(Format format) { return kFormats[static_cast<int>(format)]; }
 
-Status CheckBuffer(const TensorDesc& image, size_t size) {
-  if (image.bytes() == static_cast<int64_t>(size)) return OkStatus();
-  return BadRequest("a buffer of ", size, " bytes does not match the image, ", ToString(image));
+// It has no pixels.
+Canvas CanvasOf(const ImageInfo& info, Color color, DataType dtype, Damage damage) {
+  return {.width = info.width,
+          .height = info.height,
+          .color = color,
+          .dtype = color == Color::kStored ? info.stored_dtype : dtype,
+          .stored_channels = info.stored_channels,
+          .lenient = damage == Damage::kAccept};
+}
+
+TensorDesc DescOf(const Canvas& canvas) {
+  return {canvas.dtype, {canvas.height, canvas.width, canvas.channels()}};
+}
+
+Status Attach(std::span<uint8_t> pixels, Canvas& canvas) {
+  if (!canvas.stored() && canvas.dtype != DataType::kUint8 && canvas.dtype != DataType::kUint16) {
+    return BadRequest("dtype must be UINT8 or UINT16, not ", NameOf(canvas.dtype));
+  }
+  canvas.pixels = pixels.data();
+  const TensorDesc image = DescOf(canvas);
+  if (image.bytes() == std::ssize(pixels)) return OkStatus();
+  return BadRequest("a buffer of ", pixels.size(), " bytes does not match the image, ",
+                    ToString(image));
 }
 
 }  // namespace
+
+const char* FormatName(Format format) { return TraitsOf(format).name; }
 
 int ChannelsOf(Color color) {
   if (color == Color::kGray) return 1;
@@ -39,9 +68,8 @@ int ChannelsOf(Color color) {
 
 int64_t HeaderBytes(Bytes file) {
   const StatusOr<Format> format = DetectFormat(file);
-  if (!format.ok()) return 0;
-  if (*format == Format::kTiff) return TiffHeaderBytes(file);
-  return *format == Format::kWebp ? WebpHeaderBytes(file) : 0;
+  if (!format.ok() || TraitsOf(*format).header_bytes == nullptr) return 0;
+  return TraitsOf(*format).header_bytes(file);
 }
 
 StatusOr<ImageInfo> ReadInfo(Bytes file, std::optional<BaselineJpeg>* baseline) try {
@@ -52,37 +80,54 @@ StatusOr<ImageInfo> ReadInfo(Bytes file, std::optional<BaselineJpeg>* baseline) 
   return OutOfMemory();
 }
 
-StatusOr<Cost> DecodeCost(Bytes file, const ImageInfo& info, Color color, DataType dtype) try {
-  // No host has the memory for more, and up to this no format's sums can overflow.
-  constexpr int64_t kMostPixels = int64_t{1} << 44;
-  if (SaturatingMultiply(info.width, info.height) > kMostPixels) return Cost{kTooLarge, kTooLarge};
-  return TraitsOf(info.format).decode_cost(file, {nullptr, info.width, info.height, color, dtype});
+StatusOr<Metadata> ReadMetadata(Bytes file) try {
+  ASSIGN_OR_RETURN(const Format format, DetectFormat(file));
+  return TraitsOf(format).read_metadata(file);
 } catch (const std::bad_alloc&) {
   return OutOfMemory();
 }
 
-Status Decode(Bytes file, Color color, DataType dtype, std::span<uint8_t> pixels) try {
-  if (dtype != DataType::kUint8 && dtype != DataType::kUint16) {
-    return BadRequest("dtype must be UINT8 or UINT16, not ", NameOf(dtype));
-  }
+TensorDesc DecodedDesc(const ImageInfo& info, Color color, DataType dtype) {
+  return DescOf(CanvasOf(info, color, dtype, Damage::kRefuse));
+}
+
+StatusOr<Cost> DecodeCost(Bytes file, const ImageInfo& info, Color color, DataType dtype,
+                          Damage damage) try {
+  // No host has the memory for more, and up to this no format's sums can overflow.
+  constexpr int64_t kMostBytes = int64_t{1} << 44;
+  const Canvas canvas = CanvasOf(info, color, dtype, damage);
+  if (DescOf(canvas).bytes() > kMostBytes) return Cost{kTooLarge, kTooLarge};
+  return TraitsOf(info.format).decode_cost(file, canvas);
+} catch (const std::bad_alloc&) {
+  return OutOfMemory();
+}
+
+Status Decode(Bytes file, Color color, DataType dtype, std::span<uint8_t> pixels,
+              Damage damage) try {
   ASSIGN_OR_RETURN(const ImageInfo info, ReadInfo(file));
-  RETURN_IF_ERROR(
-      CheckBuffer({dtype, {info.height, info.width, ChannelsOf(color)}}, pixels.size()));
-  return TraitsOf(info.format).decode(file, {pixels.data(), info.width, info.height, color, dtype});
+  Canvas canvas = CanvasOf(info, color, dtype, damage);
+  RETURN_IF_ERROR(Attach(pixels, canvas));
+  Status status = TraitsOf(info.format).decode(file, canvas);
+  if (info.format != Format::kJpeg || !canvas.Excuses(status)) return status;
+  return SalvageJpeg(file, 0, 0, canvas);
 } catch (const std::bad_alloc&) {
   return OutOfMemory();
 }
 
 Status DecodeJpegWindow(Bytes file, const Rectangle& window, Color color, DataType dtype,
-                        std::span<uint8_t> pixels) try {
+                        std::span<uint8_t> pixels, Damage damage) try {
   const auto [left, top, width, height] = window;
   ASSIGN_OR_RETURN(const ImageInfo info, ReadJpegInfo(file));
   if (left < 0 || top < 0 || width < 1 || height < 1 || width > info.width - left ||
       height > info.height - top) {
     return BadRequest("the window is not within the image");
   }
-  RETURN_IF_ERROR(CheckBuffer({dtype, {height, width, ChannelsOf(color)}}, pixels.size()));
-  return DecodeJpegPart(file, info, left, top, {pixels.data(), width, height, color, dtype});
+  Canvas canvas = CanvasOf(info, color, dtype, damage);
+  canvas.width = width;
+  canvas.height = height;
+  RETURN_IF_ERROR(Attach(pixels, canvas));
+  const Status status = DecodeJpegPart(file, info, left, top, canvas);
+  return canvas.Excuses(status) ? SalvageJpeg(file, left, top, canvas) : status;
 } catch (const std::bad_alloc&) {
   return OutOfMemory();
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -12,9 +13,16 @@
 
 namespace pixmill::codec {
 
-enum class Format { kJpeg, kPng, kWebp, kTiff };
-enum class Color { kGray, kRgb, kBgr, kRgba, kBgra };
+enum class Format { kJpeg, kPng, kWebp, kTiff, kGif, kBmp, kAvif, kHeic };
+// kStored gives the file's own samples, in ImageInfo's stored channels and type.
+enum class Color { kGray, kRgb, kBgr, kRgba, kBgra, kStored };
+// What the stored samples mean. Luma and chroma count as RGB, and 0 is no ink.
+enum class Model { kGray, kPalette, kRgb, kCmyk, kOther };
+// What to do about pixels that are missing or damaged.
+enum class Damage { kRefuse, kAccept };
 
+const char* FormatName(Format format);
+// Of any but kStored.
 int ChannelsOf(Color color);
 
 struct ImageInfo {
@@ -24,6 +32,31 @@ struct ImageInfo {
   int64_t height = 0;
   // EXIF's 1 to 8; 1 if the file gives none, or none that is valid.
   int orientation = 1;
+  Model model = Model::kRgb;
+  // As a channel, or as a transparent colour.
+  bool has_alpha = false;
+  // The bits of a stored sample.
+  int depth = 8;
+  int stored_channels = 3;
+  DataType stored_dtype = DataType::kUint8;
+};
+
+// A colour space by the numbers of ITU-T H.273, as AVIF and HEIC name it. 2 means unspecified.
+struct Nclx {
+  int primaries = 2;
+  int transfer = 2;
+};
+
+// What a file says beside its pixels. A part that is absent or damaged is empty.
+struct Metadata {
+  // ICC.
+  std::vector<uint8_t> profile;
+  std::optional<Nclx> nclx;
+  // From its "II" or "MM" on. Of a TIFF file, only the artist and the copyright.
+  std::vector<uint8_t> exif;
+  std::vector<uint8_t> xmp;
+  // Or pages.
+  int frames = 1;
 };
 
 // The most that a codec is likely to spend on one image, whatever its pixels.
@@ -43,17 +76,25 @@ int64_t HeaderBytes(std::span<const uint8_t> file);
 StatusOr<ImageInfo> ReadInfo(std::span<const uint8_t> file,
                              std::optional<BaselineJpeg>* baseline = nullptr);
 
-// Of Decode() or DecodeJpegWindow(), judged without decoding. `info` is ReadInfo()'s.
-StatusOr<Cost> DecodeCost(std::span<const uint8_t> file, const ImageInfo& info, Color color,
-                          DataType dtype);
+// Of a file that ReadInfo() accepts. It takes HeaderBytes() too, and the memory of what it gives.
+StatusOr<Metadata> ReadMetadata(std::span<const uint8_t> file);
 
-// Fills all of `pixels`, a dense [height, width, channels] of UINT8 or UINT16, with the first frame
-// as stored: the caller applies the orientation. After an error `pixels` must not be used.
-Status Decode(std::span<const uint8_t> file, Color color, DataType dtype,
-              std::span<uint8_t> pixels);
+// The [height, width, channels] that Decode() fills. With kStored, `dtype` does not count, here or
+// below.
+TensorDesc DecodedDesc(const ImageInfo& info, Color color, DataType dtype);
+
+// Of Decode() or DecodeJpegWindow(), judged without decoding. `info` is ReadInfo()'s. It refuses
+// samples that cannot be had as `color`.
+StatusOr<Cost> DecodeCost(std::span<const uint8_t> file, const ImageInfo& info, Color color,
+                          DataType dtype, Damage damage = Damage::kRefuse);
+
+// Fills all of `pixels`, which are dense, with the first frame as UINT8 or UINT16. The caller
+// applies the orientation. After an error `pixels` must not be used.
+Status Decode(std::span<const uint8_t> file, Color color, DataType dtype, std::span<uint8_t> pixels,
+              Damage damage = Damage::kRefuse);
 
 // As Decode() and then a crop, with the same errors, but faster.
 Status DecodeJpegWindow(std::span<const uint8_t> file, const Rectangle& window, Color color,
-                        DataType dtype, std::span<uint8_t> pixels);
+                        DataType dtype, std::span<uint8_t> pixels, Damage damage = Damage::kRefuse);
 
 }  // namespace pixmill::codec

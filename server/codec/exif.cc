@@ -1,41 +1,41 @@
-// Finds the orientation in an EXIF block, which is laid out as a TIFF file.
+// Finds the orientation in EXIF and XMP.
+#include <tiff.h>
+
 #include <string_view>
 
 #include "server/codec/formats.h"
+#include "server/codec/tiff_directory.h"
 
 namespace pixmill::codec {
+namespace {
 
-int ExifOrientation(Bytes exif) {
-  constexpr size_t kPrefixBytes = 6;
-  constexpr size_t kEntryBytes = 12;
-  constexpr size_t kOrientationTag = 0x0112;
-  constexpr size_t kShort = 3;
-  constexpr size_t kLong = 4;
-
-  if (exif.size() >= kPrefixBytes && HasTextAt(exif, 0, "Exif")) exif = exif.subspan(kPrefixBytes);
-  const bool big_endian = HasTextAt(exif, 0, "MM");
-  if (!big_endian && !HasTextAt(exif, 0, "II")) return 1;
-  // 0 past the end, which is no tag, type or orientation that matters here.
-  const auto number = [&](size_t offset, size_t size) {
-    size_t value = 0;
-    if (offset + size > exif.size()) return value;
-    for (size_t i = 0; i < size; ++i) {
-      value = value << 8 | exif[offset + (big_endian ? i : size - 1 - i)];
-    }
-    return value;
-  };
-
-  const size_t directory = number(4, 4);
-  const size_t entries = number(directory, 2);
-  for (size_t i = 0; i < entries; ++i) {
-    const size_t entry = directory + 2 + i * kEntryBytes;
-    if (number(entry, 2) != kOrientationTag) continue;
-    const size_t type = number(entry + 2, 2);
-    if ((type != kShort && type != kLong) || number(entry + 4, 4) != 1) return 1;
-    const size_t value = number(entry + 8, type == kShort ? 2 : 4);
-    return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
+// It is an attribute or an element. As in Pillow, the usual prefix stands for its namespace.
+std::optional<uint64_t> XmpOrientation(std::string_view xmp) {
+  constexpr std::string_view kName = "tiff:Orientation";
+  for (size_t at = 0; (at = xmp.find(kName)) != std::string_view::npos;) {
+    xmp.remove_prefix(at + kName.size());
+    const size_t digit = xmp.starts_with("=\"") ? 2 : xmp.starts_with('>') ? 1 : xmp.size();
+    if (digit < xmp.size() && xmp[digit] >= '0' && xmp[digit] <= '9') return xmp[digit] - '0';
   }
-  return 1;
+  return std::nullopt;
+}
+
+}  // namespace
+
+Bytes BareExif(Bytes exif) {
+  constexpr size_t kPrefixBytes = 6;
+  while (HasTextAt(exif, 0, "Exif")) exif = Slice(exif, kPrefixBytes);
+  return HasTextAt(exif, 0, "II") || HasTextAt(exif, 0, "MM") ? exif : Bytes();
+}
+
+bool HasOrientation(Bytes exif) {
+  return TiffDirectory(BareExif(exif)).Find(TIFFTAG_ORIENTATION).has_value();
+}
+
+int OrientationIn(Bytes exif, Bytes xmp) {
+  std::optional<uint64_t> value = TiffDirectory(BareExif(exif)).Number(TIFFTAG_ORIENTATION);
+  if (!value) value = XmpOrientation(TextOf(xmp));
+  return value && *value >= 1 && *value <= 8 ? static_cast<int>(*value) : 1;
 }
 
 }  // namespace pixmill::codec

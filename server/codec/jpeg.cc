@@ -135,7 +135,6 @@ class Reader {
       jpeg_create_decompress(&jpeg_);
       jpeg_.src = &source_;
       jpeg_.progress = &progress_;
-      jpeg_set_marker_processor(&jpeg_, JPEG_APP0 + 1, ReadExif);
       jpeg_read_header(&jpeg_, TRUE);
       // libjpeg-turbo 2 refuses these two itself, but 3 reads their headers.
       if (IsLossless()) ERREXIT1(&jpeg_, JERR_SOF_UNSUPPORTED, errors_.frame_marker);
@@ -144,8 +143,14 @@ class Reader {
     if (jpeg_.jpeg_color_space == JCS_UNKNOWN) {
       return BadImage("a JPEG file of ", jpeg_.num_components, " channels is not supported");
     }
-    return ImageInfo{Format::kJpeg, jpeg_.image_width, jpeg_.image_height,
-                     orientation_.value_or(1)};
+    const int channels = jpeg_.num_components;
+    return ImageInfo{
+        .format = Format::kJpeg,
+        .width = jpeg_.image_width,
+        .height = jpeg_.image_height,
+        .orientation = JpegOrientation(file_),
+        .model = channels == 1 ? Model::kGray : (channels == 3 ? Model::kRgb : Model::kCmyk),
+        .stored_channels = channels};
   }
 
   Status ReadHeaderOfSize(int64_t width, int64_t height) {
@@ -186,11 +191,12 @@ class Reader {
                     JpegHuffmanDecoder* huffman = nullptr) {
     // libjpeg's grey is the Y channel, which is not the luma of the clipped RGB.
     converted_ = canvas.dtype == DataType::kUint8 && jpeg_.out_color_space != JCS_CMYK &&
-                 (canvas.color != Color::kGray || jpeg_.num_components == 1);
+                 !canvas.stored() && (canvas.color != Color::kGray || jpeg_.num_components == 1);
     if (converted_) jpeg_.out_color_space = SpaceOf(canvas.color);
     // This reads the whole of a file that has several scans.
     RETURN_IF_ERROR(Call([&] { jpeg_start_decompress(&jpeg_); }));
-    if (!HasEveryScan()) return BadImage("the JPEG file is cut short: scans are missing");
+    if (!errors_.lenient && !HasEveryScan())
+      return BadImage("the JPEG file is cut short: scans are missing");
     huffman_ = huffman;
     if (huffman != nullptr) jpeg_.entropy->decode_mcu = DecodeMcu;
 
@@ -207,6 +213,14 @@ class Reader {
     // An arithmetic decoder makes up missing bits without a warning.
     if ((ran_out_ && jpeg_.arith_code != 0) || DecodedZeroFill()) return CutShort();
     return OkStatus();
+  }
+
+  Status Salvage(const Canvas& canvas, int64_t left, int64_t top) {
+    errors_.lenient = true;
+    canvas.FillBlack(/*clear=*/false);
+    const Status status = ReadPixels(canvas, left, top);
+    const bool refused = jpeg_.input_scan_number > kMaxJpegScans || !canvas.Excuses(status);
+    return refused ? status : OkStatus();
   }
 
  private:
@@ -276,6 +290,12 @@ class Reader {
       return;
     }
     const bool cmyk = jpeg_.out_color_space == JCS_CMYK;
+    if (cmyk && canvas.stored()) {
+      const uint8_t flip = jpeg_.saw_Adobe_marker != 0 ? 255 : 0;
+      std::transform(row, row + canvas.row_bytes(), canvas.At(0, y),
+                     [flip](uint8_t ink) { return ink ^ flip; });
+      return;
+    }
     if (cmyk) CmykToRgb(row, canvas.width, jpeg_.saw_Adobe_marker != 0);
     canvas.Put(0, y, row, cmyk ? 3 : jpeg_.output_components, canvas.width);
   }
@@ -292,17 +312,6 @@ class Reader {
     const size_t skipped = std::min<size_t>(std::max(count, 0L), jpeg->src->bytes_in_buffer);
     jpeg->src->next_input_byte += skipped;
     jpeg->src->bytes_in_buffer -= skipped;
-  }
-
-  // Reads an APP1 segment where it lies; libjpeg would copy it.
-  static boolean ReadExif(j_decompress_ptr jpeg) {
-    const Bytes rest(jpeg->src->next_input_byte, jpeg->src->bytes_in_buffer);
-    const size_t length = rest.size() < 2 ? 2 : std::max(rest[0] << 8 | rest[1], 2);
-    if (length <= rest.size() && HasTextAt(rest, 2, "Exif") && !Of(jpeg).orientation_) {
-      Of(jpeg).orientation_ = ExifOrientation(rest.subspan(2, length - 2));
-    }
-    Skip(jpeg, static_cast<long>(length));
-    return TRUE;
   }
 
   static boolean DecodeMcu(j_decompress_ptr jpeg, JBLOCKROW* blocks) {
@@ -372,7 +381,6 @@ class Reader {
   // Whether libjpeg makes the canvas's kind of pixel.
   bool converted_ = false;
   bool ran_out_ = false;
-  std::optional<int> orientation_;
 };
 
 }  // namespace
@@ -394,7 +402,7 @@ std::optional<BaselineJpeg> ReadBaselineJpeg(Bytes file) {
 
 StatusOr<Cost> DecodeJpegCost(Bytes file, const Canvas& canvas) {
   ASSIGN_OR_RETURN(const Cost library, LibjpegCost(file));
-  return library + Cost{.bytes = kRowsPerCall * canvas.width * 4};
+  return library + Cost{canvas.lenient ? library.nanoseconds : 0, kRowsPerCall * canvas.width * 4};
 }
 
 Status DecodeJpeg(Bytes file, const Canvas& canvas) {
@@ -415,6 +423,12 @@ Status DecodeJpegPart(Bytes file, const ImageInfo& info, int64_t left, int64_t t
   Reader again(file);
   RETURN_IF_ERROR(again.ReadHeaderOfSize(info.width, info.height));
   return again.ReadPixels(canvas, left, top);
+}
+
+Status SalvageJpeg(Bytes file, int64_t left, int64_t top, const Canvas& canvas) {
+  Reader reader(WithoutCutJpegSegment(file));
+  RETURN_IF_ERROR(reader.ReadHeader().status());
+  return reader.Salvage(canvas, left, top);
 }
 
 }  // namespace pixmill::codec

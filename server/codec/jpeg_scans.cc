@@ -12,8 +12,6 @@ constexpr int kStartOfScan = 0xda;
 constexpr int kEndOfImage = 0xd9;
 
 bool StartsFrame(int code) { return code >> 4 == 0xc && (code == 0xc0 || code % 4 != 0); }
-// Stuffing, TEM, a restart, the start of the image, or fill.
-bool HasNoLength(int code) { return code <= 1 || (code >= 0xd0 && code <= 0xd8) || code == 0xff; }
 
 int ByteAt(Bytes file, size_t at) { return at < file.size() ? file[at] : 0; }
 
@@ -63,7 +61,7 @@ StatusOr<Cost> LibjpegCost(Bytes file) {
     }
     const int code = file[++at];
     if (code == kEndOfImage) break;
-    if (HasNoLength(code)) continue;
+    if (JpegMarkerHasNoLength(code)) continue;
     if (StartsFrame(code) && frame.code == 0) {
       frame = ReadFrame(file, at);
     } else if (code == kStartOfScan) {

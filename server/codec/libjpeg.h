@@ -34,10 +34,12 @@ struct JpegErrors : jpeg_error_mgr {
       static_cast<JpegErrors*>(codec->err)->frame_marker = codec->err->msg_parm.i[0];
     const bool harmless = code == JWRN_EXTRANEOUS_DATA || code == JWRN_JFIF_MAJOR ||
                           code == JWRN_ADOBE_XFORM || code == JWRN_NOT_SEQUENTIAL;
-    if (level < 0 && !harmless) OnError(codec);
+    if (level < 0 && !harmless && !static_cast<JpegErrors*>(codec->err)->lenient) OnError(codec);
   }
 
   std::jmp_buf landing{};
+  // Lets every warning pass.
+  bool lenient = false;
   // The code of the file's start-of-frame marker, which only libjpeg's messages give away.
   int frame_marker = 0;
   std::array<char, JMSG_LENGTH_MAX> message{};

@@ -42,22 +42,9 @@ struct Errors {
   std::array<char, 200> message{};
 };
 
-// libpng reaches an eXIf chunk that follows the pixels only by decoding them.
-int FindOrientation(Bytes file) {
-  constexpr size_t kSignatureBytes = 8;
-  constexpr size_t kFramingBytes = 12;  // Length and type, then the data, then a checksum.
-  for (size_t at = kSignatureBytes; at + kFramingBytes <= file.size();) {
-    const size_t length = png_get_uint_32(&file[at]);
-    if (length > file.size() - at - kFramingBytes || HasTextAt(file, at + 4, "IEND")) break;
-    if (HasTextAt(file, at + 4, "eXIf")) return ExifOrientation(file.subspan(at + 8, length));
-    at += kFramingBytes + length;
-  }
-  return 1;
-}
-
 class Reader {
  public:
-  explicit Reader(Bytes file) : rest_(file) {}
+  Reader(Bytes file, bool lenient) : rest_(file), lenient_(lenient) {}
   ~Reader() { png_destroy_read_struct(&png_, &info_, nullptr); }
   Reader(const Reader&) = delete;
   Reader& operator=(const Reader&) = delete;
@@ -77,9 +64,24 @@ class Reader {
       // and one of any size is harmless.
       png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
       png_set_chunk_malloc_max(png_, 0);
+      if (lenient_) png_set_crc_action(png_, PNG_CRC_DEFAULT, PNG_CRC_QUIET_USE);
       png_read_info(png_, info_);
     }));
     return info_ == nullptr ? OutOfMemory() : OkStatus();
+  }
+
+  ImageInfo Info() const {
+    const int type = png_get_color_type(png_, info_);
+    const int depth = png_get_bit_depth(png_, info_);
+    const Model direct = (type & PNG_COLOR_MASK_COLOR) != 0 ? Model::kRgb : Model::kGray;
+    return {.format = Format::kPng,
+            .width = width(),
+            .height = height(),
+            .model = type == PNG_COLOR_TYPE_PALETTE ? Model::kPalette : direct,
+            .has_alpha = HasAlphaChannel() || png_get_valid(png_, info_, PNG_INFO_tRNS) != 0,
+            .depth = depth,
+            .stored_channels = png_get_channels(png_, info_),
+            .stored_dtype = depth == 16 ? DataType::kUint16 : DataType::kUint8};
   }
 
   Cost CostOf(const Canvas& canvas) const {
@@ -96,17 +98,19 @@ class Reader {
 
   // The last row verifies the last checksum, so nothing after the pixels is needed.
   Status ReadPixels(const Canvas& canvas) {
+    if (lenient_) PrepareForDamage(canvas);
     // libpng's own luma does not round.
     if (NeedsLuma(canvas)) {
       return png_get_bit_depth(png_, info_) == 16 ? ReadThroughRgb<uint16_t>(canvas)
                                                   : ReadThroughRgb<uint8_t>(canvas);
     }
     ASSIGN_OR_RETURN(const int passes, StartRows(canvas));
-    return Call([&] {
+    const Status status = Call([&] {
       for (int pass = 0; pass < passes; ++pass) {
         for (int64_t y = 0; y < canvas.height; ++y) png_read_row(png_, canvas.At(0, y), nullptr);
       }
     });
+    return canvas.Excuses(status) ? OkStatus() : status;
   }
 
  private:
@@ -119,12 +123,36 @@ class Reader {
     }
     std::copy_n(self.rest_.data(), size, out);
     self.rest_ = self.rest_.subspan(size);
+    // libpng reads ahead, and would lose the last rows that a cut chunk still holds.
+    if (self.lenient_ && (png_get_io_state(png) & PNG_IO_CHUNK_HDR) != 0 &&
+        HasTextAt({out, size}, 4, "IDAT")) {
+      png_save_uint_32(out, std::min<size_t>(png_get_uint_32(out), self.rest_.size()));
+    }
   }
 
   static void CountRow(png_structp png, png_row_infop /*info*/, png_bytep /*row*/) {
     --static_cast<Reader*>(png_get_io_ptr(png))->rows_left_;
   }
 
+  // As in Pillow, the samples that are missing are 0.
+  void PrepareForDamage(const Canvas& canvas) {
+    png_set_crc_action(png_, PNG_CRC_QUIET_USE, PNG_CRC_QUIET_USE);
+    png_set_option(png_, PNG_IGNORE_ADLER32, PNG_OPTION_ON);
+    png_colorp colors = nullptr;
+    int count = 0;
+    if (Info().model != Model::kPalette || png_get_PLTE(png_, info_, &colors, &count) == 0) {
+      canvas.FillBlack(/*clear=*/HasAlphaChannel());
+      return;
+    }
+    png_bytep alphas = nullptr;
+    const bool has_alphas = png_get_tRNS(png_, info_, &alphas, &count, nullptr) != 0 && count > 0;
+    canvas.Fill(
+        0, {{{colors->red, colors->green, colors->blue, has_alphas ? *alphas : uint8_t{255}}}});
+  }
+
+  bool HasAlphaChannel() const {
+    return (png_get_color_type(png_, info_) & PNG_COLOR_MASK_ALPHA) != 0;
+  }
   bool IsInterlaced() const { return png_get_interlace_type(png_, info_) != PNG_INTERLACE_NONE; }
   bool NeedsLuma(const Canvas& canvas) const {
     return canvas.color == Color::kGray &&
@@ -148,24 +176,28 @@ class Reader {
     return BadImage("cannot decode the PNG file: ", errors_.message.data());
   }
 
+  void ConvertTo(const Canvas& layout) {
+    png_set_expand(png_);
+    if (layout.color != Color::kGray) png_set_gray_to_rgb(png_);
+    if (layout.blue_first()) png_set_bgr(png_);
+    if (layout.has_alpha()) {
+      png_set_add_alpha(png_, 0xffff, PNG_FILLER_AFTER);
+    } else {
+      png_set_strip_alpha(png_);
+    }
+    (layout.dtype == DataType::kUint8 ? png_set_scale_16 : png_set_expand_16)(png_);
+  }
+
   // Has libpng give rows like those of `layout`. Returns how many passes over them it takes.
   StatusOr<int> StartRows(const Canvas& layout) {
     int passes = 0;
     RETURN_IF_ERROR(Call([&] {
-      png_set_expand(png_);
-      if (layout.color != Color::kGray) png_set_gray_to_rgb(png_);
-      if (layout.blue_first()) png_set_bgr(png_);
-      if (layout.has_alpha()) {
-        png_set_add_alpha(png_, 0xffff, PNG_FILLER_AFTER);
+      if (layout.stored()) {
+        png_set_packing(png_);
       } else {
-        png_set_strip_alpha(png_);
+        ConvertTo(layout);
       }
-      if (layout.dtype == DataType::kUint8) {
-        png_set_scale_16(png_);
-      } else {
-        png_set_expand_16(png_);
-        if (kSwapBytes) png_set_swap(png_);
-      }
+      if (kSwapBytes && layout.dtype == DataType::kUint16) png_set_swap(png_);
       rows_left_ = StoredRows();
       png_set_read_user_transform_fn(png_, CountRow);
       passes = png_set_interlace_handling(png_);
@@ -185,7 +217,7 @@ class Reader {
     // Each pass of an interlaced file adds to the rows of the one before.
     const int64_t rows_kept = passes > 1 ? canvas.height : 1;
     std::vector<Sample> rows(rows_kept * canvas.width * 3);
-    return Call([&] {
+    Status status = Call([&] {
       for (int pass = 0; pass < passes; ++pass) {
         for (int64_t y = 0; y < canvas.height; ++y) {
           Sample* row = &rows[y % rows_kept * canvas.width * 3];
@@ -194,9 +226,13 @@ class Reader {
         }
       }
     });
+    if (!canvas.Excuses(status)) return status;
+    if (passes > 1) canvas.Put(0, 0, rows.data(), 3, canvas.width * canvas.height);
+    return OkStatus();
   }
 
   Bytes rest_;
+  bool lenient_;
   bool ran_out_ = false;
   int64_t rows_left_ = -1;
   size_t surplus_bytes_ = 0;
@@ -208,20 +244,22 @@ class Reader {
 }  // namespace
 
 StatusOr<ImageInfo> ReadPngInfo(Bytes file) {
-  Reader reader(file);
+  Reader reader(file, /*lenient=*/true);
   RETURN_IF_ERROR(reader.ReadHeader());
-  return ImageInfo{Format::kPng, reader.width(), reader.height(), FindOrientation(file)};
+  ImageInfo info = reader.Info();
+  info.orientation = PngOrientation(file);
+  return info;
 }
 
 StatusOr<Cost> DecodePngCost(Bytes file, const Canvas& canvas) {
-  Reader reader(file);
+  Reader reader(file, canvas.lenient);
   RETURN_IF_ERROR(reader.ReadHeader());
   RETURN_IF_ERROR(CheckSize(canvas, reader.width(), reader.height()));
   return reader.CostOf(canvas);
 }
 
 Status DecodePng(Bytes file, const Canvas& canvas) {
-  Reader reader(file);
+  Reader reader(file, canvas.lenient);
   RETURN_IF_ERROR(reader.ReadHeader());
   RETURN_IF_ERROR(CheckSize(canvas, reader.width(), reader.height()));
   return reader.ReadPixels(canvas);

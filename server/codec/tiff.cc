@@ -13,6 +13,7 @@
 #include "server/base/checked.h"
 #include "server/codec/formats.h"
 #include "server/codec/tiff_costs.h"
+#include "server/codec/tiff_directory.h"
 #include "server/codec/tiff_samples.h"
 
 namespace pixmill::codec {
@@ -34,10 +35,22 @@ constexpr const char* kVitalTags[] = {"ColorMap",    "FillOrder", "JPEGTables",
                                       "Photometric", "Predictor", "ReferenceBlackWhite",
                                       "YCbCr"};
 
-// The most that all strips or tiles may unpack to: room for RGBA at 16 bits, padded fourfold by
-// its tiles, and for large tiles around a small image.
-int64_t UnpackedBytesAllowed(int64_t pixels) {
-  return SaturatingAdd(SaturatingMultiply(pixels, 32), int64_t{64} << 20);
+// How libtiff words its refusal of a file that is sound.
+constexpr const char* kUnsupportedWords[] = {"not supported",
+                                             "nsupported",
+                                             "Cannot handle",
+                                             "not handle",
+                                             "not implemented",
+                                             "not configured",
+                                             "Improper JPEG data precision",
+                                             "Floating point \"Predictor\""};
+
+// The most that all strips or tiles may unpack to: room for RGBA at 16 bits or for the stored
+// samples, padded fourfold by tiles, and for large tiles around a small image.
+int64_t UnpackedBytesAllowed(const Canvas& canvas) {
+  const int64_t pixel_bytes = 4 * std::max<int64_t>(canvas.pixel_bytes(), 8);
+  return SaturatingAdd(SaturatingMultiply(canvas.width * canvas.height, pixel_bytes),
+                       int64_t{64} << 20);
 }
 
 // libtiff copies every tag's values, and thousands of tags can point at the same bytes.
@@ -59,12 +72,8 @@ class Reader {
 
   // libtiff may allocate in proportion to the file, and `pixel_bytes` more.
   StatusOr<ImageInfo> ReadHeader(int64_t pixel_bytes) {
+    RETURN_IF_ERROR(CheckTiffStartsWithItsPicture(file_));
     RETURN_IF_ERROR(Open(pixel_bytes));
-    // Their first image is a preview, or not yet a picture.
-    const uint8_t* version = nullptr;
-    if (HasTextAt(file_, 8, "CR\x02") || TIFFGetField(tiff_, TIFFTAG_DNGVERSION, &version) != 0) {
-      return BadImage("the file is camera raw (CR2 or DNG); ", kSupportedFormats);
-    }
     const auto compression = Field<uint16_t>(TIFFTAG_COMPRESSION);
     if (std::ranges::find(kCompressions, compression) == std::end(kCompressions)) {
       const TIFFCodec* known = TIFFFindCODEC(compression);
@@ -72,10 +81,13 @@ class Reader {
                       " is not supported");
     }
     ASSIGN_OR_RETURN(samples_, TiffSamples::Of(tiff_));
-    const int orientation = Field<uint16_t>(TIFFTAG_ORIENTATION);
-    const ImageInfo info{Format::kTiff, Field<uint32_t>(TIFFTAG_IMAGEWIDTH),
-                         Field<uint32_t>(TIFFTAG_IMAGELENGTH),
-                         orientation >= 1 && orientation <= 8 ? orientation : 1};
+    if (Field<uint32_t>(TIFFTAG_IMAGEDEPTH) > 1) {
+      return BadImage("a TIFF file that holds a volume is not supported");
+    }
+    ImageInfo info{Format::kTiff, Field<uint32_t>(TIFFTAG_IMAGEWIDTH),
+                   Field<uint32_t>(TIFFTAG_IMAGELENGTH),
+                   OrientationIn(file_, TiffDirectory(file_).Values(TIFFTAG_XMLPACKET))};
+    samples_.Describe(info);
     if (info.width == 0 || info.height == 0) return BadImage("the TIFF file has no pixels");
     return info;
   }
@@ -84,6 +96,7 @@ class Reader {
   StatusOr<Cost> CostOf(const Canvas& canvas) {
     constexpr int64_t kNanosecondsPerBlock = 5000;
     constexpr int64_t kMostBlocksVisited = 1 << 21;
+    RETURN_IF_ERROR(samples_.CheckSuits(canvas));
     const int64_t pixels = canvas.width * canvas.height;
     const bool tiled = TIFFIsTiled(tiff_) != 0;
     const int64_t blocks = tiled ? TIFFNumberOfTiles(tiff_) : TIFFNumberOfStrips(tiff_);
@@ -96,12 +109,12 @@ class Reader {
     const int64_t width = tiled ? Field<uint32_t>(TIFFTAG_TILEWIDTH) : canvas.width;
     const auto block_bytes = static_cast<int64_t>(
         std::min<uint64_t>(tiled ? TIFFTileSize64(tiff_) : TIFFStripSize64(tiff_),
-                           UnpackedBytesAllowed(pixels) / blocks));
+                           UnpackedBytesAllowed(canvas) / blocks));
     const TiffBlock shape{Field<uint16_t>(TIFFTAG_COMPRESSION), width,
                           CeilDiv(block_bytes, std::max<int64_t>(samples_.RowBytes(width), 1)),
                           block_bytes};
-    // libtiff copies a block to turn its bits around.
-    const bool copied = Field<uint16_t>(TIFFTAG_FILLORDER) != FILLORDER_MSB2LSB;
+    // libtiff copies a block to turn its bits around, and Salvage() does too.
+    const bool copied = Field<uint16_t>(TIFFTAG_FILLORDER) != FILLORDER_MSB2LSB || canvas.lenient;
 
     Cost cost{.nanoseconds = blocks * kNanosecondsPerBlock};
     int64_t unread = 2 * std::ssize(file_) + (1 << 20);
@@ -120,20 +133,21 @@ class Reader {
     }
     const int64_t header_bytes = (64 << 10) + BytesToRead(tags_, blocks);
     const int64_t pixel_bytes =
-        block_bytes * samples_.planes() + (samples_.is_ycbcr() ? 4 * pixels : 0);
-    return cost + Cost{samples_.NanosecondsPerPixel() * pixels + 40 * canvas.height,
+        block_bytes * samples_.planes(canvas) + (samples_.is_ycbcr() ? 4 * pixels : 0);
+    return cost + Cost{samples_.NanosecondsPerPixel(canvas) * pixels + 40 * canvas.height,
                        header_bytes + pixel_bytes};
   }
 
   Status ReadPixels(const Canvas& canvas) {
+    RETURN_IF_ERROR(samples_.CheckSuits(canvas));
+    lenient_ = canvas.lenient;
     message_[0] = '\0';  // A tag that libtiff could do without does not count.
     reading_pixels_ = true;
     const bool tiled = TIFFIsTiled(tiff_) != 0;
     const uint64_t block_bytes = tiled ? TIFFTileSize64(tiff_) : TIFFStripSize64(tiff_);
     const int64_t blocks = tiled ? TIFFNumberOfTiles(tiff_) : TIFFNumberOfStrips(tiff_);
     if (block_bytes == 0 || blocks == 0) return Failure();
-    if (block_bytes >
-        static_cast<uint64_t>(UnpackedBytesAllowed(canvas.width * canvas.height) / blocks)) {
+    if (block_bytes > static_cast<uint64_t>(UnpackedBytesAllowed(canvas) / blocks)) {
       return BadImage("the TIFF file's ", tiled ? "tiles" : "strips",
                       " are far too large for an image of ", canvas.width, "x", canvas.height);
     }
@@ -199,7 +213,7 @@ class Reader {
     std::vsnprintf(text.data(), text.size(), format, arguments);
     const auto says = [&](const char* part) { return std::strstr(text.data(), part) != nullptr; };
     const bool damaged = self.reading_pixels_
-                             ? std::ranges::none_of(kHarmlessWarnings, says)
+                             ? !self.lenient_ && std::ranges::none_of(kHarmlessWarnings, says)
                              : says("tag ignored") && std::ranges::any_of(kVitalTags, says);
     if (damaged && !self.damaged_) self.message_ = text;
     self.damaged_ = self.damaged_ || damaged;
@@ -207,9 +221,15 @@ class Reader {
   }
 
   bool failed() const { return message_[0] != '\0'; }
+  bool IsUnsupported() const {
+    return std::ranges::any_of(kUnsupportedWords, [&](const char* words) {
+      return std::strstr(message_.data(), words) != nullptr;
+    });
+  }
   Status Failure() const {
     Message line = message_;
     std::ranges::replace(line, '\n', ' ');
+    if (IsUnsupported()) return BadImage("this kind of TIFF file is not supported: ", line.data());
     return BadImage("the TIFF file is cut short or damaged", failed() ? ": " : "", line.data());
   }
 
@@ -228,16 +248,14 @@ class Reader {
         block_bytes / std::min(block_height, canvas.height) < row_bytes) {
       return Failure();
     }
-    std::vector<uint8_t> planes(block_bytes * samples_.planes());
+    std::vector<uint8_t> planes(block_bytes * samples_.planes(canvas));
     for (int64_t y = 0; y < canvas.height; y += block_height) {
       const int64_t rows = std::min(block_height, canvas.height - y);
       for (int64_t x = 0; x < canvas.width; x += block_width) {
-        for (int plane = 0; plane < samples_.planes(); ++plane) {
-          uint8_t* out = &planes[plane * block_bytes];
-          const tmsize_t size =
-              tiled ? TIFFReadTile(tiff_, out, x, y, 0, plane)
-                    : TIFFReadEncodedStrip(tiff_, TIFFComputeStrip(tiff_, y, plane), out, -1);
-          if (size < rows * row_bytes || failed()) return Failure();
+        for (int plane = 0; plane < samples_.planes(canvas); ++plane) {
+          const uint32_t block =
+              tiled ? TIFFComputeTile(tiff_, x, y, 0, plane) : TIFFComputeStrip(tiff_, y, plane);
+          RETURN_IF_ERROR(ReadBlock(block, rows, row_bytes, &planes[plane * block_bytes]));
         }
         for (int64_t row = 0; row < rows; ++row) {
           samples_.PutRow(&planes[row * row_bytes], block_bytes,
@@ -248,13 +266,40 @@ class Reader {
     return OkStatus();
   }
 
+  // `out` has room for a whole block, of which the first `rows` are needed.
+  Status ReadBlock(uint32_t block, int64_t rows, int64_t row_bytes, uint8_t* out) {
+    // GDAL leaves out a block that has no data.
+    const bool sparse = !failed() && TIFFGetStrileOffset(tiff_, block) == 0 &&
+                        TIFFGetStrileByteCount(tiff_, block) == 0 && !failed();
+    if (sparse && !lenient_) {
+      return BadImage("the TIFF file is sparse; set lenient to get zeros for what it leaves out");
+    }
+    const auto read = TIFFIsTiled(tiff_) != 0 ? TIFFReadEncodedTile : TIFFReadEncodedStrip;
+    const bool whole = !sparse && read(tiff_, block, out, -1) >= rows * row_bytes;
+    if (!lenient_ || IsUnsupported()) return whole && !failed() ? OkStatus() : Failure();
+    if (!whole) Salvage(block, rows, row_bytes, out);
+    message_[0] = '\0';
+    return OkStatus();
+  }
+
+  // Gives zeros, but for the whole rows that an uncompressed block still has.
+  void Salvage(uint32_t block, int64_t rows, int64_t row_bytes, uint8_t* out) {
+    std::memset(out, 0, rows * row_bytes);
+    const uint64_t offset = TIFFGetStrileOffset(tiff_, block);
+    if (Field<uint16_t>(TIFFTAG_COMPRESSION) != COMPRESSION_NONE || offset == 0) return;
+    std::vector<uint8_t> rest = CopyOf(Slice(file_, offset, rows * row_bytes));
+    const int64_t size = std::ssize(rest) / row_bytes * row_bytes;
+    if (size > 0) TIFFReadFromUserBuffer(tiff_, block, rest.data(), size, out, size);
+  }
+
   // libtiff's RGBA reader knows YCbCr's subsampling and ranges, but keeps only 8 bits of any file.
   Status ReadYcbcr(const Canvas& canvas) {
     std::vector<uint32_t> packed(canvas.width * canvas.height);
     // Asking for the file's own orientation leaves the pixels as stored.
     if (TIFFReadRGBAImageOriented(tiff_, canvas.width, canvas.height, packed.data(),
-                                  Field<uint16_t>(TIFFTAG_ORIENTATION), /*stop=*/1) == 0 ||
-        failed()) {
+                                  Field<uint16_t>(TIFFTAG_ORIENTATION),
+                                  /*stop=*/lenient_ ? 0 : 1) == 0 ||
+        (failed() && (!lenient_ || IsUnsupported()))) {
       return Failure();
     }
     if (std::endian::native == std::endian::big) {
@@ -272,6 +317,7 @@ class Reader {
   TIFF* tiff_ = nullptr;
   TiffSamples samples_;
   bool reading_pixels_ = false;
+  bool lenient_ = false;
   bool damaged_ = false;  // By a warning's account.
   Message message_{};
 };
@@ -293,8 +339,7 @@ StatusOr<Cost> DecodeTiffCost(Bytes file, const Canvas& canvas) {
 
 Status DecodeTiff(Bytes file, const Canvas& canvas) {
   Reader reader(file);
-  ASSIGN_OR_RETURN(const ImageInfo info,
-                   reader.ReadHeader(UnpackedBytesAllowed(canvas.width * canvas.height)));
+  ASSIGN_OR_RETURN(const ImageInfo info, reader.ReadHeader(UnpackedBytesAllowed(canvas)));
   RETURN_IF_ERROR(CheckSize(canvas, info.width, info.height));
   return reader.ReadPixels(canvas);
 }

@@ -4,35 +4,19 @@
 
 #include <algorithm>
 
+#include "server/codec/tiff_directory.h"
+
 namespace pixmill::codec {
 
 TiffTags::TiffTags(Bytes file) {
-  constexpr uint64_t kBigTiff = 43;
-  const bool big_endian = HasTextAt(file, 0, "MM");
-  // 0 past the end.
-  const auto number = [&](uint64_t offset, size_t size) {
-    uint64_t value = 0;
-    if (offset > file.size() || size > file.size() - offset) return value;
-    for (size_t i = 0; i < size; ++i) {
-      value = value << 8 | file[offset + (big_endian ? i : size - 1 - i)];
-    }
-    return value;
-  };
-  const size_t word = number(2, 2) == kBigTiff ? 8 : 4;
-  const size_t count_bytes = word == 8 ? 8 : 2;
-  const uint64_t directory = number(word, word);
-  const uint64_t entries = std::min<uint64_t>(number(directory, count_bytes), UINT16_MAX);
-  for (uint64_t i = 0; i < entries; ++i) {
-    const uint64_t entry = directory + count_bytes + i * (4 + 2 * word);
-    const uint64_t type = number(entry + 2, 2);
-    const uint64_t count = number(entry + 4, word);
+  const TiffDirectory first(file);
+  for (int i = 0; i < first.size(); ++i) {
+    const TiffDirectory::Entry entry = first[i];
     // libtiff reads no values of an unknown type, and none that the file cannot hold.
-    if (type > TIFF_IFD8 || count > file.size()) continue;
-    const uint64_t size = count * TIFFDataWidth(static_cast<TIFFDataType>(type));
-    if (size <= file.size()) bytes += static_cast<int64_t>(size);
-    const uint64_t tag = number(entry, 2);
-    if (tag == TIFFTAG_STRIPOFFSETS || tag == TIFFTAG_TILEOFFSETS) {
-      blocks = std::max(blocks, static_cast<int64_t>(count));
+    if (entry.bytes <= file.size()) bytes += static_cast<int64_t>(entry.bytes);
+    if (entry.bytes > 0 &&
+        (entry.tag == TIFFTAG_STRIPOFFSETS || entry.tag == TIFFTAG_TILEOFFSETS)) {
+      blocks = std::max(blocks, static_cast<int64_t>(entry.count));
     }
   }
 }

@@ -10,20 +10,33 @@ namespace {
 
 constexpr uint32_t kFull = 65535;
 
-Status CheckSampleKind(int format, int bits) {
-  const bool is_unsigned = format == SAMPLEFORMAT_UINT || format == SAMPLEFORMAT_VOID;
-  if (is_unsigned && bits >= 1 && bits <= 16) return OkStatus();
+constexpr char kUseStored[] = "; set stored to get its samples";
+
+std::string KindOfSamples(int format, int bits) {
   const char* kind = "complex";
-  if (is_unsigned) kind = "unsigned integer";
+  if (format == SAMPLEFORMAT_UINT) kind = "unsigned integer";
   if (format == SAMPLEFORMAT_INT) kind = "signed integer";
   if (format == SAMPLEFORMAT_IEEEFP) kind = "floating-point";
-  return BadImage("a TIFF file of ", bits, "-bit ", kind,
-                  " samples is not supported, only unsigned integers of 1 to 16 bits");
+  return StrCat("a TIFF file of ", bits, "-bit ", kind, " samples");
 }
 
-Status UnsupportedColors(const std::string& name) {
-  return BadImage("a TIFF file in ", name,
-                  " is not supported, only grey, palette, RGB, YCbCr and CMYK");
+StatusOr<DataType> TypeThatHolds(int format, int bits) {
+  if (format == SAMPLEFORMAT_UINT && bits >= 1 && bits <= 16) {
+    return bits <= 8 ? DataType::kUint8 : DataType::kUint16;
+  }
+  if (format == SAMPLEFORMAT_UINT && bits == 32) return DataType::kInt64;
+  using enum DataType;
+  for (const DataType dtype : {kInt8, kInt16, kInt32, kInt64, kFloat16, kFloat32, kFloat64}) {
+    const int own_format = IsFloat(dtype) ? SAMPLEFORMAT_IEEEFP : SAMPLEFORMAT_INT;
+    if (format == own_format && bits == 8 * SizeOf(dtype)) return dtype;
+  }
+  return BadImage(KindOfSamples(format, bits), " is not supported");
+}
+
+template <typename To, typename From>
+void Store(From value, uint8_t* out) {
+  const auto converted = static_cast<To>(value);
+  std::memcpy(out, &converted, sizeof(To));
 }
 
 }  // namespace
@@ -34,12 +47,14 @@ StatusOr<TiffSamples> TiffSamples::Of(TIFF* tiff) {
   result.samples_per_pixel_ = TiffField<uint16_t>(tiff, TIFFTAG_SAMPLESPERPIXEL);
   result.planar_ = result.samples_per_pixel_ > 1 &&
                    TiffField<uint16_t>(tiff, TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;
-  RETURN_IF_ERROR(CheckSampleKind(TiffField<uint16_t>(tiff, TIFFTAG_SAMPLEFORMAT), result.bits_));
+  const int format = TiffField<uint16_t>(tiff, TIFFTAG_SAMPLEFORMAT);
+  if (format != SAMPLEFORMAT_VOID) result.format_ = format;
+  ASSIGN_OR_RETURN(result.stored_dtype_, TypeThatHolds(result.format_, result.bits_));
   RETURN_IF_ERROR(result.ReadColorModel(tiff));
   if (result.samples_per_pixel_ < result.color_samples_) {
     return BadImage("the TIFF file has too few samples per pixel for its colours");
   }
-  if (result.samples_per_pixel_ > result.color_samples_) {
+  if (result.samples_per_pixel_ > result.color_samples_ && result.foreign_colors_.empty()) {
     uint16_t count = 0;
     const uint16_t* kinds = nullptr;
     if (TIFFGetField(tiff, TIFFTAG_EXTRASAMPLES, &count, &kinds) == 0 || count == 0) {
@@ -50,6 +65,34 @@ StatusOr<TiffSamples> TiffSamples::Of(TIFF* tiff) {
     }
   }
   return result;
+}
+
+void TiffSamples::Describe(ImageInfo& info) const {
+  info.model =
+      color_samples_ == 1 ? Model::kGray : (color_samples_ == 3 ? Model::kRgb : Model::kCmyk);
+  if (photometric_ == PHOTOMETRIC_PALETTE) info.model = Model::kPalette;
+  if (!foreign_colors_.empty()) info.model = Model::kOther;
+  info.has_alpha = alpha_ != Alpha::kNone;
+  info.depth = bits_;
+  info.stored_channels = is_ycbcr() ? 3 : samples_per_pixel_;
+  info.stored_dtype = stored_dtype_;
+}
+
+Status TiffSamples::CheckSuits(const Canvas& canvas) const {
+  if (canvas.stored()) return OkStatus();
+  if (format_ != SAMPLEFORMAT_UINT || bits_ > 16) {
+    return BadImage(KindOfSamples(format_, bits_), " has no fixed range of colours", kUseStored);
+  }
+  if (!foreign_colors_.empty()) {
+    return BadImage("a TIFF file in ", foreign_colors_, " cannot be converted", kUseStored);
+  }
+  // Pillow opens two bands as the first.
+  const bool is_grey = color_samples_ == 1 && photometric_ != PHOTOMETRIC_PALETTE;
+  if (is_grey && samples_per_pixel_ > (canvas.lenient ? 2 : used_samples())) {
+    return BadImage("the TIFF file has ", samples_per_pixel_,
+                    " bands, and does not say that they are colours", kUseStored);
+  }
+  return OkStatus();
 }
 
 Status TiffSamples::ReadColorModel(TIFF* tiff) {
@@ -63,9 +106,11 @@ Status TiffSamples::ReadColorModel(TIFF* tiff) {
     case PHOTOMETRIC_MINISBLACK:
       return OkStatus();
     case PHOTOMETRIC_PALETTE:
-      return ReadPalette(tiff);
+      return bits_ <= 16 ? ReadPalette(tiff) : OkStatus();
     case PHOTOMETRIC_YCBCR:
-      if (bits_ != 8) return BadImage("a TIFF file in YCbCr must have 8-bit samples");
+      if (bits_ != 8 || stored_dtype_ != DataType::kUint8) {
+        return BadImage(KindOfSamples(format_, bits_), " in YCbCr is not supported");
+      }
       if (!planar_ && TiffField<uint16_t>(tiff, TIFFTAG_COMPRESSION) == COMPRESSION_JPEG) {
         TIFFSetField(tiff, TIFFTAG_JPEGCOLORMODE, JPEGCOLORMODE_RGB);
         photometric_ = PHOTOMETRIC_RGB;
@@ -75,15 +120,20 @@ Status TiffSamples::ReadColorModel(TIFF* tiff) {
       color_samples_ = 3;
       return OkStatus();
     case PHOTOMETRIC_SEPARATED:
-      color_samples_ = 4;
-      if (TiffField<uint16_t>(tiff, TIFFTAG_INKSET) == INKSET_CMYK) return OkStatus();
-      return UnsupportedColors("spot colours");
+      if (TiffField<uint16_t>(tiff, TIFFTAG_INKSET) == INKSET_CMYK) {
+        color_samples_ = 4;
+      } else {
+        foreign_colors_ = "spot colours";
+      }
+      return OkStatus();
     case PHOTOMETRIC_CIELAB:
     case PHOTOMETRIC_ICCLAB:
     case PHOTOMETRIC_ITULAB:
-      return UnsupportedColors("Lab colours");
+      foreign_colors_ = "Lab colours";
+      return OkStatus();
     default:
-      return UnsupportedColors(StrCat("photometric interpretation ", photometric));
+      foreign_colors_ = StrCat("photometric interpretation ", photometric);
+      return OkStatus();
   }
 }
 
@@ -126,7 +176,7 @@ uint32_t TiffSamples::SampleAt(const uint8_t* row, int64_t index) const {
   return (window >> (-end_bit & 7)) & ((1U << bits_) - 1);
 }
 
-TiffSamples::Rgba TiffSamples::ToRgba(std::array<uint32_t, 5> samples) const {
+TiffSamples::Rgba TiffSamples::ToRgba(std::array<uint32_t, 5> samples, DataType dtype) const {
   const uint32_t highest = (1U << bits_) - 1;
   const auto widen = [&](uint32_t value) {
     return static_cast<uint16_t>((value * kFull + highest / 2) / highest);
@@ -134,7 +184,11 @@ TiffSamples::Rgba TiffSamples::ToRgba(std::array<uint32_t, 5> samples) const {
   const uint32_t alpha = alpha_ == Alpha::kNone ? highest : samples[color_samples_];
   Rgba pixel{0, 0, 0, widen(alpha)};
   if (photometric_ == PHOTOMETRIC_PALETTE) {
-    std::copy_n(palette_[samples[0]].begin(), 3, pixel.begin());
+    for (int c = 0; c < 3; ++c) {
+      const uint16_t value = palette_[samples[0]][c];
+      pixel[c] =
+          dtype == DataType::kUint8 ? (value >> 8) * 257 : value;  // Pillow's is the high byte.
+    }
     return pixel;
   }
   for (int c = 0; c < color_samples_; ++c) {
@@ -152,13 +206,43 @@ TiffSamples::Rgba TiffSamples::ToRgba(std::array<uint32_t, 5> samples) const {
 }
 
 bool TiffSamples::IsPlain() const {
-  return bits_ == 8 && !planar_ && samples_per_pixel_ == used_samples() &&
-         alpha_ != Alpha::kPremultiplied &&
+  return bits_ == 8 && format_ == SAMPLEFORMAT_UINT && !planar_ &&
+         samples_per_pixel_ == used_samples() && alpha_ != Alpha::kPremultiplied &&
          (photometric_ == PHOTOMETRIC_MINISBLACK || photometric_ == PHOTOMETRIC_RGB);
+}
+
+void TiffSamples::CopyRow(const uint8_t* row, int64_t plane_bytes, int64_t count,
+                          uint8_t* out) const {
+  const int64_t size = SizeOf(stored_dtype_);
+  const bool same_size = bits_ == 8 * size;
+  if (same_size && !planar_) {
+    std::memcpy(out, row, count * samples_per_pixel_ * size);
+    return;
+  }
+  for (int64_t i = 0; i < count; ++i) {
+    for (int s = 0; s < samples_per_pixel_; ++s, out += size) {
+      const uint8_t* samples = planar_ ? row + s * plane_bytes : row;
+      const int64_t index = planar_ ? i : i * samples_per_pixel_ + s;
+      if (same_size) {
+        std::memcpy(out, samples + index * size, size);
+      } else if (bits_ == 32) {
+        uint32_t value = 0;
+        std::memcpy(&value, samples + index * sizeof(value), sizeof(value));
+        Store<int64_t>(value, out);
+      } else {
+        (size == 1 ? Store<uint8_t, uint32_t> : Store<uint16_t, uint32_t>)(SampleAt(samples, index),
+                                                                           out);
+      }
+    }
+  }
 }
 
 void TiffSamples::PutRow(const uint8_t* row, int64_t plane_bytes, int64_t count,
                          const Canvas& canvas, int64_t x, int64_t y) const {
+  if (canvas.stored()) {
+    CopyRow(row, plane_bytes, count, canvas.At(x, y));
+    return;
+  }
   if (IsPlain()) {
     canvas.Put(x, y, row, samples_per_pixel_, count);
     return;
@@ -174,7 +258,7 @@ void TiffSamples::PutRow(const uint8_t* row, int64_t plane_bytes, int64_t count,
         samples[s] = planar_ ? SampleAt(row + s * plane_bytes, first + i)
                              : SampleAt(row, (first + i) * samples_per_pixel_ + s);
       }
-      std::ranges::copy(ToRgba(samples), &run[4 * i]);
+      std::ranges::copy(ToRgba(samples, canvas.dtype), &run[4 * i]);
     }
     canvas.Put(x + first, y, run.data(), 4, length);
   }

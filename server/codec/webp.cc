@@ -39,8 +39,17 @@ StatusOr<WebPIterator> FirstFrame(const Demuxer& file) {
   return frame;
 }
 
+// Empty if there is none.
+Bytes ChunkOf(const Demuxer& file, const char* type) {
+  WebPChunkIterator iterator;
+  if (WebPDemuxGetChunk(file.get(), type, 1, &iterator) == 0) return {};
+  const Bytes chunk(iterator.chunk.bytes, iterator.chunk.size);
+  WebPDemuxReleaseChunkIterator(&iterator);
+  return chunk;
+}
+
 bool SuitsLibwebp(const Canvas& canvas) {
-  return canvas.dtype == DataType::kUint8 && canvas.color != Color::kGray;
+  return canvas.dtype == DataType::kUint8 && canvas.color != Color::kGray && !canvas.stored();
 }
 
 // Onto a canvas that SuitsLibwebp().
@@ -78,13 +87,21 @@ Status DecodeFrame(const WebPIterator& frame, const Canvas& canvas) {
 
 StatusOr<ImageInfo> ReadWebpInfo(Bytes file) {
   ASSIGN_OR_RETURN(const Demuxer demuxer, Open(file));
-  ImageInfo info{Format::kWebp, WidthOf(demuxer), HeightOf(demuxer)};
-  WebPChunkIterator exif;
-  if (WebPDemuxGetChunk(demuxer.get(), "EXIF", 1, &exif) != 0) {
-    info.orientation = ExifOrientation({exif.chunk.bytes, exif.chunk.size});
-    WebPDemuxReleaseChunkIterator(&exif);
-  }
-  return info;
+  const bool has_alpha = (WebPDemuxGetI(demuxer.get(), WEBP_FF_FORMAT_FLAGS) & ALPHA_FLAG) != 0;
+  return ImageInfo{.format = Format::kWebp,
+                   .width = WidthOf(demuxer),
+                   .height = HeightOf(demuxer),
+                   .orientation = OrientationIn(ChunkOf(demuxer, "EXIF"), ChunkOf(demuxer, "XMP ")),
+                   .has_alpha = has_alpha,
+                   .stored_channels = has_alpha ? 4 : 3};
+}
+
+StatusOr<Metadata> ReadWebpMetadata(Bytes file) {
+  ASSIGN_OR_RETURN(const Demuxer demuxer, Open(file));
+  return Metadata{.profile = CopyOf(ChunkOf(demuxer, "ICCP")),
+                  .exif = CopyOf(BareExif(ChunkOf(demuxer, "EXIF"))),
+                  .xmp = CopyOf(ChunkOf(demuxer, "XMP ")),
+                  .frames = FrameCount(WebPDemuxGetI(demuxer.get(), WEBP_FF_FRAME_COUNT))};
 }
 
 StatusOr<Cost> DecodeWebpCost(Bytes file, const Canvas& canvas) {

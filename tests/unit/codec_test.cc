@@ -366,7 +366,8 @@ TEST(Tiff, BlocksOutOfProportionToTheImageAreRefused) {
       {Noise(1)},
       {.photometric = PHOTOMETRIC_MINISBLACK, .compression = COMPRESSION_LZW, .tile_size = 64});
   EXPECT_TRUE(IsRefused(WithTiffTag(file, TIFFTAG_TILEWIDTH, 1 << 30), "far too large"));
-  EXPECT_TRUE(IsRefused(WithTiffTag(file, TIFFTAG_SAMPLESPERPIXEL, 60000), "far too large"));
+  const File rgb = WithTiffTag(file, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_RGB);
+  EXPECT_TRUE(IsRefused(WithTiffTag(rgb, TIFFTAG_SAMPLESPERPIXEL, 60000), "far too large"));
 }
 
 TEST(ReadInfo, GivesTheOrientationInEachFormatAndDecodeIgnoresIt) {
@@ -384,9 +385,9 @@ TEST(ReadInfo, GivesTheOrientationInEachFormatAndDecodeIgnoresIt) {
           {Format::kWebp, LosslessWebp(image, exif)},
           {Format::kWebp, LosslessWebp(image, Text("Exif") + File(2) + exif)},
           {Format::kTiff, Tiff({image}, {.orientation = orientation})}}) {
-      const auto [got_format, width, height, got_orientation] = ReadInfo(file).value();
-      EXPECT_EQ(got_format, format);
-      EXPECT_THAT((std::vector<int64_t>{width, height, got_orientation}),
+      const codec::ImageInfo info = ReadInfo(file).value();
+      EXPECT_EQ(info.format, format);
+      EXPECT_THAT((std::vector<int64_t>{info.width, info.height, info.orientation}),
                   ElementsAre(image.width, image.height, orientation));
       EXPECT_EQ(Decoded(file).value(), (format == Format::kJpeg ? ReadJpeg(jpeg) : image).values);
     }
@@ -414,19 +415,20 @@ TEST(ReadInfo, GivesASizeThatNoMemoryCouldHold) {
 }
 
 TEST(ReadInfo, NamesTheFormatsThatItRefuses) {
-  for (const auto& [start, name] : {std::pair{File(4) + Text("ftypheic"), "is HEIC"},
-                                    {File(4) + Text("ftypmif1....avif"), "is AVIF"},
+  for (const auto& [start, name] : {std::pair{File(4) + Text("ftypisom"), "is MP4"},
+                                    {Text("8BPS"), "is Photoshop"},
                                     {File(4) + Text("jP  "), "is JPEG 2000"},
                                     {File{0xff, 0x0a}, "is JPEG XL"},
-                                    {Text("GIF89a"), "is GIF"},
-                                    {Text("BM6"), "is BMP"},
+                                    {Text("\n<!doctype HTML>"), "is HTML"},
+                                    {Text("{\"error\": 404}"), "is JSON"},
+                                    {Text("BMW is a maker of cars"), "not an image"},
                                     {Text("%PDF-1.7"), "is PDF"},
                                     {Text("<?xml version='1.0'?><svg>"), "is SVG"},
                                     {Text("P6\n1 1"), "is PNM"},
                                     {Text("hello"), "not an image"},
                                     {File(), "is empty"}}) {
     EXPECT_TRUE(IsRefused(start, name));
-    EXPECT_TRUE(IsRefused(start, "JPEG, PNG, WebP and TIFF"));
+    EXPECT_TRUE(IsRefused(start, "JPEG, PNG, WebP, TIFF, GIF, BMP, AVIF and HEIC"));
   }
 }
 

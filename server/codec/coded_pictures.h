@@ -1,0 +1,19 @@
+// Finds what an AV1 or HEVC stream holds, without decoding it.
+#pragma once
+
+#include "server/codec/formats.h"
+
+namespace pixmill::codec {
+
+int64_t CountAv1Pictures(Bytes stream);
+
+struct HevcPictures {
+  int64_t count = 0;
+  // Of the largest that a parameter set allows.
+  int64_t pixels = 0;
+};
+
+// `configuration` is the body of an hvcC box.
+HevcPictures FindHevcPictures(Bytes configuration, Bytes stream);
+
+}  // namespace pixmill::codec
