@@ -3,7 +3,8 @@
 // and a launch with MERGE makes the tables.
 //
 // Operands: the tables or the parts' counts; the images, or with MERGE those counts.
-// Options: SRC and LANES, the images' type and channels; MERGE; PTX. GROUP is kLevels.
+// Options: SRC and LANES, the images' type and channels; MERGE; BANKS, 32 or 16; PTX. GROUP is
+// kLevels.
 #include "kernels/lib/adjust.h"
 #include "kernels/lib/params.h"
 
@@ -36,7 +37,7 @@ typedef struct {
 
 // Each level has a counter in every bank of a GPU's local memory, and each bank belongs to one
 // channel. Neighbouring work-items take the channels in different orders, and so never meet.
-enum { kBanks = 32, kCopies = kBanks / LANES, kUsedBanks = kCopies * LANES };
+enum { kBanks = BANKS, kCopies = kBanks / LANES, kUsedBanks = kCopies * LANES };
 
 INLINE void Count(local uint* counters, uint level) { atomic_inc(counters + level * kBanks); }
 

@@ -61,15 +61,39 @@ INLINE void LoadStrided(global const MapPixelsParams* params, global const uchar
   }
 }
 
-// Each pixel has four places among the 16 `values`.
-INLINE void UnpackQuad(local const uint* words, float* values) {
+// Bytes are looked up in local memory, before they become floats. A work-group's pixels then
+// belong to two images at most.
+#define LOCAL_TABLES (ADJUST == kAdjustByTables && OWN == UINT8)
+enum { kTableChunks = COLORS * kLevels / 16 };
+
+// Gives how many of the pixels from `first` on take the first of the two images' tables.
+INLINE int LoadTables(global const MapPixelsParams* params, global const uint4* from, int first,
+                      int count, local uint4* to) {
+  uint image = first;
+  const int in_first = (int)params->image_pixels.size - TakeDigit(&image, params->image_pixels);
+  const int chunks = in_first < count ? 2 * kTableChunks : kTableChunks;
+  UNROLL for (int i = 0; i < 2 * kTableChunks; i += GROUP) {
+    if (i + ITEM < chunks) to[i + ITEM] = from[(ulong)image * kTableChunks + i + ITEM];
+  }
+  return in_first;
+}
+
+// Each pixel has four places among the 16 `values`. `in_first` counts from the quad.
+INLINE void UnpackQuad(local const uint* words, local const uchar* tables, int in_first,
+                       float* values) {
   UNROLL for (int i = 0; i < 16; ++i) {
     values[i] = 0;
     if (i % 4 >= LANES) continue;
     const int byte = (i / 4 * LANES + i % 4) * SIZE_OF(OWN);
     const uint word = words[byte / 4];
-    values[i] = FloatOfBits(OWN, SIZE_OF(OWN) == 1 ? (uint)ByteOf(word, byte % 4)
-                                                   : LowBytes(word >> byte % 4 * 8, SIZE_OF(OWN)));
+    if (LOCAL_TABLES && i % 4 < COLORS) {
+      local const uchar* const table = tables + (i / 4 < in_first ? 0 : 16 * kTableChunks);
+      values[i] = (float)(table + ByteOf(word, byte % 4))[i % 4 * kLevels];
+    } else if (OWN == UINT8) {
+      values[i] = FloatOfByte(word, byte % 4, 0);
+    } else {
+      values[i] = FloatOfBits(OWN, LowBytes(word >> byte % 4 * 8, SIZE_OF(OWN)));
+    }
   }
 }
 
@@ -93,6 +117,7 @@ INLINE void PackQuad(const float* values, local uint* words) {
 KERNEL(map_pixels) {
   local uint4 loaded[IN_TURNS * GROUP];
   local uint4 results[GROUP_PIXELS * OUT_BYTES / 16];
+  local uint4 new_levels[LOCAL_TABLES ? 2 * kTableChunks : 1];
   FIND_ROW(MapPixelsParams);
   const int first = group * GROUP_PIXELS;
   const int count = min(params->pixels - first, GROUP_PIXELS);
@@ -101,14 +126,18 @@ KERNEL(map_pixels) {
   } else {
     LoadStrided(params, OPERAND(1), first, count, (local uchar*)loaded);
   }
+  const int in_first =
+      LOCAL_TABLES ? LoadTables(params, (global const uint4*)OPERAND(2), first, count, new_levels)
+                   : 0;
   barrier(CLK_LOCAL_MEM_FENCE);
 
   const Program program = PROGRAM;
   const uint channels[16] = {0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3};
   NO_UNROLL for (int quad = ITEM; 4 * quad < count; quad += GROUP) {
     float values[16];
-    UnpackQuad((local const uint*)loaded + quad * IN_BYTES, values);
-    UNROLL for (int i = 0; ADJUST && i < 4; ++i) {
+    UnpackQuad((local const uint*)loaded + quad * IN_BYTES, (local const uchar*)new_levels,
+               in_first - 4 * quad, values);
+    UNROLL for (int i = 0; ADJUST && !LOCAL_TABLES && i < 4; ++i) {
       const uint image = Divide(first + min(4 * quad + i, count - 1), params->image_pixels);
       AdjustPixel(ADJUST, OWN, OPERAND(2), OPERAND(3), image, values + 4 * i);
     }

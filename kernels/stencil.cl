@@ -1,7 +1,7 @@
 // The stencil for any window, type and fold. A work-item takes a run of rows, so that each source
 // pixel it loads serves all of them.
 //
-// Operands and options: those of lib/stencil.h and lib/source_box.h.
+// Operands and options: those of lib/stencil.h and lib/source_box.h. A box has room for any tile.
 #include "kernels/lib/stencil.h"
 
 #ifdef __OPENCL_VERSION__
@@ -187,16 +187,13 @@ KERNEL(stencil) {
   const int2 corner = tile.corner - size / 2;
   const int top = FIRST_ROW * RUN;
   Taps taps = {&source, corner + (int2)(COLUMN, top), 0, (local const uint*)box_words, 0};
-  bool boxed = false;
 #if BOX_WORDS > 0
   Box box;
-  box.border_word = PixelWord(source.border_value);
   PlaceBox(&box, &source, corner, corner + size + (int2)(kTileWidth - 2, TILE_HEIGHT - 2), true);
-  boxed = box.rows > 0;
-  if (boxed) FillBox(&source, &box, box_words);
+  FillBox(&source, &box, box_words);
   barrier(CLK_LOCAL_MEM_FENCE);
   taps.pitch = box.pitch;
-  taps.boxed += boxed ? top * box.pitch + (taps.first.x - box.corner.x) : 0;
+  taps.boxed += top * box.pitch + (taps.first.x - box.corner.x);
 #endif
   const bool inside = taps.first.x >= 0 && taps.first.y >= 0 &&
                       taps.first.x + size.x <= source.layout.width &&
@@ -206,9 +203,9 @@ KERNEL(stencil) {
       taps.channel = channel;
       float4 results[RUN];
       UNROLL for (int r = 0; r < RUN; ++r) results[r] = FOLD_START;
-      if (boxed) {
+      if (BOX_WORDS > 0) {
         FoldTaps(params, weights, &taps, kInBox, results);
-      } else if (BOX_WORDS == 0 && inside) {
+      } else if (inside) {
         FoldTaps(params, weights, &taps, kInImage, results);
       } else {
         FoldTaps(params, weights, &taps, kAnywhere, results);

@@ -44,7 +44,9 @@ typedef struct {
   Anchor anchor;
   // Whether the anchor serves every pixel; if not, as near a horizon, each is its own anchor.
   int anchored;
+  int only_border;
   Box box;
+  uint origin_in_box;
   Tile tile;
   Source source;
   global const Pair* matrix;
@@ -105,7 +107,6 @@ INLINE float2 OffsetAt(const Anchor* anchor, float dx, float dy) {
 
 // Given its tile, source and matrix.
 INLINE void CompleteSurvey(Survey* survey) {
-  if (BOX_WORDS > 0) survey->box.border_word = PixelWord(survey->source.border_value);
   const Anchor anchor = survey->anchor = AnchorAt(survey->matrix, survey->tile.corner + CENTRE);
   // Judged on the whole tile, whatever the window. While w keeps well away from 0, the tile's image
   // is convex and its corners bound it.
@@ -116,7 +117,8 @@ INLINE void CompleteSurvey(Survey* survey) {
   survey->anchored = least_w > 0.5f * fabs(anchor.w.x) + 1e-30f && farthest.x <= REACH * least_w &&
                      farthest.y <= REACH * least_w;
   survey->box.rows = 0;
-  if (BOX_WORDS == 0 || !survey->anchored) return;
+  survey->only_border = false;
+  if (!survey->anchored) return;
 
   const float2 first =
       convert_float2((int2)(survey->tile.first.x, survey->tile.first.y & -BAND_ROWS) - CENTRE);
@@ -124,32 +126,53 @@ INLINE void CompleteSurvey(Survey* survey) {
       (int2)(survey->tile.end.x - 1, (survey->tile.end.y - 1) | (BAND_ROWS - 1)) - CENTRE);
   float2 low = INFINITY;
   float2 high = -INFINITY;
+  float2 corners[4];
   UNROLL for (int i = 0; i < 4; ++i) {
-    const float2 offset = OffsetAt(&anchor, i & 1 ? last.x : first.x, i & 2 ? last.y : first.y);
-    low = fmin(low, offset);
-    high = fmax(high, offset);
+    corners[i] = OffsetAt(&anchor, i & 1 ? last.x : first.x, i & 2 ? last.y : first.y);
+    low = fmin(low, corners[i]);
+    high = fmax(high, corners[i]);
   }
   const float kRoundingMargin = 0.01f;
   const int reach = INTERPOLATION == CUBIC ? 1 : 0;
-  PlaceBox(&survey->box, &survey->source,
-           anchor.origin + convert_int2(floor(low - kRoundingMargin)) - reach,
-           anchor.origin + convert_int2(floor(high + kRoundingMargin)) + (1 + reach),
+  const int2 first_tap = anchor.origin + convert_int2(floor(low - kRoundingMargin)) - reach;
+  const int2 last_tap = anchor.origin + convert_int2(floor(high + kRoundingMargin)) + (1 + reach);
+  survey->only_border = IsOnlyBorder(&survey->source, first_tap, last_tap);
+  if (BOX_WORDS == 0 || survey->only_border) return;
+  PlaceBox(&survey->box, &survey->source, first_tap, last_tap,
            fabs(anchor.per_x.x) >= fabs(anchor.per_x.y));
+  NarrowBox(&survey->box, anchor.origin, corners, 1 + reach + 2 * kRoundingMargin);
+  survey->origin_in_box = OriginInBox(&survey->box, anchor.origin);
 }
 
-INLINE void WarpFromBox(const Tile* tile, const Anchor* anchor, const Box* box,
-                        local const uint4* words) {
+INLINE void WarpFromBox(const Survey* survey, local const uint4* words) {
+  const Tile* const tile = &survey->tile;
   if (COLUMN < tile->first.x || COLUMN >= tile->end.x) return;
-  const int top = tile->first.y & -BAND_ROWS;
+  const int top = (tile->first.y & -BAND_ROWS) + FIRST_ROW;
   const float dx = COLUMN - CENTRE.x;
-  float dy = top + FIRST_ROW - CENTRE.y;
-  NO_UNROLL for (int row = top; row < tile->end.y; row += BAND_ROWS) {
+  float dy = top - CENTRE.y;
+  global uchar* at = OutputAt(tile, top, 0);
+  const long step = ROW_STEP * tile->store->window.row_stride;
+  const long channel_stride = tile->store->window.channel_stride;
+  NO_UNROLL for (int row = top; row < tile->end.y;) {
     float4 pixels[AT_ONCE];
     UNROLL for (int i = 0; i < AT_ONCE; ++i, dy += ROW_STEP) {
-      pixels[i] = SampleBox(box, words, anchor->origin, OffsetAt(anchor, dx, dy));
+      const float2 offset = OffsetAt(&survey->anchor, dx, dy);
+      pixels[i] = SampleBox(&survey->box, words, survey->origin_in_box, offset);
     }
-    UNROLL for (int i = 0; i < AT_ONCE; ++i)
-        Put(tile, FIRST_ROW + row + i * ROW_STEP, 0, pixels[i]);
+    UNROLL for (int i = 0; i < AT_ONCE; ++i, row += ROW_STEP, at += step) {
+      uint bits[4] = {0};
+      FinishPixel(tile, row, 0, pixels[i], bits);
+      if (STAGED_STORE || (row >= tile->first.y && row < tile->end.y)) {
+        PutBits(tile, row, at, channel_stride, bits);
+      }
+    }
+  }
+}
+
+INLINE void FillWithBorder(const Tile* tile, const Source* source) {
+  FOR_EACH_CHANNEL (*tile, channel) {
+    const float4 value = SampleBorder(source, channel);
+    FOR_EACH_PIXEL (*tile, row) Put(tile, row, channel, value);
   }
 }
 
@@ -170,7 +193,7 @@ INLINE void WarpFromImage(const Survey* survey) {
     const Point point = PointAt(origin, offset);
     FOR_EACH_CHANNEL (*tile, channel) {
       Put(tile, row, channel,
-          finite ? Sample(source, point, channel) : BorderValue(source, channel));
+          finite ? Sample(source, point, channel) : SampleBorder(source, channel));
     }
   }
 }
@@ -203,7 +226,9 @@ KERNEL(warp) {
     survey.tile.staged = (local uchar*)(staged_pixels + 1);
     survey.tile.program = PROGRAM;
     if (BOX_WORDS > 0 && survey.box.rows > 0) {
-      WarpFromBox(&survey.tile, &survey.anchor, &survey.box, box_words);
+      WarpFromBox(&survey, box_words);
+    } else if (survey.only_border) {
+      FillWithBorder(&survey.tile, &survey.source);
     } else {
       WarpFromImage(&survey);
     }

@@ -25,6 +25,17 @@ INLINE int ByteOf(uint word, int index) {
 #endif
 }
 
+// The same as a float, less `zero`, a whole number.
+INLINE float FloatOfByte(uint word, int index, float zero) {
+  uint bits = as_uint(0x1p23f);
+#if PTX
+  asm("prmt.b32 %0, %1, %0, %2;" : "+r"(bits) : "r"(word), "r"(0x7440 + index));
+#else
+  bits |= word >> 8 * index & 255;
+#endif
+  return as_float(bits) - (0x1p23f + zero);
+}
+
 // Saturates each to a byte. The first is the lowest.
 INLINE uint PackBytes(int first, int second, int third, int fourth) {
 #if PTX
@@ -38,7 +49,21 @@ INLINE uint PackBytes(int first, int second, int third, int fourth) {
 #endif
 }
 
-// `count` words, 1 to 4, by aligned word loads.
+// Starts a line's way into the cache, so that a later load waits less. Any address will do.
+INLINE void Prefetch(global const uchar* at) {
+#if PTX
+  asm volatile("prefetch.global.L2 [%0];" : : "l"(at));
+#endif
+}
+
+// `count` words, 1 to 4, from the start of a word.
+INLINE uint4 LoadAligned(global const uchar* at, int count) {
+  uint loaded[4] = {0};
+  UNROLL for (int i = 0; i < count; ++i) loaded[i] = ((global const uint*)at)[i];
+  return vload4(0, loaded);
+}
+
+// The same from anywhere.
 INLINE uint4 LoadUnaligned(global const uchar* at, int count) {
   const int skip = Misalignment(at, 4);
   global const uint* words = (global const uint*)(at - skip);

@@ -4,8 +4,8 @@
 // Options: OWN, the operator's result type, and LANES, the channels in a float4; those of
 // lib/pixel_program.h, whose program turns them into DST_LANES of a DST; MANY_CHANNELS, when there
 // are over 4 and a loop takes them one by one; PACKED, when output pixels are contiguous 8-bit
-// channels; TILE_HEIGHT. A kernel defines IN_RANGE first if its results need no saturating, and
-// ROUNDED if they need no rounding either.
+// channels; TILE_HEIGHT. A kernel defines IN_RANGE first if its results need no saturating, ROUNDED
+// if they need no rounding either, and PLUS_ROUNDER if they are bytes with ROUNDER added.
 //
 // A work-item keeps to one column of its tile:
 //
@@ -22,6 +22,10 @@
 #endif
 #ifndef ROUNDED
 #define ROUNDED 0
+#endif
+
+#ifndef PLUS_ROUNDER
+#define PLUS_ROUNDER 0
 #endif
 
 #define COLUMN ((int)((uint)ITEM % kTileWidth))
@@ -114,10 +118,11 @@ INLINE void FinishPixel(const Tile* tile, int row, long channel, float4 pixel, u
     RunProgram(tile->program, values, channels, OutputAt(tile, row, channel),
                tile->store->window.channel_stride, MIXES_CHANNELS ? 4 : LANES);
   }
-  if (STEPS || OWN != DST || !IN_RANGE) {
-    UNROLL for (int i = 0; i < DST_LANES; ++i) values[i] = Saturate(DST, values[i]);
+  UNROLL for (int i = 0; i < DST_LANES; ++i) {
+    bits[i] = STEPS || OWN != DST || !IN_RANGE ? SaturatedBits(DST, values[i])
+              : PLUS_ROUNDER                   ? as_uint(values[i])
+                                               : BitsOfFloat(DST, values[i]);
   }
-  UNROLL for (int i = 0; i < DST_LANES; ++i) bits[i] = BitsOfFloat(DST, values[i]);
 }
 
 // `at` is the row's OutputAt().

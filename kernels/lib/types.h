@@ -86,6 +86,18 @@ INLINE float Saturate(int type, float value) {
   return fmin(fmax(value, LowestOf(type)), HighestOf(type));
 }
 
+// BitsOfFloat() for any value.
+INLINE uint SaturatedBits(int type, float value) {
+#if PTX
+  if (type == UINT8) {
+    uint byte;
+    asm("cvt.rni.u8.f32 %0, %1;" : "=r"(byte) : "f"(value));
+    return byte;
+  }
+#endif
+  return BitsOfFloat(type, Saturate(type, value));
+}
+
 // What storing the value and loading it again would give.
 INLINE float RoundTo(int type, float value) {
   return FloatOfBits(type, LowBytes(BitsOfFloat(type, Saturate(type, value)), SIZE_OF(type)));

@@ -10,8 +10,6 @@ namespace {
 
 using Color = v1::ConvertColor;
 
-constexpr int kTileHeight = 32;
-
 bool IsYuv(Color::Color color) { return color == Color::NV12 || color == Color::I420; }
 bool IsBlueFirst(Color::Color color) { return color == Color::BGR || color == Color::BGRA; }
 
@@ -95,7 +93,10 @@ float Opaque(DataType dtype, DataType read_as) {
 
 void Record(PlanBuilder& builder, const Store& store, const Color& color, const View& source) {
   const bool yuv = IsYuv(color.source());
-  ImageTarget target(store, source.dtype, kTileHeight);
+  const DeviceTraits& traits = builder.traits();
+  ImageTarget target(store, source.dtype, traits.Tuned("convert_color.tile_height"),
+                     ImageTarget::Grid::kFromWholeOutput);
+  target.set_whole_tiles();
   const DataType type = yuv ? source.dtype : target.PassBitsThrough();
   ConvertColorParams params{
       .store = target.params(),
@@ -103,8 +104,9 @@ void Record(PlanBuilder& builder, const Store& store, const Color& color, const 
       .swap = IsBlueFirst(color.source()) != IsBlueFirst(color.target()) ? 1 : 0,
       .alpha = Opaque(source.dtype, type)};
   if (yuv) DescribeYuv(color, params);
-  target.Record(builder, "convert_color", kImageGroup,
-                {{"SOURCE_LANES", yuv ? 0 : ChannelsOf(color.source())}}, {Read(source)}, params);
+  target.Record(builder, "convert_color", traits.Tuned("convert_color.group"),
+                {{"SOURCE_LANES", yuv ? 0 : ChannelsOf(color.source())}, BytesInPtx(traits)},
+                {Read(source)}, params);
 }
 
 // To grey, or to red, green and blue in some order, from one of those or from YUV.

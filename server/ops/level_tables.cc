@@ -75,6 +75,8 @@ View RecordLevelTables(PlanBuilder& builder, const View& images, TableRecipe rec
                {{"SRC", merge ? DataType::kUint8 : source.dtype},
                 {"LANES", merge ? colors : image.channels},
                 {"MERGE", merge},
+                // Each takes a KiB, and a driver may keep some of the local memory for itself.
+                {"BANKS", traits.local_bytes > (32 << 10) ? 32 : 16},
                 BytesInPtx(traits)}),
         WithGroupWork(counting + finishing, MakeRow(SaturatingMultiply(regions, merge ? 1 : parts),
                                                     {Write(to), Read(from)}, params)));

@@ -24,16 +24,29 @@ void MoveIndexChanges(const Shape& start, View& source, View& to) {
   }
 }
 
+int64_t QuadsOf(const DeviceTraits& traits, const View& source, const View& to) {
+  constexpr int kTableBytes = 2 << 10;
+  const int group = traits.Tuned("map_pixels.group");
+  const int widest = std::max(SizeOf(source.dtype), SizeOf(to.dtype));
+  // Loaded and stored pixels each take up to 16 bytes of local memory for a quad of bytes.
+  const int64_t most = (traits.local_bytes - kTableBytes) / (int64_t{2} * 16 * group) / 4 * 4;
+  return std::max<int64_t>(std::min<int64_t>(traits.Tuned("map_pixels.quads"), most) / widest, 1);
+}
+
 bool SuitsMapping(const DeviceTraits& traits, const View& source, const View& to,
                   const PixelProgram& program, AdjustKind adjustment) {
   if (traits.Tuned("map_pixels.quads") == 0 || !to.IsDense() || to.offset != 0 || program.tensor ||
       IsWide(ElementCount(source.shape))) {
     return false;
   }
+  const ImageShape image(source.shape);
+  const int64_t group_pixels = 4 * QuadsOf(traits, source, to) * traits.Tuned("map_pixels.group");
+  // A work-group has room for two images' tables.
+  if (adjustment == kAdjustByTables && image.images > 2 &&
+      image.height * image.width < group_pixels)
+    return false;
   // A flip must not keep the items of an augmentation from sharing a launch.
-  if (adjustment != kAdjustNothing || program.HasColorSteps()) return true;
-  return source.IsDense() &&
-         (ImageShape(to.shape).channels > 1 || traits.Tuned("map_pixels.to_grey") != 0);
+  return adjustment != kAdjustNothing || program.HasColorSteps() || source.IsDense();
 }
 
 void RecordMapping(PlanBuilder& builder, const View& source, const Adjustment& adjustment,
@@ -42,10 +55,7 @@ void RecordMapping(PlanBuilder& builder, const View& source, const Adjustment& a
   const ImageShape image(source.shape);
   const int64_t stored_channels = ImageShape(to.shape).channels;
   const int group = traits.Tuned("map_pixels.group");
-  const int widest = std::max(SizeOf(source.dtype), SizeOf(to.dtype));
-  // Loaded and stored pixels each take up to 16 bytes of local memory for a quad of bytes.
-  const int64_t most_quads = traits.local_bytes / (int64_t{2} * 16 * group) / 4 * 4;
-  const int64_t quads = std::min<int64_t>(traits.Tuned("map_pixels.quads"), most_quads) / widest;
+  const int64_t quads = QuadsOf(traits, source, to);
   const int64_t pixels = image.images * image.height * image.width;
   const MapPixelsParams params{LayoutOf(source), DivisorOf(image.width),
                                DivisorOf(image.height * image.width), static_cast<int>(pixels),

@@ -6,8 +6,6 @@
 namespace pixmill {
 namespace {
 
-constexpr int kTileHeight = 16;
-
 StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> inputs,
                            const Limits& /*limits*/) {
   const TensorDesc& image = inputs[0].desc;
@@ -29,12 +27,17 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
   const View map = inputs[1].Strided(builder);
   return ImageValue(output, [=, &sampling](PlanBuilder& builder, const Store& store) {
     const int interpolation = InterpolationOf(sampling);
-    ImageTarget target(store, output.dtype, kTileHeight);
+    const DeviceTraits& traits = builder.traits();
+    ImageTarget target(store, output.dtype, traits.Tuned("remap.tile_height"));
     const DataType type =
         interpolation == v1::Sampling::NEAREST ? target.PassBitsThrough() : output.dtype;
     target.set_taps(TapsOf(sampling), type);
     target.Record(
-        builder, "remap", kImageGroup, {{"SRC", type}, {"INTERPOLATION", interpolation}},
+        builder, "remap", traits.Tuned("remap.group"),
+        {{"SRC", type},
+         {"INTERPOLATION", interpolation},
+         {"PACKED_SOURCE", FitsSourceBox(source)},
+         {"PTX", traits.Tuned("ptx")}},
         {Read(source), Read(map), builder.Constant(border_value)},
         RemapParams{target.params(), LayoutOf(source), LayoutOf(map), BorderOf(sampling)});
   });

@@ -30,11 +30,13 @@ void RecordPass(PlanBuilder& builder, const Pass& pass, const View& source, Data
   const bool fixed_point = pass.weights == WEIGHTS_FIXED;
   const DataType type = pass.weights == WEIGHTS_NONE ? target.PassBitsThrough() : source.dtype;
   target.set_taps(pass.columns->most_taps() * pass.rows->most_taps(), type);
-  target.Record(builder, "resize", kImageGroup,
+  target.Record(builder, "resize", builder.traits().Tuned("resize.group"),
                 {{"SRC", type},
                  {"WEIGHTS", pass.weights},
                  {"COLUMN_TAPS", pass.column_taps},
-                 {"ROW_TAPS", pass.row_taps}},
+                 {"ROW_TAPS", pass.row_taps},
+                 {"PACKED_SOURCE", FitsSourceBox(source)},
+                 BytesInPtx(builder.traits())},
                 {Read(source), builder.Constant(pass.columns->Words(fixed_point)),
                  builder.Constant(pass.rows->Words(fixed_point)), builder.Constant(fill)},
                 ResizeParams{target.params(), LayoutOf(source)});

@@ -160,8 +160,12 @@ void RecordAnyWindow(PlanBuilder& builder, const Pass& pass, const Store& store)
   ImageTarget target(store, pass.own, height);
   target.set_taps(work_per_tap * stencil.width * stencil.height, pass.source.dtype);
   target.set_rows_at_once(height / (group / kTileWidth));
+  // As PlaceBox() lays it out at worst.
+  const int quads = (kTileWidth + stencil.width + 5) / 4;
+  const bool boxed = FitsSourceBox(pass.source) && quads <= group &&
+                     4 * (quads | 1) * (height + stencil.height - 1) <= kBoxWords;
   pass.Record(builder, target, "stencil", group,
-              {{"BOX_WORDS", FitsSourceBox(pass.source) ? kBoxWords : 0}}, stencil.weights);
+              {{"BOX_WORDS", boxed ? kBoxWords : 0}, BytesInPtx(traits)}, stencil.weights);
 }
 
 bool HasWholePixels(const TensorDesc& image) { return ImageShape(image.shape).channels <= 4; }

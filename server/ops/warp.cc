@@ -153,6 +153,7 @@ void Record(PlanBuilder& builder, const Store& store, const v1::Sampling& sampli
        {"INTERPOLATION", interpolation},
        {"PERSPECTIVE", matrices.perspective},
        {"BOX_WORDS", FitsSourceBox(source) ? traits.Tuned("warp.box_words") : 0},
+       {"PACKED_SOURCE", FitsSourceBox(source)},
        {"MOST_TILES", MostTiles(traits)},
        {"PTX", traits.Tuned("ptx")}},
       {Read(source), matrices.operand, border_value},

@@ -10,6 +10,7 @@
 #include "server/base/checked.h"
 #include "server/plan/element_work.h"
 #include "server/plan/elementwise.h"
+#include "server/plan/planes.h"
 #include "server/plan/records.h"
 
 namespace pixmill {
@@ -176,7 +177,7 @@ View RecordMove(PlanBuilder& builder, View source, const PixelProgram& program, 
     RecordSwap(builder, source, output, *swap, program);
   } else if (const auto records = plain ? FindRecords(source, output) : std::nullopt) {
     RecordRecords(builder, *records, output);
-  } else {
+  } else if (plain || !RecordIfPlanes(builder, source, program, output)) {
     RecordElementwise(builder, {.a = std::move(source), .program = program}, output);
   }
   return output;

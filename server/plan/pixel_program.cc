@@ -24,6 +24,7 @@ constexpr std::array kCompiledChains = {
     Chain{kPixelCompare},
     Chain{kPixelMatrix},
     Chain{kPixelMatrix, kPixelAdd},
+    Chain{kPixelTurnHue},
 };
 
 int ChainOf(const PixelProgram& program) {

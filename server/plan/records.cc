@@ -136,8 +136,17 @@ std::optional<Records> FindInterleaving(std::span<const View> inputs, const View
 }
 
 void RecordRecords(PlanBuilder& builder, const Records& records, const View& output) {
-  const int group = builder.traits().Tuned("records.group");
-  const int tile_bytes = builder.traits().Tuned("records.tile_bytes");
+  int64_t pitches = 0;
+  for (const Records::Stream& stream : records.streams) pitches += std::abs(stream.pitch);
+  // A stream may start and end inside a chunk.
+  const int64_t spare_bytes = 32 * std::ssize(records.streams);
+  int group = builder.traits().Tuned("records.group");
+  int tile_bytes = builder.traits().Tuned("records.tile_bytes");
+  // A tile has one line at most, so short lines take smaller ones.
+  if (records.count * pitches + spare_bytes <= tile_bytes / 2) {
+    group /= 2;
+    tile_bytes /= 2;
+  }
   const int width = static_cast<int>(std::ssize(records.sources) / records.planes);
   // Writers span whole records, and if they can, whole 32-byte sectors of memory too.
   const int period = width / std::gcd(width, 4);
@@ -145,10 +154,7 @@ void RecordRecords(PlanBuilder& builder, const Records& records, const View& out
   const int writers = group / unit * unit;
   const int advance = 4 * writers / width;
 
-  int64_t pitches = 0;
-  for (const Records::Stream& stream : records.streams) pitches += std::abs(stream.pitch);
-  // A stream may start and end inside a chunk.
-  auto per_tile = static_cast<int>((tile_bytes - 32 * std::ssize(records.streams)) / pitches);
+  auto per_tile = static_cast<int>((tile_bytes - spare_bytes) / pitches);
   per_tile -= per_tile % (per_tile >= advance ? advance : 4);
 
   RecordsParams params{

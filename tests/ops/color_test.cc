@@ -268,6 +268,8 @@ TEST_F(ColorTest, MeasuresEachImageAlone) {
   for (const char* step : steps) {
     AddOnColorImages({step});
     Add({step}, {Random({kU8, {30, 30, 3}}, 7, 7)});
+    // A work-group spans two of the first images, and all of the second.
+    for (const int64_t side : {47, 9}) Add({step}, {Random({kU8, {4, side, side, 3}}, 30, 200)});
     Add({step, "transpose { perm: [0, 3, 1, 2] }"}, {Random({kU8, {2, 30, 40, 3}}, 20, 90)});
   }
   Check();

@@ -255,6 +255,9 @@ TEST_F(ConvertColorTest, ReadsYuvFrames) {
     Add({Recolor(source, "RGB")}, {Random({kU8, {3, 2}})});
     Add({Recolor(source, "RGB")}, {WithGaps(frame, 0, 62)});
     Add({Recolor(source, "RGB"), "crop { x: 3 y: 1 width: 33 height: 32 }"}, {frame});
+    const Array large = Random({kU8, {210, 150}});
+    Add({Recolor(source, "BGR")}, {large});
+    Add({Recolor(source, "RGB"), "crop { x: 67 y: 65 width: 70 height: 70 }"}, {large});
     for (const char* target : {"RGB", "GRAY"}) {
       Add({Recolor(source, target)}, {Random({kU8, {2, 9, 10, 1}})});
     }

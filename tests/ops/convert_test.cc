@@ -60,7 +60,8 @@ std::string DrawNormalize(StepDraw& draw) {
 }
 
 std::vector<Case> NormalizeExamples() {
-  return {{{"normalize { stddev: [1, 2, 3] }"}, {Arbitrary({kU8, {67, 3}})}}};
+  return {{{"normalize { stddev: [1, 2, 3] }"}, {Arbitrary({kU8, {67, 3}})}},
+          {{"normalize {}", "transpose { perm: [2, 0, 1] }"}, {Arbitrary({kU8, {9, 37, 3}})}}};
 }
 
 std::vector<Case> TypicalNormalizations() {
@@ -195,6 +196,18 @@ TEST_F(ConvertTest, KeepsEachChannelsValuesThroughIndexChanges) {
       {image});
   Add({kImageNet, "reshape { shape: [3, -1] }"}, {image});
   Check();
+}
+
+TEST_F(ConvertTest, SplitsPixelsIntoPlanesInOneLaunch) {
+  const std::string planar = "transpose { perm: [0, 3, 1, 2] }";
+  const Array images = Random({kU8, {2, 33, 67, 3}});
+  Add({kImageNet, planar}, {images});
+  Add({"crop { x: 3 y: 1 width: 50 height: 30 }", "flip { horizontal: true }", kImageNet, planar},
+      {images});
+  Add({"convert_color { source: BGRA target: RGB }", kImageNet, planar},
+      {Random({kU8, {1, 20, 64, 4}})});
+  Add({Convert(kF16), planar}, {Random({kF32, {3, 16, 9, 2}})});
+  for (const Outcome& outcome : Check().outcomes) EXPECT_EQ(outcome.KernelNames(), "planes");
 }
 
 TEST(ConvertRefusalTest, NamesTheField) {

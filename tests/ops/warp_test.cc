@@ -329,6 +329,24 @@ TEST_F(WarpTest, CoversSizesAroundTileEdges) {
   Check();
 }
 
+// Only the part of a tile's box that it reads is copied, and tiles beyond the image are just
+// filled.
+TEST_F(WarpTest, FindsEveryTapAtAnyAngle) {
+  for (const int64_t width : {150, 152}) {
+    const Array image = Random({kU8, {140, width, 3}});
+    for (const char* interpolation : {"LINEAR", "CUBIC"}) {
+      for (const double degrees : {3, 15, 44, 83, 97, 160, 255, 352}) {
+        Matrix matrix = Turn(degrees, width == 150 ? 1.1 : 2.5, 90, 60);
+        const std::string rest = Size(200, 130) + Sampling(interpolation, "CONSTANT", "9, 8, 7");
+        Add({Warp(matrix, rest)}, {image});
+        matrix.insert(matrix.end(), {0.002, -0.001, 1});
+        if (width == 150 && interpolation[0] == 'L') Add({Warp(matrix, rest)}, {image});
+      }
+    }
+  }
+  Check();
+}
+
 TEST_F(WarpTest, CopiesExactlyAtWholeCoordinates) {
   const Array image = Random({kU8, {40, 70, 3}});
   for (const char* interpolation : {"NEAREST", "LINEAR", "CUBIC"}) {
@@ -443,6 +461,11 @@ TEST_F(WarpTest, RemapsWithEachInterpolationAndBorder) {
   }
   const Array map = Random({kF32, {33, 31, 2}}, -2, 22);
   const Array images = Random({kU8, {2, 20, 20, 3}, Quantization{2, 50}});
+  // No place is near an edge, so work-items take several at once.
+  for (const PixelFormat format : Formats({{kU8, 3}, {kI8, 2}})) {
+    Add({"remap {}"},
+        {Random({format.dtype, {21, 29, format.channels}}), Random({kF32, {41, 70, 2}}, 1, 18.9)});
+  }
   Add({"remap {}"}, {images, WithGaps(map, 1, 1)});
   Add({"remap {}", "crop { x: 3 y: 17 width: 20 height: 16 }"}, {WithGaps(images, 1, 1), map});
   Add({"remap { sampling { border: PERIODIC } }"},
