@@ -9,6 +9,11 @@ namespace pixmill {
 namespace {
 
 StatusOr<codec::Color> ColorOf(const v1::Decode& decode) {
+  if (decode.stored()) {
+    const bool unset = decode.color() == v1::ConvertColor::COLOR_UNSPECIFIED && decode.dtype() == 0;
+    if (unset) return codec::Color::kStored;
+    return BadRequest("stored gives the file's own channels and type; leave color and dtype unset");
+  }
   switch (decode.color()) {
     case v1::ConvertColor::COLOR_UNSPECIFIED:
     case v1::ConvertColor::RGB:
@@ -31,15 +36,15 @@ bool MayBeFile(const TensorDesc& desc) {
 }
 
 HostStage::Function HostDecoder(const codec::ImageInfo& info, codec::Color color,
-                                const DecodeTarget& target) {
+                                codec::Damage damage, const DecodeTarget& target) {
   const bool whole = target.window.width == info.width && target.window.height == info.height;
-  return [whole, color, window = target.window,
+  return [whole, color, damage, window = target.window,
           image = TensorDesc{target.pixels.dtype, target.pixels.shape}](
              const HostBytes& file, const HostAllocator& allocate) -> StatusOr<HostBytes> {
     ASSIGN_OR_RETURN(HostBytes pixels, allocate(image.bytes()));
-    RETURN_IF_ERROR(
-        whole ? codec::Decode(file.span(), color, image.dtype, pixels.span())
-              : codec::DecodeJpegWindow(file.span(), window, color, image.dtype, pixels.span()));
+    RETURN_IF_ERROR(whole ? codec::Decode(file.span(), color, image.dtype, pixels.span(), damage)
+                          : codec::DecodeJpegWindow(file.span(), window, color, image.dtype,
+                                                    pixels.span(), damage));
     return pixels;
   };
 }
@@ -47,7 +52,7 @@ HostStage::Function HostDecoder(const codec::ImageInfo& info, codec::Color color
 StatusOr<std::optional<ImageFile>> Open(const v1::Step& step, const Tensor& input,
                                         const Limits& limits) {
   const v1::Decode& decode = step.decode();
-  ASSIGN_OR_RETURN(const codec::Color color, ColorOf(decode));
+  ASSIGN_OR_RETURN(codec::Color color, ColorOf(decode));
   ASSIGN_OR_RETURN(const DataType dtype, ResultType(decode.dtype(), DataType::kUint8));
   if (dtype != DataType::kUint8 && dtype != DataType::kUint16) {
     return BadRequest("dtype must be UINT8 or UINT16, not ", NameOf(dtype));
@@ -62,26 +67,30 @@ StatusOr<std::optional<ImageFile>> Open(const v1::Step& step, const Tensor& inpu
     return OverLimit("the image is ", info.width, "x", info.height, ", over max-image-pixels (",
                      limits.max_image_pixels, ")");
   }
+  // So that the device can decode it.
+  if (jpeg && decode.stored())
+    color = info.stored_channels == 1 ? codec::Color::kGray : codec::Color::kRgb;
+  const codec::Damage damage = decode.lenient() ? codec::Damage::kAccept : codec::Damage::kRefuse;
   ASSIGN_OR_RETURN(const codec::Cost cost,
-                   codec::DecodeCost(input.host->span(), info, color, dtype));
+                   codec::DecodeCost(input.host->span(), info, color, dtype, damage));
 
   ImageFile opened{
-      .image = {dtype, {info.height, info.width, codec::ChannelsOf(color)}},
+      .image = codec::DecodedDesc(info, color, dtype),
       .orientation = decode.ignore_orientation() ? 1 : info.orientation,
       // Other kinds of JPEG take memory for the whole image anyway, which must stay counted.
       .has_windows = jpeg.has_value(),
       .effort = jpeg && SuitsDevice(*jpeg) ? EffortOf(*jpeg) : 0,
   };
   if (Turn(opened.orientation).sideways) std::swap(opened.image.shape[0], opened.image.shape[1]);
-  opened.record = [info, jpeg, color, cost](PlanBuilder& builder, const ImageFile& file,
-                                            const DecodeTarget& target) {
+  opened.record = [info, jpeg, color, damage, cost](PlanBuilder& builder, const ImageFile& file,
+                                                    const DecodeTarget& target) {
     // Whoever decodes, since the device may hand the file back.
     builder.AddCodecTime(cost.nanoseconds);
     if (builder.way() == Way::kDevice) {
       RecordJpeg(builder, *jpeg, color, Turn(file.orientation), target);
     } else {
       builder.AddDecoderMemory(cost.bytes);
-      builder.AddStageBefore(target.file, target.pixels, HostDecoder(info, color, target));
+      builder.AddStageBefore(target.file, target.pixels, HostDecoder(info, color, damage, target));
     }
   };
   return std::optional(std::move(opened));

@@ -4,6 +4,7 @@
 #include "server/rpc/call_context.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/ordered_stream.h"
+#include "server/rpc/probe.h"
 #include "server/rpc/transfers.h"
 #include "server/rpc/wire.h"
 
@@ -198,6 +199,7 @@ std::shared_ptr<grpc::Service> MakeService(Gateway& gateway, OpenCalls& calls,
   const auto service = std::make_shared<RawService>(gateway, calls, kServiceName);
   AddRunMethods(*service, gateway);
   AddBatchMethod(*service, gateway);
+  AddProbeMethod(*service, gateway);
   AddHandleMethods(*service, gateway.engine());
   AddRegionMethods(*service, gateway.engine(), descriptor_sockets);
   service->AddQuick<v1::DescribeRequest, v1::DescribeResponse>(

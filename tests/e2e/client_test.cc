@@ -32,6 +32,18 @@ TEST_F(ClientTest, TransposesAWindowOfAMat) {
   }
 }
 
+TEST_F(ClientTest, ProbesAFile) {
+  const auto file = client_.Run(R"([{"encode": {}}])", {{"x", Noise({20, 30}, CV_16UC4)}});
+  ASSERT_TRUE(file.ok()) << file.status();
+  const auto info = client_.Probe(std::string(file->datastart, file->dataend));
+  ASSERT_TRUE(info.ok()) << info.status();
+  EXPECT_EQ(info->format(), "PNG");
+  EXPECT_EQ(info->width() * info->height(), 600);
+  EXPECT_EQ(info->depth(), 16);
+  EXPECT_TRUE(info->has_alpha());
+  EXPECT_THAT(client_.Probe("%PDF-1.7").status().ToString(), HasSubstr("is PDF"));
+}
+
 TEST_F(ClientTest, MessagesMayPassGrpcsDefaultLimit) {
   const cv::Mat large = Noise({1200, 1100}, CV_32F);
   EXPECT_TRUE(Near(client_.Run(kTranspose, {{"x", large}}), large.t()));

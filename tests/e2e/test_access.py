@@ -49,7 +49,7 @@ def test_every_call_but_health_needs_a_token(guarded):
     reflection = "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
     reflections = [reflection, reflection.replace("v1alpha", "v1")]
     names = ["Run", "RunStream", "Upload", "Download", "Release", "Describe"]
-    names += ["RegisterRegion", "UnregisterRegion"]
+    names += ["RegisterRegion", "UnregisterRegion", "Probe"]
     wrong = [{}, bearer("ann-secre"), bearer("ann-secret2"), bearer(""), bearer("# the other team")]
     wrong.append({"metadata": [("authorization", "Basic ann-secret")]})
     for method in [*reflections, *(f"/pixmill.v1.Pixmill/{name}" for name in names)]:

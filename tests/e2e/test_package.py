@@ -39,6 +39,36 @@ def test_it_carries_the_contract_and_the_licences(root):
         assert (root / name).stat().st_size > 0
 
 
+def is_under_the_gpl(notice):
+    """Of a Debian copyright file. One that is machine-readable may offer a choice of licences."""
+    main = re.search(r"^Files:\s+\*\s(?:.+\n)*?License: (.+)", notice.read_text(), re.M)
+    if not main:
+        return "GNU General Public" in notice.read_text()
+    return all(re.match("A?GPL", licence) for licence in main[1].split(" or "))
+
+
+def test_it_ships_no_gpl_library(root):
+    assert is_under_the_gpl(Path("/usr/share/doc/libjbig0/copyright"))
+    libraries = {path.name for path in (root / "lib").iterdir()} - {"libpixmill-stubs.so"}
+    owners = execute("dpkg-query", "--search", *(f"*/{name}" for name in libraries)).stdout
+    packages = set(re.findall(r"^([^:\s]+):", owners, re.M))
+    assert {"libtiff6", "libgif7", "libavif15"} <= packages
+    notices = [root / "share/doc" / package / "copyright" for package in packages]
+    assert not [notice for notice in notices if is_under_the_gpl(notice)]
+
+
+def test_it_reads_tiff_and_avif_with_its_own_libraries(root, pixels):
+    Image.fromarray(pixels).save("in.tiff", compression="tiff_lzw")
+    execute("avifenc", "--lossless", "in.png", "in.avif")
+    with Daemon(root=root, cache_dir=Path.cwd() / "cache") as daemon:
+        for name in ("in.tiff", "in.avif"):
+            assert pixmill("decode", daemon.address, name, "out.npy", root=root).stderr == ""
+            np.testing.assert_array_equal(np.load("out.npy"), pixels)
+        loaded = Path(f"/proc/{daemon.process.pid}/maps").read_text()
+    assert f"{root}/lib/libavif" in loaded
+    assert "libjbig" not in loaded
+
+
 def test_it_leaves_the_cpp_library_out(root):
     assert not [*root.rglob("*.a"), *root.rglob("*.h")]
 

@@ -1,8 +1,10 @@
-add_library(pixmill_fuzz_targets files.cc messages.cc)
+add_library(pixmill_fuzz_targets files.cc images.cc messages.cc)
 target_compile_definitions(pixmill_fuzz_targets
                            PRIVATE PIXMILL_PIPELINES="${PROJECT_SOURCE_DIR}/pipelines")
 target_link_libraries(pixmill_fuzz_targets PUBLIC pixmill_triton pixmill_npy pixmill_sample_files
                                                   JPEG::JPEG TIFF::TIFF ZLIB::ZLIB PkgConfig::WebP)
+
+target_link_libraries(pixmill_fuzz_targets PRIVATE pixmill_kept_files)
 
 pixmill_test(fuzz_test SOURCES fuzz_test.cc LIBRARIES pixmill_fuzz_targets pixmill_one_file_main)
 

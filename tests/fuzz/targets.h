@@ -20,10 +20,12 @@ using Targets = std::map<std::string, Target>;
 
 Targets MessageTargets();
 Targets FileTargets();
+Targets ImageTargets();
 
 inline Targets AllTargets() {
   Targets targets = MessageTargets();
   targets.merge(FileTargets());
+  targets.merge(ImageTargets());
   return targets;
 }
 

@@ -4,20 +4,22 @@
 #include <malloc.h>
 
 #include <algorithm>
+#include <atomic>
 #include <random>
 
 #include "server/codec/encode.h"
 #include "tests/support/costly_files.h"
+#include "tests/support/kept_files.h"
 
 namespace {
 
-// The codecs start no threads.
-int64_t bytes_in_use = 0;
-int64_t peak_bytes = 0;
+// HEIC's decoder has a thread, though its caller mostly waits.
+std::atomic<int64_t> bytes_in_use = 0;
+std::atomic<int64_t> peak_bytes = 0;
 
 void* Counted(void* memory) {
   bytes_in_use += static_cast<int64_t>(malloc_usable_size(memory));
-  peak_bytes = std::max(peak_bytes, bytes_in_use);
+  peak_bytes = std::max<int64_t>(peak_bytes, bytes_in_use);
   return memory;
 }
 
@@ -33,12 +35,20 @@ extern "C" {
 void* __libc_malloc(size_t size);
 void* __libc_calloc(size_t count, size_t size);
 void* __libc_realloc(void* memory, size_t size);
+void* __libc_memalign(size_t alignment, size_t size);
 void __libc_free(void* memory);
 
 void* malloc(size_t size) noexcept { return Counted(__libc_malloc(size)); }
 void* calloc(size_t count, size_t size) noexcept { return Counted(__libc_calloc(count, size)); }
 void* realloc(void* memory, size_t size) noexcept {
   return Counted(__libc_realloc(Uncounted(memory), size));
+}
+void* memalign(size_t alignment, size_t size) noexcept {
+  return Counted(__libc_memalign(alignment, size));
+}
+int posix_memalign(void** memory, size_t alignment, size_t size) noexcept {
+  *memory = memalign(alignment, size);
+  return *memory != nullptr ? 0 : ENOMEM;
 }
 void free(void* memory) noexcept { __libc_free(Uncounted(memory)); }
 }
@@ -52,7 +62,7 @@ using codec::Format;
 
 template <typename Call>
 int64_t PeakOf(const Call& call) {
-  const int64_t before = peak_bytes = bytes_in_use;
+  const int64_t before = peak_bytes = bytes_in_use.load();
   call();
   return peak_bytes - before;
 }
@@ -65,7 +75,11 @@ void ExpectClose(int64_t stated, int64_t peak, int64_t most_spare) {
 
 TEST(CodecMemory, DecodersTakeNoMoreThanTheyState) {
   constexpr int kSide = 384;
-  for (const auto& [name, file] : CostlyFiles(kSide)) {
+  std::vector<NamedFile> files = CostlyFiles(kSide);
+  for (const char* extension : {".gif", ".bmp", ".avif", ".heic"}) {
+    for (const auto& [name, file] : KeptFiles(extension)) files.push_back({name, Text(file)});
+  }
+  for (const auto& [name, file] : files) {
     for (const auto& [color, dtype] :
          {std::pair(Color::kRgb, DataType::kUint8), std::pair(Color::kGray, DataType::kUint8),
           std::pair(Color::kRgba, DataType::kUint16)}) {
@@ -76,8 +90,9 @@ TEST(CodecMemory, DecodersTakeNoMoreThanTheyState) {
       const int64_t peak = PeakOf([&, &file = file, color = color, dtype = dtype] {
         EXPECT_EQ(codec::Decode(file, color, dtype, pixels), OkStatus());
       });
+      const bool is_video = info->format == Format::kAvif || info->format == Format::kHeic;
       ExpectClose(codec::DecodeCost(file, *info, color, dtype).value().bytes, peak,
-                  (512 << 10) + 160 * info->width);
+                  (is_video ? 4 << 20 : 512 << 10) + 160 * info->width);
     }
   }
 }

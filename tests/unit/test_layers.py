@@ -16,7 +16,7 @@ ARROWS = {
     "server/metrics": ["server/base"],
     "server/engine": ["server/plan", "server/batch", "server/device", "server/metrics"],
     "server/tune": ["server/engine"],
-    "server/gateway": ["server/engine"],
+    "server/gateway": ["server/engine", "server/codec"],
     "server/rpc": ["server/gateway"],
     "server/pipeline": ["server/engine", "server/codec", "common"],
     "server/triton": ["server/rpc", "server/pipeline"],

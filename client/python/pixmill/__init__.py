@@ -46,6 +46,7 @@ from ._local import LocalClient, local
 from ._mix import Mix
 from ._parameters import Parameter, choice, log_uniform, normal, per_item, uniform
 from ._placement import Placement
+from ._probe import FileInfo
 from ._result import Item, Result, Stats
 from ._tensors import Array, Quantization, Quantized
 
@@ -67,6 +68,7 @@ __all__ = [
     "Device",
     "Error",
     "FailedPrecondition",
+    "FileInfo",
     "Graph",
     "Handle",
     "Input",

@@ -114,6 +114,7 @@ class Channel:
         self.reserve_region = method("unary_unary", "ReserveRegion")
         self.unregister_region = method("unary_unary", "UnregisterRegion")
         self.describe = method("unary_unary", "Describe")
+        self.probe = method("unary_unary", "Probe")
         self.check_health = self._channel.unary_unary("/grpc.health.v1.Health/Check")
 
     def close(self) -> None:

@@ -79,6 +79,7 @@ class Client(Operators[Array]):
     shared = _blocking(Session.shared)
     release = _blocking(Session.release)
     describe = _blocking(Session.describe)
+    probe = _blocking(Session.probe)
     close = _blocking(Session.close)
 
     def map(

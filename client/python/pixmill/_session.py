@@ -33,6 +33,7 @@ from ._map import Mapper
 from ._operators import EncodeFormat, StepLayout
 from ._parameters import draws_of
 from ._pool import Pool
+from ._probe import FileInfo, file_info_of, probe_request
 from ._request import Inputs, Out, Priority, Request, Work
 from ._result import Item, Result
 from ._shared import existing_memory, memory_of, new_memory
@@ -375,6 +376,12 @@ class Session:
         self._pipelines = dict(description.pipelines)
         self._pipelines_expiry = time.monotonic() + _PIPELINES_SECONDS
         return description
+
+    async def probe(self, file: Data, *, timeout: float | None = None) -> FileInfo:
+        """An image file's format, upright size, alpha, depth and frames, without decoding it."""
+        request = await self._waiter.work(probe_request, file)
+        response, _ = await self._connection.call(Route.ANY, "probe", request, timeout)
+        return file_info_of(response)
 
     async def close(self) -> None:
         """Releases this client's handles and shared memory, and disconnects."""

@@ -174,4 +174,17 @@ absl::StatusOr<v1::DescribeResponse> TensorClient::Describe(const CallOptions& o
   return response;
 }
 
+absl::StatusOr<v1::ProbeResponse> TensorClient::Probe(std::string file,
+                                                      const CallOptions& options) const {
+  v1::ProbeRequest request;
+  request.set_file(std::move(file));
+  v1::ProbeResponse response;
+  const auto probe = [&](const Attempts& attempts, ClientContext& context) {
+    return attempts.channel()->stub->Probe(&context, request, &response);
+  };
+  const auto channel = session_->Call({}, options, probe);
+  if (!channel.ok()) return channel.status();
+  return response;
+}
+
 }  // namespace pixmill::client

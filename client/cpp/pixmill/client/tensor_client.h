@@ -60,6 +60,8 @@ class TensorClient {
   OwnedHandle Own(Handle handle) const;
 
   absl::StatusOr<v1::DescribeResponse> Describe(const CallOptions& options = {}) const;
+  // What the bytes of an image file hold, without decoding them.
+  absl::StatusOr<v1::ProbeResponse> Probe(std::string file, const CallOptions& options = {}) const;
 
   // For the library's other parts.
   const std::shared_ptr<internal::Session>& session() const { return session_; }

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "server/rpc/raw_service.h"
+
+namespace pixmill {
+
+void AddProbeMethod(RawService& service, Gateway& gateway);
+
+}  // namespace pixmill
