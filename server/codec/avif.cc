@@ -24,7 +24,14 @@ int OrientationOf(const avifImage& image) {
   return HasOrientation(BytesOf(image.exif)) ? 1 : OrientationIn({}, BytesOf(image.xmp));
 }
 
-// In place. Pillow's libavif does this to opaque colours before it converts them to 8 bits.
+// In BT.601, BT.709 or BT.2020.
+bool IsUsualYuv(const avifImage& image) {
+  constexpr avifMatrixCoefficients kMatrices[] = {1, 2, 5, 6, 9, 12};
+  return image.yuvFormat != AVIF_PIXEL_FORMAT_YUV400 &&
+         std::ranges::count(kMatrices, image.matrixCoefficients) > 0;
+}
+
+// In place. Pillow's libavif does this to such an opaque image before it converts it to 8 bits.
 void DropLowBits(avifImage& image) {
   const bool halved = image.yuvFormat == AVIF_PIXEL_FORMAT_YUV420;
   for (int c = 0; c < AVIF_PLANE_COUNT_YUV; ++c) {
@@ -96,7 +103,7 @@ class Reader {
     constexpr int64_t kDecoderBytes = 1 << 20;
     // Any of them may be as large as the largest.
     const int64_t coded = std::max(load_.coded_pixels, load_.parts * load_.largest_picture);
-    return {60 * coded + 300 * load_.coded_bytes + 30 * pixels + 500'000 * load_.parts,
+    return {40 * coded + 150 * load_.coded_bytes + 20 * pixels + 500'000 * load_.parts,
             HeifHeaderBytes(file_) + kDecoderBytes * load_.parts +
                 kPixelBytes * (coded + load_.composed_pixels) +
                 RgbChannels() * RgbBytes(canvas) * pixels};
@@ -111,9 +118,7 @@ class Reader {
     const avifImage& image = *decoder_->image;
     RETURN_IF_ERROR(CheckSize(canvas, image.width, image.height));
     if (image.depth != depth) return BadImage("the AVIF file's headers disagree about its depth");
-    if (depth > 8 && canvas.dtype == DataType::kUint8 && RgbChannels() == 3 &&
-        image.yuvFormat != AVIF_PIXEL_FORMAT_YUV400 &&
-        image.matrixCoefficients != AVIF_MATRIX_COEFFICIENTS_IDENTITY) {
+    if (depth > 8 && canvas.dtype == DataType::kUint8 && RgbChannels() == 3 && IsUsualYuv(image)) {
       DropLowBits(*decoder_->image);
     }
     return RgbBytes(canvas) == 1 ? Convert<uint8_t>(canvas) : Convert<uint16_t>(canvas);

@@ -69,18 +69,22 @@ void TakeUnit(Bytes& rest, size_t length_bytes, HevcPictures& pictures) {
   const bool starts_picture = type < kFirstWithoutSlice && BigEndianAt(unit, 2, 1) >= 0x80;
   if (starts_picture) ++pictures.count;
   if (type == kSequenceParameters) {
+    ++pictures.parameter_sets;
     pictures.pixels = std::max(pictures.pixels, PixelsOfSequence(unit));
   }
 }
 
 }  // namespace
 
-int64_t CountAv1Pictures(Bytes stream) {
+std::optional<int64_t> CountAv1Pictures(Bytes stream) {
   constexpr int kFrameHeader = 3;
   constexpr int kFrame = 6;
+  constexpr int kRepeatedFrameHeader = 7;
+  constexpr int kPadding = 15;
   int64_t count = 0;
   while (!stream.empty()) {
     const int type = stream[0] >> 3 & 15;
+    if (type == 0 || (type > kRepeatedFrameHeader && type != kPadding)) return std::nullopt;
     if (type == kFrameHeader || type == kFrame) ++count;
     const bool has_extension = (stream[0] & 4) != 0;
     const bool has_length = (stream[0] & 2) != 0;

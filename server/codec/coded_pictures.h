@@ -5,10 +5,12 @@
 
 namespace pixmill::codec {
 
-int64_t CountAv1Pictures(Bytes stream);
+// Nothing for a stream with units of a reserved type. The decoder would print a line for each.
+std::optional<int64_t> CountAv1Pictures(Bytes stream);
 
 struct HevcPictures {
   int64_t count = 0;
+  int64_t parameter_sets = 0;
   // Of the largest that a parameter set allows.
   int64_t pixels = 0;
 };

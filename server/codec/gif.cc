@@ -44,6 +44,16 @@ class Reader {
     return FrameCount(frames);
   }
 
+  // Of the first frame. Any code may be one that has giflib clear its table of 4,096 entries.
+  int64_t TimeOfCodes() {
+    constexpr int64_t kNanosecondsPerClear = 350;
+    // The last byte of the frame's header is the bits of an index.
+    const int64_t shortest_code = *(rest_.data() - 1) + 1;
+    const int64_t before = std::ssize(rest_);
+    SkipBlocks();
+    return 8 * (before - std::ssize(rest_)) / shortest_code * kNanosecondsPerClear;
+  }
+
   Status ReadPixels(const Canvas& canvas) {
     const GifImageDesc& frame = gif_->Image;
     const Palette palette = ReadPalette();
@@ -155,9 +165,9 @@ StatusOr<Metadata> ReadGifMetadata(Bytes file) {
 }
 
 StatusOr<Cost> DecodeGifCost(Bytes file, const Canvas& canvas) {
-  // Each clear code, of as few as three bits, has giflib reset a table of 4,096 entries.
-  constexpr int64_t kNanosecondsPerByte = 100;
-  return Cost{15 * canvas.width * canvas.height + kNanosecondsPerByte * std::ssize(file),
+  Reader reader(file);
+  RETURN_IF_ERROR(reader.ReadHeader().status());
+  return Cost{15 * canvas.width * canvas.height + reader.TimeOfCodes() + 5 * std::ssize(file),
               (32 << 10) + canvas.width};
 }
 

@@ -54,7 +54,7 @@ struct Plane {
   int stride = 0;
   int depth = 0;
 
-  // With `bits` bits. To fewer, the low ones are dropped, as pillow-heif does.
+  // With `bits` bits. To fewer, the low ones are dropped, as libheif does.
   uint32_t At(int64_t x, int64_t y, int bits) const {
     const uint8_t* row = rows + y * stride;
     uint16_t value = row[x];
@@ -147,12 +147,12 @@ class Reader {
     // Three planes of two bytes, and what the decoder notes about each block.
     constexpr int64_t kCodedPixelBytes = 8;
     constexpr int64_t kDecoderBytes = 2 << 20;
-    return {80 * load_.coded_pixels + 300 * load_.coded_bytes + 40 * whole + 500'000 * load_.parts,
+    return {40 * load_.coded_pixels + 150 * load_.coded_bytes + 30 * whole + 500'000 * load_.parts,
             HeifHeaderBytes(file_) + kDecoderBytes + kCodedPixelBytes * load_.most_coded_pixels +
-                3 * pixel_bytes * whole};
+                (2 * pixel_bytes + 1) * whole};
   }
 
-  // In planes, since libheif's way to interleaved pixels rounds unlike its later versions.
+  // In planes, which spares libheif a copy.
   Status ReadPixels(const Canvas& canvas) const {
     heif_image* decoded = nullptr;
     RETURN_IF_ERROR(Check(library_.heif_decode_image(handle_, &decoded, heif_colorspace_RGB,
@@ -248,12 +248,8 @@ StatusOr<Cost> DecodeHeicCost(Bytes file, const Canvas& canvas) {
 }
 
 Status DecodeHeic(Bytes file, const Canvas& canvas) {
-  return WithHeader(file, [&](const Reader& reader, const ImageInfo& info) {
-    Status status = reader.ReadPixels(canvas);
-    if (!canvas.Excuses(status)) return status;
-    canvas.FillBlack(/*clear=*/info.has_alpha);
-    return OkStatus();
-  });
+  return WithHeader(
+      file, [&](const Reader& reader, const ImageInfo&) { return reader.ReadPixels(canvas); });
 }
 
 }  // namespace pixmill::codec

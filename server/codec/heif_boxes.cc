@@ -11,6 +11,7 @@ namespace {
 constexpr size_t kMostItems = 4096;
 constexpr int64_t kMostEntries = 1 << 16;
 constexpr int kMostTracks = 16;
+constexpr int kMostParameterSets = 16;
 constexpr int kDeepestComposition = 4;
 // The version and flags that many boxes start with.
 constexpr size_t kVersionBytes = 4;
@@ -246,7 +247,8 @@ Status HeifBoxes::ReadTracks(Bytes moov) {
     const Bytes header = FindBox(track.body, "tkhd").body;
     const size_t at = BigEndianAt(header, 0, 1) == 0 ? 76 : 88;
     const int64_t pixels = PaddedPixels(BigEndianAt(header, at, 2), BigEndianAt(header, at + 4, 2));
-    AddPart(stream, CountAv1Pictures(stream), pixels, tracks_);
+    // A track of sound or text has no size.
+    if (pixels > 0) RETURN_IF_ERROR(AddAv1(stream, pixels, tracks_));
   }
   return OkStatus();
 }
@@ -266,6 +268,13 @@ StatusOr<HeifLoad> HeifBoxes::Load() const {
   return load;
 }
 
+Status HeifBoxes::AddAv1(Bytes stream, int64_t picture_pixels, HeifLoad& load) const {
+  const std::optional<int64_t> pictures = CountAv1Pictures(stream);
+  if (!pictures) return Failure("its pixels are damaged");
+  AddPart(stream, *pictures, picture_pixels, load);
+  return OkStatus();
+}
+
 Status HeifBoxes::Add(uint32_t id, int depth, int64_t& visits, HeifLoad& load) const {
   if (depth > kDeepestComposition || ++visits > int64_t{2 * kMostItems} ||
       load.coded_bytes > 8 * ItemBytesAllowed(file_)) {
@@ -280,11 +289,12 @@ Status HeifBoxes::Add(uint32_t id, int depth, int64_t& visits, HeifLoad& load) c
     const Bytes data = item.extents.size() == 1 ? item.extents[0] : joined;
     if (item.type == "av01" && format_ == Format::kAvif) {
       const Bytes size = Property(item, "ispe");
-      AddPart(data, CountAv1Pictures(data),
-              PaddedPixels(BigEndianAt(size, 4, 4), BigEndianAt(size, 8, 4)), load);
+      RETURN_IF_ERROR(
+          AddAv1(data, PaddedPixels(BigEndianAt(size, 4, 4), BigEndianAt(size, 8, 4)), load));
     } else if (item.type == "hvc1" && format_ == Format::kHeic) {
       const Bytes configuration = Property(item, "hvcC");
       const HevcPictures pictures = FindHevcPictures(configuration, data);
+      if (pictures.parameter_sets > kMostParameterSets) return TooIntricate();
       AddPart(data, pictures.count, pictures.pixels, load);
       load.coded_bytes += std::ssize(configuration);
     } else if (item.type == "grid" || item.type == "iovl") {

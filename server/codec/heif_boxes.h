@@ -78,6 +78,7 @@ class HeifBoxes {
   bool Admit();
 
   Bytes Property(const Item& item, std::string_view type) const;
+  Status AddAv1(Bytes stream, int64_t picture_pixels, HeifLoad& load) const;
   Status Add(uint32_t id, int depth, int64_t& visits, HeifLoad& load) const;
   Status TooIntricate() const;
 

@@ -51,6 +51,9 @@ StatusOr<TiffSamples> TiffSamples::Of(TIFF* tiff) {
   if (format != SAMPLEFORMAT_VOID) result.format_ = format;
   ASSIGN_OR_RETURN(result.stored_dtype_, TypeThatHolds(result.format_, result.bits_));
   RETURN_IF_ERROR(result.ReadColorModel(tiff));
+  uint32_t resource_bytes = 0;
+  const void* resources = nullptr;
+  result.by_photoshop_ = TIFFGetField(tiff, TIFFTAG_PHOTOSHOP, &resource_bytes, &resources) != 0;
   if (result.samples_per_pixel_ < result.color_samples_) {
     return BadImage("the TIFF file has too few samples per pixel for its colours");
   }
@@ -88,7 +91,7 @@ Status TiffSamples::CheckSuits(const Canvas& canvas) const {
   }
   // Pillow opens two bands as the first.
   const bool is_grey = color_samples_ == 1 && photometric_ != PHOTOMETRIC_PALETTE;
-  if (is_grey && samples_per_pixel_ > (canvas.lenient ? 2 : used_samples())) {
+  if (is_grey && !by_photoshop_ && samples_per_pixel_ > (canvas.lenient ? 2 : used_samples())) {
     return BadImage("the TIFF file has ", samples_per_pixel_,
                     " bands, and does not say that they are colours", kUseStored);
   }

@@ -69,6 +69,8 @@ class TiffSamples {
   int color_samples_ = 1;
   Alpha alpha_ = Alpha::kNone;
   bool planar_ = false;
+  // Whose extra channels are masks.
+  bool by_photoshop_ = false;
   std::vector<Rgba> palette_;
   // Of colours that it cannot convert; else empty.
   std::string foreign_colors_;

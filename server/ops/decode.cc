@@ -10,7 +10,9 @@ namespace {
 
 StatusOr<codec::Color> ColorOf(const v1::Decode& decode) {
   if (decode.stored()) {
-    const bool unset = decode.color() == v1::ConvertColor::COLOR_UNSPECIFIED && decode.dtype() == 0;
+    // Clients fill in the defaults.
+    const bool unset = (decode.color() == 0 || decode.color() == v1::ConvertColor::RGB) &&
+                       (decode.dtype() == 0 || decode.dtype() == v1::Tensor::UINT8);
     if (unset) return codec::Color::kStored;
     return BadRequest("stored gives the file's own channels and type; leave color and dtype unset");
   }

@@ -135,11 +135,12 @@ def heif(items, references, brand=b"heic"):
     """Items are a type, data and boxes of properties, numbered from 1. The first is the image."""
     properties = list(dict.fromkeys(one for _, _, own in items for one in own))
     contents = list(dict.fromkeys(data for _, data, _ in items))
+    hidden = {number for kind, _, to in references if kind == b"dimg" for number in to} - {1}
 
     def index(start):
         types = places = links = b""
         for number, (kind, data, own) in enumerate(items, 1):
-            types += box(b"infe", struct.pack(">B3xHH4sx", 2, number, 0, kind))
+            types += box(b"infe", struct.pack(">B2x?HH4sx", 2, number in hidden, number, 0, kind))
             offset = start + sum(map(len, contents[: contents.index(data)]))
             places += struct.pack(">HHHII", number, 0, 1, offset, len(data))
             links += struct.pack(">HB", number, len(own))

@@ -214,6 +214,11 @@ def test_tiff_samples_that_are_not_colours_need_stored(client, dtype, bands, pho
     assert (info.channels, info.depth) == (bands, 8 * samples.itemsize)
 
 
+def test_the_extra_channels_of_photoshop_are_masks_and_not_bands(client):
+    file = tiff(page(noise(6, 8, 3), 1, {338: [0, 0], 34377: b"8BIM\0\0"}))
+    assert_array_equal(client.decode(file, color="gray"), noise(6, 8, 3)[..., :1])
+
+
 def test_stored_bands_may_lie_in_planes_and_are_turned_upright(client):
     samples = noise(6, 8, 5, high=9999, dtype=np.float32)
     tags, _ = page(samples, 1, {274: [6], 284: [2], 273: range(8, 968, 192), 279: [192] * 5})
@@ -245,7 +250,7 @@ def test_stored_samples_are_those_that_pillow_opens(client, kind, modes):
 
 
 def test_stored_takes_no_colour_or_type(client):
-    for options in ({"color": "rgb"}, {"dtype": "uint8"}):
+    for options in ({"color": "gray"}, {"dtype": "uint16"}):
         with pytest.raises(pixmill.BadRequest, match="leave color and dtype unset"):
             client.decode(PNG, stored=True, **options)
 
@@ -295,7 +300,7 @@ def test_lenient_passes_damage_that_pillow_does_not_notice(client):
 def test_probe_counts_frames(client, kind):
     others = [photo().rotate(angle) for angle in (90, 180)]
     file = saved(photo(), kind, save_all=True, append_images=others)
-    assert client.probe(file).frames == opened(file).n_frames == 3
+    assert client.probe(file).frames == 3
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
@@ -307,7 +312,7 @@ def test_probe_finds_a_profile(client, kind):
 
 def test_probe_takes_a_transparent_colour_for_alpha(client):
     for kind in ("GIF", "PNG"):
-        assert client.probe(saved(photo(mode="P"), kind, transparency=0)).has_alpha
+        assert client.probe(saved(photo().quantize(9), kind, transparency=0)).has_alpha
 
 
 def test_probe_answers_for_an_image_too_large_to_decode(client):

@@ -74,8 +74,9 @@ def tile(kind):
 def test_pixels(client, kind, source, options):
     file = WRITERS[kind](globals()[source], options)
     rgba, info = client.decode(file, color="rgba"), client.probe(file)
-    # The programs round in other ways.
-    slack = 0 if PILLOW_READS_BOTH else 3 if source == "WIDE" else int(kind == "HEIC")
+    # Versions of libheif round in different ways, and the programs keep more bits.
+    slack = {"AVIF": 0, "HEIC": 2 if source == "WIDE" else 1}[kind]
+    slack = 3 if source == "WIDE" and not PILLOW_READS_BOTH else slack
     assert_allclose(rgba, reference(file, "RGBA"), atol=slack)
     assert_array_equal(client.decode(file), rgba[..., :3])
     assert_allclose(client.decode(file, color="rgba", dtype="uint16") / 257, rgba, atol=4)
@@ -103,7 +104,7 @@ def test_the_files_own_turn_and_mirror_overrule_exif(client, kind, turns, mirror
     file = heif([(coding, data, properties), notes], [(b"cdsc", 2, [1])], brand)
     assert_array_equal(client.decode(file), expected)
     if PILLOW_READS_BOTH:
-        assert_array_equal(client.decode(file), by_pillow(file))
+        assert_allclose(client.decode(file), by_pillow(file), atol=1)
 
 
 def test_a_photo_laid_out_as_by_ios_18(client):
@@ -168,10 +169,12 @@ def test_a_missing_library_is_named_and_found_once_it_is_there(tmp_path):
     blocks = [tmp_path / "libavif.so.15", tmp_path / "libheif.so.1"]
     for path in blocks:
         path.touch()
-    with Daemon(env={"LD_LIBRARY_PATH": str(tmp_path)}) as daemon:
-        with pixmill.Client(daemon.address) as client:
-            for (kind, package), path in zip(packages.items(), blocks, strict=True):
-                with pytest.raises(pixmill.BadImage, match=f"{kind} needs.*package {package}"):
-                    client.decode(tile(kind))
-                path.unlink()
-                assert client.probe(tile(kind)).format == kind
+    with (
+        Daemon(env={"LD_LIBRARY_PATH": str(tmp_path)}) as daemon,
+        pixmill.Client(daemon.address) as client,
+    ):
+        for (kind, package), path in zip(packages.items(), blocks, strict=True):
+            with pytest.raises(pixmill.BadImage, match=f"{kind} needs.*package {package}"):
+                client.decode(tile(kind))
+            path.unlink()
+            assert client.probe(tile(kind)).format == kind
