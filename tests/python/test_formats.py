@@ -6,6 +6,7 @@ import zlib
 
 import numpy as np
 import PIL
+import pixmill
 import pytest
 from image_files import (
     bmp,
@@ -22,8 +23,6 @@ from image_files import (
 )
 from numpy.testing import assert_array_equal
 from PIL import Image, ImageCms, ImageFile
-
-import pixmill
 
 PILLOW_VERSION = int(PIL.__version__.split(".")[0])
 
@@ -71,7 +70,10 @@ def rows(bits, high=256):
 
 
 BMPS = {
-    **{f"Pillow's {mode}": saved(photo(mode=mode), "BMP") for mode in ("1", "L", "P", "RGB", "RGBA")},
+    **{
+        f"Pillow's {mode}": saved(photo(mode=mode), "BMP")
+        for mode in ("1", "L", "P", "RGB", "RGBA")
+    },
     **{f"{bits} bits": bmp(301, 5, bits, rows(bits)) for bits in (1, 4, 8, 16, 24, 32)},
     "top row first": bmp(301, -5, 24, rows(24)),
     "OS/2": bmp(301, 5, 8, rows(8), header=12),
@@ -82,7 +84,9 @@ BMPS = {
         301, 5, 32, rows(32), header=124, compression=3, masks=(255 << 16, 255 << 8, 255, 255 << 24)
     ),
     "runs of bytes": bmp(5, 2, 8, bytes([2, 7, 0, 3, 1, 2, 3, 0, 0, 0, 9, 4, 0, 1]), compression=1),
-    "runs of nibbles": bmp(7, 2, 4, bytes([3, 0x12, 0, 4, 0x34, 0x56, 0, 0, 7, 0x9A]), compression=2),
+    "runs of nibbles": bmp(
+        7, 2, 4, bytes([3, 0x12, 0, 4, 0x34, 0x56, 0, 0, 7, 0x9A]), compression=2
+    ),
 }
 
 

@@ -7,6 +7,7 @@ import struct
 import cv2
 import numpy as np
 import PIL
+import pixmill
 import pytest
 from harness import Daemon
 from image_files import (
@@ -25,8 +26,6 @@ from image_files import (
 )
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageCms
-
-import pixmill
 
 try:
     import pillow_heif
