@@ -15,21 +15,6 @@ typedef struct {
 
 #ifdef __OPENCL_VERSION__
 #include "kernels/lib/float_pair.h"
-#include "kernels/lib/types.h"
-
-#define FLOAT64 8
-
-INLINE Pair LoadPair(global const uchar* values, long index) {
-  if (SRC != FLOAT64) return (Pair)(LoadFloat(SRC, values + index * SIZE_OF(SRC)), 0);
-  const ulong bits = ((global const ulong*)values)[index];
-  const int exponent = (int)(bits >> 52 & 2047) - 1023;
-  if (exponent < -126) return 0;
-  if (exponent > 127) return NAN;
-  const ulong mantissa = (bits & ((1UL << 52) - 1)) | 1UL << 52;
-  const Pair magnitude = ExactSum(ldexp((float)(mantissa >> 29), exponent - 23),
-                                  ldexp((float)(mantissa & ((1UL << 29) - 1)), exponent - 52));
-  return bits >> 63 ? -magnitude : magnitude;
-}
 
 KERNEL(warp_matrices) {
   FIND_ROW(WarpMatricesParams);
@@ -40,7 +25,7 @@ KERNEL(warp_matrices) {
   bool valid = true;
   float largest = FLT_MIN;
   for (int i = 0; i < 9; ++i) {
-    m[i] = i < given ? LoadPair(OPERAND(1), index * given + i) : (Pair)(i == 8, 0);
+    m[i] = i < given ? LoadPair(SRC, OPERAND(1), index * given + i) : (Pair)(i == 8, 0);
     valid &= isfinite(m[i].x);
     if (i >= 6) largest = fmax(largest, fabs(m[i].x));
   }

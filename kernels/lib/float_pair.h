@@ -1,7 +1,7 @@
 // Numbers as the sum of two floats, good to about 46 bits. Not every GPU has doubles.
 #pragma once
 
-#include "kernels/lib/batch.h"
+#include "kernels/lib/types.h"
 
 // x is the nearest float, and y what that leaves.
 typedef float2 Pair;
@@ -34,4 +34,19 @@ INLINE Pair PairFma(Pair a, Pair b, Pair c) { return PairAdd(PairMultiply(a, b),
 INLINE Pair PairDivide(Pair a, Pair b) {
   const float high = a.x / b.x;
   return ExactSum(high, PairFma((Pair)(-high, 0), b, a).x / b.x);
+}
+
+#define FLOAT64 8
+
+// `type` may be FLOAT64 too.
+INLINE Pair LoadPair(int type, global const uchar* values, long index) {
+  if (type != FLOAT64) return (Pair)(LoadFloat(type, values + index * SIZE_OF(type)), 0);
+  const ulong bits = ((global const ulong*)values)[index];
+  const int exponent = (int)(bits >> 52 & 2047) - 1023;
+  if (exponent < -126) return 0;
+  if (exponent > 127) return NAN;
+  const ulong mantissa = (bits & ((1UL << 52) - 1)) | 1UL << 52;
+  const Pair magnitude = ExactSum(ldexp((float)(mantissa >> 29), exponent - 23),
+                                  ldexp((float)(mantissa & ((1UL << 29) - 1)), exponent - 52));
+  return bits >> 63 ? -magnitude : magnitude;
 }

@@ -21,7 +21,6 @@ _ADVICE = {
         "inter_linear inter_linear_exact": "`LINEAR`",
         "inter_cubic": "`CUBIC`",
         "inter_area": "`AREA`",
-        "box": "`AREA`, which also weighs the pixels that are partly covered",
         "inter_nearest": "`NEAREST_OPENCV`",
         "nearest_exact inter_nearest_exact nearest_neighbor nearest_neighbour nn": "`NEAREST`",
     },
@@ -42,6 +41,7 @@ _ADVICE = {
     "Resize.Fit": {
         "letterbox pad": "`CONTAIN`",
         "crop": "`COVER`",
+        "thumbnail scale_down": "`INSIDE`, with no_enlarge",
         "fill force squash": "`STRETCH`",
     },
     "Arithmetic.Overflow": {"clip clamp saturating": "`SATURATE`", "modulo wrapping": "`WRAP`"},

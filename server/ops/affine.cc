@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "server/ops/alpha.h"
 #include "server/ops/operators.h"
 #include "server/ops/warp.h"
 
@@ -33,11 +34,19 @@ Matrix3 BetweenCorners(const v1::Affine& affine, const ImageShape& image) {
   return m;
 }
 
+// Its matrix is between corners too.
+StatusOr<WarpCanvas> CanvasOf(const v1::Affine& affine, const ImageShape& image) {
+  const Matrix3 matrix = BetweenCorners(affine, image);
+  if (affine.expand()) return Expanded(matrix, image);
+  return WarpCanvas{matrix, image.width, image.height};
+}
+
 // Pillow finds the nearest pixels of a turned or sheared image in 16.16 fixed point, if that holds
 // the corners.
-bool IsFixedPointInPillow(const Matrix3& m, const ImageShape& image) {
-  for (const int64_t x : {int64_t{0}, image.width}) {
-    for (const int64_t y : {int64_t{0}, image.height}) {
+bool IsFixedPointInPillow(const WarpCanvas& canvas) {
+  const Matrix3& m = canvas.matrix;
+  for (const int64_t x : {int64_t{0}, canvas.width}) {
+    for (const int64_t y : {int64_t{0}, canvas.height}) {
       for (const int row : {0, 3}) {
         const double at =
             m[row] * static_cast<double>(x) + m[row + 1] * static_cast<double>(y) + m[row + 2];
@@ -48,10 +57,10 @@ bool IsFixedPointInPillow(const Matrix3& m, const ImageShape& image) {
   return m[1] != 0 || m[3] != 0;
 }
 
-Matrix3 BetweenCentres(const v1::Affine& affine, const ImageShape& image) {
-  Matrix3 m = BetweenCorners(affine, image);
+Matrix3 BetweenCentres(const v1::Affine& affine, const WarpCanvas& canvas) {
+  Matrix3 m = canvas.matrix;
   const bool fixed_point =
-      affine.sampling().interpolation() == v1::Sampling::NEAREST && IsFixedPointInPillow(m, image);
+      affine.sampling().interpolation() == v1::Sampling::NEAREST && IsFixedPointInPillow(canvas);
   for (const int row : {0, 3}) {
     m[row + 2] += m[row] / 2 + m[row + 1] / 2;
     for (int i = row; fixed_point && i < row + 3; ++i) {
@@ -80,6 +89,10 @@ Status CheckNumbers(const v1::Affine& affine) {
   if (affine.has_scale() && affine.scale() <= 0) {
     return BadRequest("scale must be above 0, not ", affine.scale());
   }
+  if (affine.expand() &&
+      (!affine.center().empty() || affine.translate_x() != 0 || affine.translate_y() != 0)) {
+    return BadRequest("expand is in place of center, translate_x and translate_y");
+  }
   return OkStatus();
 }
 
@@ -90,24 +103,31 @@ StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> input
   const ImageShape image(inputs[0].desc.shape);
   RETURN_IF_ERROR(CheckSampling(affine.sampling(), image.channels));
   RETURN_IF_ERROR(CheckNumbers(affine));
-  if (!std::ranges::all_of(BetweenCentres(affine, image),
+  RETURN_IF_ERROR(CheckAlphaType(affine.premultiply_alpha(), inputs[0].desc));
+  ASSIGN_OR_RETURN(const WarpCanvas canvas, CanvasOf(affine, image));
+  if (!std::ranges::all_of(BetweenCentres(affine, canvas),
                            [](double value) { return std::isfinite(value); })) {
     return BadRequest("scale is too small, or translate_x, translate_y or center too large");
   }
-  return inputs[0].desc;
+  return WithSize(inputs[0].desc, canvas.width, canvas.height);
 }
 
 StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
                       PlanBuilder& builder) {
-  return Warped(builder, inputs[0], BetweenCentres(step.affine(), ImageShape(output.shape)),
-                step.affine().sampling(), output);
+  const v1::Affine& affine = step.affine();
+  const Matrix3 matrix =
+      BetweenCentres(affine, *CanvasOf(affine, ImageShape(inputs[0].desc().shape)));
+  return SampleWithAlpha(builder, affine.premultiply_alpha(), inputs[0], affine.sampling(),
+                         [&](const v1::Sampling& sampling) {
+                           return Warped(builder, inputs[0], matrix, sampling, output);
+                         });
 }
 
-Motion MotionOf(const v1::Step& step, std::span<const Argument> /*inputs*/,
-                const TensorDesc& output) {
-  const Matrix3 matrix = BetweenCorners(step.affine(), ImageShape(output.shape));
+Motion MotionOf(const v1::Step& step, std::span<const Argument> inputs, const TensorDesc& output) {
+  const Matrix3 matrix = CanvasOf(step.affine(), ImageShape(inputs[0].desc.shape))->matrix;
   v1::Step replay;
   *replay.mutable_affine() = step.affine();
+  replay.mutable_affine()->clear_premultiply_alpha();
   return WarpMotion(output, Compose(Compose(Shift(0.5, 0.5), matrix), Shift(-0.5, -0.5)),
                     std::move(replay));
 }

@@ -19,8 +19,9 @@ struct Window {
   }
 };
 
-// As in torchvision, a cut rounds half to even, but padding has its odd pixel right or below.
-int64_t CentredStart(int64_t length, int64_t size) {
+// In torchvision a cut rounds half to even, but padding has its odd pixel right or below.
+int64_t CentredStart(int64_t length, int64_t size, bool round_down) {
+  if (round_down) return (length - size) >> 1;
   if (size > length) return -((size - length) / 2);
   return std::llrint(static_cast<double>(length - size) / 2);
 }
@@ -40,8 +41,10 @@ StatusOr<Window> WindowOf(const v1::Crop& crop, const ImageShape& image, const T
   }
   if (crop.center()) {
     if (window.x != 0 || window.y != 0) return BadRequest("center is in place of x and y");
-    window.x = CentredStart(image.width, window.width);
-    window.y = CentredStart(image.height, window.height);
+    window.x = CentredStart(image.width, window.width, crop.round_down());
+    window.y = CentredStart(image.height, window.height, crop.round_down());
+  } else if (crop.round_down()) {
+    return BadRequest("round_down is for a window with center");
   }
   return window;
 }
@@ -94,7 +97,6 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
                      .rows = CutAxis(builder, value, image.row_axis, window.y, window.height)};
   if (window.IsInside(image)) return std::move(value);
 
-  RETURN_IF_ERROR(ReserveTables(builder, padding, window.width, window.height));
   ASSIGN_OR_RETURN(padding.fill, StoredPixel(builder, step.crop().fill(), output));
   if (SizeOf(output.dtype) == 8) {
     const View padded = builder.NewTensor(output.dtype, output.shape);

@@ -36,6 +36,7 @@ DrawnSteps DrawAffine(const v1::Step& step, std::span<const Argument> inputs, Di
                    IntervalAround("shear", shears.subspan(along_x), 0, kShears));
   const Doubles& shares = random.translate();
   if (shares.size() > 2) return BadRequest("translate has ", shares.size(), " values, not 1 or 2");
+  if (random.expand() && !shares.empty()) return BadRequest("expand is in place of translate");
   for (const double share : shares) RETURN_IF_ERROR(CheckFraction("translate", share));
   const auto move = [&](int axis, int64_t side) {
     const double share = shares.empty() ? 0 : shares[axis % shares.size()];
@@ -50,6 +51,7 @@ DrawnSteps DrawAffine(const v1::Step& step, std::span<const Argument> inputs, Di
   affine.set_scale(scale.Uniform(dice));
   affine.set_shear_x(shear_x.Uniform(dice));
   affine.set_shear_y(shear_y.Uniform(dice));
+  affine.set_expand(random.expand());
   *affine.mutable_sampling() = random.sampling();
   return steps;
 }

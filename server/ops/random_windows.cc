@@ -76,6 +76,7 @@ DrawnSteps DrawResizedCrop(const v1::Step& step, std::span<const Argument> input
   resize.set_width(static_cast<int>(size.width));
   resize.set_height(static_cast<int>(size.height));
   resize.set_filter(random.filter() != 0 ? random.filter() : v1::Resize::LINEAR_ANTIALIAS);
+  resize.set_pass_order(random.pass_order());
   return steps;
 }
 

@@ -1,4 +1,5 @@
 #include "kernels/remap.cl"
+#include "server/ops/alpha.h"
 #include "server/ops/image.h"
 #include "server/ops/operators.h"
 #include "server/plan/motion.h"
@@ -12,6 +13,7 @@ StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> input
   const TensorDesc& map = inputs[1].desc;
   RETURN_IF_ERROR(CheckComputedImage(image));
   RETURN_IF_ERROR(CheckSampling(step.remap().sampling(), ImageShape(image.shape).channels));
+  RETURN_IF_ERROR(CheckAlphaType(step.remap().premultiply_alpha(), image));
   if (map.dtype != DataType::kFloat32 || map.rank() != 3 || map.shape[2] != 2) {
     return BadRequest("inputs: the map must be FLOAT32 [H,W,2], not ", ToString(map));
   }
@@ -19,13 +21,12 @@ StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> input
   return WithSize(image, map.shape[1], map.shape[0]);
 }
 
-StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
-                      PlanBuilder& builder) {
-  const v1::Sampling& sampling = step.remap().sampling();
+StatusOr<Value> Remapped(const v1::Sampling& sampling, std::span<Value> inputs,
+                         const TensorDesc& output, PlanBuilder& builder) {
   ASSIGN_OR_RETURN(const auto border_value, StoredPixel(builder, sampling.border_value(), output));
   const View source = inputs[0].Strided(builder);
   const View map = inputs[1].Strided(builder);
-  return ImageValue(output, [=, &sampling](PlanBuilder& builder, const Store& store) {
+  return ImageValue(output, [=](PlanBuilder& builder, const Store& store) {
     const int interpolation = InterpolationOf(sampling);
     const DeviceTraits& traits = builder.traits();
     ImageTarget target(store, output.dtype, traits.Tuned("remap.tile_height"));
@@ -41,6 +42,13 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
         {Read(source), Read(map), builder.Constant(border_value)},
         RemapParams{target.params(), LayoutOf(source), LayoutOf(map), BorderOf(sampling)});
   });
+}
+
+StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
+                      PlanBuilder& builder) {
+  return SampleWithAlpha(
+      builder, step.remap().premultiply_alpha(), inputs[0], step.remap().sampling(),
+      [&](const v1::Sampling& sampling) { return Remapped(sampling, inputs, output, builder); });
 }
 
 Motion MotionOf(const v1::Step& /*step*/, std::span<const Argument> /*inputs*/,

@@ -6,6 +6,7 @@
 #include "kernels/resize_across.cl"
 #include "kernels/resize_down.cl"
 #include "server/base/checked.h"
+#include "server/ops/pass_order.h"
 #include "server/ops/taps.h"
 #include "server/plan/axes.h"
 
@@ -93,14 +94,28 @@ void KeepSourceRange(TapTable& table, View& source, int axis) {
   table.Rebase(first);
 }
 
-// Across and then down, as Pillow does it; for UINT8 with its rounding in between.
-void RecordTwoPasses(PlanBuilder& builder, const Resampling& resampling, const TapTable& columns,
-                     TapTable rows, View source, const Store& store) {
+// Takes the pass down ahead of the others, and leaves them a table that only copies rows.
+void GoDownFirst(PlanBuilder& builder, TapTable& columns, TapTable& rows, View& source,
+                 int64_t height) {
+  if (columns.SourceRange().second == 0) return;
   const ImageShape image(source.shape);
+  KeepSourceRange(columns, source, image.column_axis);
+  KeepSourceRange(rows, source, image.row_axis);
+  source = RecordPassDown(builder, rows, std::move(source), height);
+  rows = rows.Identity();
+}
+
+// Across and then down, as Pillow does it; for UINT8 with its rounding in between.
+void RecordTwoPasses(PlanBuilder& builder, const Resampling& resampling, TapTable columns,
+                     TapTable rows, View source, const Store& store) {
   const int64_t width = ImageShape(store.to.shape).width;
   const DataType own = source.dtype;
   const bool fixed_point = own == DataType::kUint8 && resampling.filter != Filter::AREA;
   const int weights = fixed_point ? WEIGHTS_FIXED : WEIGHTS_FLOAT;
+  if (fixed_point && IsDownFirst(resampling.pass_order, resampling.columns, resampling.rows)) {
+    GoDownFirst(builder, columns, rows, source, ImageShape(store.to.shape).height);
+  }
+  const ImageShape image(source.shape);
   KeepSourceRange(rows, source, image.row_axis);
   const int64_t row_count = source.shape[image.row_axis];
 
@@ -119,13 +134,6 @@ void RecordTwoPasses(PlanBuilder& builder, const Resampling& resampling, const T
   RecordPass(builder, {weights, &same_columns, &rows, 1, 0}, across, own, resampling.fill, store);
 }
 
-}  // namespace
-
-bool IsNearest(Filter::Filter filter) {
-  return filter == Filter::NEAREST || filter == Filter::NEAREST_PILLOW ||
-         filter == Filter::NEAREST_TORCH || filter == Filter::NEAREST_OPENCV;
-}
-
 Status ReserveTables(PlanBuilder& builder, const Resampling& resampling, int64_t width,
                      int64_t height) {
   const auto bytes = [&](const AxisScale& scale, int64_t count) {
@@ -136,10 +144,18 @@ Status ReserveTables(PlanBuilder& builder, const Resampling& resampling, int64_t
       SaturatingAdd(bytes(resampling.columns, width), bytes(resampling.rows, height)));
 }
 
+}  // namespace
+
+bool IsNearest(Filter::Filter filter) {
+  return filter == Filter::NEAREST || filter == Filter::NEAREST_PILLOW ||
+         filter == Filter::NEAREST_TORCH || filter == Filter::NEAREST_OPENCV;
+}
+
 void RecordResampling(PlanBuilder& builder, const Resampling& resampling, View source,
                       const Store& store) {
-  const auto& [filter, across, down, fill] = resampling;
+  const auto& [filter, across, down, fill, pass_order] = resampling;
   const ImageShape window(store.to.shape);
+  if (!ReserveTables(builder, resampling, window.width, window.height).ok()) return;
   const bool enlarging = across.scaled > across.source || down.scaled > down.source;
   TapTable columns(filter, across, store.start[window.column_axis], window.width, enlarging);
   TapTable rows(filter, down, store.start[window.row_axis], window.height, enlarging);
@@ -158,7 +174,8 @@ void RecordResampling(PlanBuilder& builder, const Resampling& resampling, View s
   } else if (filter == Filter::CUBIC) {
     taps = 4;
   } else {
-    return RecordTwoPasses(builder, resampling, columns, std::move(rows), std::move(source), store);
+    return RecordTwoPasses(builder, resampling, std::move(columns), std::move(rows),
+                           std::move(source), store);
   }
   RecordPass(builder, {taps == 1 ? WEIGHTS_NONE : WEIGHTS_FLOAT, &columns, &rows, taps, taps},
              source, source.dtype, fill, store);

@@ -22,13 +22,11 @@ struct Resampling {
   AxisScale rows;
   // As StoredPixel() gives it.
   std::vector<uint8_t> fill;
+  v1::Resize::PassOrder pass_order = v1::Resize::ACROSS_FIRST;
 };
 
-// For an output of this size; comes before RecordResampling().
-Status ReserveTables(PlanBuilder& builder, const Resampling& resampling, int64_t width,
-                     int64_t height);
-
-// Computes only the store's window, in one launch, or two for filters with many taps.
+// Computes only the store's window, in one launch, or two or three for filters with many taps. If
+// that window's weights are over the request's limit, it records nothing and the planner refuses.
 void RecordResampling(PlanBuilder& builder, const Resampling& resampling, View source,
                       const Store& store);
 

@@ -1,8 +1,7 @@
-#include <algorithm>
-#include <cmath>
-
+#include "server/ops/alpha.h"
 #include "server/ops/operators.h"
 #include "server/ops/resample.h"
+#include "server/ops/size_rules.h"
 #include "server/plan/motion.h"
 
 namespace pixmill {
@@ -15,65 +14,16 @@ struct Geometry {
   AxisScale rows;
 };
 
-// a * b / c exactly, rounded half to even, and at least 1.
-int64_t Scaled(int64_t a, int64_t b, int64_t c) {
-  const int64_t quotient = a * b / c;
-  const int64_t twice_rest = 2 * (a * b % c);
-  const bool up = twice_rest > c || (twice_rest == c && quotient % 2 == 1);
-  return std::max<int64_t>(quotient + (up ? 1 : 0), 1);
-}
-
-// The output's width and height.
-StatusOr<Geometry> SizeFor(const v1::Resize& resize, const ImageShape& image, const Tensor* sizes) {
-  int64_t width = resize.width();
-  int64_t height = resize.height();
-  const int64_t shorter = resize.shorter_side();
-  if (sizes != nullptr) {
-    if (width != 0 || height != 0 || shorter != 0) {
-      return BadRequest("width, height and shorter_side cannot be set together with a size input");
-    }
-    ASSIGN_OR_RETURN(const std::vector<int64_t> given, ReadSizes(*sizes, 2, "[height, width]"));
-    height = given[0];
-    width = given[1];
-  }
-  if (width < 0 || height < 0 || shorter < 0) {
-    return BadRequest("width ", width, ", height ", height, " and shorter_side ", shorter,
-                      " cannot be negative");
-  }
-  const bool fitted = resize.fit() == v1::Resize::CONTAIN || resize.fit() == v1::Resize::COVER;
-  if (fitted && (width == 0 || height == 0)) return BadRequest("fit needs both width and height");
-  if (shorter > 0) {
-    if (width != 0 || height != 0)
-      return BadRequest("shorter_side is in place of width and height");
-    const int64_t shortest = std::min(image.width, image.height);
-    return Geometry{shorter * image.width / shortest, shorter * image.height / shortest};
-  }
-  if (width == 0 && height == 0) return BadRequest("width, height or shorter_side is required");
-  if (width == 0) width = Scaled(image.width, height, image.height);
-  if (height == 0) height = Scaled(image.height, width, image.width);
-  return Geometry{width, height};
-}
-
 StatusOr<Geometry> GeometryOf(const v1::Resize& resize, const ImageShape& image,
                               const Tensor* sizes) {
-  ASSIGN_OR_RETURN(Geometry geometry, SizeFor(resize, image, sizes));
-  auto& [width, height, columns, rows] = geometry;
-  RETURN_IF_ERROR(CheckSides(width, height));
-  columns = {image.width, width};
-  rows = {image.height, height};
-  if (resize.fit() == v1::Resize::CONTAIN || resize.fit() == v1::Resize::COVER) {
-    const bool width_is_tighter = width * image.height < height * image.width;
-    if (width_is_tighter == (resize.fit() == v1::Resize::CONTAIN)) {
-      rows.scaled = Scaled(image.height, width, image.width);
-    } else {
-      columns.scaled = Scaled(image.width, height, image.height);
-    }
-    RETURN_IF_ERROR(CheckSides(columns.scaled, rows.scaled));
-    // Division rounds towards 0, which leaves the odd pixel right or below either way.
-    columns.offset = (width - columns.scaled) / 2;
-    rows.offset = (height - rows.scaled) / 2;
-  }
-  return geometry;
+  ASSIGN_OR_RETURN(const ResizedSizes resized,
+                   ApplySizeRules(resize, {image.width, image.height}, sizes));
+  const auto& [scaled, output] = resized;
+  // Division rounds towards 0, which leaves the odd pixel right or below either way.
+  return Geometry{output.width,
+                  output.height,
+                  {image.width, scaled.width, (output.width - scaled.width) / 2},
+                  {image.height, scaled.height, (output.height - scaled.height) / 2}};
 }
 
 Placement PlacementOf(const Geometry& geometry) {
@@ -98,10 +48,37 @@ StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> input
     return BadRequest(
         "filter is required: LINEAR_ANTIALIAS is Pillow's BILINEAR, LINEAR is OpenCV's");
   }
-  RETURN_IF_ERROR(CheckEnum("fit", resize.fit()));
+  RETURN_IF_ERROR(CheckEnum("pass_order", resize.pass_order()));
   RETURN_IF_ERROR(CheckPerChannel("fill", resize.fill_size(), image.channels));
+  RETURN_IF_ERROR(CheckAlphaType(resize.premultiply_alpha(), inputs[0].desc));
   ASSIGN_OR_RETURN(const Geometry geometry, GeometryOf(resize, image, SizesInput(inputs)));
   return WithSize(inputs[0].desc, geometry.width, geometry.height);
+}
+
+Value Resampled(PlanBuilder& builder, const Resampling& resampling, Value image,
+                const TensorDesc& output) {
+  return ImageValue(output, [resampling, source = image.Strided(builder)](
+                                PlanBuilder& builder, const Store& store) mutable {
+    RecordResampling(builder, resampling, std::move(source), store);
+  });
+}
+
+// A letterbox is filled afterwards, since the way back from premultiplied colours would change it.
+Value ResampledWithAlpha(PlanBuilder& builder, Resampling resampling, Value image,
+                         const TensorDesc& output) {
+  AxisScale& columns = resampling.columns;
+  AxisScale& rows = resampling.rows;
+  const ImageShape canvas(output.shape);
+  const bool fills = canvas.width > columns.scaled || canvas.height > rows.scaled;
+  Resampling filling{.columns = {columns.scaled, columns.scaled, columns.offset},
+                     .rows = {rows.scaled, rows.scaled, rows.offset},
+                     .fill = resampling.fill};
+  if (fills) columns.offset = rows.offset = 0;
+  Premultiply(builder, image);
+  Value result = Resampled(builder, resampling, std::move(image),
+                           fills ? WithSize(output, columns.scaled, rows.scaled) : output);
+  Unpremultiply(builder, result);
+  return fills ? Resampled(builder, filling, std::move(result), output) : std::move(result);
 }
 
 StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
@@ -110,26 +87,34 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
   const ImageShape image(inputs[0].desc().shape);
   ASSIGN_OR_RETURN(const Geometry geometry, GeometryOf(resize, image, SizesInput(inputs)));
   builder.AddPlacement(PlacementOf(geometry));
-  Resampling resampling{resize.filter(), geometry.columns, geometry.rows};
-  RETURN_IF_ERROR(ReserveTables(builder, resampling, geometry.width, geometry.height));
+  Resampling resampling{.filter = resize.filter(),
+                        .columns = geometry.columns,
+                        .rows = geometry.rows,
+                        .pass_order = resize.pass_order()};
   ASSIGN_OR_RETURN(resampling.fill, StoredPixel(builder, resize.fill(), output));
-  return ImageValue(output, [resampling, source = inputs[0].Strided(builder)](
-                                PlanBuilder& builder, const Store& store) mutable {
-    RecordResampling(builder, resampling, std::move(source), store);
-  });
+  // As in Pillow, pixels that are only copied keep their colours.
+  const bool copies = IsNearest(resize.filter()) || (geometry.columns.scaled == image.width &&
+                                                     geometry.rows.scaled == image.height);
+  if (!copies && WeighsAlpha(resize.premultiply_alpha(), output)) {
+    return ResampledWithAlpha(builder, std::move(resampling), std::move(inputs[0]), output);
+  }
+  return Resampled(builder, resampling, std::move(inputs[0]), output);
 }
 
 Motion MotionOf(const v1::Step& step, std::span<const Argument> inputs,
                 const TensorDesc& /*output*/) {
-  const Geometry geometry =
-      *GeometryOf(step.resize(), ImageShape(inputs[0].desc.shape), SizesInput(inputs));
+  const Tensor* sizes = SizesInput(inputs);
+  const Placement at =
+      PlacementOf(*GeometryOf(step.resize(), ImageShape(inputs[0].desc.shape), sizes));
   v1::Step replay;
-  v1::Resize& resize = *replay.mutable_resize();
-  resize.set_filter(step.resize().filter());
-  resize.set_fit(step.resize().fit());
-  resize.set_width(static_cast<int32_t>(geometry.width));
-  resize.set_height(static_cast<int32_t>(geometry.height));
-  const Placement at = PlacementOf(geometry);
+  v1::Resize& resize = *replay.mutable_resize() = step.resize();
+  resize.clear_fill();
+  resize.clear_premultiply_alpha();
+  if (sizes != nullptr) {
+    const std::vector<int64_t> given = *ReadSizes(*sizes, 2, "");
+    resize.set_height(static_cast<int32_t>(given[0]));
+    resize.set_width(static_cast<int32_t>(given[1]));
+  }
   return MovingImage(inputs[0].desc, Scaling(at.scale_x, at.scale_y, at.offset_x, at.offset_y),
                      std::move(replay));
 }

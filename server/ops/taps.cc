@@ -26,10 +26,10 @@ double Sinc(double x) {
   return x == 0 ? 1 : std::sin(angle) / angle;
 }
 
-// How far from its centre the filter reaches, in pixels, before it is stretched.
-int RadiusOf(Filter::Filter filter) {
-  if (filter == Filter::LANCZOS_ANTIALIAS) return 3;
-  return filter == Filter::CUBIC || filter == Filter::CUBIC_ANTIALIAS ? 2 : 1;
+// Pillow has the window's two constants as floats.
+double Hamming(double x) {
+  if (x == 0) return 1;
+  return std::abs(x) < 1 ? Sinc(x) * (0.54F + 0.46F * std::cos(x * std::numbers::pi)) : 0;
 }
 
 double StepOf(const AxisScale& scale) {
@@ -40,7 +40,7 @@ double StepOf(const AxisScale& scale) {
 // Equal bytes need the very operations that Pillow does, in its order.
 TapSpan Antialiased(Filter::Filter filter, const AxisScale& scale, int64_t index, double* weights) {
   const double stretch = std::max(StepOf(scale), 1.0);
-  const double reach = RadiusOf(filter) * stretch;
+  const double reach = DiameterOf(filter) / 2.0 * stretch;
   const double centre = (static_cast<double>(index) + 0.5) * StepOf(scale);
   const double shrink = 1 / stretch;
   const auto edge = [&](double at) {
@@ -54,9 +54,11 @@ TapSpan Antialiased(Filter::Filter filter, const AxisScale& scale, int64_t index
     if (filter == Filter::CUBIC_ANTIALIAS) weights[i] = Cubic(x, -0.5);
     if (filter == Filter::LANCZOS_ANTIALIAS)
       weights[i] = -3 <= x && x < 3 ? Sinc(x) * Sinc(x / 3) : 0;
+    if (filter == Filter::BOX) weights[i] = -0.5 < x && x <= 0.5 ? 1 : 0;
+    if (filter == Filter::HAMMING) weights[i] = Hamming(x);
     sum += weights[i];
   }
-  for (int i = 0; i < span.count; ++i) weights[i] /= sum;
+  for (int i = 0; i < span.count && sum != 0; ++i) weights[i] /= sum;
   return span;
 }
 
@@ -152,7 +154,7 @@ TapSpan TapsAt(Filter::Filter filter, const AxisScale& scale, int64_t index, boo
   switch (filter) {
     case Filter::LINEAR:
     case Filter::CUBIC:
-      return Interpolated(RadiusOf(filter),
+      return Interpolated(DiameterOf(filter) / 2,
                           (static_cast<double>(index) + 0.5) * StepOf(scale) - 0.5, scale.source,
                           weights);
     case Filter::AREA:
@@ -164,10 +166,16 @@ TapSpan TapsAt(Filter::Filter filter, const AxisScale& scale, int64_t index, boo
 
 }  // namespace
 
+int DiameterOf(Filter::Filter filter) {
+  if (filter == Filter::LANCZOS_ANTIALIAS) return 6;
+  if (filter == Filter::CUBIC || filter == Filter::CUBIC_ANTIALIAS) return 4;
+  return filter == Filter::AREA || filter == Filter::BOX ? 1 : 2;
+}
+
 int64_t TapTable::MostTaps(Filter::Filter filter, const AxisScale& scale) {
   if (IsNearest(filter)) return 1;
-  if (filter == Filter::LINEAR || filter == Filter::CUBIC) return 2 * int64_t{RadiusOf(filter)};
-  const int64_t pixels = filter == Filter::AREA ? 1 : 2 * RadiusOf(filter);
+  if (filter == Filter::LINEAR || filter == Filter::CUBIC) return DiameterOf(filter);
+  const int64_t pixels = DiameterOf(filter);
   return std::min(scale.source,
                   CeilDiv(pixels * std::max(scale.source, scale.scaled), scale.scaled) + 1);
 }

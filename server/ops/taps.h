@@ -8,6 +8,9 @@
 
 namespace pixmill {
 
+// How many pixels a smooth filter spans before it is stretched.
+int DiameterOf(v1::Resize::Filter filter);
+
 class TapTable {
  public:
   // For `count` output indices from `first` on. With `enlarging`, AREA is the kind of LINEAR that

@@ -6,6 +6,7 @@
 #include "kernels/warp.cl"
 #include "kernels/warp_matrices.cl"
 #include "server/base/checked.h"
+#include "server/ops/alpha.h"
 #include "server/ops/operators.h"
 
 namespace pixmill {
@@ -58,6 +59,19 @@ StatusOr<Matrix3> MatrixOf(const v1::Warp& warp) {
   return *inverse;
 }
 
+// For a warp without a tensor of matrices.
+StatusOr<WarpCanvas> CanvasOf(const v1::Warp& warp, const ImageShape& image) {
+  ASSIGN_OR_RETURN(const Matrix3 matrix, MatrixOf(warp));
+  if (!warp.expand()) return WarpCanvas{matrix};
+  const Matrix3 to_corners = Shift(0.5, 0.5);
+  const Matrix3 to_centres = Shift(-0.5, -0.5);
+  ASSIGN_OR_RETURN(WarpCanvas canvas,
+                   Expanded(Compose(Compose(to_centres, matrix), to_corners), image));
+  canvas.matrix = Compose(Compose(to_corners, canvas.matrix), to_centres);
+  Rescale(canvas.matrix);
+  return canvas;
+}
+
 // With [N,2,3] or [N,3,3] matrices, the output is [N,H,W,C].
 Status ApplyMatrices(const TensorDesc& matrices, TensorDesc& output) {
   const Shape& shape = matrices.shape;
@@ -88,8 +102,13 @@ StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> input
   RETURN_IF_ERROR(CheckSides(warp.width(), warp.height()));
   TensorDesc output = WithSize(inputs[0].desc, warp.width() > 0 ? warp.width() : image.width,
                                warp.height() > 0 ? warp.height() : image.height);
+  RETURN_IF_ERROR(CheckAlphaType(warp.premultiply_alpha(), output));
+  if (warp.expand() && (warp.width() > 0 || warp.height() > 0 || inputs.size() > 1)) {
+    return BadRequest("expand is in place of width and height, and takes no tensor of matrices");
+  }
   if (inputs.size() == 1) {
-    RETURN_IF_ERROR(MatrixOf(warp).status());
+    ASSIGN_OR_RETURN(const WarpCanvas canvas, CanvasOf(warp, image));
+    if (warp.expand()) return WithSize(output, canvas.width, canvas.height);
   } else if (!warp.matrix().empty()) {
     return BadRequest("matrix cannot be set together with a tensor of matrices");
   } else {
@@ -165,7 +184,7 @@ StatusOr<Value> WarpedBy(PlanBuilder& builder, const View& source, const Matrice
                          const v1::Sampling& sampling, const TensorDesc& output) {
   ASSIGN_OR_RETURN(auto pixel, StoredPixel(builder, sampling.border_value(), output));
   const Operand border_value = builder.Constant(std::move(pixel));
-  return ImageValue(output, [=, &sampling](PlanBuilder& builder, const Store& store) {
+  return ImageValue(output, [=](PlanBuilder& builder, const Store& store) {
     Record(builder, store, sampling, output, source, matrices, border_value);
   });
 }
@@ -173,13 +192,16 @@ StatusOr<Value> WarpedBy(PlanBuilder& builder, const View& source, const Matrice
 StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
                       PlanBuilder& builder) {
   const v1::Warp& warp = step.warp();
-  if (inputs.size() == 1) {
-    ASSIGN_OR_RETURN(const Matrix3 matrix, MatrixOf(warp));
-    return Warped(builder, inputs[0], matrix, warp.sampling(), output);
-  }
-  const View source = inputs[0].Strided(builder);
-  const Matrices matrices = FromTensor(builder, inputs[1].Dense(builder), !warp.inverse());
-  return WarpedBy(builder, source, matrices, warp.sampling(), output);
+  const auto sample = [&](const v1::Sampling& sampling) {
+    if (inputs.size() == 1) {
+      const Matrix3 matrix = CanvasOf(warp, ImageShape(inputs[0].desc().shape))->matrix;
+      return Warped(builder, inputs[0], matrix, sampling, output);
+    }
+    const View source = inputs[0].Strided(builder);
+    const Matrices matrices = FromTensor(builder, inputs[1].Dense(builder), !warp.inverse());
+    return WarpedBy(builder, source, matrices, sampling, output);
+  };
+  return SampleWithAlpha(builder, warp.premultiply_alpha(), inputs[0], warp.sampling(), sample);
 }
 
 Motion MotionOf(const v1::Step& step, std::span<const Argument> inputs,
@@ -187,7 +209,10 @@ Motion MotionOf(const v1::Step& step, std::span<const Argument> inputs,
   if (inputs.size() > 1) return Untraceable("takes its matrices from a tensor");
   v1::Step replay;
   *replay.mutable_warp() = step.warp();
-  return WarpMotion(inputs[0].desc, *MatrixOf(step.warp()), std::move(replay));
+  replay.mutable_warp()->clear_premultiply_alpha();
+  const TensorDesc& image = inputs[0].desc;
+  return WarpMotion(image, CanvasOf(step.warp(), ImageShape(image.shape))->matrix,
+                    std::move(replay));
 }
 
 }  // namespace
@@ -204,6 +229,42 @@ Motion WarpMotion(const TensorDesc& image, const Matrix3& matrix, v1::Step repla
   Matrix3 forward = Compose(Compose(Shift(-0.5, -0.5), *inverse), Shift(0.5, 0.5));
   Rescale(forward);
   return MovingImage(image, forward, std::move(replay));
+}
+
+StatusOr<WarpCanvas> Expanded(const Matrix3& matrix, const ImageShape& image) {
+  // Rounding errors must not add a row or column.
+  constexpr double kSlack = 1e-7;
+  const std::optional<Matrix3> forward = Inverse(matrix);
+  if (!forward) return BadRequest("expand needs a matrix that can be inverted");
+  std::array<double, 2> start{};
+  std::array<int64_t, 2> size{};
+  for (const size_t axis : {0, 1}) {
+    double low = INFINITY;
+    double high = -low;
+    for (const int64_t x : {int64_t{0}, image.width}) {
+      for (const int64_t y : {int64_t{0}, image.height}) {
+        const auto row = [&](size_t i) {
+          const double* m = &(*forward)[3 * i];
+          return m[0] * static_cast<double>(x) + m[1] * static_cast<double>(y) + m[2];
+        };
+        const double at = row(axis) / row(2);
+        if (!(row(2) / (*forward)[8] > 0 && std::isfinite(at))) {
+          return BadRequest("expand cannot hold an image of which a part goes to infinity");
+        }
+        low = std::min(low, at);
+        high = std::max(high, at);
+      }
+    }
+    // As in Pillow, each end gains or loses whole pixels. But a quarter turn must fit exactly.
+    const auto side = static_cast<double>(axis == 0 ? image.width : image.height);
+    const double length = std::abs(std::remainder(high - low, 1)) < kSlack
+                              ? std::round(high - low)
+                              : side + 2 * std::ceil((high - low - side) / 2);
+    start[axis] = (low + high - length) / 2;
+    size[axis] = static_cast<int64_t>(std::clamp(length, 1.0, 0x1p62));
+  }
+  RETURN_IF_ERROR(Within("expand", CheckSides(size[0], size[1])));
+  return WarpCanvas{Compose(Shift(start[0], start[1]), matrix), size[0], size[1]};
 }
 
 Operator WarpOperator() { return {.infer = Infer, .lower = Lower, .motion = MotionOf}; }

@@ -133,6 +133,7 @@ Status Planner::PlanStep(size_t step, PlanBuilder& builder) {
     value.Strided(builder);  // Or each reader would compute it again.
   }
   output.value = std::move(value);
+  RETURN_IF_ERROR(builder.ReserveConstants(0));  // A producer cannot report that it is over.
   return CheckWork(builder);
 }
 
@@ -206,6 +207,7 @@ StatusOr<Recording> Planner::RecordSteps(const DeviceTraits& traits) {
     if (on_host || held) Export(slot, on_host, held, builder);
     slot.value.reset();
   }
+  RETURN_IF_ERROR(builder.ReserveConstants(0));
   RETURN_IF_ERROR(CheckWork(builder));
   if (key) SaveDraft(*std::move(key), builder.recording());
   return std::move(builder.recording());

@@ -14,8 +14,18 @@ namespace {
 constexpr int64_t kMostLegsPerStep = 16;
 // Each mask has the whole trail traced, and copies the steps that it follows, with its own fill.
 constexpr int64_t kMostFollowedBytes = 64 << 20;
+// For a tensor that takes no memory, so that its strides still fit.
+constexpr Limits kOnlyDescribed{.max_tensor_bytes = int64_t{1} << 56};
 
 bool HasChannels(const TensorDesc& desc) { return desc.rank() == 3 || desc.rank() == 4; }
+
+// Whether the step is a resize of which the next step keeps only a window.
+bool IsCutAtOnce(const Graph& graph, size_t step) {
+  if (!graph.nodes[step].step->has_resize() || step + 1 == graph.nodes.size()) return false;
+  const Graph::Node& next = graph.nodes[step + 1];
+  return (next.step->has_crop() || next.step->has_random_crop()) && !next.step->has_probability() &&
+         next.inputs[0] == graph.input_count + static_cast<int>(step);
+}
 
 }  // namespace
 
@@ -65,7 +75,11 @@ Status Planner::Lower(size_t step, const v1::Step& constant, Operands& operands,
   auto& [arguments, values, entries] = operands;
   const Operator& op = graph_->operators->at(constant.op_case());
   ASSIGN_OR_RETURN(const TensorDesc output, op.infer(constant, arguments, limits_));
-  RETURN_IF_ERROR(Within("output", CheckSize(output, limits_)));
+  const Slot& slot = slots_[graph_->input_count + step];
+  // The rest of a very thin image is never made. CheckPlan() sees whatever is.
+  const bool in_part =
+      IsCutAtOnce(*graph_, step) && slot.uses_left == 1 && !slot.returned && !slot.kept;
+  RETURN_IF_ERROR(Within("output", CheckSize(output, in_part ? kOnlyDescribed : limits_)));
   if (op.effort != nullptr) Choose(step, op.effort(constant, arguments));
   builder.set_choice(ChoiceAt(step));
   ASSIGN_OR_RETURN(Value value, op.lower(constant, values, output, builder));

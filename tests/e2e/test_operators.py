@@ -42,6 +42,7 @@ def test_every_operator_has_a_subcommand_with_an_example_that_runs(daemon, pixel
     for file in ("in.jpg", "a.png", "b.png", "left.png", "right.png"):
         Image.fromarray(pixels).resize((300, 240)).save(file)
     np.save("lens.npy", np.ones((4, 4, 2), np.float32))
+    np.save("boxes.npy", [[1.5, 2, 90, 70]])
     np.save("weights.npy", np.ones((3, 3, 3, 3), np.float32))
     np.save("batch.npy", np.ones((2, 6, 8, 3), np.uint8))
     for name in (name.replace("_", "-") for name in names):
@@ -155,6 +156,11 @@ def test_warp_turns_about_the_centre(daemon, smooth, source):
     matrix = cv2.getRotationMatrix2D((39.5, 29.5), -15, 1.2)
     expected = cv2.warpAffine(smooth, matrix, (80, 60), borderMode=cv2.BORDER_REPLICATE)
     assert_allclose(got, expected, atol=2)
+
+
+def test_a_turn_can_grow_its_canvas(daemon, smooth):
+    got = result(daemon, "warp smooth.png out.png --rotate 90 --expand")
+    assert_array_equal(got, np.rot90(smooth))
 
 
 def test_warp_fills_the_output_from_four_corners(daemon, smooth):

@@ -17,7 +17,8 @@ Array CropReference(const v1::Step& step, const Inputs& inputs) {
   if (inputs.size() > 1) std::ranges::transform(inputs[1].values, box.begin(), Round);
   auto [x, y, width, height] = box;
   if (crop.center()) {
-    const auto start = [](int64_t spare) {
+    const auto start = [&](int64_t spare) {
+      if (crop.round_down()) return Floor(static_cast<double>(spare) / 2);
       return spare < 0 ? spare / 2 : Round(static_cast<double>(spare) / 2);
     };
     x = start(Width(image) - width);
@@ -184,6 +185,15 @@ TEST_F(CropTest, CentredPaddingHasItsOddPixelRightAndBelow) {
   Check();
 }
 
+TEST_F(CropTest, RoundsTheCentreDownIfAsked) {
+  const Array row = ArrayOf({kU8, {1, 5}}, {1, 2, 3, 4, 5});
+  const char* centred = "center: true round_down: true fill: 0";
+  Add({Crop(0, 0, 2, 1, centred)}, {row}, ArrayOf({kU8, {1, 2}}, {2, 3}));
+  Add({Crop(0, 0, 2, 2, centred)}, {row}, ArrayOf({kU8, {2, 2}}, {0, 0, 2, 3}));
+  Add({Crop(0, 0, 8, 1, centred)}, {row}, ArrayOf({kU8, {1, 8}}, {0, 0, 1, 2, 3, 4, 5, 0}));
+  Check();
+}
+
 TEST_F(CropTest, ReshapesWithoutALaunchUnlessTheOrderChanges) {
   const Array image = Random({kU8, {6, 10, 3}, Quantization{2, 1}});
   Add({"reshape { shape: [3, -1, 1, 4] }"}, {image});
@@ -209,6 +219,7 @@ TEST(CropRefusalTest, NamesTheField) {
       {{Crop(INT32_MAX, 0, INT32_MAX, 2)}, {image}, "fill"},
       {{Crop(0, 0, 2, 2, "fill: [1, 2]")}, {image}, "fill"},
       {{Crop(1, 0, 2, 2, "center: true")}, {image}, "center"},
+      {{Crop(0, 0, 2, 2, "round_down: true")}, {image}, "round_down"},
       {{Crop(0, 0, 2, 2)}, {image, {kI32, {4}}}, "width"},
       {{"crop {}"}, {image, {kI32, {2}}}, "[x, y, width, height]"},
       {{Crop(0, 0, 200000, 200000, "fill: 0")}, {image}, "max-tensor-bytes", 0, Reason::kOverLimit},

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
 #include "tests/support/op_registry.h"
 #include "tests/support/op_tester.h"
@@ -9,10 +8,8 @@
 namespace pixmill::test {
 namespace {
 
-double Lanczos(double x) {
-  const double angle = std::numbers::pi * x;
-  if (std::abs(x) >= 3) return 0;
-  return x == 0 ? 1 : 3 * std::sin(angle) * std::sin(angle / 3) / (angle * angle);
+bool IsLibrarysNearest(v1::Resize::Filter filter) {
+  return filter >= v1::Resize::NEAREST_PILLOW && filter <= v1::Resize::NEAREST_OPENCV;
 }
 
 double LibrarysNearest(v1::Resize::Filter filter, int64_t index, int64_t in, int64_t out) {
@@ -31,7 +28,7 @@ Taps ResizeTaps(v1::Resize::Filter filter, int64_t index, int64_t in, int64_t ou
   const double start = static_cast<double>(index) * ratio;
   const double centre = (static_cast<double>(index) + 0.5) * ratio;
   if (filter == v1::Resize::NEAREST) return {{(2 * index + 1) * in / (2 * out), 1}};
-  if (filter >= v1::Resize::NEAREST_PILLOW) {
+  if (IsLibrarysNearest(filter)) {
     return {{std::min(Floor(LibrarysNearest(filter, index, in, out)), in - 1), 1}};
   }
   if (filter == v1::Resize::LINEAR || filter == v1::Resize::CUBIC) {
@@ -48,38 +45,23 @@ Taps ResizeTaps(v1::Resize::Filter filter, int64_t index, int64_t in, int64_t ou
     return {{left, 1 - share}, {std::min(left + 1, in - 1), share}};
   }
 
-  const double stretch = std::max(ratio, 1.0);
+  if (filter != v1::Resize::AREA) return PillowTaps(filter, centre, ratio, in);
   Taps taps;
-  double sum = 0;
-  const int64_t end = std::min(Floor(centre + 3 * stretch) + 2, in);
-  for (int64_t i = std::max<int64_t>(Floor(centre - 3 * stretch) - 1, 0); i < end; ++i) {
+  for (int64_t i = Floor(start); i < std::min(Floor(start + ratio) + 1, in); ++i) {
     const auto left = static_cast<double>(i);
-    const double x = (left + 0.5 - centre) / stretch;
-    double weight = std::max(std::min(left + 1, start + ratio) - std::max(left, start), 0.0);
-    if (filter == v1::Resize::LINEAR_ANTIALIAS) weight = Tent(x);
-    if (filter == v1::Resize::CUBIC_ANTIALIAS) weight = Keys(x, -0.5);
-    if (filter == v1::Resize::LANCZOS_ANTIALIAS) weight = Lanczos(x);
-    if (weight != 0) taps.emplace_back(i, weight);
-    sum += weight;
+    const double covered = std::min(left + 1, start + ratio) - std::max(left, start);
+    if (covered > 0) taps.emplace_back(i, covered / ratio);
   }
-  for (auto& tap : taps) tap.second /= sum;
   return taps;
 }
 
-// For UINT8, Pillow has weights of 22 fractional bits and rounds halves up.
 Array ResizeAxis(const Array& image, int axis, v1::Resize::Filter filter, int64_t size,
                  bool enlarging, bool as_pillow) {
   std::vector<Taps> taps;
   for (int64_t i = 0; i < size; ++i) {
     taps.push_back(ResizeTaps(filter, i, image.desc.shape[axis], size, enlarging));
-    if (!as_pillow) continue;
-    for (auto& [from, weight] : taps.back()) weight = std::round(weight * 0x1p22) * 0x1p-22;
   }
-  Array output = FilteredAlong(image, axis, taps);
-  if (as_pillow) {
-    for (double& value : output.values) value = std::clamp(std::floor(value + 0.5), 0.0, 255.0);
-  }
-  return output;
+  return as_pillow ? PillowPass(image, axis, std::move(taps)) : FilteredAlong(image, axis, taps);
 }
 
 int64_t ScaledSide(int64_t side, int64_t numerator, int64_t denominator) {
@@ -113,12 +95,14 @@ Array ResizeReference(const v1::Step& step, const Inputs& inputs) {
   }
   const bool enlarging = scaled_width > in_width || scaled_height > in_height;
   const bool as_pillow = image.desc.dtype == kU8 && resize.filter() >= v1::Resize::LINEAR_ANTIALIAS;
-  const Array across = ResizeAxis(image, 2, resize.filter(), scaled_width, enlarging, as_pillow);
-  const Array scaled = ResizeAxis(across, 1, resize.filter(), scaled_height, enlarging, as_pillow);
+  Array scaled = image;
+  for (const int axis : PassAxes(resize.pass_order(), image, scaled_width, scaled_height)) {
+    scaled = ResizeAxis(scaled, axis, resize.filter(), axis == 1 ? scaled_height : scaled_width,
+                        enlarging, as_pillow);
+  }
   Array output = Window(scaled, (scaled_width - width) / 2, (scaled_height - height) / 2, width,
                         height, resize.fill());
-  if (!as_pillow && resize.filter() != v1::Resize::NEAREST &&
-      resize.filter() < v1::Resize::NEAREST_PILLOW)
+  if (!as_pillow && resize.filter() != v1::Resize::NEAREST && !IsLibrarysNearest(resize.filter()))
     output = Inexact(std::move(output), image);
   return WithRank(std::move(output), inputs[0].desc.rank());
 }
@@ -128,7 +112,8 @@ std::string DrawResize(StepDraw& draw) {
                                    "CUBIC_ANTIALIAS", "NEAREST", "CUBIC", "AREA"},
                                   4);
   const std::string size = draw.Size();
-  return StrCat("fill: 114 filter: ", filter, size, "fit: ", draw.Below(4));
+  const int order = draw.Below(4);
+  return StrCat("fill: 114 filter: ", filter, size, "pass_order: ", order, " fit: ", draw.Below(4));
 }
 
 std::vector<Case> ResizeExamples() {
@@ -137,6 +122,7 @@ std::vector<Case> ResizeExamples() {
       {{"resize { filter: LINEAR width: 35 height: 9 }", "transpose { perm: [2, 0, 1] }"}, {image}},
       {{"resize { filter: CUBIC_ANTIALIAS width: 35 height: 13 fit: CONTAIN }"}, {image}},
       {{"resize { filter: LINEAR_ANTIALIAS width: 5 height: 3 }", "normalize {}"}, {image}},
+      {{"resize { filter: HAMMING width: 37 height: 5 pass_order: PILLOW_13 }"}, {image}},
       {{"resize { filter: AREA width: 4 height: 3 }"}, {Arbitrary({kF16, {5, 6, 5}})}},
   };
 }
@@ -145,7 +131,8 @@ std::vector<Case> TypicalResizes() {
   return OnPhotos(
       {{"resize { filter: LINEAR width: 224 height: 224 }"},
        {"resize { filter: CUBIC_ANTIALIAS width: 99 height: 99 }",
-        "normalize { mean: [1, 2, 3] dtype: FLOAT16 }", "transpose { perm: [2, 0, 1] }"}});
+        "normalize { mean: [1, 2, 3] dtype: FLOAT16 }", "transpose { perm: [2, 0, 1] }"},
+       {"resize { filter: LINEAR_ANTIALIAS width: 999 height: 9 pass_order: PILLOW_13 }"}});
 }
 
 const Registration kResize("resize", {.reference = ResizeReference,
@@ -164,7 +151,9 @@ constexpr const char* kFilters[] = {"NEAREST",
                                     "LANCZOS_ANTIALIAS",
                                     "NEAREST_PILLOW",
                                     "NEAREST_TORCH",
-                                    "NEAREST_OPENCV"};
+                                    "NEAREST_OPENCV",
+                                    "BOX",
+                                    "HAMMING"};
 
 std::string Resize(const char* filter, int64_t width, int64_t height, const char* more = "") {
   return StrCat("resize { filter: ", filter, " width: ", width, " height: ", height, " ", more,
@@ -233,6 +222,58 @@ TEST_F(ResizeTest, TakesPointwiseStepsOnPillowsPixelsAndFill) {
   for (const Outcome& outcome : Check().outcomes) {
     EXPECT_EQ(outcome.KernelNames(), "resize_across resize_down");
   }
+}
+
+TEST_F(ResizeTest, GoesDownFirstWhereThatPillowDoes) {
+  const auto resize = [](int64_t width, int64_t height, const char* order, const char* more = "") {
+    return Resize("CUBIC_ANTIALIAS", width, height, StrCat("pass_order: ", order, more).c_str());
+  };
+  const std::vector<std::tuple<Shape, std::string, bool>> rows = {
+      {{40, 30, 3}, resize(20, 20, "PILLOW_13"), false},
+      {{41, 30, 3}, resize(20, 20, "PILLOW_13"), true},
+      {{21, 10, 3}, resize(20, 20, "PILLOW_13"), true},
+      {{20, 10, 3}, resize(20, 20, "PILLOW_13"), false},
+      {{300, 3, 3}, resize(2, 20, "PILLOW_12"), false},
+      {{301, 3, 3}, resize(2, 20, "PILLOW_12"), true},
+      {{301, 3, 3}, resize(2, 20, "ACROSS_FIRST"), false}};
+  for (const auto& [shape, step, down_first] : rows) Add({step}, {Random({kU8, shape})});
+  const Report report = Check();
+  for (size_t i = 0; i < rows.size(); ++i) {
+    EXPECT_EQ(report.outcomes[i].KernelNames().starts_with("resize_bytes_down"),
+              std::get<bool>(rows[i]));
+  }
+
+  const Array tall = Random({kU8, {400, 91, 3}});
+  const std::string squeeze = resize(70, 33, "PILLOW_13");
+  for (const int64_t shift : {1, 2, 3}) Add({squeeze}, {WithGaps(tall, 0, shift)});
+  Add({"flip { vertical: true }", squeeze}, {tall});
+  Add({"flip { horizontal: true }", squeeze}, {tall});
+  Add({squeeze, "crop { x: 31 y: 11 width: 33 height: 9 }"}, {tall});
+  Add({resize(40, 50, "PILLOW_13", " fit: COVER")}, {tall});
+  Add({resize(40, 50, "PILLOW_13", " fit: CONTAIN fill: 7")}, {tall});
+  Add({resize(40, 50, "PILLOW_13", " fit: CONTAIN fill: 7"), "crop { width: 3 height: 50 }"},
+      {tall});
+  Add({squeeze}, {Random({kU8, {2, 150, 41, 5}})});
+  Add({squeeze}, {Random({kU8, {150, 41}})});
+  Check();
+}
+
+TEST_F(ResizeTest, MakesOnlyWhatACropKeepsOfAVeryThinImage) {
+  const std::string resize = "resize { filter: LANCZOS_ANTIALIAS shorter_side: 256 }";
+  for (const Shape& shape : {Shape{8000, 1, 3}, {1, 8000, 3}, {65535, 1, 3}}) {
+    const auto color = [](const Shape& index) { return 10 + 100 * index[2]; };
+    Add({resize, "crop { center: true width: 24 height: 24 }"}, {Generate({kU8, shape}, color)},
+        Generate({kU8, {24, 24, 3}}, color));
+  }
+  Check();
+  ExpectRefused({
+      {{resize, "crop { width: 1 height: 2000000 }"},
+       {{kU8, {8000, 1}}},
+       "weights",
+       1,
+       Reason::kOverLimit},
+      {{resize}, {{kU8, {65535, 1, 3}}}, "max-tensor-bytes", 0, Reason::kOverLimit},
+  });
 }
 
 TEST_F(ResizeTest, LeavesALargeTranspositionToATiledKernel) {

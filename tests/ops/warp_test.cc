@@ -289,6 +289,8 @@ TEST(AffineRefusalTest, NamesTheField) {
       {{"affine { center: 1 }"}, {image}, "center"},
       {{"affine { center: [1, nan] }"}, {image}, "center"},
       {{"affine { sampling { border_value: [1, 2] } }"}, {image}, "border_value"},
+      {{"affine { expand: true translate_x: 1 }"}, {image}, "expand"},
+      {{"affine { expand: true scale: 1e30 }"}, {image}, "expand", 0, Reason::kOverLimit},
       {{"affine {}"}, {{kU8, {4}}}, "inputs"},
   });
 }
@@ -488,6 +490,9 @@ TEST(WarpRefusalTest, NamesTheField) {
       {{Warp({})}, {image, {kI32, {2, 3}}}, "matrices"},
       {{Warp({})}, {image, {kF32, {3, 2}}}, "matrices"},
       {{Warp({})}, {{kU8, {2, 4, 5, 3}}, {kF32, {3, 2, 3}}}, "matrices"},
+      {{Warp(same, "width: 3 expand: true")}, {image}, "expand"},
+      {{Warp({}, "expand: true")}, {image, {kF32, {2, 3}}}, "expand"},
+      {{Warp({1, 0, 0, 0, 1, 0, -0.5, 0, 1}, "expand: true")}, {image}, "infinity"},
       {{Warp(same, "width: -1")}, {image}, "width"},
       {{Warp(same, Size(200000, 200000))}, {image}, "max-tensor-bytes", 0, Reason::kOverLimit},
       {{Warp(same, Sampling("9", "CONSTANT"))}, {image}, "interpolation"},

@@ -72,6 +72,11 @@ def test_feeding_a_model(run_page):
     assert variables["labelled"]["mask"].shape == (1, 512, 512)
 
 
+def test_sizes_and_boxes(run_page, capsys):
+    run_page("docs/sizes.md")
+    assert capsys.readouterr().out == "(224, 308, 3)\n(2, 3, 224, 224)\n"
+
+
 def test_training(run_page):
     variables = run_page("docs/train.md")
     batch = variables["batch"]

@@ -136,4 +136,47 @@ Array FilteredAlong(const Array& image, int axis, const std::vector<Taps>& taps)
   });
 }
 
+Taps PillowTaps(v1::Resize::Filter filter, double centre, double step, int64_t size) {
+  const auto sinc = [](double x) { return x == 0 ? 1 : std::sin(M_PI * x) / (M_PI * x); };
+  const double stretch = std::max(step, 1.0);
+  const double radius = filter == v1::Resize::BOX ? 0.5 : 3;
+  const int64_t end = std::min(Floor(centre + radius * stretch + 0.5), size);
+  Taps taps;
+  double sum = 0;
+  for (int64_t i = std::max<int64_t>(Floor(centre - radius * stretch + 0.5), 0); i < end; ++i) {
+    const double x = (static_cast<double>(i) - centre + 0.5) * (1 / stretch);
+    double weight = x > -0.5 && x <= 0.5 ? 1 : 0;
+    if (filter == v1::Resize::LINEAR_ANTIALIAS) weight = Tent(x);
+    if (filter == v1::Resize::CUBIC_ANTIALIAS) weight = Keys(x, -0.5);
+    if (filter == v1::Resize::LANCZOS_ANTIALIAS) weight = sinc(x) * sinc(x / 3);
+    if (filter == v1::Resize::HAMMING) {
+      weight = std::abs(x) < 1 ? sinc(x) * (0.54F + 0.46F * std::cos(M_PI * x)) : 0;
+    }
+    if (weight != 0) taps.emplace_back(i, weight);
+    sum += weight;
+  }
+  for (auto& tap : taps) tap.second /= sum;
+  return taps;
+}
+
+Array PillowPass(const Array& image, int axis, std::vector<Taps> taps) {
+  for (Taps& each : taps) {
+    for (auto& [from, weight] : each) weight = std::round(weight * 0x1p22) * 0x1p-22;
+  }
+  Array output = FilteredAlong(image, axis, taps);
+  for (double& value : output.values) value = std::clamp(std::floor(value + 0.5), 0.0, 255.0);
+  return output;
+}
+
+std::array<int, 2> PassAxes(v1::Resize::PassOrder order, const Array& image, int64_t width,
+                            int64_t height) {
+  const int64_t w = Width(image);
+  const int64_t h = Height(image);
+  if (order == v1::Resize::PILLOW_12 && h > 100 * w && height < h) return {1, 2};
+  if (order == v1::Resize::PILLOW_13 && h - height > std::max<int64_t>(0, 2 * (w - width))) {
+    return {1, 2};
+  }
+  return {2, 1};
+}
+
 }  // namespace pixmill::test

@@ -1,6 +1,7 @@
 // What the references of operators on images share. An image here is [N,H,W,C].
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <utility>
 #include <vector>
@@ -43,5 +44,13 @@ double Weighted(const Array& image, int64_t n, const Taps& rows, const Taps& col
                 int64_t channel, double outside);
 // Index i along the axis becomes the sum of taps[i], unrounded. The border value is 0.
 Array FilteredAlong(const Array& image, int axis, const std::vector<Taps>& taps);
+
+// Of one of Pillow's smooth filters, for an output that covers `step` pixels around `centre`.
+Taps PillowTaps(v1::Resize::Filter filter, double centre, double step, int64_t size);
+// FilteredAlong() as Pillow does it for UINT8: weights of 22 fractional bits, and halves round up.
+Array PillowPass(const Array& image, int axis, std::vector<Taps> taps);
+// The axes in the order of the passes that take the image to this size.
+std::array<int, 2> PassAxes(v1::Resize::PassOrder order, const Array& image, int64_t width,
+                            int64_t height);
 
 }  // namespace pixmill::test
