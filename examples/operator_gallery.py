@@ -22,6 +22,7 @@ badge = np.full((48, 48, 4), (255, 214, 64, 0), np.uint8)
 badge[..., 3] = np.clip(24 * (23.5 - np.hypot(columns - 23.5, rows - 23.5)[:48, :48]), 0, 255)
 emboss = np.einsum("kc,rs->kcrs", np.eye(3), [[-2, -1, 0], [-1, 1, 1], [0, 1, 2]])
 pair = x.concat(x.flip(vertical=True), stack=True)
+small = x.resize(width=110, filter="area")
 turned = x.random_affine(degrees=(15, 25), scale=(0.7, 0.8))
 
 
@@ -129,6 +130,15 @@ FAMILIES: dict[str, dict[str, Graph]] = {
         "max": stripes(x.max(axes=0, keep_axes=True)),
         "argmin (of the channels)": to_bytes(x.argmin(axis=2, dtype="uint8"), 127),
         "argmax (of the channels)": to_bytes(x.argmax(axis=2, dtype="uint8"), 127),
+    },
+    "pieces": {
+        "pad_to": small.pad_to(multiple=50, center=True, fill=128),
+        "pad_mask": to_bytes(small.pad_mask(multiple=50, center=True, mask_dtype="uint8"), 255),
+        "tiles (the third)": x.tiles(80, height=60)[2],
+        "pan_and_scan (a crop)": x.pan_and_scan(HEIGHT, min_crop_size=50)[2],
+        "patches (a row each)": gray.crop(120, 100).patches(10),
+        "shape_of (as a colour)": stripes(x.shape_of().reshape(1, 1, 3)),
+        "join_rows (of one item)": x.join_rows(),
     },
     "random": {
         "random_resized_crop": x.random_resized_crop(HEIGHT, scale=(0.3, 0.6)),

@@ -62,8 +62,13 @@ Status BatchCall::Prepare() try {
   ASSIGN_OR_RETURN(const std::shared_ptr<DeviceWorker> worker,
                    WorkerFor(items_->common(), regions_, common.device, engine_.fleet()));
   device_ = worker->index;
-  RETURN_IF_ERROR(PrepareRows(std::move(graph), names, std::move(spans)));
-  for (int item = 0; item < size_; ++item) waiting_.insert(waiting_.end(), item);
+  prepare_run_ = [this, graph = std::move(graph), names, spans = std::move(spans)] {
+    for (int item = 0; item < size_; ++item) waiting_.insert(waiting_.end(), item);
+    wave_ = {.size = kMostItems};
+    return PrepareRows(graph, names, spans);
+  };
+  RETURN_IF_ERROR(prepare_run_());
+  ASSIGN_OR_RETURN(largest_, LargestSizes::For(*graph_, std::move(request_.largest)));
   return OkStatus();
 } catch (const std::bad_alloc&) {
   return NoHostMemory();
@@ -94,11 +99,14 @@ int64_t BatchCall::Start() {
   }
   Lock lock(mutex_);
   const int64_t input_bytes = request_.ticket->bytes();
-  wave_.size = kMostItems;
+  if (rows_->joins() || !largest().empty()) {
+    StartMeasuring();
+    return input_bytes;
+  }
   std::vector<Chunk> chunks = NextWave();
   const Chunk first = std::move(chunks.front());
   chunks.erase(chunks.begin());
-  Post(std::move(chunks));
+  Post(std::move(chunks), &BatchCall::StartItems);
   lock.unlock();
   StartItems(first);
   lock.lock();
@@ -118,30 +126,88 @@ std::vector<BatchCall::Chunk> BatchCall::NextWave() {
   const int size = std::min(
       {std::max(fitted, 1), engine_.batching().max_batch_size, static_cast<int>(waiting_.size())});
   wave_ = {.size = size, .awaited = size, .lone = size == 1 && running_.empty()};
+  std::vector<Chunk> chunks = TakeChunks(waiting_, size);
+  for (const Chunk& chunk : chunks) {
+    for (const int item : chunk) running_[item] = 0;
+  }
+  return chunks;
+}
+
+std::vector<BatchCall::Chunk> BatchCall::TakeChunks(std::set<int>& items, int count) const {
   const size_t chunk_items = graph_->is_random ? kRandomChunkItems : kChunkItems;
   std::vector<Chunk> chunks;
   int64_t bytes = 0;
-  for (int i = 0; i < size; ++i) {
+  for (int i = 0; i < count; ++i) {
     if (chunks.empty() || chunks.back().size() == chunk_items || bytes >= kChunkBytes) {
       chunks.emplace_back();
       bytes = 0;
     }
-    const int item = waiting_.extract(waiting_.begin()).value();
-    running_[item] = 0;
+    const int item = items.extract(items.begin()).value();
     chunks.back().push_back(item);
     bytes += items_->BytesOf(item);
   }
   return chunks;
 }
 
-void BatchCall::Post(std::vector<Chunk> chunks) {
+void BatchCall::Post(std::vector<Chunk> chunks, void (BatchCall::*work)(const Chunk&)) {
   for (Chunk& chunk : chunks) {
     int64_t bytes = 0;
     for (const int item : chunk) bytes += items_->BytesOf(item);
     engine_.host_threads().Post(
         flow(), bytes,
-        [self = shared_from_this(), chunk = std::move(chunk)] { self->StartItems(chunk); });
+        [self = shared_from_this(), work, chunk = std::move(chunk)] { (*self.*work)(chunk); });
   }
+}
+
+void BatchCall::StartMeasuring() {
+  std::set<int> items = waiting_;
+  std::vector<Chunk> chunks = TakeChunks(items, size_);
+  measuring_.chunks_left = chunks.size();
+  measuring_.row_bytes.assign(rows_->joins() && !request_.only_placements ? size_ : 0, {});
+  Post(std::move(chunks), &BatchCall::MeasureItems);
+}
+
+void BatchCall::MeasureItems(const Chunk& chunk) {
+  std::vector<ItemSizes> sizes;
+  try {
+    const auto ticket = engine_.IssueTicket(request_.common.caller, flow().priority);
+    for (const int item : chunk) {
+      if (!request_.common.stop_condition.Check(Clock::now()).ok()) break;
+      sizes.push_back(MeasureItem(graph_, items_->InputsOf(item),
+                                  DrawKeyOf(message().draws(), item), largest(), engine_.limits(),
+                                  *ticket));
+    }
+  } catch (const std::bad_alloc&) {
+    sizes.clear();
+  }
+  Lock lock(mutex_);
+  auto& row_bytes = measuring_.row_bytes;
+  if (sizes.size() < chunk.size()) row_bytes.clear();
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    if (!measuring_.has_guessed) largest_.Add(sizes[i].to_pad);
+    if (!sizes[i].row_bytes) row_bytes.clear();
+    if (!row_bytes.empty()) row_bytes[chunk[i]] = *std::move(sizes[i].row_bytes);
+  }
+  if (--measuring_.chunks_left > 0) return;
+  measuring_.has_guessed = true;
+  if (largest_.Update().value_or(false) && !row_bytes.empty()) return StartMeasuring();
+  if (!row_bytes.empty()) {
+    if (const Status room = rows_->Expect(std::move(row_bytes)); !room.ok()) Fail(room);
+  }
+  Advance(lock);
+}
+
+StatusOr<bool> BatchCall::PrepareToRunAgain() try {
+  RETURN_IF_ERROR(failure_);
+  ASSIGN_OR_RETURN(const bool changed, largest_.Update());
+  if (!changed) return false;
+  request_.ticket->ForceResize(request_.ticket->bytes() - rows_->host_bytes());
+  rows_.reset();
+  errors_.clear();
+  RETURN_IF_ERROR(prepare_run_());
+  return true;
+} catch (const std::bad_alloc&) {
+  return NoHostMemory();
 }
 
 void BatchCall::StartItems(const Chunk& chunk) {
@@ -206,6 +272,8 @@ void BatchCall::RecordResult(int item, StatusOr<ItemResult> result) {
   Admission::Ticket& ticket = *request_.ticket;
   const Status error = result.status();
   if (error.ok()) {
+    // It would not stack with the others, and all will run again.
+    if (!largest_.Add(result->sizes_to_pad)) return;
     if (request_.only_placements) {
       for (Tensor& output : result->outputs) {
         output.desc = {.shape = {0}};
@@ -255,16 +323,19 @@ void BatchCall::SubmitGathered(Lock& lock) {
 
 void BatchCall::Advance(Lock& lock) {
   if (wave_.awaited == 0 && !gathered_.empty()) SubmitGathered(lock);
-  if (wave_.awaited > 0 || answering_) return;
+  if (wave_.awaited > 0 || measuring_.chunks_left > 0 || answering_) return;
   if (!waiting_.empty()) {
     // The next wave is planned while the device runs this one, if there is room for both.
     const bool has_room = wave_.put_back == 0 && !wave_.lone &&
                           running_bytes_ <= window_bytes_ / 2 &&
                           std::ssize(running_) <= 2 * int64_t{engine_.batching().max_batch_size};
-    if (running_.empty() || has_room) Post(NextWave());
+    if (running_.empty() || has_room) Post(NextWave(), &BatchCall::StartItems);
     return;
   }
   if (!running_.empty()) return;
+  const StatusOr<bool> again = PrepareToRunAgain();
+  if (again.value_or(false)) return StartMeasuring();
+  failure_ = again.status();
   answering_ = true;
   lock.unlock();
   if (failure_.ok() && mix_ && mix_->has_work() && !request_.only_placements) {
@@ -295,6 +366,7 @@ StatusOr<BatchReply> BatchCall::Join(std::optional<ItemResult> mixed) try {
                                           : rows_->Join(message().outputs(), engine_.fleet()));
   RETURN_IF_ERROR(regions_.Check());
   reply.message.set_id(request_.common.message.id());
+  reply.message.mutable_largest()->Assign(largest().begin(), largest().end());
   reply.errors = std::move(errors_);
   if (!is_warm_up()) {
     engine_.metrics().ItemsEnded(size_ - std::ssize(reply.errors), std::ssize(reply.errors));
@@ -322,6 +394,7 @@ void BatchCall::Answer(StatusOr<BatchReply> reply) {
     reply = TryLater(kMixRetryMilliseconds, StrCat("the rows to mix: ", reply.status().message()));
   }
   // The client may act on the answer at once, so what the call held is free by then.
+  prepare_run_ = nullptr;
   rows_.reset();
   mix_.reset();
   items_.reset();

@@ -8,6 +8,7 @@
 #include "server/engine/batch_items.h"
 #include "server/engine/batch_mix.h"
 #include "server/engine/batch_rows.h"
+#include "server/engine/batch_sizes.h"
 
 namespace pixmill {
 
@@ -16,7 +17,10 @@ namespace pixmill {
 // Items start in waves of up to a device batch, since all of them together may not fit in memory.
 // The host's threads plan a wave's items side by side, and the wave goes to the device as one. An
 // item for which there is no room waits for a later, smaller wave. Steps that mix rows run once
-// all items have ended. Thread-safe.
+// all items have ended.
+//
+// If rows are joined, or padded to the largest, all items are measured first. Should the run show
+// another item to be the largest, they all run again. Thread-safe.
 class BatchCall : public std::enable_shared_from_this<BatchCall> {
  public:
   BatchCall(Engine& engine, BatchRequest request, Engine::BatchDone done);
@@ -35,6 +39,8 @@ class BatchCall : public std::enable_shared_from_this<BatchCall> {
   const v1::RunRequest& message() const { return request_.common.message; }
   uint64_t graph_number() const { return graph_number_; }
   const RegionsInUse& regions() const { return regions_; }
+  // It changes only while no item runs.
+  const std::vector<int64_t>& largest() const { return largest_.in_use(); }
 
   // After an error from either of these the item ends with it, and is put back.
   Status CheckWindow();
@@ -54,14 +60,20 @@ class BatchCall : public std::enable_shared_from_this<BatchCall> {
   // Sets `graph_` and `rows_`, and `mix_` if steps mix rows.
   Status PrepareRows(Graph graph, std::vector<std::string> input_names, OutputSpans spans);
   // The caller locks for these.
+  // Takes the first `count` of `items` out of it.
+  std::vector<Chunk> TakeChunks(std::set<int>& items, int count) const;
   std::vector<Chunk> NextWave();
-  void Post(std::vector<Chunk> chunks);
+  void Post(std::vector<Chunk> chunks, void (BatchCall::*work)(const Chunk&));
+  void StartMeasuring();
+  // Once all items have ended. False if their results stand.
+  StatusOr<bool> PrepareToRunAgain();
   void RecordResult(int item, StatusOr<ItemResult> result);
   void Fail(const Status& error, int first_dropped = 0);
   // After any change: submits the wave, starts the next, or answers. It may unlock.
   void Advance(Lock& lock);
   void SubmitGathered(Lock& lock);
 
+  void MeasureItems(const Chunk& chunk);
   void StartItems(const Chunk& chunk);
   // These two follow the last item. `mixed` is what the steps on the whole batch gave.
   void MixAndAnswer();
@@ -75,7 +87,9 @@ class BatchCall : public std::enable_shared_from_this<BatchCall> {
   // No more items start while those that run count for this much against max-queued-bytes.
   const int64_t window_bytes_;
 
-  // These do not change between Prepare() and Answer().
+  // Calls PrepareRows() anew, and makes all items wait.
+  std::function<Status()> prepare_run_;
+  // These do not change while items run.
   std::shared_ptr<const Graph> graph_;
   uint64_t graph_number_ = 0;
   RegionsInUse regions_;
@@ -86,6 +100,14 @@ class BatchCall : public std::enable_shared_from_this<BatchCall> {
   std::mutex mutex_;
   std::optional<BatchRows> rows_;
   std::optional<BatchMix> mix_;
+  LargestSizes largest_;
+  struct Measuring {
+    size_t chunks_left = 0;
+    // Whether `largest_` has had its first guess.
+    bool has_guessed = false;
+    // By item. Emptied if one cannot be measured.
+    std::vector<std::vector<int64_t>> row_bytes;
+  } measuring_;
   std::set<int> waiting_;
   // The items that are in a wave and have not ended, with the bytes that each is known to need.
   std::map<int, int64_t> running_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "server/base/checked.h"
+#include "server/plan/memory.h"
 #include "server/plan/wire_tensor.h"
 
 namespace pixmill {
@@ -55,7 +56,8 @@ Status CheckRowsStack(int item, const TensorDesc& own, int other_item, const Ten
   return BadRequest("items ", std::min(item, other_item), " and ", std::max(item, other_item),
                     " give ", describe(item < other_item ? own : others), " and ",
                     describe(item < other_item ? others : own),
-                    ", which do not stack; resize or crop them to one size, or send them apart");
+                    ", which do not stack; resize or crop them to one size, or send them apart, ",
+                    "or see pad_to and join_rows");
 }
 
 Status CheckRoomForBatch(const OutputSpans& spans, const std::vector<int64_t>& needed,
@@ -82,16 +84,42 @@ BatchRows::BatchRows(const Graph& graph, OutputSpans spans, int items, const Lim
   for (size_t i = 0; i < spans_.size(); ++i) places_late_ |= IsFile(i);
 }
 
+bool BatchRows::IsJoined(size_t output, const TensorDesc& row) const {
+  return graph_.outputs[output].joined && !IsFile(output) && row.rank() > 0;
+}
+
+bool BatchRows::joins() const {
+  return std::ranges::any_of(std::span(graph_.outputs).first(spans_.size()),
+                             &Graph::Output::joined);
+}
+
+Status BatchRows::Expect(std::vector<std::vector<int64_t>> row_bytes) {
+  if (places_late_) return OkStatus();
+  expected_ = std::move(row_bytes);
+  std::vector<int64_t> ends(spans_.size());
+  for (const std::vector<int64_t>& bytes : expected_) {
+    starts_.push_back(ends);
+    std::ranges::transform(ends, bytes, ends.begin(), SaturatingAdd);
+  }
+  return CheckRoomForBatch(spans_, ends, limits_);
+}
+
+bool BatchRows::HasPlace(int item, const std::vector<int64_t>& row_bytes) const {
+  return expected_.empty() ? row_bytes == row_bytes_ : row_bytes == expected_[item];
+}
+
 bool BatchRows::HaveRoomFor(const std::vector<int64_t>& row_bytes) const {
-  return places_late_ || row_bytes == row_bytes_ ||
+  return places_late_ || joins() || row_bytes == row_bytes_ ||
          CheckRoomForBatch(spans_, Times(row_bytes, items_), limits_).ok();
 }
 
 OutputSpans BatchRows::RowsOf(int item, const std::vector<int64_t>& row_bytes) {
-  if (!row_bytes_ && !places_late_ && HaveRoomFor(row_bytes)) row_bytes_ = row_bytes;
+  if (!row_bytes_ && !places_late_ && !joins() && HaveRoomFor(row_bytes)) row_bytes_ = row_bytes;
   OutputSpans rows(spans_.size());
-  for (size_t i = 0; i < spans_.size() && row_bytes == row_bytes_; ++i) {
-    if (spans_[i]) rows[i] = spans_[i]->Part(item * row_bytes[i], row_bytes[i]);
+  if (!HasPlace(item, row_bytes)) return rows;
+  for (size_t i = 0; i < spans_.size(); ++i) {
+    const int64_t start = starts_.empty() ? item * row_bytes[i] : starts_[item][i];
+    if (spans_[i]) rows[i] = spans_[i]->Part(start, row_bytes[i]);
   }
   return rows;
 }
@@ -100,9 +128,11 @@ Status BatchRows::CheckStacks(int item, const ItemResult& result) const {
   const auto& [other_item, other] = *results_.begin();
   for (size_t i = 0; i < spans_.size(); ++i) {
     if (IsFile(i)) continue;
-    const Status status =
-        CheckRowsStack(item, result.outputs[i].desc, other_item, other.outputs[i].desc);
-    if (status.ok()) continue;
+    const TensorDesc& others = other.outputs[i].desc;
+    TensorDesc own = result.outputs[i].desc;
+    if (IsJoined(i, own) && IsJoined(i, others)) own.shape[0] = others.shape[0];
+    if (own == others) continue;
+    const Status status = CheckRowsStack(item, result.outputs[i].desc, other_item, others);
     const std::string& name = graph_.outputs[i].name;
     return name.empty() ? status : Within(StrCat("output ", Quote(name)), status);
   }
@@ -113,6 +143,10 @@ Status BatchRows::Add(int item, ItemResult result) {
   if (result.report) inline_bytes_ += static_cast<int64_t>(result.report->ByteSizeLong());
   std::vector<int64_t> row_bytes;
   for (const Tensor& output : result.outputs) row_bytes.push_back(output.desc.bytes());
+  const bool placed = HasPlace(item, row_bytes);
+  if (!expected_.empty() && !placed) {
+    return BadRequest("item ", item, " changed while the call was reading it");
+  }
   for (size_t i = 0; i < spans_.size(); ++i) {
     totals_[i] += row_bytes[i];
     if (!spans_[i]) {
@@ -121,13 +155,13 @@ Status BatchRows::Add(int item, ItemResult result) {
       // The call will fail. The other items run only to tell the client the size that it needs.
       result.outputs[i].host.reset();
       result.outputs[i].held.reset();
-    } else if (!spans_[i]->on_device() && row_bytes != row_bytes_) {
+    } else if (!spans_[i]->on_device() && !placed) {
       waiting_bytes_ += row_bytes[i];
     }
   }
   if (!results_.empty()) {
     RETURN_IF_ERROR(CheckStacks(item, result));
-  } else if (!places_late_) {
+  } else if (!places_late_ && !joins()) {
     RETURN_IF_ERROR(CheckRoomForBatch(spans_, Times(row_bytes, items_), limits_));
   }
   // Only the first row's kernels are reported.
@@ -139,7 +173,8 @@ Status BatchRows::Add(int item, ItemResult result) {
 std::vector<int64_t> BatchRows::RoomNeeded() const {
   std::vector<int64_t> needed = totals_;
   for (size_t i = 0; i < needed.size() && !results_.empty(); ++i) {
-    if (!IsFile(i)) needed[i] = needed[i] / std::ssize(results_) * items_;
+    if (IsFile(i) || graph_.outputs[i].joined) continue;
+    needed[i] = needed[i] / std::ssize(results_) * items_;
   }
   return needed;
 }
@@ -147,7 +182,7 @@ std::vector<int64_t> BatchRows::RoomNeeded() const {
 bool BatchRows::JoinMayBlock() const {
   for (size_t i = 0; i < spans_.size(); ++i) {
     if (!spans_[i]) continue;
-    if (places_late_) return true;
+    if (places_late_ || (joins() && expected_.empty())) return true;
     int64_t offset = 0;
     for (const auto& [item, result] : results_) {
       const Tensor& row = result.outputs[i];
@@ -169,10 +204,38 @@ void BatchRows::Describe(size_t output, v1::BatchOutput& message) const {
       message.add_file_sizes(result.outputs[output].desc.bytes());
       desc.shape[0] += result.outputs[output].desc.bytes();
     }
+  } else if (IsJoined(output, desc)) {
+    desc.shape[0] = 0;
+    for (const auto& [item, result] : results_) {
+      message.add_row_counts(result.outputs[output].desc.shape[0]);
+      desc.shape[0] += result.outputs[output].desc.shape[0];
+    }
   } else {
     desc.shape.insert(desc.shape.begin(), std::ssize(results_));
   }
   pixmill::Describe(desc, tensor);
+}
+
+Status BatchRows::MoveDown(int item, size_t output, int64_t offset, const Fleet& fleet,
+                           std::shared_ptr<DeviceBlock>& spare,
+                           std::vector<BlockCopy>& copies) const {
+  const Span& span = *spans_[output];
+  Tensor row = results_.at(item).outputs[output];
+  const int64_t bytes = row.desc.bytes();
+  const int64_t distance = starts_.empty() ? 0 : starts_[item][output] - offset;
+  if (span.on_device() && distance > 0 && distance < bytes &&
+      IsInPlace(row, span.Part(offset + distance, bytes))) {
+    if (spare == nullptr) {
+      int64_t most = 0;
+      for (const auto& each : expected_) most = std::max(most, std::ranges::max(each));
+      const std::shared_ptr<DeviceWorker> worker = fleet.WorkerOf(*row.held);
+      if (worker == nullptr) return DeviceLost();
+      ASSIGN_OR_RETURN(spare, worker->Allocate(PaddedSize(most)));
+    }
+    copies.push_back({std::exchange(row.held, spare), spare, bytes});
+  }
+  Place(row, span.Part(offset, bytes), copies);
+  return OkStatus();
 }
 
 StatusOr<BatchReply> BatchRows::Join(const google::protobuf::RepeatedPtrField<v1::Output>& wanted,
@@ -181,6 +244,7 @@ StatusOr<BatchReply> BatchRows::Join(const google::protobuf::RepeatedPtrField<v1
 
   BatchReply reply;
   std::vector<BlockCopy> copies;
+  std::shared_ptr<DeviceBlock> spare;
   for (size_t i = 0; i < spans_.size(); ++i) {
     v1::BatchOutput& message = *reply.message.add_outputs();
     Describe(i, message);
@@ -190,7 +254,7 @@ StatusOr<BatchReply> BatchRows::Join(const google::protobuf::RepeatedPtrField<v1
     for (const auto& [item, result] : results_) {
       const Tensor& row = result.outputs[i];
       if (spans_[i]) {
-        Place(row, spans_[i]->Part(offset, row.desc.bytes()), copies);
+        RETURN_IF_ERROR(MoveDown(item, i, offset, fleet, spare, copies));
       } else {
         pieces.push_back(row.host.value_or(HostBytes()));
       }

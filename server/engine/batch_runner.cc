@@ -311,7 +311,8 @@ std::string BatchKind(const Plan& plan) {
 
 bool UsesDevice(const Plan& plan) {
   return !plan.launches.empty() || std::ranges::any_of(plan.buffers, [](const Buffer& buffer) {
-    return buffer.upload || buffer.download;
+    // No kernel fills an empty result, but it is held all the same.
+    return buffer.upload || buffer.download || (buffer.wanted_held && buffer.held == nullptr);
   });
 }
 

@@ -26,6 +26,7 @@ Status ItemJob::Admit() {
 }
 
 void ItemJob::SetUpPlanner() {
+  planner_->set_largest(call_->largest());
   planner_->set_cache(&engine().item_plans(),
                       StrCat(call_->graph_number(), " ", worker_->index, " "));
   if (call_->size() < WayPolicy::kManyItems) return Job::SetUpPlanner();
@@ -34,11 +35,7 @@ void ItemJob::SetUpPlanner() {
 
 Status ItemJob::SetOutputDestinations() {
   if (!planner_->sizes_known()) return OkStatus();
-  std::vector<int64_t> row_bytes;
-  for (const Graph::Output& output : graph_->outputs) {
-    row_bytes.push_back(planner_->tensor(output).desc.bytes());
-  }
-  ASSIGN_OR_RETURN(rows_, call_->RowsOf(item_, row_bytes, *worker_));
+  ASSIGN_OR_RETURN(rows_, call_->RowsOf(item_, planner_->output_bytes(), *worker_));
   pixmill::SetOutputDestinations(rows_, *planner_, *plan_, *worker_);
   return OkStatus();
 }
@@ -52,7 +49,8 @@ void ItemJob::Submit(DeviceWork work) {
 Status ItemJob::Deliver() {
   ItemResult result{.placements = planner_->placements(),
                     .report = planner_->report(call_->message()),
-                    .stats = std::move(stats_)};
+                    .stats = std::move(stats_),
+                    .sizes_to_pad = planner_->sizes_to_pad()};
   for (size_t i = 0; i < graph_->outputs.size(); ++i) {
     Tensor& output = result.outputs.emplace_back(planner_->tensor(graph_->outputs[i]));
     if (graph_->outputs[i].keep) {

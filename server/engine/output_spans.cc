@@ -3,6 +3,21 @@
 #include <algorithm>
 
 namespace pixmill {
+namespace {
+
+// Only the kernel that fills a buffer may do with less than the usual alignment.
+bool CanLieAt(int64_t offset, BufferId id, const Plan& plan) {
+  if (offset % kTensorAlignment == 0) return true;
+  if (offset % plan.buffers[id].writer_alignment != 0) return false;
+  int64_t uses = 0;
+  for (const Launch& launch : plan.launches) {
+    for (const Row& row : launch.rows)
+      uses += std::ranges::count(row.operands, id, &Operand::buffer);
+  }
+  return uses == 1;
+}
+
+}  // namespace
 
 Status InOutputSpan(size_t index, const Status& status) {
   return status.ok() ? status : Within(StrCat("outputs[", index, "].shared"), status);
@@ -55,7 +70,7 @@ void SetOutputDestinations(const OutputSpans& spans, const Planner& planner, Pla
     Buffer& buffer = plan.buffers[result];
     if (buffer.bytes != planner.tensor(outputs[i]).desc.bytes()) continue;
     if (span.on_device()) {
-      if (buffer.held == nullptr && span.offset % kTensorAlignment == 0) buffer.held = span.block();
+      if (buffer.held == nullptr && CanLieAt(span.offset, result, plan)) buffer.held = span.block();
     } else if (buffer.download && buffer.place != Buffer::Place::kResult &&
                span.region->IsPinnedOn(worker.device->memory())) {
       buffer.destination = span.Part(0, buffer.bytes).bytes();

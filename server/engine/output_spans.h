@@ -28,7 +28,7 @@ void SetOutputDestinations(const OutputSpans& spans, const Planner& planner, Pla
 // Whether the result lies at the start of the span already.
 bool IsInPlace(const Tensor& result, const Span& span);
 // Puts it there: at once on the host, and on a GPU by adding to `copies`. If it lies in the same
-// region, that is at the start of the span or past its own length from there.
+// region, it lies after the span's start, and on a GPU by at least its own length.
 void Place(const Tensor& result, const Span& span, std::vector<BlockCopy>& copies);
 
 }  // namespace pixmill

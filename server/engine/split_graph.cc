@@ -29,6 +29,8 @@ void KeepOnly(const std::vector<bool>& wanted, Graph& graph) {
     if (wanted[graph.input_count + step]) continue;
     graph.nodes[step] = {.step = &v1::Step::default_instance(), .op = &kAbsent};
   }
+  std::erase_if(graph.pads_to_largest,
+                [&](size_t step) { return !wanted[graph.input_count + step]; });
   graph.is_random = std::ranges::any_of(graph.nodes, &Graph::Node::IsRandom);
 }
 
@@ -49,6 +51,10 @@ Status CheckOnStacks(const Graph& graph, const Graph::Node& node) {
   if (node.op->open_ended || std::ranges::any_of(node.inputs, is_file)) {
     return BadRequest("from mix_up or cut_mix on, steps take the whole batch, so they cannot make ",
                       "or read a file for each item");
+  }
+  if (node.joined) {
+    return BadRequest("from mix_up or cut_mix on, steps take the stacked rows of the batch, so ",
+                      "they cannot be joined by join_rows");
   }
   if (node.op->follow != nullptr) {
     return BadRequest("inputs: a mask cannot follow an image through mix_up or cut_mix");

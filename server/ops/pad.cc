@@ -1,6 +1,7 @@
+#include "server/ops/pad.h"
+
 #include <algorithm>
 
-#include "server/ops/composition.h"
 #include "server/ops/operators.h"
 #include "server/plan/motion.h"
 
@@ -53,17 +54,10 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
                       PlanBuilder& builder) {
   const v1::Pad& pad = step.pad();
   if (output == inputs[0].desc()) return std::move(inputs[0]);
-  Value image = InWords(builder, std::move(inputs[0]));
-  Padding padding{image.desc().dtype, image.Strided(builder), pad.left(), pad.top()};
+  Padding padding{.left = pad.left(), .top = pad.top()};
   if (pad.border() != v1::Sampling::BORDER_UNSPECIFIED) padding.border = pad.border();
   ASSIGN_OR_RETURN(padding.fill, StoredPixel(builder, pad.fill(), output));
-  const ImageShape size(output.shape);
-  Value padded = ImageValue(WithSize(image.desc(), size.width, size.height),
-                            [padding](PlanBuilder& builder, const Store& store) mutable {
-                              DecodeOnlyWhatIsRead(builder, store, padding);
-                              RecordPadding(builder, padding, store);
-                            });
-  return FromWords(builder, std::move(padded), output);
+  return Padded(builder, std::move(inputs[0]), std::move(padding), output);
 }
 
 Motion MotionOf(const v1::Step& step, std::span<const Argument> inputs,
@@ -74,6 +68,19 @@ Motion MotionOf(const v1::Step& step, std::span<const Argument> inputs,
 }
 
 }  // namespace
+
+Value Padded(PlanBuilder& builder, Value image, Padding padding, const TensorDesc& output) {
+  image = InWords(builder, std::move(image));
+  padding.dtype = image.desc().dtype;
+  if (image.desc().elements() > 0) padding.source = image.Strided(builder);
+  const ImageShape size(output.shape);
+  Value padded = ImageValue(WithSize(image.desc(), size.width, size.height),
+                            [padding](PlanBuilder& builder, const Store& store) mutable {
+                              if (padding.source) DecodeOnlyWhatIsRead(builder, store, padding);
+                              RecordPadding(builder, padding, store);
+                            });
+  return FromWords(builder, std::move(padded), output);
+}
 
 Operator PadOperator() { return {.infer = Infer, .lower = Lower, .motion = MotionOf}; }
 

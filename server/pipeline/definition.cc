@@ -148,7 +148,17 @@ Status Checker::CheckOutputs() {
   for (int i = 0; i < file_.outputs_size(); ++i) {
     file::Output& output = *file_.mutable_outputs(i);
     const std::string path = StrCat("outputs[", i, "]");
-    if (output.name().empty()) {
+    if (!output.step().empty()) {
+      if (!steps.contains(output.step())) {
+        return places_.ErrorAt(path + ".step", "no step is named ", Quote(output.step()));
+      }
+      if (output.name().empty()) output.set_name(output.step());
+      if (output.name().size() > kLongestName ||
+          (output.name() != output.step() && steps.contains(output.name()))) {
+        return places_.ErrorAt(path + ".name", "must have up to ", kLongestName,
+                               " bytes, and be no other step's");
+      }
+    } else if (output.name().empty()) {
       if (last.name().empty() && names_.contains(kDefaultOutput)) {
         return places_.ErrorAt(StrCat("steps[", file_.steps_size() - 1, "]"),
                                "needs a name, since ", Quote(kDefaultOutput), " is taken");
@@ -158,6 +168,7 @@ Status Checker::CheckOutputs() {
     } else if (!steps.contains(output.name())) {
       return places_.ErrorAt(path + ".name", "no step is named ", Quote(output.name()));
     }
+    if (output.step().empty()) output.set_step(output.name());
     if (!listed.insert(output.name()).second) {
       return places_.ErrorAt(path, Quote(output.name()), " is listed twice");
     }

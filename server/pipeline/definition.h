@@ -16,7 +16,7 @@ inline constexpr int64_t kAnySize = -1;
 
 struct PipelineDefinition {
   // With its defaults filled in: an image file is UINT8 [-1], the first step names its inputs, and
-  // there is at least one output, each with a name.
+  // there is at least one output, each with a name and a step.
   file::Pipeline file;
   JsonPlaces places;
 };

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "server/plan/mixing.h"
+#include "server/plan/padding.h"
 #include "server/plan/wire_tensor.h"
 
 namespace pixmill {
@@ -22,17 +23,32 @@ bool Declares(const file::Pipeline& file, const std::string& input) {
   return std::ranges::find(file.inputs(), input, &file::Input::name) != file.inputs().end();
 }
 
-// Also gives `desc` the declared quantization, if it has none.
-Status Conform(const file::Input& declared, bool held, TensorDesc& desc) {
-  if (declared.has_quantization() && !desc.quantization) {
-    if (held)
-      return BadRequest("it is quantized, so a held tensor must have been uploaded as such");
-    desc.quantization = {declared.quantization().scale(), declared.quantization().zero_point()};
+// An array stands in for a file if it is like what the step would make of one.
+Status CheckDecoded(const v1::Decode& decode, const TensorDesc& array) {
+  const v1::ConvertColor::Color color = decode.color();
+  const bool has_alpha = color == v1::ConvertColor::RGBA || color == v1::ConvertColor::BGRA;
+  const int channels = color == v1::ConvertColor::GRAY ? 1 : has_alpha ? 4 : 3;
+  const TensorDesc image{
+      decode.dtype() == v1::Tensor::UINT16 ? DataType::kUint16 : DataType::kUint8,
+      {kAnySize, kAnySize, channels}};
+  if (decode.pass_arrays() || decode.stored() ||
+      (array.dtype == image.dtype && FitsShape(array.shape, image.shape))) {
+    return OkStatus();
   }
-  const TensorDesc wanted{static_cast<DataType>(declared.dtype()), ToShape(declared.shape())};
-  if (desc.dtype == wanted.dtype && FitsShape(desc.shape, wanted.shape)) return OkStatus();
-  return BadRequest("it must be ", declared.image_file() ? "an image file's bytes, " : "",
-                    ToString(wanted), ", not ", ToString(desc));
+  return BadRequest("it must be an image file's bytes, UINT8 [-1], or the decoded image, ",
+                    ToString(image), ", not ", ToString(array));
+}
+
+// The names of the steps whose rows a batch call joins.
+std::set<std::string> JoinedSteps(const file::Pipeline& file) {
+  std::set<std::string> names;
+  bool joined = false;
+  for (const v1::Step& step : file.steps()) {
+    if (!step.inputs().empty()) joined = names.contains(step.inputs(0));
+    joined = step.has_join_rows() || (joined && PassesJoinOn(step));
+    if (joined) names.insert(step.name());
+  }
+  return names;
 }
 
 void RenameOnlyInput(const std::string& name, Request& request) {
@@ -87,7 +103,7 @@ StatusOr<v1::RunResponse> WarmUpAsBatch(Request request, Engine& engine) {
   v1::RunResponse response;
   for (const v1::BatchOutput& output : reply.message.outputs()) {
     auto& shape = *(*response.add_outputs() = output.tensor()).mutable_shape();
-    if (output.file_sizes().empty()) shape.erase(shape.begin());
+    if (output.file_sizes().empty() && output.row_counts().empty()) shape.erase(shape.begin());
   }
   return response;
 }
@@ -115,6 +131,11 @@ Pipeline::Pipeline(PipelineSource& source, Engine& engine)
   for (int i = 0; i < file_.constants_size(); ++i) {
     constants_[file_.constants(i).name()] = Engine::MakeConstant(std::move(source.constants[i]));
   }
+  for (v1::Step& step : *file_.mutable_steps()) {
+    if (!step.has_decode() || step.inputs().empty() || !Declares(file_, step.inputs(0))) continue;
+    decodes_.emplace(step.inputs(0), step.decode());
+    step.mutable_decode()->set_pass_arrays(true);
+  }
   info_.set_name(source.name);
   info_.set_description(file_.description());
   for (const file::Input& input : file_.inputs()) {
@@ -134,9 +155,31 @@ StatusOr<std::shared_ptr<const Pipeline>> Pipeline::Prepare(PipelineSource sourc
   return pipeline;
 }
 
+const std::string& Pipeline::StepNamed(const std::string& name) const {
+  const auto output = std::ranges::find(file_.outputs(), name, &file::Output::name);
+  return output == file_.outputs().end() ? name : output->step();
+}
+
 const v1::Step* Pipeline::FindStep(const std::string& name) const {
-  const auto found = std::ranges::find(file_.steps(), name, &v1::Step::name);
+  const auto found = std::ranges::find(file_.steps(), StepNamed(name), &v1::Step::name);
   return name.empty() || found == file_.steps().end() ? nullptr : &*found;
+}
+
+Status Pipeline::Conform(const file::Input& declared, bool held, TensorDesc& desc) const {
+  if (declared.has_quantization() && !desc.quantization) {
+    if (held)
+      return BadRequest("it is quantized, so a held tensor must have been uploaded as such");
+    desc.quantization = {declared.quantization().scale(), declared.quantization().zero_point()};
+  }
+  const TensorDesc wanted{static_cast<DataType>(declared.dtype()), ToShape(declared.shape())};
+  if (desc.dtype == wanted.dtype && FitsShape(desc.shape, wanted.shape)) return OkStatus();
+  const auto [first, end] = decodes_.equal_range(declared.name());
+  for (auto decode = first; decode != end; ++decode) {
+    RETURN_IF_ERROR(CheckDecoded(decode->second, desc));
+  }
+  if (first != end) return OkStatus();
+  return BadRequest("it must be ", declared.image_file() ? "an image file's bytes, " : "",
+                    ToString(wanted), ", not ", ToString(desc));
 }
 
 Status Pipeline::CheckInput(const file::Input& declared, Request& request) const {
@@ -188,7 +231,7 @@ Status Pipeline::Expand(BatchRequest& request) const {
                                                    TensorDesc& desc) {
     const file::Input& declared =
         *std::ranges::find(self->file_.inputs(), name, &file::Input::name);
-    return self->InInput(declared, Conform(declared, held, desc));
+    return self->InInput(declared, self->Conform(declared, held, desc));
   };
   return OkStatus();
 }
@@ -209,11 +252,17 @@ Status Pipeline::Expand(Request& request, const std::vector<std::string>& per_it
   }
   message.clear_pipeline();
   AddSteps(request);
-  if (!message.outputs().empty()) return OkStatus();
-  for (const file::Output& declared : file_.outputs()) {
-    v1::Output& output = *message.add_outputs();
-    output.set_name(declared.name());
-    output.set_keep(declared.keep());
+  if (message.outputs().empty()) {
+    for (const file::Output& declared : file_.outputs()) {
+      v1::Output& output = *message.add_outputs();
+      output.set_name(declared.name());
+      output.set_keep(declared.keep());
+    }
+  }
+  for (v1::Output& output : *message.mutable_outputs()) {
+    const std::string step = StepNamed(output.name());
+    if (step != output.name() && output.label().empty()) output.set_label(output.name());
+    output.set_name(step);
   }
   return OkStatus();
 }
@@ -235,7 +284,9 @@ StatusOr<v1::RunResponse> Pipeline::Try(const Sample& sample,
   AddSteps(request);
   ApplyDraw(sample.draw, request.message);
   for (const file::Output& output : file_.outputs()) {
-    request.message.add_outputs()->set_name(output.name());
+    v1::Output& wanted = *request.message.add_outputs();
+    wanted.set_name(output.step());
+    wanted.set_label(output.name());
   }
   // A daemon that is full, or is rebuilding a device, says nothing about the pipeline.
   for (const Time start = Clock::now();;) {
@@ -248,13 +299,15 @@ StatusOr<v1::RunResponse> Pipeline::Try(const Sample& sample,
 
 Status Pipeline::Observe(const v1::RunResponse& response) {
   if (info_.outputs().empty()) {
+    const std::set<std::string> joined = JoinedSteps(file_);
     for (const v1::Tensor& output : response.outputs()) {
       v1::TensorInfo& info = *info_.add_outputs();
       info.set_name(output.name());
       info.set_dtype(output.dtype());
       *info.mutable_shape() = output.shape();
       info.set_image_file(GivesFile(output.name()));
-      if (info.image_file()) info.set_shape(0, kAnySize);
+      info.set_joined(joined.contains(StepNamed(output.name())) && !output.shape().empty());
+      if (info.image_file() || info.joined()) info.set_shape(0, kAnySize);
     }
   }
   for (int i = 0; i < info_.outputs_size(); ++i) {

@@ -21,10 +21,10 @@ class Pipeline : public std::enable_shared_from_this<Pipeline> {
 
   const v1::PipelineInfo& info() const { return info_; }
   bool IsFrom(const PipelineSource& source) const { return source.hashes == hashes_; }
-  // Null if no step has the name.
+  // Null if no step or output has the name.
   const v1::Step* FindStep(const std::string& name) const;
   // Whether that step gives an image file.
-  bool GivesFile(const std::string& name) const { return file_steps_.contains(name); }
+  bool GivesFile(const std::string& name) const { return file_steps_.contains(StepNamed(name)); }
   // Checks the request's inputs, and gives it the steps, the constants and the default outputs.
   Status Expand(Request& request) const;
   Status Expand(BatchRequest& request) const;
@@ -34,6 +34,10 @@ class Pipeline : public std::enable_shared_from_this<Pipeline> {
 
   // `per_item` names the inputs that a batch gives apart from the request.
   Status Expand(Request& request, const std::vector<std::string>& per_item) const;
+  // The step of the output with this name, or else the name itself.
+  const std::string& StepNamed(const std::string& name) const;
+  // Also gives `desc` the declared quantization, if it has none.
+  Status Conform(const file::Input& declared, bool held, TensorDesc& desc) const;
   Status InInput(const file::Input& declared, const Status& status) const;
   Status CheckInput(const file::Input& declared, Request& request) const;
   void AddSteps(Request& request) const;
@@ -48,6 +52,8 @@ class Pipeline : public std::enable_shared_from_this<Pipeline> {
   file::Pipeline file_;
   std::vector<size_t> hashes_;
   std::set<std::string> file_steps_;
+  // By input, the decode steps that read it, as the file has them.
+  std::multimap<std::string, v1::Decode> decodes_;
   std::map<std::string, std::shared_ptr<HeldTensor>> constants_;
   v1::PipelineInfo info_;
 };

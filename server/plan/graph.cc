@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "server/plan/mixing.h"
+#include "server/plan/padding.h"
 
 namespace pixmill {
 namespace {
@@ -81,6 +82,10 @@ Status Resolve(Graph::Node& node, int tensor, int input_count, const Operators& 
   return ResolveChances(node);
 }
 
+bool IsJoined(const Graph& graph, int tensor) {
+  return tensor >= graph.input_count && graph.nodes[tensor - graph.input_count].joined;
+}
+
 }  // namespace
 
 StatusOr<Graph> ResolveGraph(const v1::RunRequest& request,
@@ -113,6 +118,9 @@ StatusOr<Graph> ResolveGraph(const v1::RunRequest& request,
     graph.is_random |= node.IsRandom();
     graph.is_traced |= node.op->follow != nullptr;
     if (node.op->reads != Operator::Reads::kFile) ++drawing_index;
+    node.joined =
+        node.step->has_join_rows() || (PassesJoinOn(*node.step) && IsJoined(graph, node.inputs[0]));
+    if (PadToOf(*node.step).largest()) graph.pads_to_largest.push_back(i);
     graph.nodes.push_back(std::move(node));
   }
 
@@ -130,12 +138,14 @@ StatusOr<Graph> ResolveGraph(const v1::RunRequest& request,
       }
       output = {found->second, wanted.name()};
     }
+    if (!wanted.label().empty()) output.name = wanted.label();
     output.keep = wanted.keep();
     output.shared = wanted.has_shared();
     if (output.keep && output.shared) return BadRequest("outputs: set keep or shared, not both");
     graph.outputs.push_back(std::move(output));
   }
   if (graph.outputs.empty()) graph.outputs.push_back(last);
+  for (Graph::Output& output : graph.outputs) output.joined = IsJoined(graph, output.tensor);
   return graph;
 }
 

@@ -47,6 +47,7 @@ Planner::Planner(std::shared_ptr<const Graph> graph, std::vector<Tensor> inputs,
     slots_[i].tensor = std::move(inputs[i]);
   }
   for (size_t step = 0; step < graph_->nodes.size(); ++step) {
+    if (ReadsOnlyShape(step)) continue;
     for (const int input : ValuesReadBy(step)) ++slots_[input].uses_left;
     if (Slot* read = SlotReadBy(step)) ++read->host_uses_left;
   }
@@ -75,7 +76,13 @@ Value& Planner::ValueOf(Slot& slot, PlanBuilder& builder) {
 Planner::Slot* Planner::SlotReadBy(size_t step) {
   if (!steps_.Runs(step)) return nullptr;
   const Graph::Node& node = graph_->nodes[step];
-  if (node.op->reads == Operator::Reads::kFile) return &slots_[node.inputs[0]];
+  if (node.op->reads == Operator::Reads::kFile) {
+    Slot& slot = slots_[node.inputs[0]];
+    // An array that is passed on stays where it is, which may be on the device.
+    const bool passes = node.step->decode().pass_arrays() && node.inputs[0] < graph_->input_count &&
+                        slot.tensor.desc.rank() != 1;
+    return passes ? nullptr : &slot;
+  }
   if (node.op->reads == Operator::Reads::kSizes && node.inputs.size() > 1) {
     return &slots_[node.inputs[1]];
   }
@@ -97,7 +104,7 @@ bool Planner::CanPlan(size_t step) {
                               [&](int input) { return slots_[input].open_ended; });
 }
 
-Status Planner::PlanStep(size_t step, PlanBuilder& builder) {
+Status Planner::PlanStep(size_t step, PlanBuilder* builder) {
   if (steps_.InputsOf(step).empty()) return OkStatus();
   const Graph::Node& node = graph_->nodes[step];
   Slot& output = slots_[graph_->input_count + step];
@@ -114,10 +121,14 @@ Status Planner::PlanStep(size_t step, PlanBuilder& builder) {
     Slot& slot = slots_[input];
     const bool sizes = &slot == read && node.op->reads == Operator::Reads::kSizes;
     arguments.push_back({slot.tensor.desc, sizes ? &slot.tensor : nullptr, file});
-    inputs.push_back(ValueOf(slot, builder));
+    entries.push_back(slot.entry);
+    if (builder == nullptr || ReadsOnlyShape(step)) {
+      inputs.emplace_back(slot.tensor.desc, View{});
+      continue;
+    }
+    inputs.push_back(ValueOf(slot, *builder));
     inputs.back().set_sent(SentTo(node, slot));
     inputs.back().set_file(file);
-    entries.push_back(slot.entry);
     // Letting go of a view shows that nothing else will read its buffer.
     if (--slot.uses_left == 0 && !slot.returned && !slot.kept) slot.value.reset();
   }
@@ -127,14 +138,15 @@ Status Planner::PlanStep(size_t step, PlanBuilder& builder) {
   Value value = std::move(inputs[0]);
   inputs.clear();
   output.open_ended = node.op->open_ended;
+  if (builder == nullptr) return OkStatus();
   if (output.returned || output.kept) {
-    value.Whole(builder);
+    value.Whole(*builder);
   } else if (output.uses_left > 1) {
-    value.Strided(builder);  // Or each reader would compute it again.
+    value.Strided(*builder);  // Or each reader would compute it again.
   }
   output.value = std::move(value);
-  RETURN_IF_ERROR(builder.ReserveConstants(0));  // A producer cannot report that it is over.
-  return CheckWork(builder);
+  RETURN_IF_ERROR(builder->ReserveConstants(0));  // A producer cannot report that it is over.
+  return CheckWork(*builder);
 }
 
 void Planner::Export(Slot& slot, bool on_host, bool held, PlanBuilder& builder) {
@@ -194,7 +206,7 @@ StatusOr<Recording> Planner::RecordSteps(const DeviceTraits& traits) {
     const std::string& op_name = graph_->nodes[next_node_].op_name;
     const int step = static_cast<int>(next_node_);
     builder.BeginStep(step, op_name);
-    RETURN_IF_ERROR(AtStep(step, op_name, PlanStep(next_node_, builder)));
+    RETURN_IF_ERROR(AtStep(step, op_name, PlanStep(next_node_, &builder)));
   }
   RETURN_IF_ERROR(CheckResponseSize());
 

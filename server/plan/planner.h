@@ -62,6 +62,17 @@ class Planner {
     cache_key_ = std::move(key);
   }
 
+  // What the steps that pad to the largest take for it, in the form of sizes_to_pad().
+  void set_largest(std::vector<int64_t> sizes) { largest_ = std::move(sizes); }
+  // In place of Next(): only describes the tensors, as far as that needs no step to have run. The
+  // inputs need bytes only if they are files or sizes.
+  Status Measure();
+  // Two for each of Graph::pads_to_largest: its input's height and width, or its one size and 0.
+  // Both are 0 for a step that is skipped, or has not been reached.
+  std::vector<int64_t> sizes_to_pad() const;
+  // Of each output, once sizes_known().
+  std::vector<int64_t> output_bytes() const;
+
   bool done() const;
   // The host memory that Next() takes, while it runs, to open files.
   int64_t BytesToOpenFiles() const;
@@ -121,15 +132,18 @@ class Planner {
   // Value::sent().
   static const Tensor* SentTo(const Graph::Node& node, const Slot& input);
   bool CanPlan(size_t step);
-  Status PlanStep(size_t step, PlanBuilder& builder);
+  // Without a builder, this and the functions below only describe the step's output.
+  Status PlanStep(size_t step, PlanBuilder* builder);
+  bool ReadsOnlyShape(size_t step) const;
   // ItemSteps::InputsOf(), without an image that is only followed.
   std::span<const int> ValuesReadBy(size_t step) const;
   // Leaves the step's output as the first of `operands`.
-  Status Apply(size_t step, Operands& operands, PlanBuilder& builder);
+  Status Apply(size_t step, Operands& operands, PlanBuilder* builder);
   void MoveChannels(size_t step, bool to_end, size_t input, Operands& operands);
   // The step itself, or those that run in its place.
   StatusOr<std::span<const v1::Step>> ConstantSteps(size_t step, const Operands& operands);
-  Status Lower(size_t step, const v1::Step& constant, Operands& operands, PlanBuilder& builder);
+  std::span<const v1::Step> WithLargest(size_t step, std::span<const v1::Step> drawn);
+  Status Lower(size_t step, const v1::Step& constant, Operands& operands, PlanBuilder* builder);
   void Export(Slot& slot, bool on_host, bool held, PlanBuilder& builder);
   Status CheckWork(const PlanBuilder& builder) const;
   Status CountCodecBytes(const Buffer& image, int step);
@@ -162,8 +176,9 @@ class Planner {
   std::map<size_t, StatusOr<std::optional<ImageFile>>> files_;
   ItemSteps steps_;
   Trail trail_;
-  // By step, what a mask takes. Operators keep references to these.
-  std::map<size_t, std::vector<v1::Step>> followed_;
+  // By step, what a mask takes, or a padding with its sizes. Operators keep references to these.
+  std::map<size_t, std::vector<v1::Step>> replaced_;
+  std::vector<int64_t> largest_;
   size_t next_node_ = 0;
   // Whether a plan's results have been taken.
   bool started_ = false;

@@ -34,6 +34,8 @@ std::optional<std::string> Planner::DraftKey() const {
   if (cache_ == nullptr || started_ || graph_->is_random) return std::nullopt;
   std::string key = cache_key_;
   Append(graph_->is_traced, key);
+  Append(largest_.size(), key);
+  for (const int64_t size : largest_) Append(size, key);
   std::vector<int> decoding_uses(graph_->input_count);
   for (const Graph::Output& output : graph_->outputs) {
     Append(static_cast<uint8_t>(output.keep + 2 * output.shared), key);
@@ -52,6 +54,7 @@ std::optional<std::string> Planner::DraftKey() const {
       Append(ChoiceAt(step).way, key);
       ++decoding_uses[node.inputs[0]];
     }
+    if (ReadsOnlyShape(step)) AppendShape(slots_[node.inputs[0]].tensor.desc.shape, key);
     for (const int input : node.inputs) {
       const Tensor* sent = SentTo(node, slots_[input]);
       Append(sent != nullptr ? sent->host->size() : -1, key);

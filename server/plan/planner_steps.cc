@@ -29,6 +29,10 @@ bool IsCutAtOnce(const Graph& graph, size_t step) {
 
 }  // namespace
 
+bool Planner::ReadsOnlyShape(size_t step) const {
+  return graph_->nodes[step].op->reads == Operator::Reads::kShape && steps_.Runs(step);
+}
+
 std::span<const int> Planner::ValuesReadBy(size_t step) const {
   const std::span<const int> inputs = steps_.InputsOf(step);
   return graph_->nodes[step].op->follow != nullptr && steps_.Runs(step) ? inputs.first(1) : inputs;
@@ -52,7 +56,7 @@ void Planner::MoveChannels(size_t step, bool to_end, size_t input, Operands& ope
 StatusOr<std::span<const v1::Step>> Planner::ConstantSteps(size_t step, const Operands& operands) {
   const Graph::Node& node = graph_->nodes[step];
   ASSIGN_OR_RETURN(const std::span<const v1::Step> drawn, steps_.Draw(step, operands.arguments));
-  if (node.op->follow == nullptr || drawn.empty()) return drawn;
+  if (node.op->follow == nullptr || drawn.empty()) return WithLargest(step, drawn);
   ASSIGN_OR_RETURN(const Route route, trail_.RouteTo(*graph_, slots_[node.inputs[1]].entry));
   totals_.followed_legs += std::ssize(route.legs);
   if (totals_.followed_legs > kMostLegsPerStep * limits_.max_steps) {
@@ -66,12 +70,12 @@ StatusOr<std::span<const v1::Step>> Planner::ConstantSteps(size_t step, const Op
     return OverLimit("the steps that the masks follow come to over the fixed limit of ",
                      kMostFollowedBytes, " bytes");
   }
-  ASSIGN_OR_RETURN(followed_[step], node.op->follow(drawn[0], operands.arguments[0].desc, route));
-  return followed_[step];
+  ASSIGN_OR_RETURN(replaced_[step], node.op->follow(drawn[0], operands.arguments[0].desc, route));
+  return replaced_[step];
 }
 
 Status Planner::Lower(size_t step, const v1::Step& constant, Operands& operands,
-                      PlanBuilder& builder) {
+                      PlanBuilder* builder) {
   auto& [arguments, values, entries] = operands;
   const Operator& op = graph_->operators->at(constant.op_case());
   ASSIGN_OR_RETURN(const TensorDesc output, op.infer(constant, arguments, limits_));
@@ -80,9 +84,12 @@ Status Planner::Lower(size_t step, const v1::Step& constant, Operands& operands,
   const bool in_part =
       IsCutAtOnce(*graph_, step) && slot.uses_left == 1 && !slot.returned && !slot.kept;
   RETURN_IF_ERROR(Within("output", CheckSize(output, in_part ? kOnlyDescribed : limits_)));
-  if (op.effort != nullptr) Choose(step, op.effort(constant, arguments));
-  builder.set_choice(ChoiceAt(step));
-  ASSIGN_OR_RETURN(Value value, op.lower(constant, values, output, builder));
+  Value value(output, View{});
+  if (builder != nullptr) {
+    if (op.effort != nullptr) Choose(step, op.effort(constant, arguments));
+    builder->set_choice(ChoiceAt(step));
+    ASSIGN_OR_RETURN(value, op.lower(constant, values, output, *builder));
+  }
   if (graph_->is_traced) {
     Motion motion = op.motion != nullptr ? op.motion(constant, arguments, output) : Motion{};
     entries = {trail_.Add(static_cast<int>(step), std::move(motion), entries, output.shape)};
@@ -94,7 +101,7 @@ Status Planner::Lower(size_t step, const v1::Step& constant, Operands& operands,
   return OkStatus();
 }
 
-Status Planner::Apply(size_t step, Operands& operands, PlanBuilder& builder) {
+Status Planner::Apply(size_t step, Operands& operands, PlanBuilder* builder) {
   const Graph::Node& node = graph_->nodes[step];
   const bool channels_first = node.step->layout() == v1::Step::CHW && steps_.Runs(step);
   for (size_t i = 0; channels_first && i < operands.values.size(); ++i) {

@@ -68,6 +68,7 @@ StatusOr<BatchRequest> ParseBatchRequest(grpc::ByteBuffer& buffer, const HostAll
   if (!stream.status().ok()) return BadRequest("the message is not a valid BatchRequest");
   FieldReader reader(stream, "BatchRequest");
   BatchRequest request;
+  std::string own_fields;
   std::string other_fields;
   RETURN_IF_ERROR(reader.ReadFields(static_cast<int>(buffer.Length()), [&](uint32_t tag) {
     switch (tag) {
@@ -77,9 +78,13 @@ StatusOr<BatchRequest> ParseBatchRequest(grpc::ByteBuffer& buffer, const HostAll
         RETURN_IF_ERROR(reader.Spend(sizeof(ItemInput)));
         return ReadItemInput(reader, allocate, request.item_inputs.emplace_back());
       default:
-        return reader.CopyField(tag, other_fields);
+        const bool is_own = tag >> 3 == v1::BatchRequest::kLargestFieldNumber;
+        return reader.CopyField(tag, is_own ? own_fields : other_fields);
     }
   }));
+  v1::BatchRequest own;
+  if (!own.ParseFromString(own_fields)) return reader.Malformed();
+  request.largest.assign(own.largest().begin(), own.largest().end());
   // The contract gives these fields the numbers that they have in a RunRequest.
   if (!request.common.message.MergeFromString(other_fields)) return reader.Malformed();
   RETURN_IF_ERROR(CheckId(request.common.message.id()));

@@ -11,6 +11,18 @@
 namespace pixmill::triton {
 namespace {
 
+// What the tensor is taken for. Decoded images may stand in for files; the pipeline checks them.
+v1::TensorInfo FormOf(const inference::InferTensor& tensor, v1::TensorInfo declared) {
+  if (!declared.image_file() || tensor.shape_size() < 3) return declared;
+  for (int dtype = 1; v1::Tensor::DataType_IsValid(dtype); ++dtype) {
+    if (tensor.datatype() != TypeName(static_cast<DataType>(dtype))) continue;
+    declared.set_image_file(false);
+    declared.set_dtype(static_cast<v1::Tensor::DataType>(dtype));
+    declared.mutable_shape()->Resize(3, kAnySize);
+  }
+  return declared;
+}
+
 // Whether the tensor has the declared form with a batch axis before it, or has it without one.
 StatusOr<bool> HasBatchAxis(const inference::InferTensor& tensor, const v1::TensorInfo& declared) {
   if (tensor.shape_size() > kMaxRank + 1) {
@@ -28,7 +40,8 @@ StatusOr<bool> HasBatchAxis(const inference::InferTensor& tensor, const v1::Tens
     if (FitsShape(shape, Shape{kAnySize}) || FitsShape(shape, Shape{kAnySize, 1})) return true;
   }
   return BadRequest("it must be ",
-                    declared.image_file() ? "image files, as BYTES [N] or UINT8 [N, longest]"
+                    declared.image_file() ? "image files, as BYTES [N] or UINT8 [N, longest], or "
+                                            "decoded images [N,H,W,C]"
                                           : StrCat(type, " ", ToString(batch)),
                     ", not ", Quote(tensor.datatype()), " ", ToString(shape));
 }
@@ -120,7 +133,7 @@ StatusOr<BatchInputs> BatchInputs::Read(const InferRequest& request, const v1::P
         return BadRequest("raw_input_contents has no entry for it");
       source.raw = &*next_raw++;
     }
-    return batch.Add(tensor, *declared, std::move(source), allocate);
+    return batch.Add(tensor, FormOf(tensor, *declared), std::move(source), allocate);
   };
   for (int i = 0; i < request.message.inputs_size(); ++i) {
     const Status status = read(i);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_join.h"
 #include "server/triton/elements.h"
 
 namespace pixmill::triton {
@@ -156,8 +157,13 @@ std::vector<HostBytes> BatchOutputs::Gather(const Output& output, BatchReply& re
 
   const v1::Tensor& stacked = reply.message.outputs(output.index).tensor();
   tensor.set_datatype(TypeName(static_cast<DataType>(stacked.dtype())));
-  tensor.mutable_shape()->Add(stacked.shape().begin() + 1, stacked.shape().end());
   auto& parameters = *tensor.mutable_parameters();
+  if (const auto& counts = reply.message.outputs(output.index).row_counts(); counts.empty()) {
+    tensor.mutable_shape()->Add(stacked.shape().begin() + 1, stacked.shape().end());
+  } else {
+    *tensor.mutable_shape() = stacked.shape();
+    parameters["row_counts"].set_string_param(StrCat("[", absl::StrJoin(counts, ","), "]"));
+  }
   if (stacked.has_quantization()) {
     parameters["scale"].set_double_param(stacked.quantization().scale());
     parameters["zero_point"].set_int64_param(stacked.quantization().zero_point());

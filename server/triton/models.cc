@@ -11,7 +11,7 @@ void Describe(const v1::TensorInfo& info, inference::ModelMetadataResponse::Tens
   tensor.set_name(info.name());
   tensor.set_datatype(info.image_file() ? kBytesType
                                         : TypeName(static_cast<DataType>(info.dtype())));
-  tensor.add_shape(-1);
+  if (!info.joined()) tensor.add_shape(-1);
   if (!info.image_file()) tensor.mutable_shape()->MergeFrom(info.shape());
 }
 
@@ -21,7 +21,8 @@ void Configure(const v1::TensorInfo& info, InputOrOutput& tensor) {
   tensor.set_name(info.name());
   tensor.set_data_type(info.image_file() ? inference::ModelConfigResponse::TYPE_STRING
                                          : ConfigType(static_cast<DataType>(info.dtype())));
-  if (!info.image_file()) *tensor.mutable_dims() = info.shape();
+  if (info.image_file()) return;
+  tensor.mutable_dims()->Assign(info.shape().begin() + (info.joined() ? 1 : 0), info.shape().end());
 }
 
 }  // namespace

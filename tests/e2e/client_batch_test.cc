@@ -42,6 +42,18 @@ class RunBatchTest : public testing::Test {
   const Graph decode_and_turn_ = Graph::Input("x").Decode().Transpose();
 };
 
+TEST_F(RunBatchTest, JoinedRowsComeWithTheirCounts) {
+  const cv::Mat part = images_[1].colRange(0, 4);
+  const v1::Tensor narrow = ToTensor(part.clone()).value();
+  const Batch batch =
+      RunBatch(client_, {turn_.JoinRows()}, {{"x", Items::Tensors({Image(0), narrow, Image(1)})}})
+          .value();
+  EXPECT_THAT(batch.outputs.at(0).row_counts(), ElementsAre(30, 4, 30));
+  EXPECT_THAT(batch.outputs[0].tensor().shape(), ElementsAre(64, 20, 3));
+  EXPECT_EQ(batch.outputs[0].tensor().data(),
+            Turned({0}) + ToTensor(cv::Mat(part.t()))->data() + Turned({1}));
+}
+
 TEST_F(RunBatchTest, ABadFileHasAnErrorAndNoRow) {
   const Batch batch =
       RunBatch(client_, {decode_and_turn_}, {{"x", Items::Files({Png(1), "junk", "", Png(0)})}})

@@ -166,7 +166,7 @@ def test_the_command_runs_a_pipeline(shipped, tmp_path):
 def test_a_request_must_fit_the_declared_inputs(shipped):
     file = photo(60, 60)
     assert run(shipped, "imagenet", any_name=file).shape == (3, 224, 224)
-    assert "must be an image file's bytes, UINT8 [-1], not FLOAT32 [3,2]" in refusal(
+    assert "must be an image file's bytes, UINT8 [-1], or the decoded image" in refusal(
         shipped, "imagenet", image=X
     )
     assert refusal(shipped, "face-align", image=file).startswith(

@@ -53,6 +53,18 @@ def daemon(tmp_path_factory):
     write_pipeline(
         folder, "decode", inputs=[{"name": "image", "image_file": True}], steps=[{"decode": {}}]
     )
+    write_pipeline(
+        folder,
+        "ragged",
+        inputs=[{"name": "image", "image_file": True}],
+        steps=[
+            {"name": "pixels", "decode": {}},
+            {"name": "padded", "pad_to": {"largest": True}},
+            {"inputs": ["pixels"], "reshape": {"shape": [-1, 3]}},
+            {"name": "rows", "join_rows": {}},
+        ],
+        outputs=[{"name": "image", "step": "padded"}, {"name": "rows"}],
+    )
     (folder / "broken.json").write_text('{"format_version": 1, "stepz": []}')
     with Daemon(pipelines=folder, allow_shared_memory=True) as running:
         yield running
@@ -148,7 +160,7 @@ def test_health_and_metadata(client):
         client.get_model_config("broken")
 
     index = {model.name: model for model in client.get_model_repository_index().models}
-    assert len(index) == 6 and index["adder"].state == "READY"
+    assert len(index) == 7 and index["adder"].state == "READY"
     assert index["broken"].state == "UNAVAILABLE" and "broken.json:1:" in index["broken"].reason
     client.unregister_cuda_shared_memory()
     assert not client.get_cuda_shared_memory_status().regions
@@ -487,3 +499,34 @@ def test_statistics_count_this_protocols_requests_across_a_reload(tmp_path):
         assert daemon.metric("pixmill_requests_total", '"OK"') == 2
         y = client.infer("adder", [tensor("x", X)]).as_numpy("y")
         np.testing.assert_array_equal(y, added(X, 3))
+
+
+def test_items_may_differ_in_size(client, region):
+    arrays = [np.asarray(opened(file)) for file in FILES[:2]]
+    rows = np.concatenate([array.reshape(-1, 3) for array in arrays])
+    files = [tensor("image", as_bytes(FILES[:2]))]
+    result = client.infer("ragged", files)
+    assert np.array_equal(result.as_numpy("rows"), rows)
+    counts = result.get_output("rows").parameters["row_counts"].string_param
+    assert json.loads(counts) == [300 * 260, 250 * 330]
+    assert result.as_numpy("image").shape == (2, 330, 300, 3)
+    outputs = client.get_model_metadata("ragged").outputs
+    assert {x.name: list(x.shape) for x in outputs} == {"image": [-1, -1, -1, 3], "rows": [-1, 3]}
+
+    handle, registration = region("rows", rows.nbytes)
+    client.register_system_shared_memory(*registration)
+    client.infer("ragged", files, outputs=[shared_output("rows", "rows", rows.nbytes)])
+    assert np.array_equal(read(handle, np.uint8, rows.shape), rows)
+    with refused("INVALID_ARGUMENT", f"needs {rows.nbytes}"):
+        client.infer("ragged", files, outputs=[shared_output("rows", "rows", 9)])
+
+
+def test_decoded_images_stand_in_for_files(client):
+    array = np.asarray(opened(FILES[1]))
+    expected = client.infer("imagenet", [tensor("image", as_bytes(FILES[1:2]))]).as_numpy("tensor")
+    pair = client.infer("imagenet", [tensor("image", np.stack([array, array]))]).as_numpy("tensor")
+    assert np.array_equal(pair, np.concatenate([expected, expected]))
+    alone = client.infer("imagenet", [tensor("image", array)]).as_numpy("tensor")
+    assert np.array_equal(alone, expected[0])
+    with refused("INVALID_ARGUMENT", "or the decoded image"):
+        client.infer("imagenet", [tensor("image", array.astype(np.float32))])

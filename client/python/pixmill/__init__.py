@@ -45,6 +45,7 @@ from ._loader import Loader
 from ._local import LocalClient, local
 from ._mix import Mix
 from ._parameters import Parameter, choice, log_uniform, normal, per_item, uniform
+from ._pipeline_file import save_pipeline
 from ._placement import Placement
 from ._probe import FileInfo
 from ._result import Item, Result, Stats
@@ -102,6 +103,7 @@ __all__ = [
     "one_of",
     "per_item",
     "rotation",
+    "save_pipeline",
     "similarity",
     "uniform",
 ]

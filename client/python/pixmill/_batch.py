@@ -20,7 +20,7 @@ class Batch:
     """`batch[name]` is that output, with a row for each item that succeeded.
 
     An output is a NumPy array on "cpu" and a CudaArray on "cuda". That of an encode() is a list
-    of bytes on both.
+    of bytes on both. After join_rows(), an item has as many rows as `counts` says.
     """
 
     arrays: dict[str, Any] = field(repr=False)
@@ -44,6 +44,8 @@ class Batch:
     mix: Mix | None = None
     """How mix_up or cut_mix combined the rows. None without such a step, or without rows."""
     _placements: list[Placements] | None = field(default=None, repr=False)
+    counts: dict[str, Array] = field(default_factory=dict)
+    """For each output of join_rows(), int64: the rows of each item in `indices`."""
 
     def __getitem__(self, name: str) -> Any:
         return self.arrays[name]

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import grpc
+import numpy as np
 
 from ._batch import Batch
 from ._channel import Channel
@@ -89,6 +90,7 @@ class BatchJob:
         self._count = len(next(iter(lists.values())))
         self._columns = self._work.columns(lists)
         self._template = self._work.template(self._columns)
+        self._largest: list[int] = []
         self._start_over()
         route = self._template.request.route
         if isinstance(route, Channel):
@@ -125,6 +127,8 @@ class BatchJob:
                 if not isinstance(error, UnknownRegion) or losses == _TRIES:
                     raise
                 del error
+            if not self._parts and self._rows.has_dropped:
+                self._start_over()
         return self._finish(link)
 
     def _send_next_part(self, link: Link) -> None:
@@ -162,8 +166,9 @@ class BatchJob:
         for _ in range(_TRIES):
             request = BatchRequest(draws=draws, report_draws=self._work.report_draws)
             request.report_placements = self._work.report_placements
+            request.largest.extend(self._largest)
             staging.describe(request)
-            self._rows.describe(request, link, count)
+            self._rows.describe(request, link)
             if (response := self._call(link, request, count)) is None:
                 continue
             errors = {
@@ -172,7 +177,10 @@ class BatchJob:
             for error in errors.values():
                 if isinstance(error, UnknownRegion):
                     raise error
-            if self._rows.accept(response.outputs, count - len(errors)):
+            if len(errors) < count and list(response.largest) != self._largest:
+                self._largest = list(response.largest)
+                self._rows.drop_earlier()
+            if self._rows.accept(response, count - len(errors)):
                 self._stats = stats_of(response.stats)
                 self._reports += response.reports
                 if response.batch_draws:
@@ -220,6 +228,11 @@ class BatchJob:
             draws=draws if self._work.report_draws else None,
             mix=Mix(self._mixed, len(arrays)) if self._mixed else None,
             _placements=list(placements) if self._work.report_placements else None,
+            counts={
+                label: np.array(counts, np.int64)
+                for (label, row), counts in zip(types.items(), rows.counts, strict=True)
+                if row.is_joined
+            },
         )
 
 

@@ -25,6 +25,8 @@ class TensorInfo:
     shape: tuple[int, ...]
     """-1 for an axis of any size."""
     image_file: bool
+    joined: bool = False
+    """Whether a batch joins this output's rows, as after join_rows."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Description:
 
 
 def _tensors(infos: list[Message]) -> dict[str, TensorInfo]:
-    return {x.name: TensorInfo(type_of(x), tuple(x.shape), x.image_file) for x in infos}
+    return {x.name: TensorInfo(type_of(x), tuple(x.shape), x.image_file, x.joined) for x in infos}
 
 
 def description_of(response: Message) -> Description:

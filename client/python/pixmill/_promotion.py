@@ -5,13 +5,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ._contract import Message
+from ._contract import Message, message_class
 from ._holdings import Handle
 from ._tensors import as_array, as_declared, is_float, is_numbers, type_number, type_of
 
 Type: TypeAlias = "np.dtype[Any] | None"
 
 _GIVES = {"decode": "uint8", "encode": "uint8", "compare": "bool", "histogram": "int32"}
+_GIVES |= {"shape_of": "int64"}
 _KEEP_WITHOUT_DTYPE = ("filter2d", "color_matrix", "min", "max")
 
 
@@ -42,6 +43,9 @@ class Types:
         given: list[Type] = []
         if getattr(fields, "dtype", 0):
             given, sources = [type_of(fields)], []
+        elif op == "pad_mask":
+            mask = type_of(message_class("Tensor")(dtype=fields.mask_dtype or "BOOL"))
+            given, sources = [mask], []
         elif op in _GIVES or op == "mean":
             given, sources = [np.dtype(_GIVES.get(op, "float32"))], []
         elif op == "divide" and not fields.HasField("quantization"):

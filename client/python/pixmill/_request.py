@@ -63,6 +63,14 @@ def _file_names(inputs: Mapping[str, Data]) -> dict[str, str]:
     return unnamed | paths
 
 
+def add_json_steps(steps: Sequence[Mapping[str, Any]], request: Message) -> None:
+    try:
+        parse_dict({"steps": list(map(with_parameters, steps))}, request)
+    except (ParseError, TypeError) as error:
+        named_wrongly = advice_for_json({"steps": steps}, RunRequest.DESCRIPTOR)
+        raise BadRequest(f"steps: {next(named_wrongly, error)}") from None
+
+
 class Request:
     """Making one reads its files, and copies the arrays that are not in shared memory.
 
@@ -148,11 +156,7 @@ class Request:
         if not isinstance(work, Sequence):
             kind = type(work).__name__
             raise BadRequest(f"a {kind} is not a graph, a pipeline's name or a list of steps")
-        try:
-            parse_dict({"steps": list(map(with_parameters, work))}, message)
-        except (ParseError, TypeError) as error:
-            named_wrongly = advice_for_json({"steps": work}, RunRequest.DESCRIPTOR)
-            raise BadRequest(f"steps: {next(named_wrongly, error)}") from None
+        add_json_steps(work, message)
         named = _by_name(inputs, None)
         self._own_inputs = list(named)
         return named, {"output": ""}

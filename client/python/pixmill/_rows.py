@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -26,13 +27,16 @@ Transport: TypeAlias = Literal["device", "host", "inline"]
 _OUTPUT_ALIGNMENT = 256  # As CUDA's own allocations have.
 # Less than this is copied out of shared memory, so that keeping it costs no more than its size.
 _COPIED_BYTES = 1 << 20
+# Where sizes vary, memory has this much to spare for the next batch, and shrinks if it has more.
+_HEADROOM, _MOST_HEADROOM = 1.25, 3
 
 
 def _row_type(output: Message) -> RowType:
     if output.file_sizes:
         return RowType(is_file=True)
     tensor = output.tensor
-    return RowType(type_of(tensor), tuple(tensor.shape[1:]), False, quantization_of(tensor))
+    shape, is_joined = tuple(tensor.shape[1:]), bool(output.row_counts)
+    return RowType(type_of(tensor), shape, False, quantization_of(tensor), is_joined)
 
 
 def _row_bytes(row: RowType) -> int:
@@ -49,29 +53,58 @@ class Rows:
 
     def __init__(self, template: Template, pool: Pool, capacity: int) -> None:
         self.count = 0
+        """Of the items that have their rows."""
         self.types = template.history.row_types
         self.transport: Transport | None = None
         """None while no output has needed memory."""
         self.refusal = ""
         """Why the rows do not take the shortest way."""
+        self.has_dropped = False
+        """Whether rows were dropped, so that all items must be sent again."""
         self._template, self._pool, self._capacity = template, pool, capacity
-        self._row_bytes = template.history.row_bytes
+        history = template.history
+        self._room = history.varying_bytes or [capacity * size for size in history.row_bytes]
         self._block: Block | None = None
         self._starts: list[int] = []
+        self._clear()
+
+    def _clear(self) -> None:
+        self.count = 0
+        self.counts: list[list[int]] = [[] for _ in self.types]
+        """Of each item's rows, for the outputs that are joined."""
         self._pieces: list[list[bytes]] = [[] for _ in self.types]  # What came inline.
 
-    def describe(self, request: Message, link: Link, items: int) -> None:
+    def drop_earlier(self) -> None:
+        """Those of earlier calls, which do not fit with the next."""
+        self.has_dropped |= self.count > 0
+        self._clear()
+
+    def _shapes(self) -> list[tuple[int, ...]]:
+        return [
+            (sum(counts) if row.is_joined else self.count, *row.shape)
+            for row, counts in zip(self.types, self.counts, strict=True)
+        ]
+
+    def _sizes(self) -> list[int]:
+        """The bytes of each output so far."""
+        return [x[0] * _row_bytes(row) for x, row in zip(self._shapes(), self.types, strict=True)]
+
+    def _for_capacity(self, sizes: Iterable[int], items: int, headroom: float = 1) -> list[int]:
+        return [math.ceil(size / items * headroom) * self._capacity for size in sizes]
+
+    def describe(self, request: Message, link: Link) -> None:
         if self.transport is None and not all(row.is_file for row in self.types):
             self._take_block(link)
+        sizes = self._sizes()
         for index, step in enumerate(self._template.outputs.values()):
             output = request.outputs.add(name=step)
             if self._block and not self.types[index].is_file:
                 output.shared.region = self._block.region_name
-                output.shared.offset = self._starts[index] + self.count * self._row_bytes[index]
-                output.shared.size = max(1, items * self._row_bytes[index])
+                output.shared.offset = self._starts[index] + sizes[index]
+                output.shared.size = self._starts[index + 1] - output.shared.offset
 
     def _take_block(self, link: Link) -> None:
-        self._starts = _starts([max(1, self._capacity * size) for size in self._row_bytes])
+        self._starts = _starts([size + 1 for size in self._room])
         self.transport, self.refusal = "inline", ""
         for kind in (Kind.DEVICE, Kind.HOST) if self._pool.gpu else (Kind.HOST,):
             try:
@@ -84,17 +117,24 @@ class Rows:
 
     def enlarge(self, needed: Sequence[int], items: int) -> None:
         """After the daemon has found a span too small."""
-        if self.count:
-            raise BadRequest("the items' outputs differ in shape, so they do not stack")
-        self._row_bytes = self._template.history.row_bytes = [-(-x // items) for x in needed]
+        history = self._template.history
+        if history.varying_bytes:
+            sizes = map(operator.add, self._sizes(), needed)
+            wanted = self._for_capacity(sizes, self.count + items, _HEADROOM)
+            self._room = history.varying_bytes = list(map(max, self._room, wanted))
+        else:
+            history.row_bytes = [-(-x // items) for x in needed]
+            self._room = self._for_capacity(needed, items)
+        self.drop_earlier()
         if self._block:
             self._pool.give_back(self._block)
         self._block = self.transport = None
 
-    def accept(self, outputs: Sequence[Message], count: int) -> bool:
+    def accept(self, response: Message, count: int) -> bool:
         """The rows of one call. False if it must be made again, with the files inline."""
         if not count:
             return True
+        outputs = response.outputs
         types = [_row_type(output) for output in outputs]
         if self.count and types != self.types:
             raise BadRequest("the items' outputs differ in shape or type, so they do not stack")
@@ -102,19 +142,27 @@ class Rows:
         self.types = history.row_types = types
         if any(x.file_sizes and x.tensor.HasField("shared") for x in outputs):
             return False
-        self._row_bytes = history.row_bytes = [_row_bytes(row) for row in types]
-        for pieces, output in zip(self._pieces, outputs, strict=True):
+        for pieces, counts, output in zip(self._pieces, self.counts, outputs, strict=True):
+            counts += output.row_counts
             data = output.tensor.data
             ends = itertools.accumulate(output.file_sizes or [len(data)], initial=0)
             pieces += [data[start:end] for start, end in itertools.pairwise(ends) if end > start]
         self.count += count
+        if response.largest or any(row.is_joined for row in types):
+            # It changes seldom, so that the pool's blocks suit one batch after another.
+            wanted = self._for_capacity(self._sizes(), self.count, _HEADROOM)
+            known = history.varying_bytes
+            if not known or sum(known) > _MOST_HEADROOM * sum(wanted):
+                history.varying_bytes = wanted
+        else:
+            history.row_bytes = [_row_bytes(row) for row in types]
         return True
 
     def finish(self, link: Link | None) -> dict[str, Any]:
         """The outputs by name. There is a link if there are rows."""
         if not self.count:  # Another batch may have found out meanwhile.
             self.types = self._template.history.row_types
-        sizes = [self.count * _row_bytes(row) for row in self.types]
+        sizes = self._sizes()
         block, gpu = self._block, self._pool.gpu
         self._block = None
         if block and block.is_on_gpu and any(sizes) and gpu and not any(self._inline_tensors()):
@@ -143,13 +191,14 @@ class Rows:
         copied = sum(sizes) < _COPIED_BYTES
         memory = (Loan(block) if copied else self._pool.loan(block)).bytes() if block else None
         arrays = []
+        shapes = self._shapes()
         for index, (row, size) in enumerate(zip(self.types, sizes, strict=True)):
             if memory is None or self._pieces[index]:
                 content = self._inline_bytes(index)
             else:
                 content = memory[self._starts[index] :][:size]
                 content = content.copy() if copied else content
-            shape = (0,) if row.is_file else (self.count, *row.shape)
+            shape = (0,) if row.is_file else shapes[index]
             arrays.append(exportable(np.ndarray(shape, row.dtype, content)))
         if block and copied:
             self._pool.give_back(block)
@@ -158,14 +207,14 @@ class Rows:
     def _on_gpu(self, gpu: Gpu, loan: Loan | None, starts: list[int]) -> list[Any]:
         address = loan.block.address if loan else 0
         return [
-            CudaArray(gpu, address + start, (self.count, *row.shape), row.dtype, loan)
-            for row, start in zip(self.types, starts, strict=False)
+            CudaArray(gpu, address + start, shape, row.dtype, loan)
+            for row, shape, start in zip(self.types, self._shapes(), starts, strict=False)
         ]
 
     def _copied_to_gpu(
         self, gpu: Gpu, link: Link | None, block: Block | None, sizes: list[int]
     ) -> list[Any]:
-        starts = _starts([self._capacity * _row_bytes(row) for row in self.types])
+        starts = _starts(list(map(max, self._room, sizes)))
         target = self._pool.take(link, Kind.PRIVATE, starts[-1]) if link and any(sizes) else None
         for index, size in enumerate(sizes):
             if target and size:

@@ -1,6 +1,6 @@
 """From a graph to a request's list of steps."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from ._contract import Message, Step
 from ._errors import BadRequest
@@ -50,6 +50,11 @@ class Steps:
                 self._add_node(node)
         self.outputs = {label: self._output(node) for label, node in outputs.items()}
         """The name of each one's step."""
+
+    @property
+    def added_decodes(self) -> Collection[str]:
+        """The names of the decode steps that the graphs do not have themselves."""
+        return self._decoded.values()
 
     def _unused(self, name: str) -> str:
         while name in self.inputs:

@@ -26,8 +26,10 @@ class RowType:
 
     dtype: np.dtype[Any] = np.dtype(np.uint8)
     shape: tuple[int, ...] = ()
+    """Without the first axis of the batch's output."""
     is_file: bool = False
     quantization: Quantization | None = None
+    is_joined: bool = False
 
 
 @dataclasses.dataclass
@@ -37,6 +39,8 @@ class BatchHistory:
     row_types: list[RowType]
     row_bytes: list[int]
     staging_bytes: int = 0
+    varying_bytes: list[int] | None = None
+    """If the outputs' sizes depend on the items: the room to give each, for a whole batch."""
 
 
 class BatchHistories:

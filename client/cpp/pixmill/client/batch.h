@@ -47,8 +47,9 @@ struct BatchOptions {
 
 struct Batch {
   // Each tensor is [rows, ...]. An Encode's files are joined instead, and `file_sizes` parts them.
+  // Likewise the results of JoinRows, and their `row_counts`.
   std::vector<v1::BatchOutput> outputs;
-  // For each row, its item's position.
+  // The positions of the items that succeeded, and so of a stacked output's rows.
   std::vector<int> indices;
   // By position, the items that have no row.
   std::map<int, absl::Status> errors;
