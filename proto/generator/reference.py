@@ -72,7 +72,7 @@ def files(contract: Contract) -> dict[str, str]:
         sources="".join(
             f"- `{name}`: {' '.join(contract.comment(f'Parameter.{name}').split())}\n"
             for name in contract.field_names("Parameter")
-            if name not in ("field", "value")
+            if name != "field"
         ),
         operators="".join(_section(ops, explained) for ops in by_message.values()),
     )

@@ -52,14 +52,6 @@ Status CheckFits(const Plan& plan, const DeviceMemory::Caps& caps) {
                    ") or the device's largest buffer (", caps.buffer_bytes, ")");
 }
 
-// The plans drawn from one graph have too many sequences of kernels to be batched by those. They go
-// by the graph's operators instead, and their launches are merged. No kernel has such a name.
-std::string KindOfRandom(const Graph& graph) {
-  std::string kind = "?";
-  for (const Graph::Node& node : graph.nodes) absl::StrAppend(&kind, " ", node.step->op_case());
-  return kind;
-}
-
 }  // namespace
 
 int64_t OverheadBytes(const google::protobuf::MessageLite& message) {
@@ -279,7 +271,7 @@ void Job::OnPrograms(ProgramCache::Result programs) {
   Submit({
       .plan = plan_,
       .programs = *std::move(programs),
-      .kind = graph_->is_random ? KindOfRandom(*graph_) : BatchKind(*plan_),
+      .kind = graph_->is_random ? graph_->random_kind : BatchKind(*plan_),
       .varies = graph_->is_random,
       .bytes = work_bytes_,
       .flow = options_.flow,

@@ -29,6 +29,11 @@ bool AllFinite(const google::protobuf::RepeatedField<float>& values) {
   return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
 }
 
+Status CheckFraction(const char* field, double value) {
+  if (value >= 0 && value <= 1) return OkStatus();
+  return BadRequest(field, " must be from 0 to 1, not ", value);
+}
+
 Status CheckPerChannel(const char* field, int count, int64_t channels) {
   if (count <= 1 || count == channels) return OkStatus();
   return BadRequest(field, " has ", count, " values; give one, or one for each of ", channels,

@@ -27,6 +27,8 @@ StatusOr<DataType> ResultType(int dtype, DataType fallback);
 
 bool AllFinite(const google::protobuf::RepeatedField<float>& values);
 
+Status CheckFraction(const char* field, double value);
+
 // None, one, or one per channel.
 Status CheckPerChannel(const char* field, int count, int64_t channels);
 

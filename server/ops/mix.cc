@@ -81,9 +81,8 @@ StatusOr<TensorDesc> InferMixUp(const v1::Step& step, std::span<const Argument> 
     return BadRequest("inputs: takes a batch [N,...], but ", ToString(desc.shape),
                       " looks like one image; send a batch, or reshape it to four axes");
   }
-  const double weight = step.mix_up().weight();
-  if (weight >= 0 && weight <= 1) return desc;
-  return BadRequest("weight must be from 0 to 1, not ", weight);
+  RETURN_IF_ERROR(CheckFraction("weight", step.mix_up().weight()));
+  return desc;
 }
 
 StatusOr<Value> LowerMixUp(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,

@@ -137,9 +137,7 @@ StatusOr<TensorDesc> InferComposite(const v1::Step& step, std::span<const Argume
   if (below > 4 || above > 4 || (below > 2) != (above > 2)) {
     return Unlike("one or three colour channels, each with or without alpha", inputs);
   }
-  if (const double opacity = OpacityOf(step.composite()); !(opacity >= 0 && opacity <= 1)) {
-    return BadRequest("opacity must be from 0 to 1, not ", opacity);
-  }
+  RETURN_IF_ERROR(CheckFraction("opacity", OpacityOf(step.composite())));
   return image;
 }
 

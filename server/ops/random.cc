@@ -25,9 +25,4 @@ StatusOr<Interval> IntervalAround(const char* field, absl::Span<const double> va
   return IntervalOf(field, ends, {}, allowed);
 }
 
-Status CheckFraction(const char* field, double value) {
-  if (value >= 0 && value <= 1) return OkStatus();
-  return BadRequest(field, " must be from 0 to 1, not ", value);
-}
-
 }  // namespace pixmill

@@ -30,6 +30,5 @@ StatusOr<Interval> IntervalOf(const char* field, absl::Span<const double> values
 // Likewise, or one number for that far to either side of `middle`, but not below what is allowed.
 StatusOr<Interval> IntervalAround(const char* field, absl::Span<const double> values, double middle,
                                   Interval allowed);
-Status CheckFraction(const char* field, double value);
 
 }  // namespace pixmill

@@ -1,5 +1,6 @@
 #include "server/plan/graph.h"
 
+#include <algorithm>
 #include <map>
 #include <string_view>
 
@@ -88,6 +89,13 @@ bool IsJoined(const Graph& graph, int tensor) {
 
 }  // namespace
 
+void Graph::FindRandomSteps() {
+  is_random = std::ranges::any_of(nodes, &Node::IsRandom);
+  if (!is_random) return;
+  random_kind = "?";  // No kernel's name starts so.
+  for (const Node& node : nodes) absl::StrAppend(&random_kind, " ", node.step->op_case());
+}
+
 StatusOr<Graph> ResolveGraph(const v1::RunRequest& request,
                              const std::vector<std::string>& input_names,
                              const Operators& operators, const Limits& limits) {
@@ -115,7 +123,6 @@ StatusOr<Graph> ResolveGraph(const v1::RunRequest& request,
     // These draw alike wherever they stand, so that masks and targets are mixed as their images
     // are.
     if (MixesRows(*node.step)) node.drawing_index = -node.step->op_case();
-    graph.is_random |= node.IsRandom();
     graph.is_traced |= node.op->follow != nullptr;
     if (node.op->reads != Operator::Reads::kFile) ++drawing_index;
     node.joined =
@@ -124,6 +131,7 @@ StatusOr<Graph> ResolveGraph(const v1::RunRequest& request,
     graph.nodes.push_back(std::move(node));
   }
 
+  graph.FindRandomSteps();
   graph.is_traced |= request.report_placements();
   if (graph.is_traced) graph.input_names = input_names;
 

@@ -38,10 +38,15 @@ struct Graph {
     bool joined = false;
   };
 
+  // Sets `is_random` and `random_kind` from the nodes.
+  void FindRandomSteps();
+
   const Operators* operators = nullptr;
   int input_count = 0;
   // Whether any step is.
   bool is_random = false;
+  // If so, what its plans are batched by, since they have too many sequences of kernels.
+  std::string random_kind;
   // Whether the planner keeps a Trail, for placements or for a mask.
   bool is_traced = false;
   // Only if so.

@@ -44,8 +44,6 @@ Status CheckRange(const Parameter::Range& range) {
 
 Status Check(const Parameter& parameter, bool whole) {
   switch (parameter.source_case()) {
-    case Parameter::kValue:
-      return std::isfinite(parameter.value()) ? OkStatus() : BadRequest("must be finite");
     case Parameter::kPerItem:
       return CheckNumbers(parameter.per_item());
     case Parameter::kChoice:
@@ -70,10 +68,9 @@ Status Check(const Parameter& parameter, bool whole) {
       }
       return BadRequest("normal needs a finite mean, and a finite stddev of at least 0");
     }
-    case Parameter::SOURCE_NOT_SET:
-      break;
+    default:
+      return BadRequest("has no value, or a kind of value that this daemon does not know");
   }
-  return BadRequest("has no value, or a kind of value that this daemon does not know");
 }
 
 StatusOr<double> ValueOf(const Parameter& parameter, bool whole, uint64_t position, Dice dice) {
@@ -95,13 +92,9 @@ StatusOr<double> ValueOf(const Parameter& parameter, bool whole, uint64_t positi
     }
     case Parameter::kLogUniform:
       return dice.LogUniform(parameter.log_uniform().low(), parameter.log_uniform().high());
-    case Parameter::kNormal:
+    default:  // Check() lets no other through.
       return parameter.normal().mean() + parameter.normal().stddev() * dice.Normal();
-    case Parameter::kValue:
-    case Parameter::SOURCE_NOT_SET:
-      break;
   }
-  return parameter.value();
 }
 
 }  // namespace

@@ -11,5 +11,8 @@ def imagenet(file):
     width, height = (256 * side // min(photo.size) for side in photo.size)
     left, top = round((width - 224) / 2), round((height - 224) / 2)
     square = photo.resize((width, height), Image.BILINEAR).crop((left, top, left + 224, top + 224))
-    tensor = (np.asarray(square) / 255 - MEAN) / STDDEV
-    return tensor.transpose(2, 0, 1)
+    return normalized(square)
+
+
+def normalized(pixels):
+    return ((np.asarray(pixels) / 255 - MEAN) / STDDEV).transpose(2, 0, 1)

@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 import pixmill
 import pytest
+import references
 from batch_support import LARGE, SMALL, assert_same, rows_of, with_pixmill
 from conftest import ROOT
 from harness import free_addresses
+from PIL import Image
 
 torch = pytest.importorskip("torch")
 
@@ -137,6 +139,16 @@ def test_two_ranks_under_torchrun(client, photos, device, tmp_path):
         assert_same(rows, rows_of(client, SMALL, photos[:9]))
 
 
+def replayed(file, draws):
+    """What Pillow makes of a random_resized_crop(224) and a random_flip()."""
+    window, flip = draws
+    crop = window.ran[0]["crop"]
+    x, y = crop.get("x", 0), crop.get("y", 0)
+    photo = Image.open(file).crop((x, y, x + crop["width"], y + crop["height"]))
+    pixels = np.asarray(photo.resize((224, 224), Image.BILINEAR))
+    return references.normalized(pixels[:, ::-1] if flip.ran[0]["flip"] else pixels)
+
+
 def test_train_resnet(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(ROOT / "examples")
@@ -150,7 +162,12 @@ def test_train_resnet(tmp_path, monkeypatch, capsys):
     variables = run()
     assert variables["losses"][-1] < variables["losses"][0] / 2
     assert variables["batch"].transport == ("device" if torch.cuda.is_available() else "host")
-    assert variables["x"].shape[1:] == (3, 224, 224)
+    work, paths = variables["preprocess"], variables["paths"]
+    with pixmill.Loader(work, paths, len(paths), device="cpu", draws=True) as again:
+        again.set_epoch(variables["epoch"])
+        [draws] = [batch.draws for batch in again]
+    for index, row in zip(variables["batch"].indices, variables["x"].cpu(), strict=True):
+        np.testing.assert_allclose(row, replayed(paths[index], draws[index]), atol=1e-5)
     Path("pictures/discs/0.jpg").write_bytes(b"damaged")
     with pytest.warns(RuntimeWarning, match="discs/0.jpg"):
         run("pictures", "1")

@@ -61,14 +61,14 @@ TEST(JsonReaderTest, AnObjectInPlaceOfANumberIsAParameter) {
   EXPECT_EQ(Outcome(R"([{"gamma": {"gamma": {"uniform": {"low": 1, "high": 2}}, "gain": 0}}])"),
             R"(steps { parameters { uniform { low: 1 high: 2 } field: "gamma" } )"
             "gamma { gain: 0 } }");
-  EXPECT_EQ(Outcome(R"([{"warp": {"sampling": {"borderValue": [7, {"value": 1}]}}}])"),
-            R"(steps { parameters { value: 1 field: "sampling.border_value[1]" } )"
+  EXPECT_EQ(Outcome(R"([{"warp": {"sampling": {"borderValue": [7, {"normal": {}}]}}}])"),
+            R"(steps { parameters { normal { } field: "sampling.border_value[1]" } )"
             "warp { sampling { border_value: 7 border_value: 0 } } }");
-  EXPECT_EQ(Outcome(R"([{"gamma": {"gamma": {"value": 1, "normal": {}}}}])"),
-            "line 1: steps[0].gamma.gamma.normal: cannot stand beside value");
-  EXPECT_THAT(Outcome(R"([{"gamma": {}, "probability": {"value": 1}}])"),
+  EXPECT_EQ(Outcome(R"([{"gamma": {"gamma": {"choice": {}, "normal": {}}}}])"),
+            "line 1: steps[0].gamma.gamma.normal: cannot stand beside choice");
+  EXPECT_THAT(Outcome(R"([{"gamma": {}, "probability": {"normal": {}}}])"),
               HasSubstr("probability: expected a number, not an object"));
-  EXPECT_THAT(Outcome(R"([{"gamma": {"gamma": {"uniform": {"low": {"value": 1}}}}}])"),
+  EXPECT_THAT(Outcome(R"([{"gamma": {"gamma": {"uniform": {"low": {"normal": {}}}}}}])"),
               HasSubstr("low: expected a number, not an object"));
 }
 

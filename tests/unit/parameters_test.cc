@@ -60,7 +60,7 @@ TEST(ParametersTest, AnIntegerTakesBothEndsAsOftenAsTheRest) {
   EXPECT_EQ(std::set(values.begin(), values.end()), std::set<double>({-1, 0, 1, 2}));
   EXPECT_NEAR(ShareUnder(values, 0), 0.25, 0.02);
   EXPECT_NEAR(ShareUnder(values, 2), 0.75, 0.02);
-  EXPECT_EQ(DrawsOf("value: 2.7", /*whole=*/true)[0], 3);
+  EXPECT_EQ(DrawsOf("choice { values: 2.7 }", /*whole=*/true)[0], 3);
 }
 
 TEST(ParametersTest, ADrawDependsOnItsKeyItsStepAndItsFieldAlone) {
@@ -100,7 +100,7 @@ TEST(ParametersTest, AnItemTakesTheValueAtItsPosition) {
 
 TEST(ParametersTest, RefusesWhatGivesNoFiniteNumber) {
   for (const char* source :
-       {"", "value: nan", "per_item {}", "choice { values: [1, inf] }",
+       {"", "choice { values: nan }", "per_item {}", "choice { values: [1, inf] }",
         "uniform { low: 2 high: 1 }", "uniform { low: -1e308 high: 1e308 }", "uniform { low: nan }",
         "log_uniform { high: 1 }", "normal { stddev: -1 }", "normal { stddev: 1e308 }"}) {
     const Status status =
@@ -126,11 +126,11 @@ TEST(ParametersTest, RefusesWhatNamesNoNumberOrDoesNotFitIt) {
                                           {"matrix[0", "is not an entry"},
                                           {"sampling", "is not a number"},
                                           {"sampling.border", "is not a number"}}) {
-    EXPECT_THAT(error(Drawing(field, "value: 1")), HasSubstr(cause)) << field;
+    EXPECT_THAT(error(Drawing(field, "choice { values: 1 }")), HasSubstr(cause)) << field;
   }
-  EXPECT_THAT(error(Drawing("width", "value: 3e9")), HasSubstr("width: 3e+09 does not fit"));
+  EXPECT_THAT(error(Drawing("width", "choice { values: 3e9 }")), HasSubstr("width: 3e+09 does not fit"));
   EXPECT_THAT(error(Drawing("width", "uniform { low: 0.2 high: 0.8 }")), HasSubstr("whole"));
-  EXPECT_THAT(error(Drawing("width", "value: 1") + Drawing("width", "value: 2")), HasSubstr("two"));
+  EXPECT_THAT(error(Drawing("width", "choice { values: 1 }") + Drawing("width", "choice { values: 2 }")), HasSubstr("two"));
 }
 
 }  // namespace

@@ -36,11 +36,12 @@ class Graph(GraphMethods):
     compare(); == is not, so that a graph can be a dict's key. Indexing is NumPy's basic kind.
     """
 
-    def __init__(self, op: str, operands: Sequence[Operand], /, **fields: Any) -> None:
-        self._set({op: fields} if op else {}, operands)
-
-    def _set(self, step: dict[str, Any], operands: Sequence[Operand]) -> None:
-        """The operator is the step's first key."""
+    def __init__(
+        self, step: dict[str, Any] | str, operands: Sequence[Operand], /, **fields: Any
+    ) -> None:
+        """`step` has the operator as its first key, or is the name of one with these `fields`."""
+        if isinstance(step, str):
+            step = {step: fields} if step else {}
         self._op = next(iter(step), "")
         self._operands = [x if isinstance(x, Graph) else Constant(x) for x in operands]
         try:
@@ -53,9 +54,7 @@ class Graph(GraphMethods):
         return f"{self._operands[0]!r}.{self._op}(...)"
 
     def _then(self, others: Sequence[Operand], step: dict[str, Any]) -> Graph:
-        graph = Graph.__new__(Graph)
-        graph._set(step, [self, *others])
-        return graph
+        return Graph(step, [self, *others])
 
     # So that `array - graph` comes here, and indexing does not pass for an endless sequence.
     __array_ufunc__ = __iter__ = None
@@ -112,7 +111,7 @@ class Input(Graph):
     """Stands for data that comes with each request. Several inputs need a name each."""
 
     def __init__(self, name: str = "input") -> None:
-        super().__init__("", [])
+        super().__init__({}, [])
         self.name = name
 
     def __repr__(self) -> str:
@@ -123,7 +122,7 @@ class Constant(Graph):
     """Data that is part of a graph. Unless it is a Handle, it is sent with every request."""
 
     def __init__(self, data: Data) -> None:
-        super().__init__("", [])
+        super().__init__({}, [])
         self.data = data
 
     def __repr__(self) -> str:

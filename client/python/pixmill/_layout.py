@@ -11,7 +11,7 @@ from ._operators import IN_PLACE, TAKE_IMAGES
 _INDIFFERENT = ("decode", "normalize")
 
 
-def _looks_channel_first(shape: Sequence[int]) -> bool:
+def looks_channel_first(shape: Sequence[int]) -> bool:
     return len(shape) in (3, 4) and shape[-3] in (1, 3, 4) and min(shape[-2:]) > 4
 
 
@@ -23,10 +23,10 @@ def _frames_to_caller() -> int:
 
 
 def warn_of_channel_first(steps: Sequence[Message], shapes: Mapping[str, Sequence[int]]) -> None:
-    """`shapes` are those of the request's inputs."""
-    suspects = {name: name for name, shape in shapes.items() if _looks_channel_first(shape)}
+    """`shapes` are those of the request's inputs that look so."""
+    suspects = {name: name for name in shapes}
     previous = next(iter(suspects), None)
-    for step in steps if suspects else ():
+    for step in steps:
         op = step.WhichOneof("op")
         source = suspects.get(step.inputs[0]) if step.inputs else previous
         if source is not None and op in TAKE_IMAGES and op not in _INDIFFERENT and not step.layout:

@@ -148,3 +148,6 @@ class Placements:
         if own and not any(x.refusal for x in own) and len(set(map(_placement_of, own))) == 1:
             return _placement_of(own[0])
         return _placement_of(whole, "; choose one with input=" if own else "")
+
+
+NO_PLACEMENTS = Placements(b"", (), ())

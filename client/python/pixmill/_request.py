@@ -16,10 +16,10 @@ from ._description import PipelineInfo
 from ._errors import BadRequest, Error, OverLimit, UnknownHandle
 from ._graph import Data, Graph
 from ._holdings import Handle, Holdings, own_handle
-from ._layout import warn_of_channel_first
+from ._layout import looks_channel_first, warn_of_channel_first
 from ._names import advice_for_json
 from ._parameters import drawn_steps, with_parameters
-from ._placement import Placement, Placements
+from ._placement import NO_PLACEMENTS, Placement, Placements
 from ._result import Result, stats_of
 from ._shared import span_of
 from ._steps import Steps, input_names
@@ -112,12 +112,15 @@ class Request:
         self._files = _file_names(named)
         self._step_inputs = [list(step.inputs) for step in message.steps]
         self._set_outputs(steps, out, keep, message)
+        channel_first = {}
         for name, data in named.items():
+            shape: Sequence[int] = (data.shape or ()) if isinstance(data, Handle) else ()
             if not (as_examples and isinstance(inputs, Mapping) and name in inputs):
-                self._set_input(data, message.inputs[name])
-        shapes = {name: tensor.shape for name, tensor in message.inputs.items()}
-        shapes |= {name: x.shape or () for name, x in named.items() if isinstance(x, Handle)}
-        warn_of_channel_first(message.steps, shapes)
+                shape = self._set_input(data, message.inputs[name]) or shape
+            if looks_channel_first(shape):
+                channel_first[name] = shape
+        if channel_first:
+            warn_of_channel_first(message.steps, channel_first)
         if len(self._replicas) > 1:
             raise UnknownHandle("the handles and regions are on different replicas; make them anew")
         self.route: Route | Channel = next(
@@ -180,24 +183,26 @@ class Request:
                 if not (dense and array.flags.writeable and self._share(array, output.shared)):
                     raise BadRequest("out must be a contiguous part of this client's shared()")
 
-    def _set_input(self, data: Data, tensor: Message) -> None:
+    def _set_input(self, data: Data, tensor: Message) -> Sequence[int]:
+        """Returns an array's shape."""
         if isinstance(data, Handle):
             tensor.handle = data.name
             self._in_use.append(data)
             if lease := self._holdings.find(data.name):
                 self._replicas.add(lease.channel)
             self._needs_home = True
-            return
+            return ()
         array = as_array(data)
         describe(data, array, tensor)
         if self._share(array, tensor.shared):
             if not array.flags.c_contiguous:
                 tensor.strides.extend(array.strides)
-            return
+            return array.shape
         self._inline_bytes += array.nbytes
         if self._inline_bytes > _MAX_INLINE_BYTES:
             raise OverLimit("a request cannot carry 2 GiB; upload() its inputs")
         tensor.data = dense_bytes(array).tobytes()
+        return array.shape
 
     def _share(self, array: Array, shared: Message) -> bool:
         span = span_of(array)
@@ -250,6 +255,8 @@ class Request:
             for x in response.placements
         }
         stats = stats_of(response.stats)
-        draws = drawn_steps(response.report.draws)
-        reported = self.placements_in(response.report)
+        draws, reported = [], NO_PLACEMENTS
+        if response.HasField("report"):
+            report = response.report
+            draws, reported = drawn_steps(report.draws), self.placements_in(report)
         return Result(arrays, handles, quantizations, placements, stats, draws, reported)
