@@ -4,7 +4,7 @@ find_package(TIFF 4.5 REQUIRED) # The first with an error handler for each file.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(WebP REQUIRED IMPORTED_TARGET GLOBAL libwebp libwebpdemux)
 
-add_library(pixmill_codec canvas.cc codec.cc exif.cc jpeg.cc jpeg_codes.cc jpeg_huffman.cc
+add_library(pixmill_codec canvas.cc codec.cc exif.cc jpeg.cc
                           jpeg_scans.cc png.cc signature.cc tiff.cc tiff_costs.cc
                           tiff_samples.cc webp.cc webp_costs.cc webp_lossless.cc)
 target_link_libraries(pixmill_codec PUBLIC pixmill_base
@@ -21,6 +21,9 @@ find_path(HEIF_INCLUDE_DIR libheif/heif.h REQUIRED)
 target_sources(pixmill_codec PRIVATE avif.cc bmp.cc coded_pictures.cc gif.cc heic.cc heif_boxes.cc)
 target_include_directories(pixmill_codec SYSTEM PRIVATE ${AVIF_INCLUDE_DIR} ${HEIF_INCLUDE_DIR})
 target_link_libraries(pixmill_codec PRIVATE GIF::GIF ${CMAKE_DL_LIBS})
+
+# What spares libjpeg its own Huffman decoding.
+target_sources(pixmill_codec PRIVATE jpeg_bits.cc jpeg_codes.cc jpeg_huffman.cc jpeg_progressive.cc)
 
 # The writers.
 target_sources(pixmill_codec PRIVATE encode.cc jpeg_writer.cc png_writer.cc webp_writer.cc)

@@ -2,20 +2,21 @@
 #include <algorithm>
 #include <array>
 #include <csetjmp>
-#include <numeric>
+#include <memory>
 #include <optional>
 #include <vector>
 
 #include "server/codec/baseline_jpeg.h"
 #include "server/codec/formats.h"
 #include "server/codec/jpeg_huffman.h"
+#include "server/codec/jpeg_progressive.h"
 #include "server/codec/libjpeg.h"
 
 namespace pixmill::codec {
 namespace {
 
 constexpr int64_t kRowsPerCall = 32;
-// A shorter scan does not repay the making of JpegHuffmanDecoder's tables.
+// A shorter scan does not repay the making of JpegCodes' tables.
 constexpr size_t kLongScanBytes = 4096;
 constexpr std::array<JOCTET, 2> kEndMarker = {0xff, JPEG_EOI};
 
@@ -43,14 +44,6 @@ void CmykToRgb(uint8_t* pixels, int64_t count, bool inverted) {
       pixels[3 * i + c] = static_cast<uint8_t>(LightThrough(pixels[4 * i + c] ^ flip, black, 255));
     }
   }
-}
-
-BaselineJpeg::Huffman HuffmanOf(const JHUFF_TBL& table) {
-  BaselineJpeg::Huffman copy;
-  std::copy_n(table.bits + 1, copy.counts.size(), copy.counts.begin());
-  const size_t count = std::accumulate(copy.counts.begin(), copy.counts.end(), size_t{0});
-  std::copy_n(table.huffval, std::min(count, copy.symbols.size()), copy.symbols.begin());
-  return copy;
 }
 
 // Motion JPEG leaves out the standard's example tables: DC 0 and 1, then AC 0 and 1.
@@ -124,7 +117,7 @@ class Reader {
                .skip_input_data = Skip,
                .resync_to_restart = jpeg_resync_to_restart,
                .term_source = [](j_decompress_ptr) {}};
-    progress_.progress_monitor = LimitScans;
+    progress_.progress_monitor = OnProgress;
   }
   ~Reader() { jpeg_destroy_decompress(&jpeg_); }
   Reader(const Reader&) = delete;
@@ -158,8 +151,6 @@ class Reader {
     return CheckSize({.width = width, .height = height}, info.width, info.height);
   }
 
-  size_t bytes_left() const { return source_.bytes_in_buffer; }
-
   // After ReadHeader().
   std::optional<BaselineJpeg> AsBaseline() const {
     if (ran_out_ || HasSeveralScans() || jpeg_.arith_code != 0 || jpeg_.num_components > 3) {
@@ -185,20 +176,30 @@ class Reader {
     return baseline;
   }
 
-  // Fills the canvas with the pixels from (left, top) on. `huffman`, if given, stands in for
-  // libjpeg's own decoder; an error then tells nothing.
-  Status ReadPixels(const Canvas& canvas, int64_t left, int64_t top,
-                    JpegHuffmanDecoder* huffman = nullptr) {
+  // After ReadHeader(). Has a faster decoder stand in for libjpeg's, if one suits the file. An error
+  // of ReadPixels() then tells nothing, and it may read no more than this window.
+  bool UseOwnDecoder(const Rectangle& window) {
+    if (source_.bytes_in_buffer < kLongScanBytes) return false;
+    if (jpeg_.progressive_mode != 0 && jpeg_.arith_code == 0) {
+      progressive_.emplace(jpeg_, window);
+    } else if (const std::optional<BaselineJpeg> baseline = AsBaseline()) {
+      huffman_ = std::make_unique<JpegHuffmanDecoder>(*baseline, file_);
+    }
+    return progressive_ || huffman_ != nullptr;
+  }
+
+  // Fills the canvas with the pixels from (left, top) on.
+  Status ReadPixels(const Canvas& canvas, int64_t left, int64_t top) {
     // libjpeg's grey is the Y channel, which is not the luma of the clipped RGB.
     converted_ = canvas.dtype == DataType::kUint8 && jpeg_.out_color_space != JCS_CMYK &&
                  !canvas.stored() && (canvas.color != Color::kGray || jpeg_.num_components == 1);
     if (converted_) jpeg_.out_color_space = SpaceOf(canvas.color);
     // This reads the whole of a file that has several scans.
     RETURN_IF_ERROR(Call([&] { jpeg_start_decompress(&jpeg_); }));
-    if (!errors_.lenient && !HasEveryScan())
+    if (!errors_.lenient && !HasEveryScan()) {
       return BadImage("the JPEG file is cut short: scans are missing");
-    huffman_ = huffman;
-    if (huffman != nullptr) jpeg_.entropy->decode_mcu = DecodeMcu;
+    }
+    if (huffman_ != nullptr) jpeg_.entropy->decode_mcu = DecodeMcu;
 
     if (converted_ && canvas.width == jpeg_.image_width && canvas.height == jpeg_.image_height) {
       RETURN_IF_ERROR(Call([&] {
@@ -250,8 +251,8 @@ class Reader {
 
   void ReadThrough(uint8_t* band, const Canvas& canvas, int64_t left, int64_t top) {
     // libjpeg can spare the rest only the work after the Huffman codes. It is trusted to on
-    // baseline files alone.
-    const bool sparing = huffman_ != nullptr;
+    // flawless files alone. Where scans are left out it smooths blocks, and differently at a cut.
+    const bool sparing = huffman_ != nullptr || (progressive_ && HasEveryBit());
     if (sparing) left -= KeepColumns(left, canvas.width);
     if (sparing) jpeg_skip_scanlines(&jpeg_, top);
     while (jpeg_.output_scanline < jpeg_.output_height) {
@@ -325,9 +326,15 @@ class Reader {
     return TRUE;
   }
 
-  static void LimitScans(j_common_ptr jpeg) {
-    Reader& self = *static_cast<Reader*>(jpeg->client_data);
-    if (self.jpeg_.input_scan_number > kMaxJpegScans) std::longjmp(self.errors_.landing, 1);
+  // Comes before each scan of a file that has several, among other times.
+  static void OnProgress(j_common_ptr common) {
+    Reader& self = *static_cast<Reader*>(common->client_data);
+    const jpeg_decompress_struct& jpeg = self.jpeg_;
+    if (jpeg.input_scan_number > kMaxJpegScans) std::longjmp(self.errors_.landing, 1);
+    const bool at_scan = jpeg.inputctl->consume_input == jpeg.coef->consume_data;
+    if (at_scan && self.progressive_ && !self.progressive_->DecodeScan()) {
+      std::longjmp(self.errors_.landing, 1);
+    }
   }
 
   template <typename Calls>
@@ -355,11 +362,15 @@ class Reader {
     for (int c = 0; c < jpeg_.num_components; ++c) {
       // A component gets its table with its first scan.
       if (jpeg_.comp_info[c].quant_table == nullptr) return false;
-      if (jpeg_.progressive_mode == 0 || !ran_out_) continue;
-      const std::span<const int> bits_to_come(jpeg_.coef_bits[c]);
-      if (std::ranges::any_of(bits_to_come, [](int bits) { return bits != 0; })) return false;
     }
-    return true;
+    return jpeg_.progressive_mode == 0 || !ran_out_ || HasEveryBit();
+  }
+
+  // Of a progressive file.
+  bool HasEveryBit() const {
+    return std::all_of(jpeg_.coef_bits, jpeg_.coef_bits + jpeg_.num_components, [](auto& to_come) {
+      return std::ranges::all_of(to_come, [](int bits) { return bits == 0; });
+    });
   }
 
   // A broken download can keep its length, with zeros for the rest. Those decode without a fault,
@@ -376,7 +387,8 @@ class Reader {
   jpeg_source_mgr source_{};
   jpeg_progress_mgr progress_{};
   jpeg_decompress_struct jpeg_{};
-  JpegHuffmanDecoder* huffman_ = nullptr;
+  std::unique_ptr<JpegHuffmanDecoder> huffman_;
+  std::optional<JpegProgressiveDecoder> progressive_;
   JBLOCK unwanted_block_{};
   // Whether libjpeg makes the canvas's kind of pixel.
   bool converted_ = false;
@@ -411,15 +423,13 @@ Status DecodeJpeg(Bytes file, const Canvas& canvas) {
 
 Status DecodeJpegPart(Bytes file, const ImageInfo& info, int64_t left, int64_t top,
                       const Canvas& canvas) {
-  Reader reader(file);
-  RETURN_IF_ERROR(reader.ReadHeaderOfSize(info.width, info.height));
-  const std::optional<BaselineJpeg> baseline =
-      reader.bytes_left() >= kLongScanBytes ? reader.AsBaseline() : std::nullopt;
-  if (!baseline) return reader.ReadPixels(canvas, left, top);
-  JpegHuffmanDecoder huffman(*baseline, file);
-  if (reader.ReadPixels(canvas, left, top, &huffman).ok()) return OkStatus();
-
-  // libjpeg alone judges what is unusual.
+  {
+    Reader reader(file);
+    RETURN_IF_ERROR(reader.ReadHeaderOfSize(info.width, info.height));
+    const bool own = reader.UseOwnDecoder({left, top, canvas.width, canvas.height});
+    if (Status status = reader.ReadPixels(canvas, left, top); status.ok() || !own) return status;
+  }
+  // libjpeg alone judges what is unusual, once the first reader's memory is free.
   Reader again(file);
   RETURN_IF_ERROR(again.ReadHeaderOfSize(info.width, info.height));
   return again.ReadPixels(canvas, left, top);

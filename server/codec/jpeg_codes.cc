@@ -5,26 +5,32 @@
 namespace pixmill::codec {
 namespace {
 
-using Step = JpegCodes::Step;
-
 constexpr int kSixteenZeros = 0xf0;
 
-int SizeOf(int symbol) { return symbol & 15; }
+bool EndsBlock(int symbol) { return symbol % 16 == 0 && symbol != kSixteenZeros; }
+
+}  // namespace
+
+int JpegCodes::ValueBits(int symbol) const {
+  return options_.ends_many && EndsBlock(symbol) ? symbol / 16 : symbol % 16;
+}
 
 // `code` is all the step's bits ahead of the value, and `length` their number. By the standard's
-// F.2.2.1, a value whose first bit is 0 is negative, and 2^size - 1 less than its bits.
-Step StepOf(uint32_t code, int length, int symbol, bool negative) {
-  const int size = SizeOf(symbol);
-  const bool ends_block = size == 0 && symbol != kSixteenZeros;
-  return {.bias = static_cast<uint16_t>((negative ? 1 - (1 << size) : 0) - (code << size)),
+// F.2.2.1, a value whose first bit is 0 is negative, and 2^size - 1 less than its bits. By G.1.2.2,
+// a count of blocks is 2^size more than its bits.
+JpegCodes::Step JpegCodes::StepOf(uint32_t code, int length, int symbol, bool negative) const {
+  if (symbol % 16 > options_.most_value_bits) return {};
+  const int size = ValueBits(symbol);
+  const bool ends_block = EndsBlock(symbol);
+  const int base = options_.ends_many && ends_block ? 1 << size : negative ? 1 - (1 << size) : 0;
+  return {.bias = static_cast<uint16_t>(base - (code << size)),
           .last_distance = static_cast<uint8_t>(ends_block ? 1 : symbol / 16 + 1),
           .bits_after = static_cast<uint8_t>(64 - length - size),
           .ends_block = ends_block};
 }
 
-}  // namespace
-
-JpegCodes::JpegCodes(const BaselineJpeg::Huffman& table, bool paired) : table_(table) {
+JpegCodes::JpegCodes(const BaselineJpeg::Huffman& table, const Options& options)
+    : table_(table), options_(options) {
   int code = 0;
   int place = 0;
   for (int i = 0; i < 16; ++i, code *= 2) {
@@ -33,7 +39,7 @@ JpegCodes::JpegCodes(const BaselineJpeg::Huffman& table, bool paired) : table_(t
     code += table.counts[i];
     limits_[i] = static_cast<uint16_t>(code << (15 - i));
   }
-  AddSteps(0, {.last_distance = 0}, paired);
+  AddSteps(0, {.last_distance = 0}, options.paired);
   for (size_t i = 0; i < steps_.size(); ++i) bits_[i] = static_cast<uint8_t>(steps_[i].bits());
 }
 
@@ -57,13 +63,14 @@ void JpegCodes::AddSteps(uint32_t prefix, const Step& first, bool paired) {
     const int spare = kIndexBits - length;
     for (int left = table_.counts[length - first.bits() - 1]; left > 0; --left, ++code) {
       const int symbol = table_.symbols[place++];
-      const int size = SizeOf(symbol);
+      const int size = ValueBits(symbol);
       if ((size > 0 && spare == 0) || length + size > kMaxStepBits) continue;
       // The value's bits that the index must tell apart: all of them if a symbol is to follow.
       const bool leads = paired && size < spare;
       const int known = leads ? size : std::min(size, 1);
       for (uint32_t value = 0; value < 1U << known; ++value) {
         Step step = StepOf(code, length, symbol, 2 * value < 1U << known);
+        if (step.bits() == 0) break;
         step.first_value = first_value;
         step.first_distance = std::max<uint8_t>(first.last_distance, 1);
         step.last_distance += first.last_distance;

@@ -37,8 +37,16 @@ class JpegCodes {
     }
   };
 
-  // DC symbols are not paired, as another table's symbol follows each.
-  JpegCodes(const BaselineJpeg::Huffman& table, bool paired);
+  struct Options {
+    // Whether a step may have two symbols. Other bits follow each of a DC or a refining scan's.
+    bool paired = false;
+    // In a progressive scan, the end of a block has a value: how many blocks it ends.
+    bool ends_many = false;
+    // A symbol with a longer value counts as no code.
+    int most_value_bits = 15;
+  };
+
+  JpegCodes(const BaselineJpeg::Huffman& table, const Options& options);
 
   // None if the index does not settle the step.
   const Step& Lookup(uint64_t window) const { return steps_[window >> (64 - kIndexBits)]; }
@@ -49,9 +57,12 @@ class JpegCodes {
   Step Search(uint64_t window) const;
 
  private:
+  int ValueBits(int symbol) const;
+  Step StepOf(uint32_t code, int length, int symbol, bool negative) const;
   void AddSteps(uint32_t prefix, const Step& first, bool paired);
 
   BaselineJpeg::Huffman table_;
+  Options options_;
   // By length less one: the least 16 bits that start no code so short, and a code's place in
   // `table_.symbols` less the code.
   std::array<uint16_t, 16> limits_{};

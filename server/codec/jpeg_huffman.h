@@ -6,7 +6,7 @@
 #include <span>
 
 #include "server/codec/baseline_jpeg.h"
-#include "server/codec/jpeg_codes.h"
+#include "server/codec/jpeg_bits.h"
 
 namespace pixmill::codec {
 
@@ -26,39 +26,21 @@ class JpegHuffmanDecoder {
   bool DecodeMcu(Block* const* blocks);
 
  private:
-  static constexpr int kMaxBlocks = 10;
-  // A coefficient takes at most 31 bits, and the reader looks up to 16 bytes ahead.
-  static constexpr int kMaxMcuBytes = kMaxBlocks * 64 * 4 + 16;
-  static constexpr int kChunkBytes = 8192;
-
   struct BlockCodes {
     const JpegCodes* dc = nullptr;
     const JpegCodes* ac = nullptr;
     int component = 0;
   };
 
-  bool Restart();
-  void Unstuff();
   bool DecodeBlocks(Block* const* blocks);
   bool DecodeBlocksWithBmi2(Block* const* blocks);
 
   std::array<JpegCodes, 2> dc_codes_;
   std::array<JpegCodes, 2> ac_codes_;
-  std::array<BlockCodes, kMaxBlocks> mcu_;
+  std::array<BlockCodes, JpegStream::kMaxMcuBlocks> mcu_;
   int block_count_ = 0;
   std::array<int, 3> last_dc_{};
-
-  int restart_interval_;
-  int mcus_since_restart_ = 0;
-  int next_restart_ = 0;
-
-  // The part of the scan that has not been through `chunk_`.
-  std::span<const uint8_t> rest_;
-  bool at_marker_ = false;
-  // Bytes of the scan without their stuffing. An MCU that runs past them stays within the array.
-  std::array<uint8_t, kChunkBytes + kMaxMcuBytes> chunk_{};
-  int chunk_bytes_ = 0;
-  int bits_read_ = 0;
+  JpegStream stream_;
 };
 
 }  // namespace pixmill::codec

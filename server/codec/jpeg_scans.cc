@@ -79,7 +79,9 @@ StatusOr<Cost> LibjpegCost(Bytes file) {
   constexpr int64_t kTableBytes = 96 << 10;
   const int64_t row_bytes = 2 * frame.mcu_height * frame.width * frame.components;
   // Between scans it keeps every coefficient, and a pointer to each row of blocks.
-  const int64_t kept_bytes = one_scan ? 0 : 2 * frame.samples + frame.height * frame.components;
+  // JpegProgressiveDecoder adds a bit for each coefficient.
+  const int64_t kept_bytes =
+      one_scan ? 0 : 2 * frame.samples + frame.samples / 8 + frame.height * frame.components;
   return Cost{(frame.width * per_pixel + kNanosecondsPerRow) * frame.height + 8 * std::ssize(file),
               kTableBytes + row_bytes + kept_bytes};
 }

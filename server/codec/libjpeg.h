@@ -1,8 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <csetjmp>
 #include <cstdio>
+#include <numeric>
+
+#include "server/codec/baseline_jpeg.h"
 
 // jpeglib.h needs <cstdio> before it, and the other two need jpeglib.h.
 // clang-format off
@@ -44,5 +48,13 @@ struct JpegErrors : jpeg_error_mgr {
   int frame_marker = 0;
   std::array<char, JMSG_LENGTH_MAX> message{};
 };
+
+inline BaselineJpeg::Huffman HuffmanOf(const JHUFF_TBL& table) {
+  BaselineJpeg::Huffman copy;
+  std::copy_n(table.bits + 1, copy.counts.size(), copy.counts.begin());
+  const size_t count = std::accumulate(copy.counts.begin(), copy.counts.end(), size_t{0});
+  std::copy_n(table.huffval, std::min(count, copy.symbols.size()), copy.symbols.begin());
+  return copy;
+}
 
 }  // namespace pixmill::codec
