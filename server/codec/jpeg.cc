@@ -176,8 +176,8 @@ class Reader {
     return baseline;
   }
 
-  // After ReadHeader(). Has a faster decoder stand in for libjpeg's, if one suits the file. An error
-  // of ReadPixels() then tells nothing, and it may read no more than this window.
+  // After ReadHeader(). Has a faster decoder stand in for libjpeg's, if one suits the file. An
+  // error of ReadPixels() then tells nothing, and it may read no more than this window.
   bool UseOwnDecoder(const Rectangle& window) {
     if (source_.bytes_in_buffer < kLongScanBytes) return false;
     if (jpeg_.progressive_mode != 0 && jpeg_.arith_code == 0) {

@@ -90,7 +90,7 @@ template <bool kWanted>
 template <bool kWanted>
 [[gnu::always_inline]] inline bool StartBlock(const JpegCodes& codes, const Band& band,
                                               Cursor& cursor, uint64_t& nonzero, JCOEF* block) {
-  auto& [reader, ended_blocks] = cursor;
+  JpegBitReader& reader = cursor.reader;
   size_t at = band.first - 1;
   while (true) {
 #pragma GCC unroll JpegBitReader::kStepsPerFill
@@ -103,12 +103,12 @@ template <bool kWanted>
         reader.Fill();
         if (at == band.last) return true;
         const Step single = codes.Search(reader.window());
-        const int value = single.LastValue(reader.window());
         at += single.last_distance;
         if (at > band.last) return false;
+        const int value = single.LastValue(reader.window());
         reader.Skip(single.bits());
         if (single.ends_block) {
-          ended_blocks = value;
+          cursor.ended_blocks = value;
           return true;
         }
         Put<kWanted>(value, at, band.shift, nonzero, block);
@@ -119,7 +119,7 @@ template <bool kWanted>
       reader.Skip(bits);
       Put<kWanted>(step.first_value, at + step.first_distance, band.shift, nonzero, block);
       if (step.ends_block) {
-        ended_blocks = value;
+        cursor.ended_blocks = value;
         return true;
       }
       at += step.last_distance;
@@ -181,9 +181,9 @@ class Zeros {
     reader.Skip(some);
   };
   for (; count > kAtOnce; count -= kAtOnce) [[unlikely]] {
-    take(kAtOnce);
-    reader.Fill();
-  }
+      take(kAtOnce);
+      reader.Fill();
+    }
   take(count);
 }
 
@@ -191,13 +191,13 @@ class Zeros {
 template <bool kWanted>
 [[gnu::always_inline]] inline bool RefineBlock(const JpegCodes& codes, const Band& band,
                                                Cursor& cursor, uint64_t& nonzero, JCOEF* block) {
-  auto& [reader, ended_blocks] = cursor;
+  JpegBitReader& reader = cursor.reader;
   const uint64_t earlier = nonzero & band.mask();
   const size_t earlier_count = std::popcount(earlier);
   // The further bits of the earlier coefficients that have been passed, the last one's lowest.
   uint64_t further = 0;
   size_t passed = 0;
-  if (ended_blocks == 0) {
+  if (cursor.ended_blocks == 0) {
     const Zeros zeros(earlier);
     const size_t last_zero = band.last - earlier_count;
     size_t zero = band.first - 1;
@@ -221,7 +221,7 @@ template <bool kWanted>
       if (zero + passed == band.last) break;
       const Step single = bits != 0 ? step : codes.Search(reader.window());
       if (single.ends_block) {
-        ended_blocks = single.LastValue(reader.window());
+        cursor.ended_blocks = single.LastValue(reader.window());
         reader.Skip(single.bits());
         break;
       }

@@ -79,8 +79,8 @@ StatusOr<std::optional<ImageFile>> Open(const v1::Step& step, const Tensor& inpu
   ImageFile opened{
       .image = codec::DecodedDesc(info, color, dtype),
       .orientation = decode.ignore_orientation() ? 1 : info.orientation,
-      // Other kinds of JPEG take memory for the whole image anyway, which must stay counted.
-      .has_windows = jpeg.has_value(),
+      // The cost counts the coefficients that a file of several scans keeps for the whole image.
+      .has_windows = info.format == codec::Format::kJpeg,
       .effort = jpeg && SuitsDevice(*jpeg) ? EffortOf(*jpeg) : 0,
   };
   if (Turn(opened.orientation).sideways) std::swap(opened.image.shape[0], opened.image.shape[1]);

@@ -1,5 +1,6 @@
-"""Rows B1 to B5: photographs from disk to a Python program and its model, beside DALI."""
+"""Rows B1 to B6: photographs from disk to a Python program and its model, beside DALI."""
 
+import io
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -24,6 +25,7 @@ from photo_rows import (
     photo_paths,
     pillow_tensor,
 )
+from PIL import Image
 from report import Line, Verdict, at_least
 from workload import WrongResult
 
@@ -44,6 +46,7 @@ class Task:
     model: str | None = None
     most_cpu: float | None = None  # As a multiple of the peer's.
     augmented: bool = False
+    progressive: bool = False
 
 
 TASKS = {
@@ -54,6 +57,7 @@ TASKS = {
     "B4.inference": Task("ResNet-50's inference, fed with photos", 1, model="inference"),
     "B4.training": Task("ResNet-50 forward and backward, fed with photos", 1, model="training"),
     "B5": Task("Photos with a random crop, flip, colour jitter and blur", 1.5, augmented=True),
+    "B6": Task("Progressive photos to CUDA tensors", 1.2, progressive=True),
 }
 
 
@@ -67,13 +71,20 @@ def _announce(who: str, speed: Speed) -> Speed:
     return speed
 
 
+def _as_progressive(photo: bytes) -> bytes:
+    file = io.BytesIO()
+    Image.open(io.BytesIO(photo)).save(file, "JPEG", quality=90, progressive=True)
+    return file.getvalue()
+
+
 @contextmanager
 def _feed(bench: Bench, task: Task) -> Iterator[Feed]:
     on_gpu = bench.options.device == "gpu"
     with tempfile.TemporaryDirectory() as folder:
         paths = photo_paths(bench)
-        if task.size:
-            files = mosaics([path.read_bytes() for path in paths], task.size)
+        if task.size or task.progressive:
+            files = [path.read_bytes() for path in paths]
+            files = mosaics(files, task.size) if task.size else list(map(_as_progressive, files))
             paths = [Path(folder, f"{number}.jpg") for number in range(len(files))]
             for path, file in zip(paths, files, strict=True):
                 path.write_bytes(file)

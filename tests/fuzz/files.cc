@@ -1,4 +1,5 @@
 // Files: images, the JPEG headers that the device's decoder trusts, .npy arrays and pipelines.
+#include <cstring>
 #include <filesystem>
 #include <numeric>
 
@@ -9,6 +10,7 @@
 #include "server/codec/encode.h"
 #include "server/pipeline/definition.h"
 #include "tests/fuzz/targets.h"
+#include "tests/support/jpeg_reference.h"
 #include "tests/support/sample_images.h"
 
 namespace pixmill::fuzz {
@@ -97,6 +99,46 @@ bool RunJpegHeader(std::string_view bytes) {
   return true;
 }
 
+bool RunProgressiveJpeg(std::string_view bytes) {
+  const samples::File file = samples::Padded({bytes.begin(), bytes.end()});
+  const StatusOr<codec::ImageInfo> info = codec::ReadInfo(file);
+  if (!info.ok() || SaturatingMultiply(info->width, info->height) > kMostPixels) return false;
+  const auto [width, height] = std::pair(info->width, info->height);
+  const Rectangle window{width / 3, height / 3, (width + 1) / 2, (height + 1) / 2};
+  const auto decode = [&](const Rectangle& part, samples::File& pixels) {
+    pixels.resize(part.width * part.height * 3);
+    return codec::DecodeJpegWindow(file, part, codec::Color::kRgb, DataType::kUint8, pixels);
+  };
+  samples::File whole;
+  samples::File part;
+  const Status status = decode({0, 0, width, height}, whole);
+  Require(decode(window, part) == status, "a window has the whole image's error");
+  if (!status.ok()) return false;
+  const samples::LibjpegResult wanted = samples::DecodeWithLibjpeg(file);
+  // libjpeg makes no RGB of CMYK.
+  if (wanted.message.find("color conversion") != std::string::npos) return false;
+  Require(!wanted.refused && whole == wanted.pixels, "the pixels are libjpeg's");
+  for (int64_t y = 0; y < window.height; ++y) {
+    Require(
+        std::memcmp(&part[y * window.width * 3],
+                    &whole[((window.top + y) * width + window.left) * 3], window.width * 3) == 0,
+        "a window has the whole image's pixels");
+  }
+  return true;
+}
+
+std::vector<std::string> ProgressiveSeeds() {
+  std::mt19937 random(1);
+  std::vector<samples::File> files = {
+      samples::Jpeg(samples::Noise(3), {.scans = samples::JpegScans::kProgressive, .quality = 90})};
+  for (const samples::File& file : BaselineFiles()) {
+    for (const bool complete : {true, false}) {
+      files.push_back(samples::WithRandomScans(file, complete, random));
+    }
+  }
+  return AsStrings(files);
+}
+
 bool RunNpy(std::string_view bytes) {
   const auto tensor = ParseNpy(bytes);
   if (!tensor.ok()) return false;
@@ -137,6 +179,7 @@ std::vector<std::string> PipelineSeeds() {
 Targets FileTargets() {
   return {{"decode", {RunDecode, DecodeSeeds}},
           {"jpeg_header", {RunJpegHeader, [] { return AsStrings(BaselineFiles()); }}},
+          {"jpeg_progressive", {RunProgressiveJpeg, ProgressiveSeeds}},
           {"npy", {RunNpy, NpySeeds}},
           {"pipeline", {RunPipeline, PipelineSeeds}}};
 }

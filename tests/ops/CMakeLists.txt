@@ -5,7 +5,7 @@ add_library(pixmill_op_tester ${sources})
 target_link_libraries(pixmill_op_tester PUBLIC pixmill_engine pixmill_ops GTest::gtest)
 
 add_library(pixmill_sample_files ../support/jpeg_cases.cc ../support/jpeg_mutations.cc
-                                 ../support/sample_images.cc)
+                                 ../support/jpeg_reference.cc ../support/sample_images.cc)
 target_link_libraries(pixmill_sample_files PUBLIC pixmill_op_tester
                       PRIVATE JPEG::JPEG TIFF::TIFF ZLIB::ZLIB PkgConfig::WebP)
 

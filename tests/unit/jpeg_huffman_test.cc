@@ -1,69 +1,25 @@
-// Holds the host's own Huffman decoder to libjpeg's.
+// Holds the host's own Huffman decoders, baseline and progressive, to libjpeg's.
 #include "server/codec/jpeg_huffman.h"
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <array>
-#include <csetjmp>
-#include <cstdio>
 #include <cstring>
 #include <random>
 #include <string>
 #include <vector>
 
-// jpeglib.h needs <cstdio> before it, and jerror.h needs jpeglib.h.
-// clang-format off
-#include <jpeglib.h>
-#include <jerror.h>
-// clang-format on
-
 #include "server/codec/formats.h"
+#include "server/codec/jpeg_progressive.h"
 #include "tests/support/jpeg_mutations.h"
+#include "tests/support/jpeg_reference.h"
 #include "tests/support/sample_images.h"
 
 namespace pixmill::samples {
 namespace {
 
 using codec::JpegHuffmanDecoder;
-
-// What libjpeg alone makes of a file.
-struct Reference : jpeg_error_mgr {
-  explicit Reference(const File& file) : jpeg_error_mgr() {
-    jpeg_decompress_struct jpeg{.err = jpeg_std_error(this)};
-    error_exit = Refuse;
-    emit_message = [](j_common_ptr codec, int level) {
-      constexpr std::array kHarmless = {JWRN_EXTRANEOUS_DATA, JWRN_JFIF_MAJOR, JWRN_ADOBE_XFORM,
-                                        JWRN_NOT_SEQUENTIAL, JWRN_JPEG_EOF};
-      if (level < 0 && std::ranges::count(kHarmless, codec->err->msg_code) == 0) Refuse(codec);
-    };
-    refused = !codec::CatchJump(landing, [&] {
-      jpeg_create_decompress(&jpeg);
-      jpeg_mem_src(&jpeg, file.data(), file.size());
-      jpeg_read_header(&jpeg, TRUE);
-      jpeg.out_color_space = JCS_RGB;
-      jpeg_start_decompress(&jpeg);
-      const size_t row_bytes = size_t{3} * jpeg.output_width;
-      pixels.resize(row_bytes * jpeg.output_height);
-      for (size_t at = 0; at < pixels.size(); at += row_bytes) {
-        uint8_t* row = &pixels[at];
-        jpeg_read_scanlines(&jpeg, &row, 1);
-      }
-    });
-    jpeg_destroy_decompress(&jpeg);
-  }
-
-  static void Refuse(j_common_ptr codec) {
-    auto* self = static_cast<Reference*>(codec->err);
-    self->format_message(codec, self->message.data());
-    std::longjmp(self->landing, 1);
-  }
-
-  std::jmp_buf landing{};
-  bool refused = false;
-  std::array<char, JMSG_LENGTH_MAX> message{};
-  File pixels;
-};
 
 StatusOr<File> Pixels(const File& file) {
   ASSIGN_OR_RETURN(const codec::ImageInfo info, codec::ReadJpegInfo(file));
@@ -73,18 +29,18 @@ StatusOr<File> Pixels(const File& file) {
 }
 
 testing::AssertionResult AgreesWithLibjpeg(const File& file) {
-  const Reference want(file);
+  const LibjpegResult want = DecodeWithLibjpeg(file);
   const StatusOr<File> got = Pixels(file);
   if (got.ok()) {
-    if (want.refused) return testing::AssertionFailure() << "libjpeg says " << want.message.data();
+    if (want.refused) return testing::AssertionFailure() << "libjpeg says " << want.message;
     return testing::AssertionResult(*got == want.pixels) << "the pixels differ";
   }
   const std::string message(got.status().message());
   // libjpeg does not mind a file that is filled up with zeros.
   const bool agrees = message.find("cut short") != std::string::npos
                           ? want.refused || file.back() == 0
-                          : want.refused && message.ends_with(want.message.data());
-  return testing::AssertionResult(agrees) << message << "; libjpeg says " << want.message.data();
+                          : want.refused && message.ends_with(want.message);
+  return testing::AssertionResult(agrees) << message << "; libjpeg says " << want.message;
 }
 
 bool DecodesEveryMcu(const File& file) {
@@ -101,8 +57,6 @@ bool DecodesEveryMcu(const File& file) {
   return true;
 }
 
-// DecodeJpeg() leaves a short scan to libjpeg, but counts the bytes that follow it.
-File Padded(const File& file) { return file + File(8192, 'x'); }
 File Without(const File& file, int last_bytes) { return {file.begin(), file.end() - last_bytes}; }
 
 File RandomJpeg(std::mt19937& random, int longest_side, int quality) {
@@ -224,7 +178,81 @@ TEST(JpegWindow, HasThePixelsOrTheErrorOfTheWholeImage) {
     }
   }
   EXPECT_TRUE(WindowsAgreeWithTheWhole(Jpeg(Noise(4)), random));
-  EXPECT_TRUE(WindowsAgreeWithTheWhole(Jpeg(Noise(3), {.scans = JpegScans::kProgressive}), random));
+}
+
+bool DecodesEveryScan(const File& file) {
+  codec::JpegErrors errors;
+  std::optional<codec::JpegProgressiveDecoder> decoder;
+  jpeg_progress_mgr progress{.progress_monitor = [](j_common_ptr jpeg) {
+    auto& own = *static_cast<decltype(decoder)*>(jpeg->client_data);
+    if (!own->DecodeScan()) jpeg->err->error_exit(jpeg);
+  }};
+  jpeg_decompress_struct jpeg{.err = &errors, .client_data = &decoder};
+  const bool decoded = codec::CatchJump(errors.landing, [&] {
+    jpeg_create_decompress(&jpeg);
+    jpeg.progress = &progress;
+    jpeg_mem_src(&jpeg, file.data(), file.size());
+    jpeg_read_header(&jpeg, TRUE);
+    decoder.emplace(jpeg, Rectangle{0, 0, jpeg.image_width / 2 + 1, 1});
+    jpeg_start_decompress(&jpeg);
+  });
+  jpeg_destroy_decompress(&jpeg);
+  return decoded;
+}
+
+void ExpectProgressiveTaken(const File& file, std::mt19937& random) {
+  EXPECT_TRUE(DecodesEveryScan(file));
+  EXPECT_TRUE(Pixels(Padded(file)).ok());
+  EXPECT_TRUE(AgreesWithLibjpeg(Padded(file)));
+  EXPECT_TRUE(WindowsAgreeWithTheWhole(Padded(file), random));
+}
+
+TEST(JpegProgressive, TakesAnyScansEvenIfTheLastAreLeftOut) {
+  std::mt19937 random(4);
+  for (int quality = 1; quality <= 100; ++quality) {
+    SCOPED_TRACE(quality);
+    const File file = RandomJpeg(random, quality % 4 == 0 ? 20 : 90, quality);
+    ExpectProgressiveTaken(WithRandomScans(file, quality % 3 != 0, random), random);
+  }
+}
+
+TEST(JpegProgressive, TakesAnySamplingAndCmyk) {
+  std::mt19937 random(5);
+  for (const auto& [across, down] : {std::pair{1, 2}, {4, 1}, {1, 4}, {3, 2}, {4, 2}, {2, 4}}) {
+    SCOPED_TRACE(10 * across + down);
+    const JpegOptions options{
+        .scans = JpegScans::kProgressive, .subsample_x = across, .subsample_y = down};
+    ExpectProgressiveTaken(Jpeg(Scene(101, 99, 3, 63, 1), options), random);
+  }
+  const File cmyk = Jpeg(Scene(50, 40, 4, 63, 1));
+  const File progressive = WithRandomScans(cmyk, true, random);
+  EXPECT_TRUE(DecodesEveryScan(progressive));
+  EXPECT_EQ(Pixels(Padded(progressive)).value(), Pixels(cmyk).value());
+  EXPECT_TRUE(WindowsAgreeWithTheWhole(Padded(progressive), random));
+}
+
+TEST(JpegProgressive, TakesScansOfManyChunksAndTheLongestRunsOfEmptyBlocks) {
+  std::mt19937 random(6);
+  ExpectProgressiveTaken(Jpeg(Scene(200, 150, 3, 255, 1), {.scans = JpegScans::kProgressive}),
+                         random);
+  Image flat{1500, 1500, 1, 8, std::vector(1500 * 1500, 90)};
+  flat.values.back() = 255;
+  ExpectProgressiveTaken(Jpeg(flat, {.scans = JpegScans::kProgressive}), random);
+}
+
+TEST(JpegProgressive, LeavesWhatIsUnusualToLibjpeg) {
+  const File file = Jpeg(Scene(64, 64, 1, 255, 1), {.scans = JpegScans::kProgressive});
+  const File table = {0xff, 0xc4};
+  const auto first = std::search(file.begin(), file.end(), table.begin(), table.end());
+  const auto second = std::search(first + 1, file.end(), table.begin(), table.end());
+  const File first_scan_again = Without(file, 2) + File(first, second) + File{0xff, JPEG_EOI};
+  for (const auto& [odd, decodes] :
+       {std::pair{first_scan_again, true}, {Without(file, 9) + File{0xff, JPEG_EOI}, false}}) {
+    EXPECT_FALSE(DecodesEveryScan(odd));
+    EXPECT_EQ(Pixels(Padded(odd)).ok(), decodes);
+    EXPECT_TRUE(AgreesWithLibjpeg(Padded(odd)));
+  }
+  EXPECT_TRUE(Pixels(Padded(Without(file, 2))).ok());
 }
 
 }  // namespace

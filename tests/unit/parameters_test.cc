@@ -128,9 +128,12 @@ TEST(ParametersTest, RefusesWhatNamesNoNumberOrDoesNotFitIt) {
                                           {"sampling.border", "is not a number"}}) {
     EXPECT_THAT(error(Drawing(field, "choice { values: 1 }")), HasSubstr(cause)) << field;
   }
-  EXPECT_THAT(error(Drawing("width", "choice { values: 3e9 }")), HasSubstr("width: 3e+09 does not fit"));
+  EXPECT_THAT(error(Drawing("width", "choice { values: 3e9 }")),
+              HasSubstr("width: 3e+09 does not fit"));
   EXPECT_THAT(error(Drawing("width", "uniform { low: 0.2 high: 0.8 }")), HasSubstr("whole"));
-  EXPECT_THAT(error(Drawing("width", "choice { values: 1 }") + Drawing("width", "choice { values: 2 }")), HasSubstr("two"));
+  EXPECT_THAT(
+      error(Drawing("width", "choice { values: 1 }") + Drawing("width", "choice { values: 2 }")),
+      HasSubstr("two"));
 }
 
 }  // namespace
