@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "server/base/descriptor.h"
 #include "server/base/status.h"
 
 namespace pixmill {
@@ -22,5 +23,27 @@ StatusOr<std::string> AskChild(const std::filesystem::path& program,
 
 // In the child, which ends with the work or with its parent.
 [[noreturn]] void AnswerParent(const std::function<StatusOr<std::string>()>& work);
+
+// A child that answers one question after another. It ends with this object, or with the thread
+// that made it.
+class ServingChild {
+ public:
+  // As for AskChild().
+  ServingChild(const std::filesystem::path& program, std::vector<std::string> words);
+  ~ServingChild();
+  ServingChild(const ServingChild&) = delete;
+  ServingChild& operator=(const ServingChild&) = delete;
+
+  // Blocks. The errors are AskChild()'s, and the child has then ended.
+  StatusOr<std::string> Ask(const std::string& question);
+  bool HasEnded() const;
+
+ private:
+  Descriptor socket_;
+  pid_t process_ = -1;
+};
+
+// In that child.
+[[noreturn]] void ServeParent(const std::function<std::string(const std::string&)>& answer);
 
 }  // namespace pixmill

@@ -2,21 +2,15 @@
 
 #include <spdlog/spdlog.h>
 
-#include "server/device/child.h"
+#include "absl/strings/str_split.h"
 #include "server/device/kernel_source.h"
 
 namespace pixmill {
 namespace {
 
-StatusOr<std::string> BinaryFor(std::span<char*> arguments) {
-  if (arguments.size() != 3)
-    return absl::InvalidArgumentError("give a device, a kernel and options");
-  ASSIGN_OR_RETURN(const std::vector<DeviceInfo> devices, SelectDevices(arguments[0]));
-  const cl::Device& device = devices.front().handle;
-  ASSIGN_OR_RETURN(const cl::Program program,
-                   Compile(cl::Context(device), device, arguments[1], arguments[2]));
-  return BinaryOf(program);
-}
+constexpr Duration kIdleTime = std::chrono::seconds(30);
+// A driver may keep some memory of each.
+constexpr int kMostKernelsPerChild = 64;
 
 }  // namespace
 
@@ -37,18 +31,56 @@ std::string BinaryOf(const cl::Program& program) {
   return binaries.size() == 1 ? std::string(binaries[0].begin(), binaries[0].end()) : "";
 }
 
-StatusOr<std::string> CompileInChild(const std::filesystem::path& program, const DeviceInfo& device,
-                                     const std::string& kernel, const std::string& options) {
-  StatusOr<std::string> binary = AskChild(
-      program, {"pixmill-compiler", kCompileArgument, StrCat(device.index), kernel, options});
-  if (absl::IsNotFound(binary.status()) || absl::IsFailedPrecondition(binary.status())) return "";
+ChildCompilers::ChildCompilers(std::filesystem::path program, int device_index)
+    : program_(std::move(program)),
+      device_index_(device_index),
+      timer_([this](const std::stop_token& stop) { EndIdleChildren(stop); }) {}
+
+StatusOr<std::string> ChildCompilers::Compile(const std::string& kernel,
+                                              const std::string& options) {
+  std::list<Child> taken;
+  std::unique_lock lock(mutex_);
+  idle_.remove_if([](const Child& child) { return child.HasEnded(); });
+  if (!idle_.empty()) taken.splice(taken.end(), idle_, std::prev(idle_.end()));
+  lock.unlock();
+  if (taken.empty()) {
+    taken.emplace_back(program_, std::vector<std::string>{"pixmill-compiler", kCompileArgument,
+                                                          StrCat(device_index_)});
+  }
+  Child& child = taken.front();
+  StatusOr<std::string> binary = child.Ask(StrCat(kernel, "\n", options));
+  if (absl::IsNotFound(binary.status())) return "";
   RETURN_IF_ERROR(Within(StrCat("compiling ", kernel), binary.status()));
+  if (!binary->empty() && ++child.kernels < kMostKernelsPerChild) {
+    lock.lock();
+    child.idle_until = Clock::now() + kIdleTime;
+    idle_.splice(idle_.end(), taken);
+    changed_.notify_one();
+  }
   return binary;
+}
+
+void ChildCompilers::EndIdleChildren(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (!stop.stop_requested() && changed_.wait(lock, stop, [&] { return !idle_.empty(); })) {
+    const Time due = idle_.front().idle_until;
+    changed_.wait_until(lock, stop, due, [] { return false; });
+    idle_.remove_if([&](const Child& child) { return child.idle_until <= due; });
+  }
 }
 
 void CompileForParent(std::span<char*> arguments) {
   spdlog::set_level(spdlog::level::off);  // After a failure the parent compiles, and logs.
-  AnswerParent([&] { return BinaryFor(arguments); });
+  const auto devices = SelectDevices(arguments.empty() ? "" : arguments[0]);
+  if (!devices.ok()) _exit(1);
+  const cl::Device& device = devices->front().handle;
+  const cl::Context context(device);
+  ServeParent([&](const std::string& question) {
+    const auto [kernel, options] =
+        std::pair<std::string, std::string>(absl::StrSplit(question, '\n'));
+    const StatusOr<cl::Program> program = Compile(context, device, kernel, options);
+    return program.ok() ? BinaryOf(*program) : "";
+  });
 }
 
 }  // namespace pixmill

@@ -44,7 +44,14 @@ ProgramCache::ProgramCache(cl::Context context, DeviceInfo device, int queues, O
       queues_(queues),
       options_(std::move(options)),
       store_(options_.folder, options_.max_disk_bytes),
-      builders_(std::clamp(UsableCores() / 2, 2, 8)) {}
+      builders_(std::clamp(UsableCores() / 2, 2, 8)) {
+  // PoCL generates code under a lock that every launch needs.
+  if (device_.platform == kPoclPlatform && !options_.compiler.empty()) {
+    compilers_ = std::make_unique<ChildCompilers>(options_.compiler, device_.index);
+  }
+}
+
+ProgramCache::~ProgramCache() = default;
 
 void ProgramCache::Get(const std::vector<KernelSpec>& specs, std::function<void(Result)> done,
                        std::function<Status()> wanted) {
@@ -178,10 +185,8 @@ StatusOr<cl::Program> ProgramCache::LoadOrCompile(const KernelSpec& spec,
     return *loaded;
   }
   outcome = "compiled";
-  // PoCL generates code under a lock that every launch needs.
-  if (device_.platform == kPoclPlatform && !options_.compiler.empty()) {
-    ASSIGN_OR_RETURN(const std::string binary,
-                     CompileInChild(options_.compiler, device_, spec.name, options));
+  if (compilers_ != nullptr) {
+    ASSIGN_OR_RETURN(const std::string binary, compilers_->Compile(spec.name, options));
     if (auto loaded = Load(context_, device_.handle, binary, options)) {
       store_.Save(key, binary);
       return *loaded;

@@ -17,6 +17,8 @@
 
 namespace pixmill {
 
+class ChildCompilers;
+
 struct Program {
   KernelSpec spec;
   // One for each queue, since a kernel's arguments are state.
@@ -40,6 +42,7 @@ class ProgramCache {
   };
 
   ProgramCache(cl::Context context, DeviceInfo device, int queues, Options options);
+  ~ProgramCache();
 
   // Never blocks. Calls `done` with one program per spec: at once if all are in memory, otherwise
   // from a thread of the cache's own. An evicted program lives on while someone holds it.
@@ -78,6 +81,8 @@ class ProgramCache {
   const int queues_;
   const Options options_;
   const BinaryStore store_;
+  // Null if this process compiles.
+  std::unique_ptr<ChildCompilers> compilers_;
 
   mutable std::mutex mutex_;
   std::map<std::string, Entry> entries_;

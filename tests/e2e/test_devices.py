@@ -56,12 +56,18 @@ def shim(faults):
     return {"LD_PRELOAD": BUILD / "tests/libopencl_faults.so", "OPENCL_FAULTS": faults.folder}
 
 
-def child_of(parent):
+def children_of(daemon):
     for status in Path("/proc").glob("[0-9]*/status"):
         with contextlib.suppress(OSError):
-            if f"\nPPid:\t{parent}\n" in status.read_text():
-                return int(status.parent.name)
-    raise AssertionError("it has no child")
+            if f"\nPPid:\t{daemon.process.pid}\n" in status.read_text():
+                yield int(status.parent.name)
+
+
+def has_ended(process):
+    with contextlib.suppress(OSError):
+        status = Path(f"/proc/{process}/status").read_text()
+        return "(zombie)" in status and "\nThreads:\t1\n" in status
+    return True
 
 
 def serving(daemon):
@@ -206,8 +212,24 @@ def test_a_compile_is_another_process_and_its_crash_costs_only_its_request(fault
         eventually(lambda: not faults.pending("compiler"))
         client.check()
         assert not waiting.done()
-        os.kill(child_of(daemon.process.pid), signal.SIGKILL)
+        [hung] = children_of(daemon)
+        os.kill(hung, signal.SIGKILL)
         assert losses(daemon) == 0
+
+
+def test_a_compiler_stays_for_the_next_kernel_and_is_replaced_if_it_dies_idle(new_cache):
+    with Daemon(cache_dir=new_cache) as daemon, Connection(daemon.address) as client:
+        client.check()
+        [first] = children_of(daemon)
+        client.run(TRANSPOSE, X.astype(np.uint16))
+        assert daemon.metric("pixmill_program_builds_total", "compiled") == 2
+        assert list(children_of(daemon)) == [first]
+        os.kill(first, signal.SIGKILL)
+        eventually(lambda: has_ended(first))
+        client.run(TRANSPOSE, X.astype(np.float32))
+        [second] = children_of(daemon)
+        assert second != first
+    eventually(lambda: has_ended(second))
 
 
 def test_pocl_gets_another_cache_folder_if_its_own_will_not_do(tmp_path, new_cache):
