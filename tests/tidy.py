@@ -9,12 +9,17 @@ import re
 import shlex
 import subprocess
 import sys
+import tempfile
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+CONFIG = Path(__file__).parents[1] / ".clang-tidy"
 PRIVATE_PART = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.M | re.S)
+HEADER = re.compile(r'^#include .*(?<!\.cl")\n', re.M)
+KERNEL = re.compile(r'^#include "(.*\.cl)"', re.M)
 DEFINITION = re.compile(
     r"^(?!TEST|namespace)\w[^(={\n]*?[ *&](\w+)(?:\[\w*\])?(?: [={:]|[({;])", re.M
 )
@@ -24,7 +29,7 @@ DEFINITION = re.compile(
 class Group:
     folder: Path
     files: list[Path] = field(default_factory=list)
-    names: set[str] = field(default_factory=set)
+    kernels: set[str] = field(default_factory=set)
 
 
 def private_names(file: Path) -> set[str]:
@@ -35,23 +40,37 @@ def private_names(file: Path) -> set[str]:
 
 
 def groups_of(files: list[Path]) -> list[list[Path]]:
-    """Files of one folder, no two of which define the same private name."""
+    """Files of one folder, no two of which include the same kernel, since that has no guard."""
     groups: list[Group] = []
     for file in sorted(files):
-        names = private_names(file)
+        kernels = set(KERNEL.findall(file.read_text()))
         for group in groups:
-            if group.folder == file.parent and group.names.isdisjoint(names):
+            if group.folder == file.parent and group.kernels.isdisjoint(kernels):
                 break
         else:
             groups.append(group := Group(file.parent))
         group.files.append(file.resolve())
-        group.names |= names
+        group.kernels |= kernels
     return sorted((group.files for group in groups), key=len, reverse=True)
+
+
+def joined(files: list[Path]) -> str:
+    """Includes the files, and renames the private names that several of them define."""
+    names = [private_names(file) for file in files]
+    counts = Counter(name for own in names for name in own)
+    # The headers come first, so that nothing in them is renamed.
+    lines = [line for file in files for line in HEADER.findall(file.read_text())]
+    for number, (file, own) in enumerate(zip(files, names, strict=True)):
+        shared = sorted(name for name in own if counts[name] > 1)
+        lines += [f"#define {name} {name}{number}\n" for name in shared]
+        lines.append(f'#include "{file}"\n')
+        lines += [f"#undef {name}\n" for name in shared]
+    return "".join(lines)
 
 
 def flags_of(build: Path) -> list[str]:
     """Every target's folders and macros, without the precompiled headers that only g++ can read."""
-    flags: dict[str, None] = {}
+    flags = {"-ferror-limit=0": None}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         if not entry["file"].endswith(".c"):
             words = shlex.split(entry["command"].replace("-isystem ", "-isystem"))
@@ -60,14 +79,16 @@ def flags_of(build: Path) -> list[str]:
 
 
 def passes(program: str, flags: list[str], files: list[Path]) -> bool:
-    included = [f"-include{file}" for file in files[:-1]]
-    result = subprocess.run(
-        [program, "--quiet", str(files[-1]), "--", "-ferror-limit=0", *flags, *included],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        check=False,
-    )
+    with tempfile.NamedTemporaryFile("w", suffix=".cc") as whole:
+        print(joined(files), file=whole, flush=True)
+        source = whole.name if len(files) > 1 else str(files[0])
+        result = subprocess.run(
+            [program, "--quiet", f"--config-file={CONFIG}", source, "--", *flags],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            check=False,
+        )
     if result.returncode == 0:
         return True
     if len(files) == 1:
