@@ -223,7 +223,8 @@ command_test_full() {
   install_for_tests
   test_under_sanitizers
   configure build -DPIXMILL_TESTS=ON
-  compile build large_test jpeg_test work_sweep_test
+  compile build large_test jpeg_test work_sweep_test fusion_test
+  PIXMILL_SEED=2 build/tests/fusion_test
   build/tests/large_test
   PIXMILL_DEVICE=cpu build/tests/work_sweep_test
   PIXMILL_WIDE_SWEEP=1 build/tests/jpeg_test

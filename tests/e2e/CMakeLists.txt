@@ -19,3 +19,5 @@ foreach(name ${names})
                    ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
   set_tests_properties(e2e_${name}_test PROPERTIES ENVIRONMENT PIXMILL_BUILD=${PROJECT_BINARY_DIR})
 endforeach()
+# The longest start early, so that no core is idle at the end.
+set_tests_properties(e2e_operators_test e2e_faults_test PROPERTIES COST 50)

@@ -41,19 +41,25 @@ pixmill_test(jpeg_test SOURCES jpeg_test.cc LIBRARIES pixmill_one_file_main)
 find_library(RAPIDCHECK rapidcheck REQUIRED)
 pixmill_test(fusion_test SOURCES fusion_test.cc LIBRARIES pixmill_one_file_main ${RAPIDCHECK})
 
-# These compile hundreds of kernels and run each briefly, which takes half as long without PoCL's
-# optimiser. The daemon's tests have it, and so do these in `./dev.sh test-full`. The cost starts
-# them after the Python tests and before those that mostly wait.
+# The cost starts these after the Python tests and before those that mostly wait.
 set_tests_properties(${kernel_tests} fusion_test PROPERTIES COST 100)
+# They compile hundreds of kernels and run each briefly, which is much quicker without PoCL's
+# vectoriser and optimiser, and with jemalloc. The daemon's tests have both, and so do these in
+# `./dev.sh test-full`.
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  target_link_libraries(pixmill_one_file_main INTERFACE -Wl,--push-state,--no-as-needed ${JEMALLOC}
+                                                        -Wl,--pop-state)
   set_tests_properties(${kernel_tests} fusion_test
-                       PROPERTIES ENVIRONMENT POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable)
+                       PROPERTIES ENVIRONMENT POCL_WORK_GROUP_METHOD=loops)
+  list(REMOVE_ITEM kernel_tests ops_warp_test) # Its kernels compile sooner once they are optimised.
+  set_property(TEST ${kernel_tests} fusion_test
+               APPEND PROPERTY ENVIRONMENT POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable)
 endif()
 
 find_program(OCLGRIND oclgrind REQUIRED)
 pixmill_test(oclgrind_test SOURCES oclgrind_test.cc LIBRARIES pixmill_one_file_main
              UNDER ${OCLGRIND} --data-races --log oclgrind.log)
-set_tests_properties(oclgrind_test PROPERTIES ENVIRONMENT PIXMILL_DEVICE=auto)
+set_tests_properties(oclgrind_test PROPERTIES ENVIRONMENT PIXMILL_DEVICE=auto COST 50)
 file(GLOB kernel_names CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/*.cl)
 list(FILTER kernel_names EXCLUDE REGEX "_mma\\.cl$") # PTX, which Oclgrind cannot run.
 list(FILTER kernel_names EXCLUDE REGEX "/speed\\.cl$") # No operator's.

@@ -15,8 +15,9 @@ namespace pixmill::test {
 namespace {
 
 constexpr int kBatchSize = 3;
-// Each has that operator among others. Compiling their kernels takes nearly all of the time.
-constexpr int kGraphsPerOperator = 2;
+// Each has that operator among others. Compiling their kernels takes nearly all of the time, so
+// `./dev.sh test-full` tries another seed.
+constexpr int kGraphsPerOperator = 1;
 
 std::vector<v1::Step::OpCase> RegisteredCases() {
   std::vector<v1::Step::OpCase> cases;

@@ -50,7 +50,9 @@ TEST(OneOfRefusalTest, NamesTheField) {
       {{"probability: nan flip {}"}, {image}, "probability"},
       {{"probability: 0.5 encode {}"}, {image}, "probability"},
       {{"probability: 0.5 decode {}"}, {{kU8, {9}}}, "probability"},
-      {{"parameters { field: 'ignore_orientation' choice { values: 1 } } decode {}"}, {image}, "parameters"},
+      {{"parameters { field: 'ignore_orientation' choice { values: 1 } } decode {}"},
+       {image},
+       "parameters"},
   });
 }
 

@@ -366,8 +366,9 @@ Array Arbitrary(const TensorDesc& desc, double lowest, double highest) {
 }
 
 std::filesystem::path ProgramFolder() {
-  // A stored program's key leaves out the flags that PoCL adds.
-  const bool usual = Environment("POCL_EXTRA_BUILD_FLAGS", "").empty();
+  // A stored program's key leaves out PoCL's settings.
+  const bool usual = Environment("POCL_EXTRA_BUILD_FLAGS", "").empty() &&
+                     Environment("POCL_WORK_GROUP_METHOD", "").empty();
   return std::filesystem::read_symlink("/proc/self/exe").parent_path() / "cache" /
          (usual ? "programs" : "unoptimised");
 }
