@@ -7,7 +7,7 @@
 
 typedef struct {
   ImageStore store;
-  // For YUV, of the Y plane, which is dense.
+  // For YUV, of the Y plane.
   ImageLayout source;
   // From an image's start to its first U and V; between chroma samples, and between their rows.
   long u_offset;

@@ -6,6 +6,7 @@
 
 #include "kernels/to_yuv.cl"
 #include "server/base/checked.h"
+#include "server/ops/yuv_frames.h"
 #include "server/plan/axes.h"
 
 namespace pixmill {
@@ -204,10 +205,18 @@ Value ToYuvFrame(PlanBuilder& builder, Value& image, bool blue_first, const Colo
   const ImageShape shape(image.desc().shape);
   const View source = WithPackedRows(builder, image);
   const View frames = builder.NewTensor(output.dtype, output.shape);
+  const YuvFrame frame = TargetFrame(color, shape.width, shape.height);
+  const int64_t columns = std::max(frame.pitch, 2 * frame.chroma_pitch / frame.chroma_step);
+  const bool uneven = columns != shape.width || shape.height % 2 != 0;
   ToYuvParams params{.source = LayoutOf(source),
-                     .groups_across = DivisorOf(CeilDiv(shape.width, kGroupColumns)),
+                     .groups_across = DivisorOf(CeilDiv(columns, kGroupColumns)),
                      .groups_down = DivisorOf(CeilDiv(shape.height, kGroupRows)),
-                     .interleaved = color.target() == Color::NV12 ? 1 : 0};
+                     .interleaved = color.target() == Color::NV12 ? 1 : 0,
+                     .pitch = static_cast<int>(frame.pitch),
+                     .chroma_pitch = frame.chroma_pitch,
+                     .u_offset = frame.u_offset,
+                     .v_offset = frame.v_offset,
+                     .frame_bytes = frame.bytes};
   auto weights = YuvWeights(color);
   for (size_t i = 0; i < weights.size(); ++i) {
     if (blue_first) std::swap(weights[i][0], weights[i][2]);
@@ -216,7 +225,7 @@ Value ToYuvFrame(PlanBuilder& builder, Value& image, bool blue_first, const Colo
   const int64_t groups =
       ElementCount({shape.images, params.groups_down.size, params.groups_across.size});
   builder.AddLaunch(
-      Kernel("to_yuv", kImageGroup, {{"LANES", shape.channels}, BytesInPtx(builder.traits())}),
+      Kernel("to_yuv", kImageGroup, {{"LANES", shape.channels}, {"UNEVEN", uneven}, BytesInPtx(builder.traits())}),
       WithGroupWork(int64_t{16} * kGroupColumns * kGroupRows,
                     MakeRow(groups, {Write(frames), Read(source)}, params)));
   return {output, frames};

@@ -18,7 +18,7 @@ struct LumaWeights {
 };
 LumaWeights LumaWeightsOf(const v1::ConvertColor& color);
 
-// `image` is a UINT8 of three or four channels, with even sides.
+// `image` is a UINT8 of three or four channels.
 Value ToYuvFrame(PlanBuilder& builder, Value& image, bool blue_first, const v1::ConvertColor& color,
                  const TensorDesc& output);
 

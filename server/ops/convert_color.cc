@@ -3,6 +3,7 @@
 #include "kernels/convert_color.cl"
 #include "server/ops/color_spaces.h"
 #include "server/ops/operators.h"
+#include "server/ops/yuv_frames.h"
 #include "server/plan/motion.h"
 
 namespace pixmill {
@@ -10,7 +11,6 @@ namespace {
 
 using Color = v1::ConvertColor;
 
-bool IsYuv(Color::Color color) { return color == Color::NV12 || color == Color::I420; }
 bool IsBlueFirst(Color::Color color) { return color == Color::BGR || color == Color::BGRA; }
 
 int ChannelsOf(Color::Color color) {
@@ -22,6 +22,10 @@ StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> input
                            const Limits& /*limits*/) {
   const Color& color = step.convert_color();
   TensorDesc output = inputs[0].desc;
+  RETURN_IF_ERROR(CheckYuvFields(color));
+  if (IsYuv(color.source())) {
+    ASSIGN_OR_RETURN(output, PicturesIn(color, inputs[0].desc));
+  }
   RETURN_IF_ERROR(CheckComputedImage(output));
   RETURN_IF_ERROR(CheckEnum("source", color.source()));
   RETURN_IF_ERROR(CheckEnum("target", color.target()));
@@ -39,37 +43,17 @@ StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> input
     return BadRequest("source ", Color::Color_Name(color.source()), " has ",
                       ChannelsOf(color.source()), " channels, but the input is ", ToString(output));
   }
-  if (IsYuv(color.source())) {
-    if (output.dtype != DataType::kUint8 || output.quantization || image.height % 3 != 0 ||
-        image.width % 2 != 0) {
-      return BadRequest("source ", Color::Color_Name(color.source()),
-                        " is a plain UINT8 [H * 3 / 2, W] with H and W even, not ",
-                        ToString(output));
-    }
-    output.shape[image.row_axis] = image.height / 3 * 2;
-  }
+  if (IsYuv(color.target())) return FramesOf(color, output);
   if (image.channel_axis < 0) output.shape.push_back(1);
   output.shape.back() = ChannelsOf(color.target());
-  if (IsYuv(color.target())) {
-    if (output.dtype != DataType::kUint8 || output.quantization || image.height % 2 != 0 ||
-        image.width % 2 != 0) {
-      return BadRequest("target ", Color::Color_Name(color.target()),
-                        " needs a plain UINT8 with H and W even, not ", ToString(inputs[0].desc));
-    }
-    output.shape[image.row_axis] = image.height / 2 * 3;
-    if (output.rank() == 3) output.shape.pop_back();
-  }
   return output;
 }
 
-void DescribeYuv(const Color& color, ConvertColorParams& params) {
-  const int64_t width = params.source.width;
-  const int64_t luma_bytes = params.source.height / 3 * 2 * width;
-  const bool interleaved = color.source() == Color::NV12;
-  params.u_offset = luma_bytes;
-  params.v_offset = luma_bytes + (interleaved ? 1 : luma_bytes / 4);
-  params.chroma_step = interleaved ? 2 : 1;
-  params.chroma_stride = interleaved ? width : width / 2;
+void DescribeYuv(const Color& color, const YuvFrame& frame, ConvertColorParams& params) {
+  params.u_offset = frame.u_offset;
+  params.v_offset = frame.v_offset;
+  params.chroma_step = frame.chroma_step;
+  params.chroma_stride = frame.chroma_pitch;
 
   const auto [red, blue] = LumaWeightsOf(color);
   const double chroma = color.full_range() ? 2 : 2 * 255.0 / 224;
@@ -91,7 +75,9 @@ float Opaque(DataType dtype, DataType read_as) {
   return IsFloat(dtype) ? 1 : static_cast<float>(HighestOf(dtype));
 }
 
-void Record(PlanBuilder& builder, const Store& store, const Color& color, const View& source) {
+// Of YUV, `source` is the Y plane.
+void Record(PlanBuilder& builder, const Store& store, const Color& color, const View& source,
+            const YuvFrame& frame = {}) {
   const bool yuv = IsYuv(color.source());
   const DeviceTraits& traits = builder.traits();
   ImageTarget target(store, source.dtype, traits.Tuned("convert_color.tile_height"),
@@ -103,17 +89,16 @@ void Record(PlanBuilder& builder, const Store& store, const Color& color, const 
       .source = LayoutOf(source),
       .swap = IsBlueFirst(color.source()) != IsBlueFirst(color.target()) ? 1 : 0,
       .alpha = Opaque(source.dtype, type)};
-  if (yuv) DescribeYuv(color, params);
+  if (yuv) DescribeYuv(color, frame, params);
   target.Record(builder, "convert_color", traits.Tuned("convert_color.group"),
                 {{"SOURCE_LANES", yuv ? 0 : ChannelsOf(color.source())}, BytesInPtx(traits)},
                 {Read(source)}, params);
 }
 
-// To grey, or to red, green and blue in some order, from one of those or from YUV.
+// To grey, or to red, green and blue in some order, from one of those.
 Value ToChannels(PlanBuilder& builder, Value value, const Color& color, const TensorDesc& output) {
   const ImageShape image(output.shape);
   const int from = ChannelsOf(color.source());
-  const bool yuv = IsYuv(color.source());
   const bool swap = IsBlueFirst(color.source()) != IsBlueFirst(color.target());
   if (image.channels == 1 && from > 1) {
     value.Slice(builder, image.channel_axis, 0, 3);
@@ -124,8 +109,8 @@ Value ToChannels(PlanBuilder& builder, Value value, const Color& color, const Te
     MixChannels(builder, value, std::move(program), output);
     return value;
   }
-  if (image.channels > 1 && (yuv || (image.channels == 4 && (from < 4 || swap)))) {
-    const View source = yuv ? value.Dense(builder) : value.Strided(builder);
+  if (image.channels == 4 && (from < 4 || swap)) {
+    const View source = value.Strided(builder);
     return ImageValue(output, [color, source](PlanBuilder& builder, const Store& store) {
       Record(builder, store, color, source);
     });
@@ -133,7 +118,6 @@ Value ToChannels(PlanBuilder& builder, Value value, const Color& color, const Te
 
   // The rest only pick channels, which is a change of index.
   if (from == 1) {
-    value.Slice(builder, image.row_axis, 0, image.height);  // Of YUV, the Y plane.
     Shape grey = output.shape;
     grey.back() = 1;
     value.Reshape(builder, grey);
@@ -150,6 +134,16 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
   Color color = step.convert_color();
   const Color::Color target = color.target();
   Value value = std::move(inputs[0]);
+  if (IsYuv(color.source())) {
+    if (target == Color::GRAY) return LumaOf(builder, color, std::move(value));
+    ASSIGN_OR_RETURN(const YuvPlanes planes, PlanesOf(builder, color, std::move(value)));
+    if (IsColorSpace(target)) color.set_target(Color::RGB);
+    value = ImageValue(output, [color, planes](PlanBuilder& builder, const Store& store) {
+      Record(builder, store, color, planes.luma, planes.frame);
+    });
+    if (!IsColorSpace(target)) return value;
+    color.set_source(Color::RGB);
+  }
   if (IsColorSpace(color.source())) {
     if (color.source() == target) return value;
     const TensorDesc rgb = value.desc();

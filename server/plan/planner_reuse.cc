@@ -71,6 +71,7 @@ std::optional<std::string> Planner::DraftKey() const {
     if (decoding_uses[i] > 0 && decoding_uses[i] == slots_[i].uses_left) continue;
     AppendDesc(tensor.desc, key);
     AppendShape(tensor.strides, key);
+    if (tensor.host && !tensor.strides.empty()) Append(tensor.host->size(), key);
     Append(tensor.lent.value_or(-1), key);
   }
   return key;

@@ -6,6 +6,17 @@
 #include "server/base/checked.h"
 
 namespace pixmill {
+namespace {
+
+// The gap between two rows of single bytes. A YUV frame has chroma in it, even after its last row.
+int64_t RowPadding(const TensorDesc& desc, const Shape& strides) {
+  const int row = desc.rank() == 4 ? 1 : 0;
+  if (desc.dtype != DataType::kUint8 || desc.rank() < 2 || strides[row + 1] != 1) return 0;
+  const bool plane = desc.rank() == 2 || (desc.rank() <= 4 && desc.shape.back() == 1);
+  return plane ? std::max<int64_t>(strides[row] - desc.shape[row + 1], 0) : 0;
+}
+
+}  // namespace
 
 StatusOr<DataType> ParseDataType(int dtype) {
   if (dtype == v1::Tensor::DATA_TYPE_UNSPECIFIED) return BadRequest("dtype is required");
@@ -88,7 +99,7 @@ StatusOr<Tensor> ParseTensor(const v1::Tensor& message, const HostBytes& data,
     return BadRequest("strides reach past the ", data.size(), " bytes of data");
   }
   if (strides != DenseStrides(desc.shape)) tensor.strides = strides;
-  tensor.host = data.Slice(0, extent);
+  tensor.host = data.Slice(0, std::min(SaturatingAdd(extent, RowPadding(desc, strides)), data.size()));
   return tensor;
 }
 

@@ -4,6 +4,7 @@
 
 #include "tests/support/op_registry.h"
 #include "tests/support/op_tester.h"
+#include "tests/support/reference.h"
 #include "tests/support/reference_color.h"
 #include "tests/support/reference_image.h"
 
@@ -184,6 +185,66 @@ Array ConvertColorReference(const v1::Step& step, const Inputs& inputs) {
   return target >= Conversion::NV12 ? YuvFrameReference(step.convert_color(), image) : image;
 }
 
+// Frames of any size and padding, as those of even sides with some bytes moved or left out.
+struct Planes {
+  const char* kind;
+  int64_t width;
+  int64_t height;
+  int64_t pitch;
+  int64_t chroma_pitch;
+
+  bool nv12() const { return kind[0] == 'N'; }
+  int64_t bytes() const { return pitch * height + chroma_pitch * ((height + 1) / 2) * (2 - nv12()); }
+  Planes Even() const {
+    const int64_t across = width + width % 2;
+    return {kind, across, height + height % 2, across, nv12() ? across : across / 2};
+  }
+  // Of the sample of Y, U or V for a pixel.
+  int64_t Place(int plane, int64_t x, int64_t y) const {
+    if (plane == 0) return y * pitch + x;
+    const int64_t row = pitch * height + y / 2 * chroma_pitch;
+    return row + (nv12() ? x / 2 * 2 + plane - 1
+                         : x / 2 + (plane - 1) * chroma_pitch * ((height + 1) / 2));
+  }
+  void Copy(const Array& from, const Planes& layout, Array& to, const Planes& to_layout) const {
+    for (int64_t i = 0; i < from.desc.shape[0] * height * width * 3; ++i) {
+      const int64_t image = i / 3 / width / height;
+      const auto place = [&](const Planes& each) {
+        return image * each.bytes() + each.Place(i % 3, i / 3 % width, i / 3 / width % height);
+      };
+      to.values[place(to_layout)] = from.values[place(layout)];
+    }
+  }
+  std::string Pitches() const { return StrCat(" pitch: ", pitch, " chroma_pitch: ", chroma_pitch); }
+
+  Case Reading(const Array& flat) const {
+    const int64_t images = flat.desc.shape[0];
+    Array even = Zeros({kU8, {images, Even().height / 2 * 3, Even().width, 1}});
+    Copy(flat, *this, even, Even());
+    const std::string step = StrCat("convert_color { target: RGB source: ", kind);
+    const Array whole = Reference({{step + " }"}, {even}}).value();
+    Array rgb = Generate({kU8, {images, height, width, 3}},
+                         [&](const Shape& index) { return whole.At(index); });
+    rgb.tolerance = whole.tolerance;
+    return {{StrCat(step, " width: ", width, " height: ", height, Pitches(), " }")}, {flat}, rgb};
+  }
+
+  Case Writing(const Array& rgb) const {
+    const int64_t images = rgb.desc.shape[0];
+    const Array grown =
+        Generate({kU8, {images, Even().height, Even().width, 3}}, [&](const Shape& at) {
+          return at[1] < height && at[2] < width ? rgb.At(at) : 0;
+        });
+    const std::string step = StrCat("convert_color { source: RGB target: ", kind);
+    const Array even = Reference({{step + " }"}, {grown}}).value();
+    const int64_t rows = bytes() == (height + (height + 1) / 2) * pitch ? bytes() / pitch : 1;
+    Array frames = Zeros({kU8, {images, rows, bytes() / rows, 1}});
+    Copy(even, Even(), frames, *this);
+    frames.tolerance = even.tolerance;
+    return {{StrCat(step, Pitches(), " }")}, {rgb}, frames};
+  }
+};
+
 std::string DrawConvertColor(StepDraw& draw) {
   return draw.OneOf(
       {"source: RGB target: BGR", "source: RGB target: GRAY", "source: GRAY target: RGB",
@@ -198,6 +259,8 @@ std::vector<Case> ConvertColorExamples() {
        {WithGaps(Arbitrary({kU8, {11, 37, 3}}), 0, 2)}},
       {{"convert_color { source: NV12 target: BGRA }"}, {Arbitrary({kU8, {6, 34}})}},
       {{"convert_color { source: BGR target: I420 }"}, {Arbitrary({kU8, {6, 34, 3}})}},
+      Planes{"I420", 5, 3, 7, 9}.Writing(Arbitrary({kU8, {1, 3, 5, 3}})),
+      Planes{"NV12", 5, 3, 5, 6}.Reading(Arbitrary({kU8, {1, 1, 27, 1}})),
       {{"convert_color { source: RGB target: LAB }"}, {Arbitrary({kU8, {6, 34, 3}})}},
   };
 }
@@ -253,7 +316,8 @@ TEST_F(ConvertColorTest, ReadsYuvFrames) {
       for (const auto& target : kColors) Add({Recolor(source, target.first, range)}, {frame});
     }
     Add({Recolor(source, "RGB")}, {Random({kU8, {3, 2}})});
-    Add({Recolor(source, "RGB")}, {WithGaps(frame, 0, 62)});
+    if (source[0] == 'N') Add({Recolor(source, "RGB")}, {WithGaps(frame, 0, 62)});
+    Add({"crop { width: 60 height: 51 }", Recolor(source, "RGB")}, {frame});
     Add({Recolor(source, "RGB"), "crop { x: 3 y: 1 width: 33 height: 32 }"}, {frame});
     const Array large = Random({kU8, {210, 150}});
     Add({Recolor(source, "BGR")}, {large});
@@ -277,6 +341,46 @@ TEST_F(ConvertColorTest, WritesYuvFrames) {
     Add({Recolor("RGB", target)}, {Zeros({kU8, {0, 2, 2, 3}})});
     Add({"flip { horizontal: true }", Recolor("RGB", target)}, {Random({kU8, {6, 8, 3}})});
     Add({Recolor("GRAY", target)}, {Random({kU8, {6, 8}})});
+  }
+  Check();
+}
+
+TEST_F(ConvertColorTest, ReadsAndWritesFramesOfOddSizesAndWithPadding) {
+  for (const char* kind : {"NV12", "I420"}) {
+    const int64_t pair = kind[0] == 'N' ? 2 : 1;
+    for (const auto& [width, height] : {std::pair{1, 1}, {131, 17}, {6, 5}, {5, 6}, {8, 4}}) {
+      const int64_t chroma = (width + 1) / 2 * pair;
+      for (const Planes planes : {Planes{kind, width, height, width, chroma},
+                                  Planes{kind, width, height, 160, 80 * pair},
+                                  Planes{kind, width, height, width + 1, chroma + 135}}) {
+        for (const int64_t images : {1, 2}) {
+          Add(planes.Reading(Random({kU8, {images, 1, planes.bytes(), 1}})));
+          Add(planes.Writing(Random({kU8, {images, height, width, 3}})));
+        }
+      }
+    }
+  }
+  Check();
+}
+
+TEST_F(ConvertColorTest, FindsThePictureInRowsThatArePadded) {
+  for (const char* kind : {"NV12", "I420"}) {
+    const Planes planes{kind, 35, 9, 48, kind[0] == 'N' ? 48 : 24};
+    const Array flat = Random({kU8, {1, 1, planes.bytes(), 1}});
+    const Array rgb = WithRank(*planes.Reading(flat).expected, 3);
+    const Array rows{{kU8, {14, 48}}, flat.values};
+    Add({Recolor(kind, "RGB", "width: 35")}, {rows}, rgb);
+    Add({Recolor(kind, "RGB", "width: 35 height: 9 pitch: 48")},
+        {{{kU8, {planes.bytes()}}, flat.values}}, rgb);
+    Array top = Generate({kU8, {6, 35, 3}}, [&](const Shape& index) { return rgb.At(index); });
+    top.tolerance = rgb.tolerance;
+    Add({Recolor(kind, "RGB", "width: 35 height: 6")}, {rows}, top);
+    const Array luma = Generate({kU8, {6, 35, 1}}, [&](const Shape& index) {
+      return rows.At({index[0], index[1]});
+    });
+    Add({Recolor(kind, "GRAY", "width: 35 height: 6")}, {rows}, luma);
+    Add({Recolor(kind, "GRAY", "width: 35 height: 6 pitch: 48")},
+        {{{kU8, {9 * 48}}, {flat.values.begin(), flat.values.begin() + 9 * 48}}}, luma);
   }
   Check();
 }
@@ -312,7 +416,6 @@ TEST(ConvertColorRefusalTest, NamesTheField) {
       {{"convert_color { source: RGB }"}, {image}, "target"},
       {{Recolor("99", "RGB")}, {image}, "source"},
       {{Recolor("RGB", "99")}, {image}, "target"},
-      {{Recolor("RGB", "NV12")}, {{kU8, {5, 4, 3}}}, "target"},
       {{Recolor("RGB", "I420")}, {{kF32, {6, 4, 3}}}, "UINT8"},
       {{Recolor("I420", "NV12")}, {{kU8, {6, 4}}}, "target"},
       {{Recolor("RGB", "LAB")}, {{kU16, {6, 4, 3}}}, "UINT8"},
@@ -322,6 +425,21 @@ TEST(ConvertColorRefusalTest, NamesTheField) {
       {{Recolor("NV12", "RGB")}, {{kU8, {7, 4}}}, "source"},
       {{Recolor("I420", "RGB")}, {{kU8, {6, 5}}}, "source"},
       {{Recolor("I420", "RGB")}, {{kU16, {6, 4}}}, "UINT8"},
+      {{Recolor("NV12", "RGB")}, {{kU8, {6, 5}}}, "give width"},
+      {{Recolor("NV12", "RGB")}, {{kU8, {36}}}, "needs width and height"},
+      {{Recolor("I420", "RGB", "width: 5 height: 3")}, {{kU8, {26}}}, "has 27 bytes"},
+      {{Recolor("I420", "GRAY", "width: 5")}, {{kU8, {6, 4}}}, "width"},
+      {{Recolor("I420", "RGB", "height: 5")}, {{kU8, {6, 4}}}, "height"},
+      {{Recolor("I420", "RGB", "height: -1")}, {{kU8, {6, 4}}}, "height"},
+      {{Recolor("I420", "RGB", "pitch: 8")}, {{kU8, {6, 4}}}, "pitch"},
+      {{Recolor("I420", "RGB", "chroma_pitch: 4")}, {{kU8, {6, 4}}}, "pitch"},
+      {{Recolor("NV12", "RGB", "chroma_pitch: 3")}, {{kU8, {6, 4}}}, "chroma_pitch"},
+      {{Recolor("I420", "RGB", "width: 2147483647 height: 2147483647 chroma_pitch: 2147483647")},
+       {{kU8, {9}}},
+       "bytes"},
+      {{Recolor("RGB", "NV12", "pitch: 3")}, {image}, "pitch"},
+      {{Recolor("RGB", "NV12", "width: 4")}, {image}, "width"},
+      {{Recolor("RGB", "BGR", "pitch: 4")}, {image}, "pitch"},
       {{Recolor("NV12", "RGB", "yuv_matrix: 9")}, {{kU8, {6, 4}}}, "yuv_matrix"},
       {{Recolor("RGB", "BGR")}, {{kF64, {6, 4, 3}}}, "FLOAT64"},
   });

@@ -82,3 +82,20 @@ def test_yuv_frames_equal_opencvs(client, colors):
     pairs = planar[300:].reshape(2, -1).T.reshape(150, -1)
     interleaved = np.vstack([planar[:300], pairs])
     assert_array_equal(client.convert_color(colors, "rgb", "nv12"), interleaved)
+
+
+def test_yuv_frames_of_odd_sizes_lie_as_in_raw_video(client, colors):
+    even = cv2.cvtColor(colors[:10, :8], cv2.COLOR_RGB2YUV_I420)
+    flat = np.concatenate([even[:9, :7].ravel(), even[10:].ravel()])
+    assert_array_equal(client.convert_color(colors[:9, :7], "rgb", "i420"), flat)
+    rgb = client.convert_color(flat, "i420", "rgb", width=7, height=9)
+    assert_allclose(rgb, cv2.cvtColor(even, cv2.COLOR_YUV2RGB_I420)[:9, :7].astype(int), 0, 1)
+
+
+def test_a_slice_that_loses_i420s_chroma_is_refused(client, colors):
+    padded = client.convert_color(colors[:10, :8], "rgb", "i420", pitch=32)
+    with pytest.raises(ValueError, match="width=8"):
+        client.convert_color(padded[:, :8], "i420", "rgb")
+    dense = cv2.cvtColor(colors[:10, :8], cv2.COLOR_RGB2YUV_I420)
+    rgb = client.convert_color(padded, "i420", "rgb", width=8)
+    assert_array_equal(rgb, client.convert_color(dense, "i420", "rgb"))

@@ -1,10 +1,13 @@
-"""A warning for arrays that look channel-first, where a step takes them for [H,W,C]."""
+"""Checks for arrays that do not lie as their step takes them to."""
 
 import inspect
 import warnings
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from ._contract import Message
+from ._errors import BadRequest
 from ._operators import IN_PLACE, TAKE_IMAGES
 
 # With one number for all channels, these do the same in either layout.
@@ -39,3 +42,21 @@ def warn_of_channel_first(steps: Sequence[Message], shapes: Mapping[str, Sequenc
         previous = source if op in IN_PLACE or op == "decode" or step.layout else None
         if previous is not None and step.name:
             suspects[step.name] = previous
+
+
+def refuse_cut_i420(steps: Sequence[Message], inputs: Mapping[str, object]) -> None:
+    """Two rows of I420's chroma share a padded row, so a slice of its columns loses the second."""
+    for i, step in enumerate(steps):
+        color = step.convert_color
+        if color.source != color.I420 or color.target == color.GRAY:
+            continue
+        for frame in map(inputs.get, step.inputs or (inputs if i == 0 else ())):
+            if not isinstance(frame, np.ndarray) or frame.ndim < 2:
+                continue
+            row = int(frame.ndim == 4)
+            width = frame.shape[row + 1]
+            if frame.strides[row + 1] == 1 and frame.strides[row] > width:
+                raise BadRequest(
+                    "a slice of an I420 frame's columns loses chroma;"
+                    f" pass its whole rows, and width={width} to convert_color"
+                )

@@ -16,7 +16,7 @@ from ._description import PipelineInfo
 from ._errors import BadRequest, Error, OverLimit, UnknownHandle
 from ._graph import Data, Graph
 from ._holdings import Handle, Holdings, own_handle
-from ._layout import looks_channel_first, warn_of_channel_first
+from ._layout import looks_channel_first, refuse_cut_i420, warn_of_channel_first
 from ._names import advice_for_json
 from ._parameters import drawn_steps, with_parameters
 from ._placement import NO_PLACEMENTS, Placement, Placements
@@ -121,6 +121,7 @@ class Request:
                 channel_first[name] = shape
         if channel_first:
             warn_of_channel_first(message.steps, channel_first)
+        refuse_cut_i420(message.steps, named)
         if len(self._replicas) > 1:
             raise UnknownHandle("the handles and regions are on different replicas; make them anew")
         self.route: Route | Channel = next(
