@@ -31,7 +31,7 @@ readonly BUILD_PACKAGES=(
   g++ cmake ninja-build pkg-config libgrpc++-dev libprotobuf-dev protobuf-compiler
   protobuf-compiler-grpc grpc-proto libabsl-dev prometheus-cpp-dev libopencv-core-dev libopencv-imgproc-dev
   libjpeg62-turbo-dev libpng-dev libwebp-dev libtiff-dev libcli11-dev libspdlog-dev libssl-dev
-  libgif-dev libavif-dev libheif-dev
+  liblcms2-dev libgif-dev libavif-dev libheif-dev
   libjemalloc-dev libjsoncpp-dev librandom123-dev ocl-icd-opencl-dev opencl-clhpp-headers
   pocl-opencl-icd python3-protobuf)
 readonly TEST_PACKAGES=(
@@ -42,6 +42,7 @@ readonly TEST_PACKAGES=(
 readonly TEST_WHEELS=('tritonclient[grpc]==2.75.0' grpcio==1.86.1 protobuf==6.33.6)
 readonly PILLOW_WHEELS=(pillow==13.0.0 pillow-heif==1.9.0) # Debian's reads neither AVIF nor HEIC.
 readonly SANITIZER_PACKAGES=(clang libclang-rt-dev llvm)
+readonly THUMBNAIL_PEER_PACKAGES=(libvips-tools libgs-common)
 readonly BENCH_PACKAGES=(libclblast1)
 readonly BENCH_WHEELS=(torch==2.16.0 torchvision==0.29.2 opencv-python-headless==5.1.0.95)
 readonly NVIDIA_BENCH_WHEELS=(nvidia-dali-cuda130==2.4.0 cvcuda-cu13==0.19.0)
@@ -236,6 +237,8 @@ command_test_full() {
   fi
   command_package
   PIXMILL_BUILD=build run_pytest tests/e2e/test_{package,wheels}.py
+  install_packages "${THUMBNAIL_PEER_PACKAGES[@]}"
+  PIXMILL_BUILD=build run_pytest tests/e2e/test_thumbnail_peers.py
   PIXMILL_BUILD=build run_pytest tests/python -m registry
   install_wheels build/bench "${BENCH_WHEELS[@]}"
   PIXMILL_BUILD=build build/bench/bin/python -B -m pytest -q -p no:cacheprovider \

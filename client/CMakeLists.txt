@@ -21,8 +21,9 @@ add_library(pixmill_client cpp/pixmill/client/client.cc cpp/pixmill/client/geome
 target_link_libraries(pixmill_client PUBLIC pixmill_tensor_client pixmill_opencv_imgproc)
 add_library(pixmill::client ALIAS pixmill_client)
 
-set(sources bench commands connect files load map map_listing map_marks map_results map_window
-            operator_flags operators output request)
+set(sources bench commands connect file_kinds files load map map_listing map_marks map_results
+            map_steps map_window operator_files operator_flags operators output pictures probe
+            request)
 list(TRANSFORM sources REPLACE ".+" "cli/\\0.cc")
 add_library(pixmill_cli ${sources})
 pixmill_generate(pixmill_cli command declared_commands.cc)

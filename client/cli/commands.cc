@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/output.h"
+#include "client/cli/pictures.h"
 
 namespace pixmill::cli {
 namespace {
@@ -63,14 +64,18 @@ absl::Status Run(const CommonFlags& common, const RunFlags& flags) {
   if (!client.ok()) return client.status();
   const auto work = LoadWork(flags.work, *client);
   if (!work.ok()) return work.status();
+  const auto options = PictureOptionsOf(flags.pictures, work->request.pipeline());
+  if (!options.ok()) return options.status();
+  std::vector<NamedFile> outputs = ParseNamedFiles(flags.outputs);
+  absl::Status status = SetFormats(flags.format, common.json, outputs);
+  if (!status.ok()) return status;
   v1::RunRequest request = work->request;
   auto images = work->AddFiles(ParseNamedFiles(flags.work.inputs), request);
   if (!images.ok()) return images.status();
-  const std::vector<NamedFile> outputs = ParseNamedFiles(flags.outputs);
-  absl::Status status = request.pipeline().empty()
-                            ? AddOutputs(outputs, request, *images)
-                            : AddPipelineOutputs(outputs, work->pipeline, request);
+  status = request.pipeline().empty() ? AddOutputs(outputs, request, *images)
+                                      : AddPipelineOutputs(outputs, work->pipeline, request);
   if (!status.ok()) return status;
+  SetPictureOptions(*options, *images, request);
 
   auto response = client->Run(request);
   if (!response.ok()) return Explain(response.status(), request, *images);
@@ -80,7 +85,9 @@ absl::Status Run(const CommonFlags& common, const RunFlags& flags) {
   }
   for (int i = 0; i < response->outputs_size(); ++i) {
     v1::Tensor& tensor = *response->mutable_outputs(i);
-    if (status = WriteTensor(*client, outputs[i].path, tensor); !status.ok()) return status;
+    const auto bytes = BytesOfFile(*client, outputs[i], tensor, options->quality);
+    status = bytes.ok() ? WriteFile(outputs[i].path, *bytes) : bytes.status();
+    if (!status.ok()) return status;
     tensor.clear_data();
   }
   return common.json ? PrintJson(*response) : absl::OkStatus();

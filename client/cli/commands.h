@@ -7,6 +7,7 @@
 
 #include "absl/status/status.h"
 #include "client/cli/connect.h"
+#include "client/cli/operator_flags.h"
 #include "client/cli/request.h"
 
 namespace pixmill::cli {
@@ -14,6 +15,8 @@ namespace pixmill::cli {
 struct RunFlags {
   WorkFlags work;
   std::vector<std::string> outputs;
+  std::string format;  // As in MapFlags, for outputs without an extension.
+  FlagValues pictures;
 };
 
 struct MapFlags {
@@ -22,6 +25,7 @@ struct MapFlags {
   std::string output_folder;
   std::vector<std::string> outputs;  // Names of steps. None means the usual outputs.
   std::string format;                // An extension without its dot. Empty follows the result.
+  FlagValues pictures;
   int concurrency = 16;
   bool progress = false;
   bool overwrite = false;
@@ -45,6 +49,7 @@ struct BenchFlags {
 
 absl::Status Run(const CommonFlags& common, const RunFlags& flags);
 absl::Status Info(const CommonFlags& common);
+absl::Status Probe(const CommonFlags& common, const std::vector<std::string>& files);
 absl::Status Map(const CommonFlags& common, const MapFlags& flags);
 absl::Status Bench(const CommonFlags& common, const BenchFlags& flags);
 

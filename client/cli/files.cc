@@ -21,14 +21,15 @@ constexpr char kMarkAttribute[] = "user.pixmill.result";
 
 // The functions below return an errno, or 0.
 
-int ReadAll(int fd, std::string& bytes) {
+int ReadAll(int fd, size_t enough, std::string& bytes) {
   std::array<char, 1 << 16> block{};
-  while (true) {
+  while (bytes.size() < enough) {
     const ssize_t count = read(fd, block.data(), block.size());
     if (count == 0) return 0;
     if (count < 0 && errno != EINTR) return errno;
     if (count > 0) bytes.append(block.data(), count);
   }
+  return 0;
 }
 
 int WriteAll(int fd, std::string_view bytes) {
@@ -79,22 +80,35 @@ std::string Failure(const char* verb, const std::string& path, int error) {
   return absl::StrCat("cannot ", verb, " ", path, ": ", std::generic_category().message(error));
 }
 
+absl::StatusOr<std::string> ReadFrom(int fd, const std::string& name, size_t enough) {
+  std::string bytes;
+  const int error = ReadAll(fd, enough, bytes);
+  if (error != 0) return absl::InvalidArgumentError(Failure("read", name, error));
+  return bytes;
+}
+
 }  // namespace
 
-absl::StatusOr<std::string> ReadFile(const std::string& path) {
+std::string NamedFile::Extension() const { return format.empty() ? ExtensionOf(path) : format; }
+
+absl::StatusOr<std::string> ReadFile(const std::string& path, size_t enough) {
+  if (path == kStandardStream) {
+    static const auto kInput = ReadFrom(STDIN_FILENO, "standard input", SIZE_MAX);
+    return kInput;
+  }
   const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (fd < 0) return absl::InvalidArgumentError(Failure("read", path, errno));
-  std::string bytes;
-  const int error = ReadAll(fd, bytes);
+  auto bytes = ReadFrom(fd, path, enough);
   close(fd);
-  if (error != 0) return absl::InvalidArgumentError(Failure("read", path, error));
   return bytes;
 }
 
 absl::Status WriteFile(const std::string& path, std::string_view bytes, std::string_view mark) {
   struct stat old {};
   int error = 0;
-  if (stat(path.c_str(), &old) != 0) {
+  if (path == kStandardStream) {
+    error = WriteAll(STDOUT_FILENO, bytes);
+  } else if (stat(path.c_str(), &old) != 0) {
     error = WriteBesideAndRename(path, bytes, mark, nullptr);
   } else if (S_ISREG(old.st_mode)) {
     std::error_code unresolved;

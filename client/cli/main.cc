@@ -18,6 +18,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/operators.h"
 #include "client/cli/output.h"
+#include "client/cli/pictures.h"
 
 namespace pixmill::cli {
 namespace {
@@ -107,13 +108,53 @@ void AddWorkFlags(CLI::App& command, WorkFlags& flags, const char* input_help) {
 // So that such a flag takes one value, and leaves the next to a positional argument.
 void OneValueEach(CLI::Option* option) { option->allow_extra_args(false); }
 
+void AddFlags(CLI::App& command, const std::vector<OperatorFlag>& flags, FlagValues& values) {
+  for (const OperatorFlag& flag : flags) {
+    const auto keep = [&values, name = flag.name](const std::string& value) {
+      values[name] = value;
+    };
+    if (flag.value.empty()) {
+      command.add_flag_callback(
+          "--" + flag.name, [keep] { keep(""); }, flag.help);
+    } else {
+      command.add_option_function<std::string>("--" + flag.name, keep, flag.help)
+          ->type_name(flag.value);
+    }
+  }
+}
+
+void AddFormatFlag(CLI::App& command, std::string& format, const char* help) {
+  command.add_option("--format", format, help)
+      ->check(CLI::IsMember({"npy", "png", "jpg", "jpeg", "webp", "avif"}));
+}
+
+void AddFolderFlags(CLI::App& command, MapFlags& flags) {
+  CLI::Option* overwrite = command.add_flag("--overwrite", flags.overwrite,
+                                            "Also replace files that this job did not write");
+  CLI::Option* skip = command
+                          .add_flag("--skip-existing", flags.skip_existing,
+                                    "Write only the results that are missing")
+                          ->excludes(overwrite);
+  CLI::Option* concurrency =
+      command.add_option("--concurrency", flags.concurrency, "The most files in flight")
+          ->check(CLI::Range(1, 256))
+          ->capture_default_str();
+  flags.progress = isatty(STDERR_FILENO) != 0;
+  CLI::Option* progress = command.add_flag("--progress,!--no-progress", flags.progress,
+                                           "Show a bar; on a terminal by default");
+  for (CLI::Option* option : {overwrite, skip, concurrency, progress}) option->group("Folders");
+}
+
 void AddRunFlags(CLI::App& command, RunFlags& flags) {
-  AddWorkFlags(command, flags.work, "An image or .npy file; repeatable");
+  AddWorkFlags(command, flags.work, "An image or .npy file, or -; repeatable");
   command
       .add_option("-o,--output", flags.outputs,
-                  "A .npy, .png, .jpg or .webp file for that step, or the last; repeatable")
+                  "A .npy or image file, or -, for that step or the last; repeatable")
       ->type_name("[STEP=]FILE")
       ->required();
+  AddFormatFlag(command, flags.format,
+                "For the output -; by default npy, or what the steps encode");
+  AddFlags(command, PictureFlags(), flags.pictures);
   command.footer(R"(Example: pixmill run -s '[{"transpose": {}}]' -i photo.jpg -o turned.png)");
 }
 
@@ -128,19 +169,9 @@ void AddMapFlags(CLI::App& command, MapFlags& flags) {
       command
           .add_option("-o,--output", flags.outputs, "The step whose result to write; repeatable")
           ->type_name("STEP"));
-  command.add_option("--format", flags.format, "By default npy, or what the steps encode")
-      ->check(CLI::IsMember({"npy", "png", "jpg", "webp"}));
-  CLI::Option* overwrite = command.add_flag("--overwrite", flags.overwrite,
-                                            "Also replace files that this job did not write");
-  command
-      .add_flag("--skip-existing", flags.skip_existing, "Write only the results that are missing")
-      ->excludes(overwrite);
-  command.add_option("--concurrency", flags.concurrency, "The most files in flight")
-      ->check(CLI::Range(1, 256))
-      ->capture_default_str();
-  flags.progress = isatty(STDERR_FILENO) != 0;
-  command.add_flag("--progress,!--no-progress", flags.progress,
-                   "Show a bar; on a terminal by default");
+  AddFormatFlag(command, flags.format, "By default npy, or what the steps encode");
+  AddFlags(command, PictureFlags(), flags.pictures);
+  AddFolderFlags(command, flags);
   command.footer("Example: pixmill map photos tensors --pipeline imagenet");
 }
 
@@ -179,23 +210,19 @@ void AddBenchFlags(CLI::App& command, BenchFlags& flags) {
 struct OperatorArguments {
   FlagValues values;
   std::vector<std::string> files;
+  MapFlags folder;
 };
 
 void AddOperatorFlags(CLI::App& command, const OperatorCommand& op, OperatorArguments& arguments) {
   command.group("Operators");
-  command.add_option("files", arguments.files, "Image or .npy files")->type_name(op.files);
-  for (const OperatorFlag& flag : op.flags) {
-    const auto keep = [&arguments, name = flag.name](const std::string& value) {
-      arguments.values[name] = value;
-    };
-    if (flag.value.empty()) {
-      command.add_flag_callback(
-          "--" + flag.name, [keep] { keep(""); }, flag.help);
-    } else {
-      command.add_option_function<std::string>("--" + flag.name, keep, flag.help)
-          ->type_name(flag.value);
-    }
+  command
+      .add_option("files", arguments.files, "Image or .npy files, or -; IN and OUT may be folders")
+      ->type_name(op.files);
+  AddFlags(command, op.flags, arguments.values);
+  if (std::ranges::count(op.flags, "format", &OperatorFlag::name) == 0) {
+    AddFormatFlag(command, arguments.folder.format, "For a folder or -; the input's by default");
   }
+  AddFolderFlags(command, arguments.folder);
   command.footer(absl::StrCat(op.details, op.details.empty() ? "" : "\n\n", "Example: pixmill ",
                               op.name, " ", op.example));
 }
@@ -221,6 +248,7 @@ int Main(int argc, char** argv) {
   RunFlags run_flags;
   MapFlags map_flags;
   BenchFlags bench_flags;
+  std::vector<std::string> probed;
   OperatorArguments arguments;
   // Each has its own flags: CLI11 reads the environment for the subcommands not chosen too, which
   // would overwrite what the chosen one was given.
@@ -238,11 +266,15 @@ int Main(int argc, char** argv) {
   const auto bench = [&](const CommonFlags& common) { return Bench(common, bench_flags); };
   AddRunFlags(add("run", "Run steps or a pipeline on files", run), run_flags);
   AddMapFlags(add("map", "Run them on a whole folder", map), map_flags);
+  const auto probe = [&](const CommonFlags& common) { return Probe(common, probed); };
+  add("probe", "Show image files' format and size, without decoding them", probe)
+      .add_option("files", probed, "Image files, or -")
+      ->required();
   add("info", "Show the daemon's devices, limits and pipelines", Info);
   AddBenchFlags(add("bench", "Measure rate and latency", bench), bench_flags);
   for (const OperatorCommand& op : OperatorCommands()) {
     const auto action = [&arguments, op](const CommonFlags& common) {
-      return RunOperator(common, op, arguments.values, arguments.files);
+      return RunOperator(common, op, arguments.values, arguments.files, arguments.folder);
     };
     AddOperatorFlags(add(op.name, op.purpose, action), op, arguments);
   }

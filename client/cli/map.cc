@@ -1,4 +1,5 @@
-// `pixmill map`: a folder of files through a pipeline or steps.
+#include "client/cli/map.h"
+
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -13,10 +14,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
-#include "client/cli/commands.h"
 #include "client/cli/map_listing.h"
 #include "client/cli/map_marks.h"
-#include "client/cli/map_results.h"
 #include "client/cli/map_window.h"
 #include "client/cli/output.h"
 
@@ -64,11 +63,7 @@ class ProgressBar {
 
 class Mapper {
  public:
-  Mapper(const MapFlags& flags, client::TensorClient client, Work work, std::vector<Result> results)
-      : flags_(flags),
-        client_(std::move(client)),
-        work_(std::move(work)),
-        results_(std::move(results)) {}
+  Mapper(const MapFlags& flags, const MapJob& job) : flags_(flags), job_(job) {}
 
   // Gives whether it wrote anything, which only --skip-existing keeps it from.
   absl::StatusOr<bool> MapFile(const fs::path& file, const fs::path& stem, size_t position,
@@ -77,10 +72,14 @@ class Mapper {
     inputs.insert(inputs.begin(), {"", flags_.input_folder / file});
     const fs::path start = flags_.output_folder / stem;
     if (flags_.skip_existing && HasAllResults(inputs, start)) return false;
-    std::vector<Draft> drafts;
+    absl::StatusOr<std::vector<MadeFile>> made;
     const absl::Status status =
-        window.Run([&] { return Compute(inputs, start, position, drafts); });
+        window.Run([&] { return (made = job_.compute(inputs, start, position)).status(); });
     if (!status.ok()) return status;
+    std::vector<Draft> drafts;
+    for (size_t i = 0; i < made->size(); ++i) {
+      drafts.push_back({std::move((*made)[i]), OriginOf(job_.results[i], inputs)});
+    }
 
     if (flags_.skip_existing) {
       std::erase_if(drafts, [](const Draft& draft) { return Exists(draft.path); });
@@ -100,75 +99,31 @@ class Mapper {
     return !drafts.empty();
   }
 
-  // Finds, once, a fault in the outputs that every file would meet.
-  absl::Status CheckResults() const {
-    v1::RunRequest request = work_.request;
-    ImagePaths images;
-    return AskForResults(fs::path(flags_.output_folder) / "*", request, images);
-  }
-
  private:
-  struct Draft {
+  struct Draft : MadeFile {
     Origin origin;
-    std::string path;
-    std::string bytes;
   };
+
+  Origin OriginOf(const Result& result, const std::vector<NamedFile>& inputs) const {
+    std::string which = result.step;
+    for (const auto& [flag, value] : job_.flags) absl::StrAppend(&which, " --", flag, "=", value);
+    return {job_.request, inputs, which};
+  }
 
   // Where the extension is open, a file of another job may have one that this result will not.
   bool HasAllResults(const std::vector<NamedFile>& inputs, const std::string& start) const {
-    return std::ranges::all_of(results_, [&](const Result& result) {
+    return std::ranges::all_of(job_.results, [&](const Result& result) {
       const std::string name = start + result.suffix;
       if (result.extensions.size() == 1) return Exists(name + result.extensions[0]);
-      const Origin origin(work_.request, inputs, result.step);
+      const Origin origin = OriginOf(result, inputs);
       return std::ranges::any_of(result.extensions, [&](const std::string& extension) {
         return origin.Made(name + extension);
       });
     });
   }
 
-  absl::Status Compute(const std::vector<NamedFile>& inputs, const std::string& start,
-                       size_t position, std::vector<Draft>& drafts) const {
-    v1::RunRequest request = work_.request;
-    request.mutable_draws()->clear_positions();
-    request.mutable_draws()->add_positions(position);
-    auto images = work_.AddFiles(inputs, request);
-    if (!images.ok()) return images.status();
-    if (absl::Status status = AskForResults(start, request, *images); !status.ok()) return status;
-    const auto response = client_.Run(request);
-    if (!response.ok()) return Explain(response.status(), request, *images);
-    if (response->outputs_size() != std::ssize(results_)) {
-      return absl::DataLossError("the response does not have the outputs asked for");
-    }
-    drafts.clear();
-    for (int i = 0; i < response->outputs_size(); ++i) {
-      const v1::Tensor& output = response->outputs(i);
-      const std::vector<std::string>& extensions = results_[i].extensions;
-      const std::string path = absl::StrCat(
-          start, results_[i].suffix, extensions.size() == 1 ? extensions[0] : ExtensionFor(output));
-      auto bytes = BytesOfFile(client_, path, output);
-      if (!bytes.ok()) return bytes.status();
-      drafts.push_back({Origin(work_.request, inputs, results_[i].step), path, *std::move(bytes)});
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status AskForResults(const std::string& start, v1::RunRequest& request,
-                             ImagePaths& images) const {
-    if (!request.pipeline().empty() || !request.outputs().empty()) {
-      for (const std::string& name : flags_.outputs) request.add_outputs()->set_name(name);
-      return absl::OkStatus();
-    }
-    std::vector<NamedFile> files;
-    for (const Result& result : results_) {
-      files.push_back({result.step, start + result.suffix + result.extensions[0]});
-    }
-    return AddOutputs(files, request, images);
-  }
-
   const MapFlags& flags_;
-  const client::TensorClient client_;
-  const Work work_;
-  const std::vector<Result> results_;
+  const MapJob& job_;
 };
 
 void PrintSkipped(const Listing& listing) {
@@ -223,7 +178,9 @@ absl::Status CheckFolders(const MapFlags& flags) {
 
 }  // namespace
 
-absl::Status Map(const CommonFlags& common, const MapFlags& flags) {
+absl::Status MapFolder(
+    const CommonFlags& common, const MapFlags& flags,
+    const std::function<absl::StatusOr<MapJob>(const client::TensorClient&)>& make_job) {
   if (absl::Status status = CheckFolders(flags); !status.ok()) return status;
   Listing listing = ListInputs(flags);
   if (listing.files.empty()) {
@@ -234,13 +191,10 @@ absl::Status Map(const CommonFlags& common, const MapFlags& flags) {
   const std::vector<fs::path> stems = StemsOf(listing.files);
   const auto client = Connect(common, std::max(1, flags.concurrency / kFilesPerConnection));
   if (!client.ok()) return client.status();
-  auto work = LoadWork(flags.work, *client);
-  if (!work.ok()) return work.status();
-  const auto results = ResultsOf(flags, *work);
-  if (!results.ok()) return results.status();
-  const Mapper mapper(flags, *client, *std::move(work), *results);
-  absl::Status refusal = mapper.CheckResults();
-  refusal.Update(CheckInputsAreSpared(flags, listing.files, stems, *results));
+  const auto job = make_job(*client);
+  if (!job.ok()) return job.status();
+  const Mapper mapper(flags, *job);
+  absl::Status refusal = CheckInputsAreSpared(flags, listing.files, stems, job->results);
   if (!refusal.ok()) return refusal;
 
   std::optional<ProgressBar> bar(std::in_place, stems.size(), flags.progress);

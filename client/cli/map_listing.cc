@@ -2,29 +2,21 @@
 
 #include <algorithm>
 #include <array>
-#include <fstream>
 
 #include "absl/algorithm/container.h"
-#include "client/cli/files.h"
-#include "common/npy.h"
+#include "client/cli/file_kinds.h"
 
 namespace pixmill::cli {
 namespace {
 
 namespace fs = std::filesystem;
-using namespace std::string_view_literals;
 
-constexpr std::array kUsualExtensions = {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".npy"};
-// They begin as TIFF does, and would be decoded to their small preview.
+// They begin as TIFF does, but the daemon refuses them.
 constexpr std::array kCameraRawExtensions = {".3fr", ".arw", ".cr2", ".dcr", ".dng", ".erf",
                                              ".fff", ".iiq", ".kdc", ".mef", ".mos", ".nef",
                                              ".nrw", ".pef", ".sr2", ".srf", ".srw"};
-constexpr std::array kSignatures = {"\xFF\xD8\xFF"sv, "\x89PNG"sv, "II*\0"sv,
-                                    "MM\0*"sv,        "II+\0"sv,   "MM\0+"sv};
 
-bool HasUsualExtension(const fs::path& path) {
-  return absl::c_linear_search(kUsualExtensions, ExtensionOf(path));
-}
+bool HasUsualExtension(const fs::path& path) { return IsInputExtension(ExtensionOf(path)); }
 
 // Null for an input. One with a usual extension is sent whatever it holds, to fail with its cause.
 const char* ReasonToSkip(const fs::path& path, const fs::file_status& kind) {
@@ -32,14 +24,9 @@ const char* ReasonToSkip(const fs::path& path, const fs::file_status& kind) {
   if (fs::exists(kind) && !fs::is_regular_file(kind)) return "not a regular file";
   if (HasUsualExtension(path)) return nullptr;
   if (absl::c_linear_search(kCameraRawExtensions, ExtensionOf(path))) return "a camera's raw file";
-  std::ifstream file(path, std::ios::binary);
-  if (!file) return "cannot be read";
-  std::string head(12, '\0');
-  head.resize(file.read(head.data(), std::ssize(head)).gcount());
-  const bool is_input =
-      HasNpyMagic(head) || (head.starts_with("RIFF") && head.ends_with("WEBP")) ||
-      absl::c_any_of(kSignatures, [&](std::string_view start) { return head.starts_with(start); });
-  return is_input ? nullptr : "not a JPEG, PNG, WebP, TIFF or .npy file";
+  const auto head = ReadFile(path, kSignatureBytes);
+  if (!head.ok()) return "cannot be read";
+  return ExtensionOfContents(*head).empty() ? "not an image or a .npy file" : nullptr;
 }
 
 // Links to folders are not followed, so that no loop is possible.

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "client/cli/file_kinds.h"
 
 namespace pixmill::cli {
 namespace {
@@ -41,7 +42,7 @@ absl::StatusOr<std::vector<std::string>> ExtensionsOf(const std::string& name, c
     return name.empty() || each.name() == name;
   });
   if (step != steps.rend() && !step->has_encode()) return Extensions{".npy"};
-  return Extensions{".npy", ".png", ".jpg", ".webp"};
+  return WrittenExtensions();
 }
 
 // The same for every path that leads to a file, through links or otherwise.

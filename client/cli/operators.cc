@@ -9,12 +9,9 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "client/cli/files.h"
 #include "client/cli/output.h"
-#include "client/cli/request.h"
+#include "pixmill/client/error.h"
 
 namespace pixmill::cli {
 namespace {
@@ -25,18 +22,10 @@ using Point = std::complex<double>;
 constexpr char kFirstInput[] = "in0";
 constexpr double kLongestSide = 1e9;
 
-// The flags that are no field of the operator.
-struct Extras {
-  Color::Color color = Color::RGB;
-  v1::Tensor::DataType depth = v1::Tensor::UINT8;
-  int quality = 0;
-};
-
 bool IsYuv(Color::Color color) { return color == Color::NV12 || color == Color::I420; }
 
 // What image files are decoded to.
-absl::StatusOr<Color::Color> ColorOf(const FlagValues& values, const v1::Step& step,
-                                     const std::string& output) {
+absl::StatusOr<Color::Color> ColorOf(const FlagValues& values, const v1::Step& step) {
   Color::Color color = Color::RGB;
   const bool given = values.contains("color");
   if (given && (!Color::Color_Parse(absl::AsciiStrToUpper(values.at("color")), &color) ||
@@ -54,27 +43,7 @@ absl::StatusOr<Color::Color> ColorOf(const FlagValues& values, const v1::Step& s
       return Invalid("--color and --source differ; give only --source");
     return decoded;
   }
-  const bool encodes = step.has_encode() || ExtensionOf(output) != ".npy";
-  if (encodes && (color == Color::BGR || color == Color::BGRA)) {
-    return Invalid("--color ", values.at("color"),
-                   " is for .npy arrays; an image file would have red and blue swapped");
-  }
   return color;
-}
-
-absl::StatusOr<Extras> ExtrasOf(const FlagValues& values, const v1::Step& step,
-                                const std::string& output) {
-  const auto color = ColorOf(values, step, output);
-  if (!color.ok()) return color.status();
-  Extras extras{.color = *color};
-  if (values.contains("depth") && values.at("depth") != "8") {
-    if (values.at("depth") != "16") return Invalid("--depth: expected 8 or 16");
-    extras.depth = v1::Tensor::UINT16;
-  }
-  if (values.contains("quality") && !absl::SimpleAtoi(values.at("quality"), &extras.quality)) {
-    return Invalid("--quality: expected 1 to 100");
-  }
-  return extras;
 }
 
 absl::StatusOr<std::vector<double>> Numbers(const FlagValues& values, const std::string& flag,
@@ -104,9 +73,9 @@ std::map<std::pair<std::string, std::string>, std::string> HelpOfDefaults() {
   };
 }
 
-void SetDefaults(const FlagValues& values, const Extras& extras, const std::string& output,
-                 v1::Step& step) {
-  const auto lacks = [&](const char* flag) { return !values.contains(flag); };
+void SetDefaults(OperatorCall& call) {
+  v1::Step& step = call.step;
+  const auto lacks = [&](const char* flag) { return !call.values.contains(flag); };
   if (step.has_resize() && lacks("filter")) {
     step.mutable_resize()->set_filter(v1::Resize::LINEAR_ANTIALIAS);
   } else if (step.has_crop() && lacks("x") && lacks("y") && lacks("window")) {
@@ -118,12 +87,9 @@ void SetDefaults(const FlagValues& values, const Extras& extras, const std::stri
     const int count = step.filter2d().kernel_size();
     step.mutable_filter2d()->set_kernel_width(side * side == count ? side : 0);
   } else if (step.has_convert_color() && lacks("source")) {
-    step.mutable_convert_color()->set_source(extras.color);
-  } else if (step.has_decode() && lacks("dtype")) {
-    step.mutable_decode()->set_dtype(extras.depth);
-  } else if (step.has_encode() && lacks("format")) {
-    step.mutable_encode()->set_format(
-        FormatOfExtension(ExtensionOf(output)).value_or(v1::Encode::PNG));
+    step.mutable_convert_color()->set_source(call.color);
+  } else if (step.has_decode() && lacks("dtype") && !(step.decode().stored() && lacks("depth"))) {
+    step.mutable_decode()->set_dtype(call.depth);
   }
 }
 
@@ -242,6 +208,43 @@ void ConvolvePicture(bool to_image, v1::Tensor::DataType depth, v1::RunRequest& 
   if (to_image) request.add_steps()->mutable_convert()->set_dtype(depth);
 }
 
+// Adds the call's step, after those that decode its files.
+absl::StatusOr<ImagePaths> AddOperator(const OperatorCall& call,
+                                       const std::vector<NamedFile>& inputs,
+                                       const NamedFile& output, v1::RunRequest& request) {
+  v1::Step& step = *request.add_steps() = call.step;
+  auto format = FormatOfExtension(output.Extension());
+  if (step.has_encode()) {
+    if (!call.values.contains("format")) {
+      step.mutable_encode()->set_format(format.value_or(v1::Encode::PNG));
+    }
+    format = step.encode().format();
+  }
+  const bool blue_first = call.color == Color::BGR || call.color == Color::BGRA;
+  if (format && blue_first && !step.has_convert_color()) {
+    return Invalid("--color ", call.values.at("color"),
+                   " is for .npy arrays; an image file would have red and blue swapped");
+  }
+  auto images = AddInputs(inputs, request);
+  if (!images.ok()) return images;
+  for (int i = 0; i < request.steps_size() - 1; ++i) {
+    request.mutable_steps(i)->set_layout(step.layout());
+    v1::Decode& decode = *request.mutable_steps(i)->mutable_decode();
+    if (decode.color() != Color::RGBA) {
+      decode.set_color(call.color);
+    } else if (blue_first) {
+      decode.set_color(Color::BGRA);  // An overlay keeps its alpha.
+    }
+    decode.set_dtype(call.depth);
+  }
+  if (step.has_decode() && !step.decode().stored() && images->contains(kFirstInput)) {
+    step.set_name("decoded");
+    images->emplace(step.name(), inputs[0].path);  // So it gets the defaults of an added step.
+  }
+  SetDecoding(call.pictures, format ? PurposeOf(*format) : Purpose::kArrays, *images, request);
+  return images;
+}
+
 }  // namespace
 
 std::vector<OperatorCommand> OperatorCommands() {
@@ -266,73 +269,73 @@ std::vector<OperatorCommand> OperatorCommands() {
                             kDrawForms)},
               command);
     }
-    AddFlag({"color", "rgb|rgba|gray|bgr|bgra", "What image files are decoded to; rgb by default."},
+    AddFlag({"color", "rgb|rgba|gray|bgr|bgra",
+             "What image files are decoded to; rgb by default, with alpha if a picture keeps it."},
             command);
     AddFlag({"depth", "8|16", "The bits that image files are decoded to; 8 by default."}, command);
-    AddFlag({"quality", "INT", "Of a JPEG or WebP output: 1 to 100, or 90."}, command);
+    for (OperatorFlag& flag : PictureFlags()) AddFlag(std::move(flag), command);
   }
   return commands;
 }
 
-absl::Status RunOperator(const CommonFlags& common, const OperatorCommand& command,
-                         const FlagValues& values, const std::vector<std::string>& files) {
-  const int count = static_cast<int>(files.size()) - 1;
-  if (absl::StrContains(command.files, "...") ? count < command.inputs : count != command.inputs) {
-    return Invalid("usage: pixmill ", command.name, " ", command.files, " [FLAGS]");
-  }
-  const std::string& output = files.back();
-  std::vector<NamedFile> inputs;
-  for (int i = 0; i < count; ++i) inputs.push_back({"", files[i]});
-  if (values.contains(command.input_flag)) inputs.push_back({"", values.at(command.input_flag)});
-  auto step = StepOf(command, values);
+absl::StatusOr<OperatorCall> OperatorCallOf(const OperatorCommand& command,
+                                            const FlagValues& values) {
+  const auto step = StepOf(command, values);
   if (!step.ok()) return step.status();
-  const auto extras = ExtrasOf(values, *step, output);
-  if (!extras.ok()) return extras.status();
-  SetDefaults(values, *extras, output, *step);
+  const auto color = ColorOf(values, *step);
+  if (!color.ok()) return color.status();
+  const auto pictures = PictureOptionsOf(values);
+  if (!pictures.ok()) return pictures.status();
+  const auto seed = values.contains("seed") ? ParseSeed(values.at("seed")) : 0;
+  if (!seed.ok()) return seed.status();
+  OperatorCall call{values, *step, *color, v1::Tensor::UINT8, *pictures, *seed};
+  if (values.contains("depth") && values.at("depth") != "8") {
+    if (values.at("depth") != "16") return Invalid("--depth: expected 8 or 16");
+    call.depth = v1::Tensor::UINT16;
+  }
+  SetDefaults(call);
+  return call;
+}
 
+absl::StatusOr<OperatorResult> ComputeOperator(const client::TensorClient& client,
+                                               const OperatorCall& call,
+                                               const std::vector<NamedFile>& inputs,
+                                               const NamedFile& output, size_t position,
+                                               bool& no_picture) {
   v1::RunRequest request;
-  *request.add_steps() = *step;
-  if (values.contains("seed")) {
-    const auto seed = ParseSeed(values.at("seed"));
-    if (!seed.ok()) return seed.status();
-    request.mutable_draws()->set_seed(*seed);
-  }
-  auto images = AddInputs(inputs, request);
+  request.mutable_draws()->set_seed(call.seed);
+  request.mutable_draws()->add_positions(position);
+  auto images = AddOperator(call, inputs, output, request);
   if (!images.ok()) return images.status();
-  for (int i = 0; i < request.steps_size() - 1; ++i) {
-    request.mutable_steps(i)->set_layout(step->layout());
-    v1::Decode& decode = *request.mutable_steps(i)->mutable_decode();
-    if (decode.color() != Color::RGBA) {
-      decode.set_color(extras->color);
-    } else if (extras->color == Color::BGR || extras->color == Color::BGRA) {
-      decode.set_color(Color::BGRA);  // An overlay keeps its alpha.
-    }
-    decode.set_dtype(extras->depth);
-  }
-  const auto client = Connect(common);
-  if (!client.ok()) return client.status();
-  const auto held = step->has_warp() ? AimWarp(*client, values, request) : nullptr;
+  const v1::Step& step = call.step;
+  const auto held = step.has_warp() ? AimWarp(client, call.values, request) : nullptr;
   if (!held.ok()) return Explain(held.status(), request, *images, /*numbered=*/false);
-  const bool picture = step->has_conv2d() && !request.inputs().contains(kFirstInput);
+  const bool picture = step.has_conv2d() && !request.inputs().contains(kFirstInput);
   if (picture) {
-    ConvolvePicture(ExtensionOf(output) != ".npy", extras->depth, request);
-  } else if (absl::Status status = AddOutputs({{"", output}}, request, *images); !status.ok()) {
+    ConvolvePicture(output.Extension() != ".npy", call.depth, request);
+  } else if (absl::Status status = AddOutputs({output}, request, *images); !status.ok()) {
     return status;
   }
   if (LastStep(request).has_encode()) {
-    LastStep(request).mutable_encode()->set_quality(extras->quality);
-    LastStep(request).set_layout(step->layout());
+    LastStep(request).mutable_encode()->set_quality(call.pictures.quality);
+    LastStep(request).set_layout(step.layout());
   }
 
-  auto response = client->Run(request);
-  if (!response.ok()) return Explain(response.status(), request, *images, /*numbered=*/false);
+  auto response = client.Run(request);
+  if (!response.ok()) {
+    no_picture = !step.has_encode() && LastStep(request).has_encode() &&
+                 absl::IsInvalidArgument(response.status()) &&
+                 client::ErrorOf(response.status()).step() == request.steps_size() - 1;
+    return Explain(response.status(), request, *images, /*numbered=*/false);
+  }
   Renumber(request, *images, *response);
   if (response->outputs().empty()) return absl::DataLossError("the response has no output");
   v1::Tensor& result = *response->mutable_outputs(0);
   if (picture && result.shape_size() > 0) result.mutable_shape()->erase(result.shape().begin());
-  absl::Status status = WriteTensor(*client, output, result, extras->quality);
+  auto bytes = BytesOfFile(client, output, result, call.pictures.quality);
+  if (!bytes.ok()) return bytes.status();
   result.clear_data();
-  return status.ok() && common.json ? PrintJson(*response) : status;
+  return OperatorResult{*std::move(bytes), *std::move(response)};
 }
 
 }  // namespace pixmill::cli

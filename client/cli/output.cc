@@ -1,45 +1,53 @@
 #include "client/cli/output.h"
 
+#include <unistd.h>
+
+#include <algorithm>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "client/cli/files.h"
 #include "common/npy.h"
 #include "google/protobuf/stubs/common.h"
 #include "google/protobuf/util/json_util.h"
 
 namespace pixmill::cli {
 
-std::optional<v1::Encode::Format> FormatOfExtension(const std::string& extension) {
-  if (extension == ".png") return v1::Encode::PNG;
-  if (extension == ".jpg" || extension == ".jpeg") return v1::Encode::JPEG;
-  if (extension == ".webp") return v1::Encode::WEBP;
-  return std::nullopt;
+absl::Status SetFormats(const std::string& format, bool json, std::vector<NamedFile>& outputs) {
+  const auto streamed = std::ranges::count(outputs, kStandardStream, &NamedFile::path);
+  if (streamed + (json ? 1 : 0) > 1) {
+    return absl::InvalidArgumentError("standard output takes one result, or --json");
+  }
+  if (streamed > 0 && isatty(STDOUT_FILENO) != 0) {
+    return absl::InvalidArgumentError("standard output is a terminal; redirect it, or name a file");
+  }
+  const std::string asked = "." + format;
+  for (NamedFile& output : outputs) {
+    const std::string own = ExtensionOf(output.path);
+    if (!IsInputExtension(own)) {
+      output.format = !format.empty() ? asked : output.path == kStandardStream ? kOpenFormat : "";
+    } else if (!format.empty() && outputs.size() == 1 && own != asked &&
+               (!FormatOfExtension(own) || FormatOfExtension(own) != FormatOfExtension(asked))) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(output.path, ": its extension and --format ", format, " differ"));
+    }
+  }
+  return absl::OkStatus();
 }
 
-std::string ExtensionFor(const v1::Tensor& tensor) {
-  const std::string& bytes = tensor.data();
-  if (tensor.dtype() != v1::Tensor::UINT8 || tensor.shape_size() != 1) return ".npy";
-  if (bytes.starts_with("\xFF\xD8\xFF") && bytes.ends_with("\xFF\xD9")) return ".jpg";
-  if (bytes.starts_with("\x89PNG\r\n\x1A\n")) return ".png";
-  if (bytes.starts_with("RIFF") && bytes.find("WEBP", 8) == 8) return ".webp";
-  return ".npy";
-}
-
-absl::StatusOr<std::string> BytesOfFile(const client::TensorClient& client, const std::string& path,
+absl::StatusOr<std::string> BytesOfFile(const client::TensorClient& client, const NamedFile& file,
                                         const v1::Tensor& tensor, int quality) {
-  const std::string extension = ExtensionOf(path);
+  const std::string& path = file.path;
+  const std::string extension =
+      file.format == kOpenFormat ? ExtensionFor(tensor) : file.Extension();
   if (extension == ".npy") return FormatNpy(tensor);
   const auto wanted = FormatOfExtension(extension);
   if (const auto format = FormatOfExtension(ExtensionFor(tensor))) {
-    if (!wanted || wanted == format) return tensor.data();
+    if (wanted ? wanted == format : !IsInputExtension(extension)) return tensor.data();
     return absl::InvalidArgumentError(
         absl::StrCat(path, ": the result is a ", v1::Encode::Format_Name(*format), " file"));
   }
-  if (!wanted) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(path, ": an output must end in .npy, .png, .jpg, .jpeg or .webp"));
-  }
+  if (!wanted) return absl::InvalidArgumentError(absl::StrCat(path, ": ", kOutputsMustEndIn));
   v1::RunRequest request;
   (*request.mutable_inputs())["pixels"] = tensor;
   v1::Encode& encode = *request.add_steps()->mutable_encode();
@@ -52,12 +60,6 @@ absl::StatusOr<std::string> BytesOfFile(const client::TensorClient& client, cons
   }
   if (response->outputs().empty()) return absl::DataLossError("the response has no output");
   return response->outputs(0).data();
-}
-
-absl::Status WriteTensor(const client::TensorClient& client, const std::string& path,
-                         const v1::Tensor& tensor, int quality) {
-  const auto bytes = BytesOfFile(client, path, tensor, quality);
-  return bytes.ok() ? WriteFile(path, *bytes) : bytes.status();
 }
 
 absl::Status PrintJson(const google::protobuf::Message& message) {

@@ -1,27 +1,23 @@
 // What the command puts out: results in files, and text for a terminal or a program.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "client/cli/file_kinds.h"
+#include "client/cli/files.h"
 #include "pixmill/client/tensor_client.h"
 
 namespace pixmill::cli {
 
-// By a lower-case extension with its dot.
-std::optional<v1::Encode::Format> FormatOfExtension(const std::string& extension);
+// Gives --format, which has no dot and may be empty, to the outputs that lack an extension. Refuses
+// what standard output cannot take.
+absl::Status SetFormats(const std::string& format, bool json, std::vector<NamedFile>& outputs);
 
-// ".jpg", ".png" or ".webp" for the bytes of such a file, else ".npy".
-std::string ExtensionFor(const v1::Tensor& tensor);
-
-// In the format that the extension names. Pixels for an image file go to the daemon to be encoded.
-absl::StatusOr<std::string> BytesOfFile(const client::TensorClient& client, const std::string& path,
-                                        const v1::Tensor& tensor, int quality = 0);
-
-// Writes those bytes.
-absl::Status WriteTensor(const client::TensorClient& client, const std::string& path,
-                         const v1::Tensor& tensor, int quality = 0);
+// In the file's format. Pixels for an image file go to the daemon to be encoded.
+absl::StatusOr<std::string> BytesOfFile(const client::TensorClient& client, const NamedFile& file,
+                                        const v1::Tensor& tensor, int quality);
 
 absl::Status PrintJson(const google::protobuf::Message& message);
 

@@ -10,9 +10,8 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "client/cli/files.h"
+#include "client/cli/file_kinds.h"
 #include "client/cli/operator_flags.h"
-#include "client/cli/output.h"
 #include "common/npy.h"
 #include "pixmill/client/error.h"
 #include "pixmill/client/json.h"
@@ -71,15 +70,6 @@ bool IsParameter(const v1::RunRequest& request, const std::string& input) {
   return read;
 }
 
-bool IsReadWithAlpha(const v1::RunRequest& request, const std::string& input) {
-  for (const v1::Step& step : request.steps()) {
-    for (int i = 0; i < step.inputs_size(); ++i) {
-      if (step.inputs(i) == input && KeepsAlpha(step, i)) return true;
-    }
-  }
-  return false;
-}
-
 // The new first step takes over the input's name, so the user's steps read pixels by it.
 void DecodeFirst(const std::string& input, v1::RunRequest& request) {
   const std::string file = UnusedName(request, input + ".file");
@@ -97,23 +87,24 @@ void DecodeFirst(const std::string& input, v1::RunRequest& request) {
   std::rotate(steps.pointer_begin(), steps.pointer_end() - 1, steps.pointer_end());
 }
 
-// The name of the step whose output goes into `path`: `source`, or an Encode added after it.
-absl::StatusOr<std::string> StepForFile(const std::string& source, const std::string& path,
+// The name of the step whose output goes into the file: `source`, or an Encode added after it.
+absl::StatusOr<std::string> StepForFile(const std::string& source, const NamedFile& file,
                                         v1::RunRequest& request) {
+  const std::string& path = file.path;
   const v1::Step* step = FindStep(request, source);
   if (step == nullptr) return Invalid(path, ": no step is named \"", source, "\"");
-  const std::string extension = ExtensionOf(path);
+  const std::string extension = file.Extension();
   const auto format = FormatOfExtension(extension);
-  if (extension == ".npy") return source;
+  if (extension == ".npy" || extension == kOpenFormat) return source;
   if (step->has_encode()) {
     const v1::Encode::Format asked = step->encode().format();
     const auto written = asked == v1::Encode::FORMAT_UNSPECIFIED ? v1::Encode::PNG : asked;
-    if (format && *format != written) {
+    if (format ? *format != written : IsInputExtension(extension)) {
       return Invalid(path, ": its encode step writes ", v1::Encode::Format_Name(written));
     }
     return source;
   }
-  if (!format) return Invalid(path, ": an output must end in .npy, .png, .jpg, .jpeg or .webp");
+  if (!format) return Invalid(path, ": ", kOutputsMustEndIn);
   const std::string name = UnusedName(request, source + extension);
   v1::Step& encode = *request.add_steps();
   encode.set_name(name);
@@ -240,6 +231,15 @@ absl::StatusOr<ImagePaths> AddInputs(const std::vector<NamedFile>& files, v1::Ru
   return paths;
 }
 
+bool IsReadWithAlpha(const v1::RunRequest& request, const std::string& input) {
+  for (const v1::Step& step : request.steps()) {
+    for (int i = 0; i < step.inputs_size(); ++i) {
+      if (step.inputs(i) == input && KeepsAlpha(step, i)) return true;
+    }
+  }
+  return false;
+}
+
 absl::Status AddOutputs(const std::vector<NamedFile>& files, v1::RunRequest& request,
                         ImagePaths& images) {
   if (request.steps().empty()) return Invalid("--steps: there are no steps");
@@ -249,7 +249,7 @@ absl::Status AddOutputs(const std::vector<NamedFile>& files, v1::RunRequest& req
   const std::string last_name = last.name();
   for (const NamedFile& file : files) {
     const std::string& source = file.name.empty() ? last_name : file.name;
-    const auto name = StepForFile(source, file.path, request);
+    const auto name = StepForFile(source, file, request);
     if (!name.ok()) return name.status();
     if (*name != source) images.emplace(*name, file.path);
     request.add_outputs()->set_name(*name);

@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
+#include "client/cli/files.h"
 #include "pixmill/client/tensor_client.h"
 
 namespace pixmill::cli {
@@ -16,11 +17,6 @@ template <typename... Parts>
 absl::Status Invalid(const Parts&... parts) {
   return absl::InvalidArgumentError(absl::StrCat(parts...));
 }
-
-struct NamedFile {
-  std::string name;  // May be empty.
-  std::string path;
-};
 
 // Reads FILE or NAME=FILE. A name has no slash, so ./a=b.png is a file.
 NamedFile ParseNamedFile(const std::string& argument);
@@ -54,6 +50,9 @@ absl::StatusOr<Work> LoadWork(const WorkFlags& flags, const client::TensorClient
 // Inputs without a name are called in0, in1, ... by their position. A first step that names no
 // inputs gets all of them, in order. The Decode steps go in front.
 absl::StatusOr<ImagePaths> AddInputs(const std::vector<NamedFile>& files, v1::RunRequest& request);
+
+// Whether a step takes that tensor as an overlay.
+bool IsReadWithAlpha(const v1::RunRequest& request, const std::string& input);
 
 // Asks for one output per file, in order. One without a name is the last step's.
 // Not for a pipeline, to which no step can be added.

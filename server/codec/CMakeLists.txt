@@ -14,6 +14,11 @@ target_link_libraries(pixmill_codec PUBLIC pixmill_base
 target_sources(pixmill_codec PRIVATE jpeg_metadata.cc png_metadata.cc tiff_directory.cc
                                      tiff_metadata.cc)
 
+# Colour profiles.
+pkg_check_modules(Lcms REQUIRED IMPORTED_TARGET GLOBAL lcms2)
+target_sources(pixmill_codec PRIVATE color_profile.cc color_tables.cc lcms.cc)
+target_link_libraries(pixmill_codec PRIVATE PkgConfig::Lcms)
+
 # libavif and libheif are loaded when a file needs them, so only their headers are needed here.
 find_package(GIF 5.2 REQUIRED)
 find_path(AVIF_INCLUDE_DIR avif/avif.h REQUIRED)

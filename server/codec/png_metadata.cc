@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "server/codec/color_profile.h"
 #include "server/codec/formats.h"
 
 namespace pixmill::codec {
@@ -74,6 +75,17 @@ class Chunks {
 
   Bytes Xmp() { return xmp_.Unpack(kMostTextBytes); }
 
+  PngGamma Gamma() const {
+    const auto number = [](Bytes data, size_t i) {
+      return static_cast<double>(BigEndianAt(data, 4 * i, 4)) / 100000;
+    };
+    PngGamma stated{says_srgb_ ? 0 : number(gamma_, 0)};
+    if (chromaticities_.size() != 32) return stated;
+    Chromaticities& xy = stated.chromaticities.emplace();
+    for (size_t i = 0; i < xy.size(); ++i) xy[i] = number(chromaticities_, i);
+    return stated;
+  }
+
   Metadata All() {
     return {CopyOf(profile_.Unpack(kMostProfileBytes)), nclx_, CopyOf(Exif()), CopyOf(Xmp()),
             FrameCount(frames_)};
@@ -86,6 +98,9 @@ class Chunks {
     if (type == "cICP" && data.size() == 4) nclx_ = {data[0], data[1]};
     if (type == "tEXt" || type == "zTXt" || type == "iTXt") NoteText(type[0], data);
     if (saw_pixels_) return;
+    if (type == "gAMA") gamma_ = data;
+    if (type == "cHRM") chromaticities_ = data;
+    if (type == "sRGB") says_srgb_ = true;
     if (type == "acTL") frames_ = BigEndianAt(data, 0, 4);
     if (type == "fcTL") starts_animated_ = true;
     saw_pixels_ = type == "IDAT";
@@ -110,6 +125,9 @@ class Chunks {
   Payload xmp_;
   Payload profile_;
   std::optional<Nclx> nclx_;
+  Bytes gamma_;
+  Bytes chromaticities_;
+  bool says_srgb_ = false;
   uint64_t frames_ = 0;
   bool starts_animated_ = false;
   bool saw_pixels_ = false;
@@ -121,6 +139,8 @@ int PngOrientation(Bytes file) {
   Chunks chunks(file);
   return OrientationIn(chunks.Exif(), chunks.Xmp());
 }
+
+PngGamma ReadPngGamma(Bytes file) { return Chunks(file).Gamma(); }
 
 StatusOr<Metadata> ReadPngMetadata(Bytes file) { return Chunks(file).All(); }
 

@@ -225,7 +225,8 @@ Value ToYuvFrame(PlanBuilder& builder, Value& image, bool blue_first, const Colo
   const int64_t groups =
       ElementCount({shape.images, params.groups_down.size, params.groups_across.size});
   builder.AddLaunch(
-      Kernel("to_yuv", kImageGroup, {{"LANES", shape.channels}, {"UNEVEN", uneven}, BytesInPtx(builder.traits())}),
+      Kernel("to_yuv", kImageGroup,
+             {{"LANES", shape.channels}, {"UNEVEN", uneven}, BytesInPtx(builder.traits())}),
       WithGroupWork(int64_t{16} * kGroupColumns * kGroupRows,
                     MakeRow(groups, {Write(frames), Read(source)}, params)));
   return {output, frames};

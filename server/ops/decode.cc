@@ -1,6 +1,7 @@
 #include "server/base/checked.h"
 #include "server/codec/codec.h"
 #include "server/ops/checks.h"
+#include "server/ops/decoded_colors.h"
 #include "server/ops/jpeg.h"
 #include "server/ops/operators.h"
 #include "server/plan/motion.h"
@@ -37,13 +38,17 @@ bool MayBeFile(const TensorDesc& desc) {
   return desc.dtype == DataType::kUint8 && desc.rank() == 1;
 }
 
-HostStage::Function HostDecoder(const codec::ImageInfo& info, codec::Color color,
+HostStage::Function HostDecoder(const codec::ImageInfo& info, const DecodedColors& colors,
                                 codec::Damage damage, const DecodeTarget& target) {
   const bool whole = target.window.width == info.width && target.window.height == info.height;
-  return [whole, color, damage, window = target.window,
-          image = TensorDesc{target.pixels.dtype, target.pixels.shape}](
+  return [whole, color = colors.source_color, tables = colors.through_tables(), damage,
+          window = target.window, image = TensorDesc{target.pixels.dtype, target.pixels.shape}](
              const HostBytes& file, const HostAllocator& allocate) -> StatusOr<HostBytes> {
     ASSIGN_OR_RETURN(HostBytes pixels, allocate(image.bytes()));
+    if (tables) {
+      RETURN_IF_ERROR(codec::DecodeThroughTables(file.span(), image.dtype, pixels.span(), damage));
+      return pixels;
+    }
     RETURN_IF_ERROR(whole ? codec::Decode(file.span(), color, image.dtype, pixels.span(), damage)
                           : codec::DecodeJpegWindow(file.span(), window, color, image.dtype,
                                                     pixels.span(), damage));
@@ -59,6 +64,7 @@ StatusOr<std::optional<ImageFile>> Open(const v1::Step& step, const Tensor& inpu
   if (dtype != DataType::kUint8 && dtype != DataType::kUint16) {
     return BadRequest("dtype must be UINT8 or UINT16, not ", NameOf(dtype));
   }
+  RETURN_IF_ERROR(CheckColorFields(decode));
   if (!MayBeFile(input.desc)) {
     if (decode.pass_arrays()) return std::optional<ImageFile>();
     return BadRequest("inputs: an image file is a rank-1 UINT8 tensor, not ", ToString(input.desc));
@@ -73,27 +79,37 @@ StatusOr<std::optional<ImageFile>> Open(const v1::Step& step, const Tensor& inpu
   if (jpeg && decode.stored())
     color = info.stored_channels == 1 ? codec::Color::kGray : codec::Color::kRgb;
   const codec::Damage damage = decode.lenient() ? codec::Damage::kAccept : codec::Damage::kRefuse;
-  ASSIGN_OR_RETURN(const codec::Cost cost,
-                   codec::DecodeCost(input.host->span(), info, color, dtype, damage));
+  const codec::Bytes bytes = input.host->span();
+  ASSIGN_OR_RETURN(DecodedColors colors, DecodedColorsOf(decode, color, dtype, bytes, info));
+  const bool tables = colors.through_tables();
+  ASSIGN_OR_RETURN(
+      const codec::Cost cost,
+      tables ? codec::CostThroughTables(bytes, info, colors.source_dtype, damage)
+             : codec::DecodeCost(bytes, info, colors.source_color, colors.source_dtype, damage));
 
   ImageFile opened{
-      .image = codec::DecodedDesc(info, color, dtype),
+      .image = codec::DecodedDesc(info, colors.color, dtype),
       .orientation = decode.ignore_orientation() ? 1 : info.orientation,
       // The cost counts the coefficients that a file of several scans keeps for the whole image.
       .has_windows = info.format == codec::Format::kJpeg,
       .effort = jpeg && SuitsDevice(*jpeg) ? EffortOf(*jpeg) : 0,
   };
+  // lcms2 takes the whole image, on the host.
+  if (tables) opened = {opened.image, opened.orientation};
   if (Turn(opened.orientation).sideways) std::swap(opened.image.shape[0], opened.image.shape[1]);
-  opened.record = [info, jpeg, color, damage, cost](PlanBuilder& builder, const ImageFile& file,
-                                                    const DecodeTarget& target) {
+  opened.record = [info, jpeg, colors = std::move(colors), damage, cost](
+                      PlanBuilder& builder, const ImageFile& file, const DecodeTarget& result) {
     // Whoever decodes, since the device may hand the file back.
     builder.AddCodecTime(cost.nanoseconds);
-    if (builder.way() == Way::kDevice) {
-      RecordJpeg(builder, *jpeg, color, Turn(file.orientation), target);
-    } else {
-      builder.AddDecoderMemory(cost.bytes);
-      builder.AddStageBefore(target.file, target.pixels, HostDecoder(info, color, damage, target));
-    }
+    RecordWithColors(builder, colors, result, [&](const DecodeTarget& target) {
+      if (builder.way() == Way::kDevice) {
+        RecordJpeg(builder, *jpeg, colors.source_color, Turn(file.orientation), target);
+      } else {
+        builder.AddDecoderMemory(cost.bytes);
+        builder.AddStageBefore(target.file, target.pixels,
+                               HostDecoder(info, colors, damage, target));
+      }
+    });
   };
   return std::optional(std::move(opened));
 }

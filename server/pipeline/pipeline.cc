@@ -71,6 +71,22 @@ void RenameOnlyInput(const std::string& name, Request& request) {
   };
 }
 
+// Moves each output's quality to its step.
+void TakeQualities(v1::RunRequest& request) {
+  auto& steps = *request.mutable_steps();
+  for (v1::Output& output : *request.mutable_outputs()) {
+    if (output.quality() == 0) continue;
+    // From the end, since a one_of's choices come before it.
+    std::set<std::string> names = {output.name().empty() ? steps.rbegin()->name() : output.name()};
+    for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+      if (names.erase(step->name()) == 0) continue;
+      if (step->has_encode()) step->mutable_encode()->set_quality(output.quality());
+      if (step->has_one_of()) names.insert(step->inputs().begin(), step->inputs().end());
+    }
+    output.clear_quality();
+  }
+}
+
 // The names of the Encode steps, and of those that choose among their files.
 std::set<std::string> FileSteps(const file::Pipeline& file) {
   std::set<std::string> names;
@@ -264,6 +280,7 @@ Status Pipeline::Expand(Request& request, const std::vector<std::string>& per_it
     if (step != output.name() && output.label().empty()) output.set_label(output.name());
     output.set_name(step);
   }
+  TakeQualities(message);
   return OkStatus();
 }
 

@@ -147,6 +147,9 @@ StatusOr<Graph> ResolveGraph(const v1::RunRequest& request,
       output = {found->second, wanted.name()};
     }
     if (!wanted.label().empty()) output.name = wanted.label();
+    if (wanted.quality() != 0) {
+      return BadRequest("outputs: quality is for a pipeline; give it to the encode step instead");
+    }
     output.keep = wanted.keep();
     output.shared = wanted.has_shared();
     if (output.keep && output.shared) return BadRequest("outputs: set keep or shared, not both");

@@ -99,7 +99,8 @@ StatusOr<Tensor> ParseTensor(const v1::Tensor& message, const HostBytes& data,
     return BadRequest("strides reach past the ", data.size(), " bytes of data");
   }
   if (strides != DenseStrides(desc.shape)) tensor.strides = strides;
-  tensor.host = data.Slice(0, std::min(SaturatingAdd(extent, RowPadding(desc, strides)), data.size()));
+  tensor.host =
+      data.Slice(0, std::min(SaturatingAdd(extent, RowPadding(desc, strides)), data.size()));
   return tensor;
 }
 

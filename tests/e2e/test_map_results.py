@@ -138,19 +138,21 @@ def test_images_are_told_by_their_content_and_the_rest_are_named(daemon, pixels)
     for name, kind in (kinds | {"b.NEF": "TIFF", "g.gif": "GIF"}).items():
         Image.fromarray(pixels).save(f"photos/{name}", kind)
     shutil.copy("in.npy", "photos/h.array")
+    Image.fromarray(pixels).save("photos/i.dib", "BMP")
+    Path("photos/j.mp4").write_bytes(b"\0\0\0\x14ftypisom\0\0\0\0mp41")
     os.mkfifo("photos/pipe")
     Path("photos/loop").symlink_to(".")
     skipped = {
         "photos/b.NEF": "a camera's raw file",
-        "photos/g.gif": "not a JPEG, PNG, WebP, TIFF or .npy file",
+        "photos/j.mp4": "not an image or a .npy file",
         "photos/loop": "a link to a folder",
         "photos/pipe": "not a regular file",
     }
     done = run(daemon)
     assert done.stderr.splitlines() == [f"{file}: skipped: {why}" for file, why in skipped.items()]
-    assert sorted(os.listdir("out")) == [f"{stem}.png" for stem in ["a.jfif", *"abcdefh"]]
+    assert sorted(os.listdir("out")) == [f"{stem}.png" for stem in ["a.jfif", *"abcdefghi"]]
     report = json.loads(run(daemon, "--json").stdout)
-    assert (report["done"], report["skipped"]) == (8, 4)
+    assert (report["done"], report["skipped"]) == (10, 4)
     assert {each["file"]: each["reason"] for each in report["skipped_files"]} == skipped
 
 
@@ -159,7 +161,7 @@ def test_a_long_list_of_skipped_files_is_cut_short(daemon):
     for i in range(103):
         Path(f"labels/{i}.txt").touch()
     done = run(daemon, folders=["labels", "out"])
-    assert (done.returncode, done.stderr.count(".txt: skipped: not a JPEG")) == (2, 100)
+    assert (done.returncode, done.stderr.count(".txt: skipped: not an image")) == (2, 100)
     assert "and 3 more" in done.stderr
 
 

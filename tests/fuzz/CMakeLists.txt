@@ -1,4 +1,4 @@
-add_library(pixmill_fuzz_targets files.cc images.cc messages.cc)
+add_library(pixmill_fuzz_targets files.cc images.cc messages.cc profiles.cc)
 target_compile_definitions(pixmill_fuzz_targets
                            PRIVATE PIXMILL_PIPELINES="${PROJECT_SOURCE_DIR}/pipelines")
 target_link_libraries(pixmill_fuzz_targets PUBLIC pixmill_triton pixmill_npy pixmill_sample_files

@@ -20,11 +20,13 @@ using Targets = std::map<std::string, Target>;
 
 Targets MessageTargets();
 Targets FileTargets();
+Targets ProfileTargets();
 Targets ImageTargets();
 
 inline Targets AllTargets() {
   Targets targets = MessageTargets();
   targets.merge(FileTargets());
+  targets.merge(ProfileTargets());
   targets.merge(ImageTargets());
   return targets;
 }

@@ -5,9 +5,10 @@ add_library(pixmill_op_tester ${sources})
 target_link_libraries(pixmill_op_tester PUBLIC pixmill_engine pixmill_ops GTest::gtest)
 
 add_library(pixmill_sample_files ../support/jpeg_cases.cc ../support/jpeg_mutations.cc
-                                 ../support/jpeg_reference.cc ../support/sample_images.cc)
+                                 ../support/jpeg_reference.cc ../support/sample_images.cc
+                                 ../support/sample_profiles.cc)
 target_link_libraries(pixmill_sample_files PUBLIC pixmill_op_tester
-                      PRIVATE JPEG::JPEG TIFF::TIFF ZLIB::ZLIB PkgConfig::WebP)
+                      PRIVATE JPEG::JPEG TIFF::TIFF ZLIB::ZLIB PkgConfig::WebP PkgConfig::Lcms)
 
 # These visit every element of every case.
 set_source_files_properties(../support/array.cc ../support/reference_image.cc

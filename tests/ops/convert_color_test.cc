@@ -194,7 +194,9 @@ struct Planes {
   int64_t chroma_pitch;
 
   bool nv12() const { return kind[0] == 'N'; }
-  int64_t bytes() const { return pitch * height + chroma_pitch * ((height + 1) / 2) * (2 - nv12()); }
+  int64_t bytes() const {
+    return pitch * height + chroma_pitch * ((height + 1) / 2) * (2 - nv12());
+  }
   Planes Even() const {
     const int64_t across = width + width % 2;
     return {kind, across, height + height % 2, across, nv12() ? across : across / 2};
@@ -232,9 +234,8 @@ struct Planes {
   Case Writing(const Array& rgb) const {
     const int64_t images = rgb.desc.shape[0];
     const Array grown =
-        Generate({kU8, {images, Even().height, Even().width, 3}}, [&](const Shape& at) {
-          return at[1] < height && at[2] < width ? rgb.At(at) : 0;
-        });
+        Generate({kU8, {images, Even().height, Even().width, 3}},
+                 [&](const Shape& at) { return at[1] < height && at[2] < width ? rgb.At(at) : 0; });
     const std::string step = StrCat("convert_color { source: RGB target: ", kind);
     const Array even = Reference({{step + " }"}, {grown}}).value();
     const int64_t rows = bytes() == (height + (height + 1) / 2) * pitch ? bytes() / pitch : 1;
@@ -350,9 +351,9 @@ TEST_F(ConvertColorTest, ReadsAndWritesFramesOfOddSizesAndWithPadding) {
     const int64_t pair = kind[0] == 'N' ? 2 : 1;
     for (const auto& [width, height] : {std::pair{1, 1}, {131, 17}, {6, 5}, {5, 6}, {8, 4}}) {
       const int64_t chroma = (width + 1) / 2 * pair;
-      for (const Planes planes : {Planes{kind, width, height, width, chroma},
-                                  Planes{kind, width, height, 160, 80 * pair},
-                                  Planes{kind, width, height, width + 1, chroma + 135}}) {
+      for (const Planes planes :
+           {Planes{kind, width, height, width, chroma}, Planes{kind, width, height, 160, 80 * pair},
+            Planes{kind, width, height, width + 1, chroma + 135}}) {
         for (const int64_t images : {1, 2}) {
           Add(planes.Reading(Random({kU8, {images, 1, planes.bytes(), 1}})));
           Add(planes.Writing(Random({kU8, {images, height, width, 3}})));

@@ -5,7 +5,7 @@
 #include "tests/support/op_registry.h"
 #include "tests/support/op_tester.h"
 #include "tests/support/reference.h"
-#include "tests/support/sample_images.h"
+#include "tests/support/sample_profiles.h"
 
 namespace pixmill::test {
 namespace {
@@ -16,8 +16,13 @@ std::string DrawDecode(StepDraw& draw) {
 }
 
 std::vector<Case> DecodeExamples() {
+  const samples::File hidden =
+      samples::PngWithProfile(samples::Flat({9, 8, 7, 0}), samples::WideProfile(2));
   return {DecodeCase(samples::Jpeg(samples::Scene(27, 18, 3, 30, Seed()),
-                                   {.subsample_x = 2, .subsample_y = 2, .quality = 75}))};
+                                   {.subsample_x = 2, .subsample_y = 2, .quality = 75})),
+          {{"decode { to_srgb: true background: [1, 2, 3] }"},
+           {FileOf(hidden)},
+           DecodeCase(samples::Png(samples::Flat({1, 2, 3}))).expected}};
 }
 
 const Registration kDecode("decode", {.draw = DrawDecode, .examples = DecodeExamples});

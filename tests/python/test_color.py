@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 import pytest
+import raw
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageEnhance, ImageOps
 
@@ -99,3 +100,17 @@ def test_a_slice_that_loses_i420s_chroma_is_refused(client, colors):
     dense = cv2.cvtColor(colors[:10, :8], cv2.COLOR_RGB2YUV_I420)
     rgb = client.convert_color(padded, "i420", "rgb", width=8)
     assert_array_equal(rgb, client.convert_color(dense, "i420", "rgb"))
+
+
+@pytest.mark.parametrize(("kind", "width"), [("I420", 8), ("I420", 7), ("NV12", 7)])
+def test_a_row_stride_is_a_frames_pitch(daemon, client, colors, kind, width):
+    padded = client.convert_color(colors[:9, :width], "rgb", kind, pitch=32)
+    steps = [{"convert_color": {"source": kind, "target": "RGB"}}]
+    frame = raw.tensor(padded[:, :width], strides=[32, 1])
+    frame.data = padded.tobytes()
+    with raw.Connection(daemon.address) as connection:
+        expected = client.convert_color(padded, kind, "rgb", width=width)
+        assert_array_equal(connection.run(steps, frame), expected)
+        frame.data = frame.data[: width - 32]
+        with raw.refused("INVALID_ARGUMENT", f"give width {width}"):
+            connection.run(steps, frame)
