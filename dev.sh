@@ -9,7 +9,7 @@ readonly USAGE="usage: ./dev.sh COMMAND
   build-tests   build those and the tests
   test          build and run the tests; further arguments go to ctest
   test-full     run the tests under the sanitizers, fuzz briefly, try tensors of 2 GB, and try
-                other vendors' compilers, PyTorch, the package, the images and the cluster
+                other vendors' compilers, a browser, PyTorch, the package, the images and the cluster
   fuzz [SECONDS [TARGET...]]
                 run libFuzzer on each parser, for ten minutes unless told
   generate      refresh docs/operators.md from ops.proto, and write the Python client's operators
@@ -33,16 +33,16 @@ readonly BUILD_PACKAGES=(
   libjpeg62-turbo-dev libpng-dev libwebp-dev libtiff-dev libcli11-dev libspdlog-dev libssl-dev
   liblcms2-dev libgif-dev libavif-dev libheif-dev
   libjemalloc-dev libjsoncpp-dev librandom123-dev ocl-icd-opencl-dev opencl-clhpp-headers
-  pocl-opencl-icd python3-protobuf)
+  libboost1.81-dev pocl-opencl-icd python3-protobuf)
 readonly TEST_PACKAGES=(
   libgtest-dev libgmock-dev librapidcheck-dev oclgrind python3-pytest python3-grpcio
   python3-numpy python3-pil python3-opencv python3-yaml python3-hatchling
-  libavif-bin libheif-examples
-  python3-pip python3-venv git openssl ccache mold)
+  libavif-bin libheif-examples python3-pip python3-venv git openssl curl ccache mold)
 readonly TEST_WHEELS=('tritonclient[grpc]==2.75.0' grpcio==1.86.1 protobuf==6.33.6)
 readonly PILLOW_WHEELS=(pillow==13.0.0 pillow-heif==1.9.0) # Debian's reads neither AVIF nor HEIC.
 readonly SANITIZER_PACKAGES=(clang libclang-rt-dev llvm)
 readonly THUMBNAIL_PEER_PACKAGES=(libvips-tools libgs-common)
+readonly BROWSER_PACKAGES=(chromium chromium-driver python3-selenium fonts-dejavu-core)
 readonly BENCH_PACKAGES=(libclblast1)
 readonly BENCH_WHEELS=(torch==2.16.0 torchvision==0.29.2 opencv-python-headless==5.1.0.95)
 readonly NVIDIA_BENCH_WHEELS=(nvidia-dali-cuda130==2.4.0 cvcuda-cu13==0.19.0)
@@ -239,6 +239,8 @@ command_test_full() {
   PIXMILL_BUILD=build run_pytest tests/e2e/test_{package,wheels}.py
   install_packages "${THUMBNAIL_PEER_PACKAGES[@]}"
   PIXMILL_BUILD=build run_pytest tests/e2e/test_thumbnail_peers.py
+  install_packages "${BROWSER_PACKAGES[@]}"
+  PIXMILL_BUILD=build run_pytest tests/e2e/test_page.py
   PIXMILL_BUILD=build run_pytest tests/python -m registry
   install_wheels build/bench "${BENCH_WHEELS[@]}"
   PIXMILL_BUILD=build build/bench/bin/python -B -m pytest -q -p no:cacheprovider \

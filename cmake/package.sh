@@ -10,7 +10,7 @@ readonly HOST_LIBRARIES='^(ld-linux.*|lib(c|m|mvec|dl|rt|pthread|resolv|stdc\+\+
 readonly AVIF_LIBRARY=libavif.so.15
 readonly JBIG_LIBRARY=libjbig.so.0 # libtiff links it, and it is under the GPL.
 readonly HEADER_ONLY_PACKAGES=(libcli11-dev libspdlog-dev opencl-clhpp-headers grpc-proto
-  librandom123-dev)
+  librandom123-dev libboost1.81-dev)
 
 die() {
   printf 'package.sh: %s\n' "$*" >&2

@@ -32,8 +32,9 @@ ENV PATH=/opt/pixmill/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbi
     PIXMILL_METRICS_LISTEN=0.0.0.0:9464 \
     PIXMILL_PIPELINES=/opt/pixmill/share/pixmill/pipelines
 LABEL org.opencontainers.image.title=pixmill \
-      org.opencontainers.image.description="Image and tensor pipelines on OpenCL devices, over gRPC"
-EXPOSE 50051 9464
+      org.opencontainers.image.description="Image and tensor pipelines on OpenCL devices, over gRPC and HTTP"
+# HTTP is off until PIXMILL_HTTP_LISTEN=0.0.0.0:8080 turns it on.
+EXPOSE 50051 8080 9464
 VOLUME /var/cache/pixmill
 HEALTHCHECK --interval=10s --timeout=5s --start-period=5m CMD ["pixmill-healthcheck"]
 ENTRYPOINT ["tini", "-s", "--", "pixmilld"]

@@ -1,6 +1,6 @@
 # The daemon on the CPU, with Prometheus and Grafana, all published on loopback alone:
 #   docker compose -f deploy/compose.yaml up --build
-# For an NVIDIA GPU, add `-f deploy/compose.gpu.yaml`.
+# For an NVIDIA GPU, add `-f deploy/compose.gpu.yaml`, and for HTTP `-f deploy/compose.http.yaml`.
 name: pixmill
 
 services:

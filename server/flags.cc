@@ -52,6 +52,7 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   Limits& limits = flags.limits;
 
   add("listen", flags.listen, "HOST:PORT or unix:PATH for gRPC; repeatable")->delimiter(',');
+  add("http-listen", flags.http_listen, "HOST:PORT or unix:PATH for pipelines over HTTP; or off");
   add("metrics-listen", flags.metrics_listen,
       "HOST:PORT for /metrics, /healthz and /readyz; or off");
   add("device", flags.device, "auto, gpu, cpu, uuid:HEX or INDEX,...");
@@ -66,7 +67,8 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
       ->check(CLI::Range(0, 1'000'000));
   add("jpeg-decoder", flags.jpeg_decoder, "Who decodes baseline JPEG; auto takes the faster")
       ->check(CLI::IsMember({"auto", "host", "device"}));
-  add_size("max-request-bytes", limits.max_request_bytes, 1, kLargestMessage, "One gRPC message");
+  add_size("max-request-bytes", limits.max_request_bytes, 1, kLargestMessage,
+           "One gRPC message or HTTP body");
   add_size("max-response-bytes", limits.max_response_bytes, 1, kLargestMessage,
            "A request's inline outputs");
   add_size("max-tensor-bytes", limits.max_tensor_bytes, 1, kLargest, "Any one tensor");
@@ -85,7 +87,8 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   add("max-regions", limits.max_regions, "Shared memory regions")->check(CLI::Range(1, 4096));
   add_size("max-region-bytes", limits.max_region_bytes, 0, kLargest,
            "All regions together; 0 means a quarter of the host's memory");
-  add("max-connections", limits.max_connections, "Open gRPC connections")
+  add("max-connections", limits.max_connections,
+      "Open gRPC connections; HTTP may have as many again")
       ->check(CLI::Range(1, 1 << 19));
   add("max-streams", limits.max_streams, "Calls in flight on one connection")
       ->check(CLI::Range(1, 1 << 20));
@@ -122,7 +125,8 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   add("tuning-file", tuning_file, "Tuning values to use, and for --tune to write");
   app.add_flag("--tune", flags.tune, "Measure the kernel variants, save the best, and exit")
       ->envname("PIXMILL_TUNE");
-  add("log-level", flags.log_level, "debug also logs each run, batch call and Triton inference")
+  add("log-level", flags.log_level,
+      "debug also logs each run, batch call, Triton inference and HTTP request")
       ->check(CLI::IsMember({"debug", "info", "warn", "error"}));
   add("log-format", flags.log_format, "json writes an object on each line")
       ->check(CLI::IsMember({"text", "json"}));

@@ -11,6 +11,7 @@ namespace pixmill {
 
 struct Flags {
   std::vector<std::string> listen = {"127.0.0.1:50051"};
+  std::string http_listen = "off";
   std::string metrics_listen = "127.0.0.1:9464";
   std::string device = "auto";
   int queues = 0;

@@ -3,13 +3,16 @@
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <csignal>
 #include <thread>
 
+#include "server/base/thread_pool.h"
 #include "server/gateway/reloader.h"
-#include "server/metrics/http_server.h"
+#include "server/http/probes.h"
+#include "server/http/routes.h"
 #include "server/pipeline/pipeline_set.h"
 #include "server/rpc/server.h"
 #include "server/triton/service.h"
@@ -32,9 +35,11 @@ sigset_t HeldSignals() {
 // What /readyz and gRPC's health service say. Thread-safe.
 class Readiness {
  public:
-  void Open(RpcServer* rpc) {
+  // `http` may be null.
+  void Open(RpcServer* rpc, const http::Server* http) {
     const std::lock_guard lock(mutex_);
     rpc_ = rpc;
+    http_ = http;
     Publish();
   }
   void SetHealthy(bool healthy) {
@@ -47,12 +52,14 @@ class Readiness {
     healthy_ = false;
     Publish();
     rpc_ = nullptr;
+    http_ = nullptr;
   }
 
   bool ready() const { return ready_; }
-  int64_t CountConnections() {
+  void ReportConnections(Metrics& metrics) {
     const std::lock_guard lock(mutex_);
-    return rpc_ == nullptr ? 0 : rpc_->CountConnections();
+    metrics.SetConnections(rpc_ == nullptr ? 0 : rpc_->CountConnections());
+    metrics.SetHttpConnections(http_ == nullptr ? 0 : http_->CountConnections());
   }
 
  private:
@@ -63,6 +70,7 @@ class Readiness {
 
   std::mutex mutex_;
   RpcServer* rpc_ = nullptr;
+  const http::Server* http_ = nullptr;
   bool healthy_ = true;
   std::atomic<bool> ready_ = false;
 };
@@ -84,6 +92,30 @@ StatusOr<std::unique_ptr<Tokens>> LoadTokens(const std::filesystem::path& file) 
   return tokens;
 }
 
+// Null without TLS.
+StatusOr<std::unique_ptr<Certificates>> LoadCertificates(const Flags& flags) {
+  if (flags.tls_cert.empty() && flags.tls_key.empty() && flags.tls_client_ca.empty()) {
+    return std::unique_ptr<Certificates>();
+  }
+  if (flags.tls_cert.empty() || flags.tls_key.empty()) {
+    return absl::InvalidArgumentError("TLS needs both --tls-cert and --tls-key");
+  }
+  auto certificates =
+      std::make_unique<Certificates>(flags.tls_cert, flags.tls_key, flags.tls_client_ca);
+  RETURN_IF_ERROR(certificates->Load().status());
+  return certificates;
+}
+
+// For a daemon that listens beyond loopback.
+void WarnIfUnguarded(const Flags& flags) {
+  if (flags.token_file.empty() && flags.tls_client_ca.empty()) {
+    spdlog::warn(
+        "listening beyond loopback with no authentication; set --token-file or --tls-client-ca");
+  } else if (flags.tls_cert.empty()) {
+    spdlog::warn("tokens cross the network unencrypted; set --tls-cert and --tls-key");
+  }
+}
+
 std::unique_ptr<Ticker> FollowTokenFile(Tokens& tokens, Gateway& gateway, RpcServer& rpc) {
   return ReloadPeriodically("tokens", [&] {
     StatusOr<bool> changed = tokens.Load();
@@ -95,20 +127,40 @@ std::unique_ptr<Ticker> FollowTokenFile(Tokens& tokens, Gateway& gateway, RpcSer
   });
 }
 
-RpcOptions RpcOptionsFrom(const Flags& flags, Gateway& gateway, const PipelineSet& pipelines,
-                          const Readiness& readiness) {
+RpcOptions RpcOptionsFrom(const Flags& flags, const Certificates* certificates, Gateway& gateway,
+                          const PipelineSet& pipelines, const Readiness& readiness) {
   const auto make_triton = [&](OpenCalls& calls) {
     return triton::MakeService(gateway, calls, pipelines,
                                [&readiness] { return readiness.ready(); });
   };
   return {.addresses = flags.listen,
-          .tls_cert = flags.tls_cert,
-          .tls_key = flags.tls_key,
-          .tls_client_ca = flags.tls_client_ca,
+          .certificates = certificates,
           .allow_compression = flags.allow_compression,
           .max_connection_seconds = flags.max_connection_seconds,
           .stall_seconds = flags.stall_seconds,
           .services = {{triton::kServiceName, make_triton}}};
+}
+
+// Null unless --http-listen asks for it.
+StatusOr<std::unique_ptr<http::Server>> StartHttp(const Flags& flags,
+                                                  const Certificates* certificates,
+                                                  Gateway& gateway, const PipelineSet& pipelines,
+                                                  const Readiness& readiness) {
+  if (flags.http_listen == "off" || flags.http_listen.empty())
+    return std::unique_ptr<http::Server>();
+  http::ServerOptions options{.addresses = {flags.http_listen},
+                              .listener = {.flag = "--http-listen"},
+                              .certificates = certificates,
+                              // They also plan the requests.
+                              .threads = std::clamp(UsableCores(), 2, 16),
+                              .max_connections = flags.limits.max_connections,
+                              .stall = seconds(flags.stall_seconds)};
+  if (flags.max_connection_seconds > 0) {
+    options.max_connection_age = seconds(flags.max_connection_seconds);
+  }
+  http::SetRoutes(
+      gateway, pipelines, [&readiness] { return readiness.ready(); }, options);
+  return http::Server::Start(std::move(options));
 }
 
 }  // namespace
@@ -141,13 +193,13 @@ Status Serve(const Flags& flags, Engine& engine) {
   Readiness readiness;
   const auto metrics_page = [&] {
     engine.ReportState();
-    engine.metrics().SetConnections(readiness.CountConnections());
+    readiness.ReportConnections(engine.metrics());
     return engine.metrics().Page();
   };
-  std::unique_ptr<HttpServer> http;
+  std::unique_ptr<http::Server> probes;
   if (flags.metrics_listen != "off") {
-    ASSIGN_OR_RETURN(http, HttpServer::Start(flags.metrics_listen,
-                                             {metrics_page, [&] { return readiness.ready(); }}));
+    ASSIGN_OR_RETURN(probes, http::StartMetricsServer(flags.metrics_listen, metrics_page,
+                                                      [&] { return readiness.ready(); }));
   }
   PipelineSet pipelines(flags.pipelines, engine);
   const StopCondition until_stopped{.cancelled = StopIsPending};
@@ -155,10 +207,19 @@ Status Serve(const Flags& flags, Engine& engine) {
     return absl::IsCancelled(status) ? OkStatus() : status;
   }
   ASSIGN_OR_RETURN(const std::unique_ptr<Tokens> tokens, LoadTokens(flags.token_file));
+  ASSIGN_OR_RETURN(const std::unique_ptr<Certificates> certificates, LoadCertificates(flags));
   Gateway gateway(engine, tokens.get(), pipelines);
-  ASSIGN_OR_RETURN(const std::unique_ptr<RpcServer> rpc,
-                   RpcServer::Start(RpcOptionsFrom(flags, gateway, pipelines, readiness), gateway));
+  ASSIGN_OR_RETURN(const std::unique_ptr<http::Server> http,
+                   StartHttp(flags, certificates.get(), gateway, pipelines, readiness));
+  ASSIGN_OR_RETURN(
+      const std::unique_ptr<RpcServer> rpc,
+      RpcServer::Start(RpcOptionsFrom(flags, certificates.get(), gateway, pipelines, readiness),
+                       gateway));
   const auto token_reloader = tokens ? FollowTokenFile(*tokens, gateway, *rpc) : nullptr;
+  const auto certificate_reloader =
+      certificates ? ReloadPeriodically("certificates", [&] { return certificates->Load(); })
+                   : nullptr;
+  if (rpc->beyond_loopback() || (http && http->beyond_loopback())) WarnIfUnguarded(flags);
   Status failure;
   engine.fleet().Observe({.health = [&](bool healthy) { readiness.SetHealthy(healthy); },
                           .failure =
@@ -166,14 +227,15 @@ Status Serve(const Flags& flags, Engine& engine) {
                                 failure = cause;
                                 kill(getpid(), SIGTERM);
                               }});
-  readiness.Open(rpc.get());
-  spdlog::info("pixmilld {} is ready: gRPC on {}, metrics on {}", PIXMILL_VERSION,
-               fmt::join(flags.listen, ", "), flags.metrics_listen);
+  readiness.Open(rpc.get(), http.get());
+  spdlog::info("pixmilld {} is ready: gRPC on {}, metrics on {}{}", PIXMILL_VERSION,
+               fmt::join(flags.listen, ", "), flags.metrics_listen,
+               http ? ", HTTP on " + flags.http_listen : "");
 
   const sigset_t signals = HeldSignals();
   for (int signal = 0; sigwait(&signals, &signal) == 0 && signal == SIGHUP;) {
     if (token_reloader != nullptr) token_reloader->RunNow();
-    rpc->ReloadCertificates();
+    if (certificate_reloader != nullptr) certificate_reloader->RunNow();
     if (const Status status = pipelines.Reload(until_stopped);
         !status.ok() && !absl::IsCancelled(status)) {
       spdlog::error("keeping the former pipelines: {}", std::string(status.message()));
@@ -186,9 +248,13 @@ Status Serve(const Flags& flags, Engine& engine) {
   const seconds grace(flags.grace_seconds);
   ExitAfter(drain + grace + kLastChance);
   spdlog::info("finishing accepted requests, then stopping");
+  if (http) http->EndKeepAlive();
   std::this_thread::sleep_for(drain);
   engine.StopDelaying();
+  const Time deadline = Clock::now() + grace;
+  if (http) http->StopAccepting();
   rpc->Shutdown(grace);
+  if (http) http->AwaitIdle(deadline);
   if (failure.ok()) return OkStatus();
   // A driver that has hung would hang again in the handlers that run at exit.
   spdlog::error("{}", std::string(failure.message()));

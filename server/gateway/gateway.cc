@@ -54,7 +54,7 @@ StatusOr<Caller> Gateway::Identify(const Peer& peer) const {
   const std::string_view token = BearerToken(peer.authorization);
   if (token.empty()) {
     return absl::UnauthenticatedError(
-        "this daemon needs a token, in the metadata \"authorization: Bearer TOKEN\"");
+        "this daemon needs a token, in the metadata or header \"authorization: Bearer TOKEN\"");
   }
   caller.owner = Tokens::OwnerOf(token);
   // A proxy brings many tokens' calls over one connection.

@@ -1,5 +1,3 @@
-find_package(OpenSSL REQUIRED)
-
 # gRPC's health service has no descriptors of its own, and reflection needs them for grpcurl.
 find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto PATHS /usr/share/grpc-proto REQUIRED)
 set(out ${CMAKE_CURRENT_BINARY_DIR})
@@ -18,4 +16,4 @@ target_link_libraries(pixmill_health_descriptors PUBLIC protobuf::libprotobuf)
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_library(pixmill_rpc ${sources} ${reflection})
 target_include_directories(pixmill_rpc SYSTEM PRIVATE ${out})
-target_link_libraries(pixmill_rpc PUBLIC pixmill_gateway gRPC::grpc++ PRIVATE OpenSSL::Crypto)
+target_link_libraries(pixmill_rpc PUBLIC pixmill_gateway gRPC::grpc++)

@@ -1,11 +1,18 @@
 #include "server/rpc/call_context.h"
 
+#include <algorithm>
+#include <array>
 #include <chrono>
 #include <string>
 
-#include "server/rpc/listener.h"
-
 namespace pixmill {
+
+bool IsLocalPeer(const std::string& peer) {
+  // Only a Unix socket's connections are handed to gRPC as bare descriptors.
+  return std::ranges::any_of(
+      std::array{"fd:", "ipv4:127.", "ipv6:%5B::1%5D:", "ipv6:[::1]:", "ipv6:%5B::ffff:127."},
+      [&](const char* prefix) { return peer.starts_with(prefix); });
+}
 
 StatusOr<Caller> Identify(const Gateway& gateway, const grpc::ServerContextBase& context) {
   const std::string address = context.peer();

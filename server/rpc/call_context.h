@@ -7,6 +7,9 @@
 
 namespace pixmill {
 
+// Whether gRPC's name for a peer means a Unix socket or loopback.
+bool IsLocalPeer(const std::string& peer);
+
 // Gateway::Identify(), for the call's peer and metadata.
 StatusOr<Caller> Identify(const Gateway& gateway, const grpc::ServerContextBase& context);
 

@@ -62,9 +62,11 @@ StatusOr<std::unique_ptr<DescriptorServer>> DescriptorServer::Start(
     const std::string beside = address + ".memory";
     if (Listener::IsUsablePath(beside)) server->addresses_.push_back(beside);
   }
-  ASSIGN_OR_RETURN(server->listener_,
-                   Listener::Bind(server->addresses_,
-                                  engine.limits().max_regions + kSpareConnections, SOCK_SEQPACKET));
+  ASSIGN_OR_RETURN(
+      server->listener_,
+      Listener::Bind(server->addresses_,
+                     {.max_connections = engine.limits().max_regions + kSpareConnections,
+                      .type = SOCK_SEQPACKET}));
   server->epoll_ = Descriptor(epoll_create1(EPOLL_CLOEXEC));
   server->stop_event_ = Descriptor(eventfd(0, EFD_CLOEXEC));
   if (!AddToEpoll(server->epoll_.get(), server->stop_event_.get())) {

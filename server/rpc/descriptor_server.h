@@ -13,7 +13,7 @@
 #include "server/base/descriptor.h"
 #include "server/base/thread_pool.h"
 #include "server/engine/engine.h"
-#include "server/rpc/listener.h"
+#include "server/gateway/listener.h"
 
 namespace pixmill {
 

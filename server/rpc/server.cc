@@ -6,10 +6,9 @@
 #include <grpcpp/server_posix.h>
 #include <spdlog/spdlog.h>
 
+#include "server/gateway/listener.h"
 #include "server/gateway/logging.h"
-#include "server/gateway/reloader.h"
 #include "server/rpc/descriptor_server.h"
-#include "server/rpc/listener.h"
 #include "server/rpc/reflection.h"
 #include "server/rpc/service.h"
 #include "server/rpc/tls.h"
@@ -91,24 +90,11 @@ struct RpcServer::Parts {
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> tcp;
   std::unique_ptr<grpc::Server> server;
   std::unique_ptr<Listener> listener;
-  std::unique_ptr<Ticker> reloader;
   std::unique_ptr<Ticker> waker;
   std::unique_ptr<Ticker> stall_watch;
 
-  Status LoadCertificates(const RpcOptions& options);
   Status Build(const RpcOptions& options, Gateway& gateway);
 };
-
-Status RpcServer::Parts::LoadCertificates(const RpcOptions& options) {
-  if (options.tls_cert.empty() && options.tls_key.empty() && options.tls_client_ca.empty()) {
-    return OkStatus();
-  }
-  if (options.tls_cert.empty() || options.tls_key.empty()) {
-    return absl::InvalidArgumentError("TLS needs both --tls-cert and --tls-key");
-  }
-  tls = std::make_shared<ReloadableTls>(options.tls_cert, options.tls_key, options.tls_client_ca);
-  return tls->Load().status();
-}
 
 Status RpcServer::Parts::Build(const RpcOptions& options, Gateway& gateway) {
   calls = std::make_unique<OpenCalls>(gateway.engine());
@@ -146,9 +132,10 @@ StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const RpcOptions& options,
   Engine& engine = gateway.engine();
   auto rpc = std::make_unique<RpcServer>();
   Parts& parts = *rpc->parts_;
-  RETURN_IF_ERROR(parts.LoadCertificates(options));
-  ASSIGN_OR_RETURN(parts.listener,
-                   Listener::Bind(options.addresses, engine.limits().max_connections));
+  if (options.certificates) parts.tls = std::make_shared<ReloadableTls>(*options.certificates);
+  ASSIGN_OR_RETURN(
+      parts.listener,
+      Listener::Bind(options.addresses, {.max_connections = engine.limits().max_connections}));
   if (engine.regions().allowed()) {
     ASSIGN_OR_RETURN(parts.descriptors, DescriptorServer::Start(options.addresses, engine));
   }
@@ -163,18 +150,6 @@ StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const RpcOptions& options,
     connection.fd = socket;
     parts.tcp->HandleNewConnection(&connection);
   });
-  if (parts.tls != nullptr) {
-    parts.reloader = ReloadPeriodically("certificates", [&parts] { return parts.tls->Load(); });
-  }
-
-  if (parts.listener->beyond_loopback()) {
-    if (!gateway.needs_token() && options.tls_client_ca.empty()) {
-      spdlog::warn(
-          "listening beyond loopback with no authentication; set --token-file or --tls-client-ca");
-    } else if (parts.tls == nullptr) {
-      spdlog::warn("tokens cross the network unencrypted; set --tls-cert and --tls-key");
-    }
-  }
   return rpc;
 }
 
@@ -182,13 +157,11 @@ void RpcServer::SetServing(bool serving) {
   parts_->server->GetHealthCheckService()->SetServingStatus(serving);
 }
 
-void RpcServer::ReloadCertificates() {
-  if (parts_->reloader != nullptr) parts_->reloader->RunNow();
-}
-
 void RpcServer::EndWithdrawnStreams() { parts_->calls->EndWithdrawnStreams(); }
 
 int64_t RpcServer::CountConnections() { return parts_->listener->CountConnections(); }
+
+bool RpcServer::beyond_loopback() const { return parts_->listener->beyond_loopback(); }
 
 void RpcServer::Shutdown(Duration grace) {
   parts_->server->GetHealthCheckService()->Shutdown();

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <filesystem>
 #include <functional>
 #include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "server/gateway/certificates.h"
 #include "server/gateway/gateway.h"
 
 namespace grpc {
@@ -20,10 +20,8 @@ class OpenCalls;
 struct RpcOptions {
   // Each is HOST:PORT or unix:PATH.
   std::vector<std::string> addresses;
-  // Each is off while empty. TLS is for TCP alone: a Unix socket has its file's permissions.
-  std::filesystem::path tls_cert;
-  std::filesystem::path tls_key;
-  std::filesystem::path tls_client_ca;
+  // Null for no TLS, which is for TCP alone: a Unix socket has its file's permissions.
+  const Certificates* certificates = nullptr;
   // gRPC inflates a message in full before it compares the size with the limit.
   bool allow_compression = false;
   // Clients are asked to connect again after this long. 0 means never.
@@ -37,7 +35,7 @@ struct RpcOptions {
 // The gRPC server: pixmill's service, health and reflection. Thread-safe.
 class RpcServer {
  public:
-  // `gateway` must outlive the server.
+  // `gateway` and the certificates must outlive the server.
   static StatusOr<std::unique_ptr<RpcServer>> Start(const RpcOptions& options, Gateway& gateway);
   RpcServer();
   ~RpcServer();
@@ -46,11 +44,10 @@ class RpcServer {
 
   // What gRPC's health service says. Calls are taken either way.
   void SetServing(bool serving);
-  // Reads the certificates again now, as it does every few seconds.
-  void ReloadCertificates();
   // Ends the streams of tokens that are no longer valid.
   void EndWithdrawnStreams();
   int64_t CountConnections();
+  bool beyond_loopback() const;
 
   // Refuses new calls, and blocks until those in flight end; after `grace` it cancels them.
   void Shutdown(Duration grace);

@@ -1,78 +1,20 @@
 #include "server/rpc/tls.h"
 
-#include <openssl/err.h>
-#include <openssl/pem.h>
-#include <openssl/x509.h>
-
-#include <memory>
-
-#include "server/base/files.h"
+#include <utility>
 
 namespace pixmill {
-namespace {
-
-// A key that needs a passphrase must fail, and not ask for one on the terminal.
-int NoPassphrase(char* /*buffer*/, int /*size*/, int /*writing*/, void* /*data*/) { return -1; }
-
-template <typename T>
-using Owned = std::unique_ptr<T, void (*)(T*)>;
-
-// The first of its kind in `pem`, or null.
-template <typename T>
-Owned<T> Parse(const std::string& pem, T* (*read)(BIO*, T**, pem_password_cb*, void*),
-               void (*destroy)(T*)) {
-  const Owned<BIO> source(BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())), BIO_vfree);
-  Owned<T> parsed(read(source.get(), nullptr, NoPassphrase, nullptr), destroy);
-  ERR_clear_error();
-  return parsed;
-}
-
-Status Unusable(const char* flag, const std::filesystem::path& file, const char* problem) {
-  return absl::InvalidArgumentError(StrCat(flag, " ", Quote(file.string()), " ", problem));
-}
-
-StatusOr<std::string> Read(const char* flag, const std::filesystem::path& file) {
-  std::optional<std::string> text = ReadFile(file);
-  if (!text) return Unusable(flag, file, "cannot be read");
-  return *std::move(text);
-}
-
-}  // namespace
-
-StatusOr<bool> ReloadableTls::Load() {
-  Pems pems;
-  ASSIGN_OR_RETURN(pems.cert, Read("--tls-cert", cert_));
-  ASSIGN_OR_RETURN(pems.key, Read("--tls-key", key_));
-  const Owned<X509> cert = Parse(pems.cert, PEM_read_bio_X509, X509_free);
-  if (cert == nullptr) return Unusable("--tls-cert", cert_, "has no PEM certificate");
-  const Owned<EVP_PKEY> key = Parse(pems.key, PEM_read_bio_PrivateKey, EVP_PKEY_free);
-  if (key == nullptr) return Unusable("--tls-key", key_, "has no PEM key without a passphrase");
-  if (X509_check_private_key(cert.get(), key.get()) != 1) {
-    ERR_clear_error();
-    return Unusable("--tls-key", key_, "is not the key of --tls-cert");
-  }
-  if (!client_ca_.empty()) {
-    ASSIGN_OR_RETURN(pems.client_ca, Read("--tls-client-ca", client_ca_));
-    if (Parse(pems.client_ca, PEM_read_bio_X509, X509_free) == nullptr) {
-      return Unusable("--tls-client-ca", client_ca_, "has no PEM certificate");
-    }
-  }
-  const std::lock_guard lock(mutex_);
-  if (pems == pems_) return false;
-  pems_ = std::move(pems);
-  fetched_ = false;
-  return true;
-}
 
 // gRPC asks before each handshake.
 grpc_ssl_certificate_config_reload_status ReloadableTls::Fetch(
     void* self, grpc_ssl_server_certificate_config** config) {
   auto& tls = *static_cast<ReloadableTls*>(self);
   const std::lock_guard lock(tls.mutex_);
-  if (std::exchange(tls.fetched_, true)) return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
-  const grpc_ssl_pem_key_cert_pair pair = {tls.pems_.key.c_str(), tls.pems_.cert.c_str()};
+  const std::shared_ptr<const Certificates::Pems> pems = tls.certificates_.current();
+  if (std::exchange(tls.fetched_, pems) == pems)
+    return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
+  const grpc_ssl_pem_key_cert_pair pair = {pems->key.c_str(), pems->cert.c_str()};
   // gRPC wants some authority even when it will ask no client for a certificate.
-  const std::string& authority = tls.client_ca_.empty() ? tls.pems_.cert : tls.pems_.client_ca;
+  const std::string& authority = pems->client_ca.empty() ? pems->cert : pems->client_ca;
   *config = grpc_ssl_server_certificate_config_create(authority.c_str(), &pair, 1);
   return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW;
 }
@@ -80,8 +22,9 @@ grpc_ssl_certificate_config_reload_status ReloadableTls::Fetch(
 int ReloadableTls::AddPortToServer(const std::string& address, grpc_server* server) {
   grpc_server_credentials* credentials = grpc_ssl_server_credentials_create_with_options(
       grpc_ssl_server_credentials_create_options_using_config_fetcher(
-          client_ca_.empty() ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
-                             : GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY,
+          certificates_.current()->client_ca.empty()
+              ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
+              : GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY,
           Fetch, this));
   const int port = grpc_server_add_http2_port(server, address.c_str(), credentials);
   grpc_server_credentials_release(credentials);

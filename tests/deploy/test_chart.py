@@ -171,6 +171,24 @@ def test_a_pod_has_time_to_drain_and_finish(release):
     assert pod["spec"]["terminationGracePeriodSeconds"] > 140
 
 
+def test_http_has_a_port_and_a_service_only_when_asked_for(release):
+    def services():
+        return {item["metadata"]["name"]: item["spec"] for item in release.list("services")}
+
+    def template():
+        return release.list("deployments")[0]["spec"]["template"]
+
+    release.install()
+    assert "pixmill-http" not in services()
+    assert "http-listen" not in flags_of(template())
+
+    release.install("--set=http.enabled=true,http.service.port=80")
+    (port,) = services()["pixmill-http"]["ports"]
+    assert (port["port"], port["appProtocol"]) == (80, "http")
+    ports = {p["name"]: p["containerPort"] for p in template()["spec"]["containers"][0]["ports"]}
+    assert flags_of(template())["http-listen"] == f"0.0.0.0:{ports[port['targetPort']]}"
+
+
 def test_monitoring_and_autoscaling_find_their_targets(release):
     alerts, dashboard = DEPLOY / "prometheus/alerts.yml", DEPLOY / "grafana/dashboards/pixmill.json"
     options = [

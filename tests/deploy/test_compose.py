@@ -41,8 +41,15 @@ def test_grafana_finds_prometheus_which_finds_the_daemon():
 
 
 def test_ports_are_published_on_loopback_alone():
-    ports = [port for service in services("compose.yaml").values() for port in service["ports"]]
+    found = services("compose.yaml", "compose.http.yaml")
+    ports = [port for service in found.values() for port in service["ports"]]
     assert {port["host_ip"] for port in ports} == {"127.0.0.1"}
+
+
+def test_the_http_file_publishes_the_port_that_it_opens():
+    daemon = services("compose.yaml", "compose.http.yaml")["pixmill"]
+    assert {port["target"] for port in daemon["ports"]} == {50051, 8080}
+    assert daemon["environment"] == {"PIXMILL_HTTP_LISTEN": "0.0.0.0:8080"}
 
 
 def test_the_second_file_moves_the_daemon_to_the_gpu():

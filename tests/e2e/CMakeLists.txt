@@ -5,10 +5,10 @@ target_compile_definitions(e2e_client_test PRIVATE PIXMILLD="$<TARGET_FILE:pixmi
                                                    CACHE_DIR="${PROJECT_BINARY_DIR}/tests/cache")
 add_dependencies(e2e_client_test pixmilld)
 
-# `./dev.sh test-full` runs those that need `./dev.sh package` or libvips.
+# `./dev.sh test-full` runs those that need `./dev.sh package`, libvips or a browser.
 file(GLOB names CONFIGURE_DEPENDS test_*.py)
 list(TRANSFORM names REPLACE "^.*/test_(.*)\\.py$" "\\1")
-list(REMOVE_ITEM names package thumbnail_peers wheels)
+list(REMOVE_ITEM names package page thumbnail_peers wheels)
 foreach(name ${names})
   set(python ${PIXMILL_PYTHON})
   if(name STREQUAL triton) # tritonclient is not in Debian, so dev.sh installs it here.

@@ -56,6 +56,16 @@ def failed_start(*flags, listen=None, env=None):
     return done.stdout + done.stderr
 
 
+def certify(folder, name):
+    """A self-signed certificate for loopback, and its key."""
+    cert, key = folder / f"{name}.crt", folder / f"{name}.key"
+    kind = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes"]
+    names = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
+    made = execute("openssl", "req", "-x509", *kind, *names, "-out", cert, "-keyout", key)
+    assert made.returncode == 0, made.stderr
+    return cert, key
+
+
 class Daemon:
     """A running pixmilld, which must end cleanly. Its settings can go in as flags or variables."""
 

@@ -7,7 +7,7 @@ import signal
 
 import grpc
 import pytest
-from harness import Daemon, execute, failed_start
+from harness import Daemon, certify, failed_start
 from raw import (
     TRANSPOSE,
     Connection,
@@ -130,16 +130,6 @@ def test_a_bad_token_file_fails_the_start(tokens, text, cause):
     said = failed_start("--token-file", tokens)
     assert cause in said
     assert "-secret" not in said
-
-
-def certify(folder, name):
-    """A self-signed certificate for loopback, and its key."""
-    cert, key = folder / f"{name}.crt", folder / f"{name}.key"
-    kind = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes"]
-    names = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
-    made = execute("openssl", "req", "-x509", *kind, *names, "-out", cert, "-keyout", key)
-    assert made.returncode == 0, made.stderr
-    return cert, key
 
 
 def connects(daemon, authority, identity=()):

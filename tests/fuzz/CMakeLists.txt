@@ -1,7 +1,7 @@
-add_library(pixmill_fuzz_targets files.cc images.cc messages.cc profiles.cc)
+add_library(pixmill_fuzz_targets files.cc http.cc images.cc messages.cc profiles.cc)
 target_compile_definitions(pixmill_fuzz_targets
                            PRIVATE PIXMILL_PIPELINES="${PROJECT_SOURCE_DIR}/pipelines")
-target_link_libraries(pixmill_fuzz_targets PUBLIC pixmill_triton pixmill_npy pixmill_sample_files
+target_link_libraries(pixmill_fuzz_targets PUBLIC pixmill_http pixmill_triton pixmill_npy pixmill_sample_files
                                                   JPEG::JPEG TIFF::TIFF ZLIB::ZLIB PkgConfig::WebP)
 
 target_link_libraries(pixmill_fuzz_targets PRIVATE pixmill_kept_files)

@@ -22,12 +22,14 @@ Targets MessageTargets();
 Targets FileTargets();
 Targets ProfileTargets();
 Targets ImageTargets();
+Targets HttpTargets();
 
 inline Targets AllTargets() {
   Targets targets = MessageTargets();
   targets.merge(FileTargets());
   targets.merge(ProfileTargets());
   targets.merge(ImageTargets());
+  targets.merge(HttpTargets());
   return targets;
 }
 

@@ -19,6 +19,7 @@ ARROWS = {
     "server/gateway": ["server/engine", "server/codec"],
     "server/rpc": ["server/gateway"],
     "server/pipeline": ["server/engine", "server/codec", "common"],
+    "server/http": ["server/gateway", "server/pipeline"],
     "server/triton": ["server/rpc", "server/pipeline"],
     "client": ["messages", "common"],
     "common": ["messages"],

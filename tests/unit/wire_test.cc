@@ -6,7 +6,7 @@
 
 #include <random>
 
-#include "server/rpc/listener.h"
+#include "server/rpc/call_context.h"
 
 namespace pixmill {
 namespace {

@@ -59,6 +59,14 @@ service:
   type: ClusterIP
   annotations: {}
 
+# Also run the pipelines over HTTP, through the Service NAME-http. The secrets guard it too.
+http:
+  enabled: false
+  service:
+    type: ClusterIP
+    port: 8080
+    annotations: {}
+
 disruptionBudget:
   enabled: true
   maxUnavailable: 1

@@ -26,6 +26,9 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- if or .Values.pipelines.files .Values.pipelines.volume }}
 {{- $_ := set $own "pipelines" "/etc/pixmill/pipelines" }}
 {{- end }}
+{{- if (.Values.http).enabled }}
+{{- $_ := set $own "http-listen" "0.0.0.0:8080" }}
+{{- end }}
 {{- if .Values.secrets.tokens }}
 {{- $_ := set $own "token-file" "/etc/pixmill/tokens/tokens" }}
 {{- end }}

@@ -48,6 +48,9 @@ spec:
           ports:
             - {name: grpc, containerPort: 50051}
             - {name: metrics, containerPort: 9464}
+            {{- if (.Values.http).enabled }}
+            - {name: http, containerPort: 8080}
+            {{- end }}
           startupProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 2

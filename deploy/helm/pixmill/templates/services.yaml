@@ -27,3 +27,21 @@ spec:
   ports:
     - {name: grpc, port: 50051, targetPort: grpc}
     - {name: metrics, port: 9464, targetPort: metrics}
+{{- if (.Values.http).enabled }}
+{{- $scheme := empty .Values.secrets.tls | ternary "http" "https" }}
+---
+# Apart from gRPC's, so that an Ingress or a load balancer can expose HTTP alone.
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ include "pixmill.name" . }}-http
+  labels: {{- include "pixmill.labels" . | nindent 4 }}
+  {{- with .Values.http.service.annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+spec:
+  type: {{ .Values.http.service.type }}
+  selector: {{- include "pixmill.selector" . | nindent 4 }}
+  ports:
+    - {name: {{ $scheme }}, appProtocol: {{ $scheme }}, port: {{ .Values.http.service.port }}, targetPort: http}
+{{- end }}

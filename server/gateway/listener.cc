@@ -1,4 +1,4 @@
-#include "server/rpc/listener.h"
+#include "server/gateway/listener.h"
 
 #include <arpa/inet.h>
 #include <netdb.h>
@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <span>
 #include <system_error>
 
@@ -64,8 +63,8 @@ void RemoveIfStale(const sockaddr_un& address) {
 }  // namespace
 
 StatusOr<std::unique_ptr<Listener>> Listener::Bind(const std::vector<std::string>& addresses,
-                                                   int64_t max_connections, int type) {
-  std::unique_ptr<Listener> listener(new Listener(max_connections, type));
+                                                   const Options& options) {
+  std::unique_ptr<Listener> listener(new Listener(options));
   listener->stop_event_ = eventfd(0, EFD_CLOEXEC);
   if (listener->stop_event_ < 0) return LastError();
   for (const std::string& address : addresses) {
@@ -76,7 +75,7 @@ StatusOr<std::unique_ptr<Listener>> Listener::Bind(const std::vector<std::string
                               ? listener->BindUnix(std::string(rest), abstract)
                               : listener->BindTcp(std::string(absl::StripPrefix(rest, "dns:///")));
     if (status.ok()) continue;
-    return absl::UnavailableError(StrCat("--listen: cannot listen on ", Quote(address), " (",
+    return absl::UnavailableError(StrCat(options.flag, ": cannot listen on ", Quote(address), " (",
                                          status.message(),
                                          "); give a HOST:PORT or unix:PATH that is free"));
   }
@@ -94,10 +93,11 @@ Listener::~Listener() {
 }
 
 Status Listener::BindOne(const sockaddr* address, socklen_t size) {
-  const int socket = ::socket(address->sa_family, type_ | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  const int socket = ::socket(address->sa_family, options_.type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
   if (socket < 0) return absl::UnimplementedError(LastError().message());
   if (address->sa_family != AF_UNIX) SetOption(socket, SOL_SOCKET, SO_REUSEADDR, 1);
-  if (address->sa_family == AF_INET6) SetOption(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+  if (address->sa_family == AF_INET6)
+    SetOption(socket, IPPROTO_IPV6, IPV6_V6ONLY, !options_.both_families);
   if (bind(socket, address, size) != 0 || listen(socket, SOMAXCONN) != 0) {
     Status error =
         errno == EADDRNOTAVAIL ? absl::UnimplementedError(LastError().message()) : LastError();
@@ -150,7 +150,8 @@ Status Listener::BindTcp(const std::string& address) {
                                     [](const auto& result) { return !result.second.ok(); })
         ->second;
   };
-  if (!host.empty() && host != "0.0.0.0" && host != "::") return bind_all(host);
+  const bool wildcard = host.empty() || host == "0.0.0.0" || host == "::";
+  if (!wildcard || !options_.both_families) return bind_all(host);
   // Either wildcard means both families, where the host has both.
   const Status both = bind_all("::");
   return absl::IsUnimplemented(both) ? bind_all("0.0.0.0") : both;
@@ -207,13 +208,14 @@ void Listener::AcceptFrom(int socket, const OnConnection& on_connection) {
 
 bool Listener::Admit(int connection) {
   std::unique_lock lock(mutex_);
-  if (std::ssize(connections_) >= max_connections_) {
+  if (std::ssize(connections_) >= options_.max_connections) {
     lock.unlock();
-    const bool full = CountConnections() >= max_connections_;
+    const bool full = CountConnections() >= options_.max_connections;
     lock.lock();
     if (full && !std::exchange(warned_of_limit_, true)) {
       spdlog::warn("refusing connections past {} ({})",
-                   type_ == SOCK_STREAM ? "max-connections" : "max-regions", max_connections_);
+                   options_.type == SOCK_STREAM ? "max-connections" : "max-regions",
+                   options_.max_connections);
     }
     if (full) return false;
   }
@@ -224,15 +226,8 @@ bool Listener::Admit(int connection) {
 int64_t Listener::CountConnections() {
   const std::lock_guard lock(mutex_);
   std::erase_if(connections_, [](const auto& open) { return InodeOf(open.first) != open.second; });
-  if (2 * std::ssize(connections_) < max_connections_) warned_of_limit_ = false;
+  if (2 * std::ssize(connections_) < options_.max_connections) warned_of_limit_ = false;
   return std::ssize(connections_);
-}
-
-bool IsLocalPeer(const std::string& peer) {
-  // Only a Unix socket's connections are handed to gRPC as bare descriptors.
-  return std::ranges::any_of(
-      std::array{"fd:", "ipv4:127.", "ipv6:%5B::1%5D:", "ipv6:[::1]:", "ipv6:%5B::ffff:127."},
-      [&](const char* prefix) { return peer.starts_with(prefix); });
 }
 
 }  // namespace pixmill

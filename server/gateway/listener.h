@@ -22,9 +22,18 @@ class Listener {
   // Takes over a connected, non-blocking socket.
   using OnConnection = std::function<void(int socket, bool is_unix)>;
 
+  struct Options {
+    // The one that gave the addresses, for messages.
+    const char* flag = "--listen";
+    int64_t max_connections = INT64_MAX;
+    int type = SOCK_STREAM;
+    // Whether 0.0.0.0 and [::] each mean both IPv4 and IPv6.
+    bool both_families = true;
+  };
+
   // Each address is HOST:PORT, unix:PATH or unix-abstract:NAME.
   static StatusOr<std::unique_ptr<Listener>> Bind(const std::vector<std::string>& addresses,
-                                                  int64_t max_connections, int type = SOCK_STREAM);
+                                                  const Options& options);
   // Whether it is a unix:PATH that is not too long for a socket.
   static bool IsUsablePath(const std::string& address);
   ~Listener();
@@ -38,7 +47,7 @@ class Listener {
   int64_t CountConnections();
 
  private:
-  Listener(int64_t max_connections, int type) : max_connections_(max_connections), type_(type) {}
+  explicit Listener(const Options& options) : options_(options) {}
 
   Status BindUnix(std::string path, bool abstract);
   Status BindTcp(const std::string& address);
@@ -46,8 +55,7 @@ class Listener {
   void AcceptFrom(int socket, const OnConnection& on_connection);
   bool Admit(int connection);
 
-  const int64_t max_connections_;
-  const int type_;
+  const Options options_;
   std::vector<int> sockets_;
   std::vector<std::string> socket_files_;
   bool beyond_loopback_ = false;
@@ -59,8 +67,5 @@ class Listener {
   std::map<int, ino_t> connections_;
   bool warned_of_limit_ = false;
 };
-
-// Whether gRPC's name for a peer means a Unix socket or loopback.
-bool IsLocalPeer(const std::string& peer);
 
 }  // namespace pixmill
