@@ -31,7 +31,7 @@ readonly BUILD_PACKAGES=(
   g++ cmake ninja-build pkg-config libgrpc++-dev libprotobuf-dev protobuf-compiler
   protobuf-compiler-grpc grpc-proto libabsl-dev prometheus-cpp-dev libopencv-core-dev libopencv-imgproc-dev
   libjpeg62-turbo-dev libpng-dev libwebp-dev libtiff-dev libcli11-dev libspdlog-dev libssl-dev
-  liblcms2-dev libgif-dev libavif-dev libheif-dev
+  liblcms2-dev libgif-dev libavif-dev libheif-dev libdeflate-dev
   libjemalloc-dev libjsoncpp-dev librandom123-dev ocl-icd-opencl-dev opencl-clhpp-headers
   libboost1.81-dev pocl-opencl-icd python3-protobuf)
 readonly TEST_PACKAGES=(

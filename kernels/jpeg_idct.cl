@@ -30,6 +30,7 @@ typedef struct {
 } JpegIdctParams;
 
 #ifdef __OPENCL_VERSION__
+#include "kernels/lib/jpeg_zigzag.h"
 
 // In vectors of eight shorts. The spare one puts neighbours in different banks.
 enum { kBlockPitch = 9 };
@@ -57,14 +58,6 @@ INLINE void DecodeAc(local const uint4* table, global const uint* stream, uint b
       ahead = stream[++word];
     }
   } while (zigzag < 63);
-}
-
-// The zigzag runs down the odd diagonals and up the even ones.
-INLINE int ZigzagAt(int row, int column) {
-  const int diagonal = row + column;
-  const int along = diagonal % 2 == 1 ? row : column;
-  if (diagonal < 8) return diagonal * (diagonal + 1) / 2 + along;
-  return 64 - (15 - diagonal) * (16 - diagonal) / 2 + along - (diagonal - 7);
 }
 
 // Down each column. Weights have 13 bits of fraction. It is unsigned so that any file may overflow.

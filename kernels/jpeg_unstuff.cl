@@ -6,32 +6,9 @@
 #include "kernels/lib/jpeg_stuffing.h"
 
 #ifdef __OPENCL_VERSION__
+#include "kernels/lib/group_sum.h"
 
-enum { kFirstRestartMarker = 0xd0, kRoundBytes = GROUP * kJpegChunkBytes, kTeam = 8 };
-
-// `counts` has each work-item's, then each team's, then the sum of all. Gives the sum of those
-// before this work-item. All call it.
-INLINE uint SumBefore(uint count, local uint* counts) {
-  counts[ITEM] = count;
-  barrier(CLK_LOCAL_MEM_FENCE);
-  uint sum = 0;
-  UNROLL for (int i = 0; i < kTeam - 1; ++i) {
-    sum += i < ITEM % kTeam ? counts[ITEM / kTeam * kTeam + i] : 0;
-  }
-  if (ITEM % kTeam == kTeam - 1) counts[GROUP + ITEM / kTeam] = sum + count;
-  barrier(CLK_LOCAL_MEM_FENCE);
-  if (ITEM == 0) {
-    uint total = 0;
-    UNROLL for (int team = 0; team < GROUP / kTeam; ++team) {
-      const uint own = counts[GROUP + team];
-      counts[GROUP + team] = total;
-      total += own;
-    }
-    counts[GROUP + GROUP / kTeam] = total;
-  }
-  barrier(CLK_LOCAL_MEM_FENCE);
-  return sum + counts[GROUP + ITEM / kTeam];
-}
+enum { kFirstRestartMarker = 0xd0, kRoundBytes = GROUP * kJpegChunkBytes };
 
 // Stores the stream's bytes [first, end). `staged` starts at the word that has the first.
 INLINE void StoreStaged(local const uint* staged, uint first, uint end, global uchar* stream) {
@@ -48,7 +25,7 @@ INLINE void StoreStaged(local const uint* staged, uint first, uint end, global u
 KERNEL(jpeg_unstuff) {
   FIND_ROW(JpegStuffing);
   local uint staged[kRoundBytes / 4 + 1];
-  local uint counts[GROUP + GROUP / kTeam + 1];
+  local uint counts[kGroupSumWords];
   local uint earlier_zeros;
   local uint earlier_markers;
   global JpegOutline* const outline = (global JpegOutline*)OPERAND(0);
@@ -76,7 +53,7 @@ KERNEL(jpeg_unstuff) {
     Chunk chunk = {{0}};
     if (at < end) LoadChunk(scan, bytes, at, &chunk);
     const uint before = SumBefore(popcount(chunk.zeros) | popcount(chunk.markers) << 16, counts);
-    const uint all = counts[GROUP + GROUP / kTeam];
+    const uint all = SumOfAll(counts);
     const uint first = start - zeros;
     const uint place = at - zeros - (before & 0xffff);
 

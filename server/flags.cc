@@ -67,6 +67,8 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
       ->check(CLI::Range(0, 1'000'000));
   add("jpeg-decoder", flags.jpeg_decoder, "Who decodes baseline JPEG; auto takes the faster")
       ->check(CLI::IsMember({"auto", "host", "device"}));
+  add("jpeg-encoder", flags.jpeg_encoder, "Who encodes baseline JPEG; auto takes the faster")
+      ->check(CLI::IsMember({"auto", "host", "device"}));
   add_size("max-request-bytes", limits.max_request_bytes, 1, kLargestMessage,
            "One gRPC message or HTTP body");
   add_size("max-response-bytes", limits.max_response_bytes, 1, kLargestMessage,

@@ -19,6 +19,7 @@ struct Flags {
   int64_t batch_delay_us = 0;
   int64_t poll_us = 2000;
   std::string jpeg_decoder = "auto";
+  std::string jpeg_encoder = "auto";
   Limits limits;
   int64_t hang_seconds = 120;
   int64_t drain_seconds = 0;

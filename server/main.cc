@@ -18,6 +18,11 @@ namespace {
 
 constexpr char kThisProgram[] = "/proc/self/exe";
 
+WaySetting WaySettingOf(const std::string& flag) {
+  if (flag == "auto") return WaySetting::kAuto;
+  return flag == "host" ? WaySetting::kHost : WaySetting::kDevice;
+}
+
 EngineOptions OptionsFrom(const Flags& flags) {
   EngineOptions options;
   options.device.queues = flags.queues;
@@ -29,8 +34,8 @@ EngineOptions OptionsFrom(const Flags& flags) {
   options.poll = std::chrono::microseconds(flags.poll_us);
   options.hang = std::chrono::seconds(flags.hang_seconds);
   options.allow_shared_memory = flags.allow_shared_memory;
-  if (flags.jpeg_decoder == "host") options.ways[v1::Step::kDecode] = WaySetting::kHost;
-  if (flags.jpeg_decoder == "device") options.ways[v1::Step::kDecode] = WaySetting::kDevice;
+  options.ways = {{v1::Step::kDecode, WaySettingOf(flags.jpeg_decoder)},
+                  {v1::Step::kEncode, WaySettingOf(flags.jpeg_encoder)}};
   return options;
 }
 

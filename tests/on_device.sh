@@ -46,13 +46,17 @@ run_pytest() { "${PYTHON:-python3}" -B -m pytest -q -p no:cacheprovider "$@"; }
 run_check() {
   case $1 in
     conformance) run_pytest "$shared/conformance" ;;
-    conformance-host-jpeg) PIXMILL_JPEG_DECODER=host run_check conformance ;;
-    conformance-device-jpeg) PIXMILL_JPEG_DECODER=device run_check conformance ;;
+    conformance-host-jpeg)
+      PIXMILL_JPEG_DECODER=host PIXMILL_JPEG_ENCODER=host run_check conformance
+      ;;
+    conformance-device-jpeg)
+      PIXMILL_JPEG_DECODER=device PIXMILL_JPEG_ENCODER=device run_check conformance
+      ;;
     conformance-portable)
       PIXMILL_TUNING_FILE=$root/portable.txt run_pytest "$shared/conformance/test_conv.py"
       ;;
     jpeg) PIXMILL_WIDE_SWEEP=1 "$root/tests/jpeg_test" ;;
-    e2e) run_pytest tests/e2e/test_{jpeg,shared_memory,stream,leaks,limits}.py ;;
+    e2e) run_pytest tests/e2e/test_{jpeg,jpeg_encoder,shared_memory,stream,leaks,limits}.py ;;
     python)
       # With the contract compiled, as in a wheel, since this machine may have no protoc.
       mkdir "$root/python"

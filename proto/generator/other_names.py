@@ -70,6 +70,11 @@ _ADVICE = {
         "709 bt_709 rec709": "`BT709`",
     },
     "Encode.Format": {"jpg jpe jfif": "`JPEG`"},
+    "Encode.Subsampling": {
+        "4:2:0 420 2": "`YUV420`",
+        "4:2:2 422 1": "`YUV422`",
+        "4:4:4 444 0 none off": "`YUV444`",
+    },
     "Tensor.DataType": {
         "cv_8u": "`UINT8`",
         "cv_8s": "`INT8`",

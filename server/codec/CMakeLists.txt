@@ -31,4 +31,9 @@ target_link_libraries(pixmill_codec PRIVATE GIF::GIF ${CMAKE_DL_LIBS})
 target_sources(pixmill_codec PRIVATE jpeg_bits.cc jpeg_codes.cc jpeg_huffman.cc jpeg_progressive.cc)
 
 # The writers.
-target_sources(pixmill_codec PRIVATE encode.cc jpeg_writer.cc png_writer.cc webp_writer.cc)
+target_sources(pixmill_codec PRIVATE avif_writer.cc encode.cc jpeg_writer.cc png_writer.cc
+                                     webp_writer.cc)
+pkg_check_modules(Writers REQUIRED IMPORTED_TARGET GLOBAL libdeflate libwebpmux)
+target_link_libraries(pixmill_codec PRIVATE PkgConfig::Writers)
+# Below this, g++ makes no vector code of the row filters.
+set_source_files_properties(png_writer.cc PROPERTIES COMPILE_OPTIONS -O3)

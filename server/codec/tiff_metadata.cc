@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "server/codec/encode.h"
 #include "server/codec/formats.h"
 #include "server/codec/tiff_directory.h"
 
@@ -41,8 +42,10 @@ bool AnyNearTheStart(TiffDirectory page, const Test& test) {
   return false;
 }
 
-// The file itself is laid out as EXIF, but holds the pixels too.
-std::vector<uint8_t> ExifOfCredits(const TiffDirectory& first) {
+}  // namespace
+
+std::vector<uint8_t> ExifOfCredits(Bytes exif_or_tiff) {
+  const TiffDirectory first(exif_or_tiff);
   std::vector<std::pair<int, Bytes>> texts;
   for (const int tag : {TIFFTAG_ARTIST, TIFFTAG_COPYRIGHT}) {
     const Bytes text = Slice(first.Values(tag), 0, 16 << 10);
@@ -69,8 +72,6 @@ std::vector<uint8_t> ExifOfCredits(const TiffDirectory& first) {
   return exif;
 }
 
-}  // namespace
-
 Status CheckTiffStartsWithItsPicture(Bytes file) {
   const TiffDirectory first(file);
   const bool is_preview = (IsReduced(first) || WidthOf(first) == 0) &&
@@ -95,7 +96,7 @@ StatusOr<Metadata> ReadTiffMetadata(Bytes file) {
     page = page.Next();
   }
   return Metadata{.profile = CopyOf(first.Values(TIFFTAG_ICCPROFILE)),
-                  .exif = ExifOfCredits(first),
+                  .exif = ExifOfCredits(file),
                   .xmp = CopyOf(first.Values(TIFFTAG_XMLPACKET)),
                   .frames = FrameCount(pages.size())};
 }

@@ -13,17 +13,24 @@ struct Picture {
   int64_t height = 0;
   int channels = 0;
   DataType dtype = DataType::kUint8;
+  // Encoding::profile, if it suits.
+  Bytes profile;
 
   int64_t row_bytes() const { return width * channels * SizeOf(dtype); }
 };
 
-StatusOr<std::vector<uint8_t>> EncodeJpeg(const Picture& picture, int quality);
-StatusOr<std::vector<uint8_t>> EncodePng(const Picture& picture);
-StatusOr<std::vector<uint8_t>> EncodeWebp(const Picture& picture, int quality);
+// Without pixels, this one gives the header alone.
+StatusOr<std::vector<uint8_t>> EncodeJpeg(const Picture& picture, const Encoding& encoding);
+StatusOr<std::vector<uint8_t>> EncodePng(const Picture& picture, const Encoding& encoding);
+StatusOr<std::vector<uint8_t>> EncodeWebp(const Picture& picture, const Encoding& encoding);
+StatusOr<std::vector<uint8_t>> EncodeAvif(const Picture& picture, const Encoding& encoding);
+// Whether its library can be loaded.
+Status CheckAvifWriter();
 
-// The picture has no pixels.
-Cost EncodeJpegCost(const Picture& picture, int quality);
-Cost EncodePngCost(const Picture& picture);
-Cost EncodeWebpCost(const Picture& picture, int quality);
+// The picture has no pixels. These leave out the profile and EXIF.
+Cost EncodeJpegCost(const Picture& picture, const Encoding& encoding);
+Cost EncodePngCost(const Picture& picture, const Encoding& encoding);
+Cost EncodeWebpCost(const Picture& picture, const Encoding& encoding);
+Cost EncodeAvifCost(const Picture& picture, const Encoding& encoding);
 
 }  // namespace pixmill::codec

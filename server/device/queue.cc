@@ -169,6 +169,19 @@ Status Queue::EnqueueReads(const Commands& commands, const cl::Buffer& workspace
   return OkStatus();
 }
 
+StatusOr<Duration> Queue::RunLaterDownloads(const Commands& commands, const cl::Buffer& workspace) {
+  Commands later;
+  ASSIGN_OR_RETURN(later.downloads, commands.later_downloads());
+  const Time start = Clock::now();
+  Phase download(later.downloads.size());
+  Status status = EnqueueReads(later, workspace, download);
+  if (status.ok() && commands.wait_asleep) SleepUntilDone(queue_, download.last());
+  status.Update(Check(queue_.finish(), "downloading"));
+  RETURN_IF_ERROR(status);
+  RETURN_IF_ERROR(Check(download.Error(), "downloading"));
+  return Clock::now() - start;
+}
+
 StatusOr<PhaseTimes> Queue::Run(const Commands& commands) {
   cl::Buffer workspace;
   if (commands.workspace_bytes > 0) {
@@ -184,12 +197,17 @@ StatusOr<PhaseTimes> Queue::Run(const Commands& commands) {
     for (const Phase* phase : {&upload, &kernels, &download}) SleepUntilDone(queue_, phase->last());
   }
   status.Update(Check(queue_.finish(), "running a batch"));
+  StatusOr<Duration> later = Duration{};
+  if (status.ok() && commands.later_downloads) later = RunLaterDownloads(commands, workspace);
   if (commands.workspace_bytes > 0) memory_->ReleaseWorkspace(index_);
   RETURN_IF_ERROR(status);
+  RETURN_IF_ERROR(later.status());
   RETURN_IF_ERROR(
       Check(std::min({upload.Error(), kernels.Error(), download.Error()}), "running a batch"));
   const Duration all = Clock::now() - start;
-  return PhaseTimes{upload.Elapsed(all), kernels.Elapsed(all).value_or(all), download.Elapsed(all)};
+  PhaseTimes times{upload.Elapsed(all), kernels.Elapsed(all).value_or(all), download.Elapsed(all)};
+  if (times.download) *times.download += *later;
+  return times;
 }
 
 }  // namespace pixmill

@@ -52,6 +52,8 @@ struct Commands {
   std::vector<Dispatch> dispatches;
   std::vector<Transfer> downloads;
   std::vector<StridedDownload> strided_downloads;
+  // May be empty. Called once all of the above has ended, for downloads that depend on its results.
+  std::function<StatusOr<std::vector<Transfer>>()> later_downloads;
   // The slabs that the uploads, copies and kernels write to.
   std::vector<Slab*> written;
   // NVIDIA's driver spins while it waits. Sleeping frees that core, and answers a little later.
@@ -96,6 +98,8 @@ class Queue {
   Status EnqueueSlices(const Commands& commands, const cl::Buffer& workspace, Phase& upload,
                        Phase& kernels);
   Status EnqueueReads(const Commands& commands, const cl::Buffer& workspace, Phase& download);
+  // Blocks, and gives the time that it took.
+  StatusOr<Duration> RunLaterDownloads(const Commands& commands, const cl::Buffer& workspace);
 
   cl::CommandQueue queue_;
   int index_;

@@ -28,6 +28,34 @@ void AddOnce(std::vector<Slab*>& slabs, Slab* slab) {
   if (slab != nullptr && std::ranges::count(slabs, slab) == 0) slabs.push_back(slab);
 }
 
+using Results = std::vector<std::pair<Buffer*, HostBytes>>;
+
+// A Prefix's bytes, which are downloaded once their length has been.
+struct LateResult {
+  Buffer* buffer = nullptr;
+  Address address;
+  HostBytes length;
+};
+
+bool IsPrefixed(const Plan& plan, BufferId buffer) {
+  return std::ranges::count(plan.prefixes, buffer, &Prefix::bytes) > 0;
+}
+
+StatusOr<std::vector<Transfer>> DownloadsOf(const std::vector<LateResult>& late,
+                                            const HostAllocator& allocate, Results& results) try {
+  std::vector<Transfer> downloads;
+  for (const auto& [buffer, address, length] : late) {
+    uint32_t size = 0;
+    std::memcpy(&size, length.data(), sizeof(size));
+    ASSIGN_OR_RETURN(const HostBytes bytes, allocate(std::min<int64_t>(size, buffer->bytes)));
+    if (bytes.size() > 0) downloads.push_back({address.slab, address.offset, bytes});
+    results.emplace_back(buffer, bytes);
+  }
+  return downloads;
+} catch (const std::bad_alloc&) {
+  return NoHostMemory();
+}
+
 // Lays a batch out in a workspace: each plan's own part, the runs, the small results,
 // the packed buffers, and the tables.
 class Layout {
@@ -39,8 +67,7 @@ class Layout {
   // Every launch of every plan.
   void AddMergedLaunches(std::span<const std::vector<Program*>> programs);
   // Adds the transfers. `results` receives each downloaded buffer and where its bytes will be.
-  StatusOr<Commands> Finish(const HostAllocator& allocate,
-                            std::vector<std::pair<Buffer*, HostBytes>>& results);
+  StatusOr<Commands> Finish(const HostAllocator& allocate, Results& results);
 
  private:
   // Rows that can share a launch.
@@ -226,8 +253,7 @@ void Layout::AddMergedLaunches(std::span<const std::vector<Program*>> programs) 
   }
 }
 
-StatusOr<Commands> Layout::Finish(const HostAllocator& allocate,
-                                  std::vector<std::pair<Buffer*, HostBytes>>& results) {
+StatusOr<Commands> Layout::Finish(const HostAllocator& allocate, Results& results) {
   HostBytes packed;
   if (!tables_.empty()) {
     commands_.workspace_bytes = tables_start_ + std::ssize(tables_);
@@ -243,6 +269,7 @@ StatusOr<Commands> Layout::Finish(const HostAllocator& allocate,
     ASSIGN_OR_RETURN(small_results, allocate(packed_start_ - results_start_));
     commands_.downloads.push_back({nullptr, results_start_, small_results});
   }
+  std::vector<LateResult> late;
   for (size_t i = 0; i < plans_.size(); ++i) {
     for (size_t id = 0; id < plans_[i]->buffers.size(); ++id) {
       Buffer& buffer = plans_[i]->buffers[id];
@@ -258,7 +285,7 @@ StatusOr<Commands> Layout::Finish(const HostAllocator& allocate,
       }
       if (buffer.place == Buffer::Place::kResult) {
         results.emplace_back(&buffer, small_results.Slice(offset - results_start_, buffer.bytes));
-      } else if (buffer.download) {
+      } else if (buffer.download && !IsPrefixed(*plans_[i], static_cast<BufferId>(id))) {
         HostBytes result = buffer.destination;
         if (result.size() == 0) {
           ASSIGN_OR_RETURN(result, allocate(buffer.bytes));
@@ -267,6 +294,18 @@ StatusOr<Commands> Layout::Finish(const HostAllocator& allocate,
         results.emplace_back(&buffer, result);
       }
     }
+    for (const Prefix& prefix : plans_[i]->prefixes) {
+      Buffer& buffer = plans_[i]->buffers[prefix.bytes];
+      if (!buffer.download || buffer.place == Buffer::Place::kResult) continue;
+      const int64_t length_at = addresses_[i][prefix.length].offset - results_start_;
+      late.push_back(
+          {&buffer, addresses_[i][prefix.bytes], small_results.Slice(length_at, sizeof(uint32_t))});
+    }
+  }
+  if (!late.empty()) {
+    commands_.later_downloads = [late = std::move(late), allocate, &results] {
+      return DownloadsOf(late, allocate, results);
+    };
   }
   return std::move(commands_);
 }
@@ -277,7 +316,7 @@ StatusOr<BatchReport> LayOutAndRun(std::span<Plan* const> plans, Device& device,
                                    const AddLaunches& add_launches) try {
   Layout layout(plans, device.traits(), !options.separate_transfers && plans.size() > 1);
   add_launches(layout);
-  std::vector<std::pair<Buffer*, HostBytes>> results;
+  Results results;
   ASSIGN_OR_RETURN(Commands commands, layout.Finish(device.host_allocator(), results));
   commands.wait_asleep = options.wait_asleep;
   commands.pause = options.pause;

@@ -19,7 +19,7 @@ int64_t Micros(Duration duration) {
 }
 
 // Decoded images, constants and downloads, the codecs' own memory, and as much again as goes into
-// an encoder or a prefix.
+// an encoder or a small prefix.
 int64_t HostBytesOf(const Plan& plan) {
   int64_t bytes = SaturatingAdd(plan.decoder_bytes, plan.encoder_bytes);
   for (const Buffer& buffer : plan.buffers) {
@@ -31,7 +31,7 @@ int64_t HostBytesOf(const Plan& plan) {
     bytes = SaturatingAdd(bytes, plan.buffers[stage.input].bytes);
   }
   for (const Prefix& prefix : plan.prefixes) {
-    bytes = SaturatingAdd(bytes, plan.buffers[prefix.bytes].bytes);
+    bytes = SaturatingAdd(bytes, std::min(plan.buffers[prefix.bytes].bytes, kLargestPacked));
   }
   return bytes;
 }
@@ -352,6 +352,8 @@ Status Job::Collect() {
   if (!options_.warm_up) {
     engine_.metrics().ImagesDecoded(planner_->files_read(Way::kHost),
                                     planner_->files_read(Way::kDevice));
+    engine_.metrics().ImagesEncoded(planner_->files_written(Way::kHost),
+                                    planner_->files_written(Way::kDevice));
   }
   stats_.set_device(device().info().name);
   stats_.set_batch_size(std::max(stats_.batch_size(), 1));

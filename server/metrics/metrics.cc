@@ -61,6 +61,9 @@ struct Metrics::Series {
   Family<Counter>& decoded = Counters("pixmill_images_decoded_total", "Image files, by decoder.");
   Counter& decoded_on_host = decoded.Add({{"decoder", "host"}});
   Counter& decoded_on_device = decoded.Add({{"decoder", "device"}});
+  Family<Counter>& encoded = Counters("pixmill_images_encoded_total", "Image files, by encoder.");
+  Counter& encoded_on_host = encoded.Add({{"encoder", "host"}});
+  Counter& encoded_on_device = encoded.Add({{"encoder", "device"}});
   Family<Counter>& items = Counters("pixmill_items_total", "Items of answered batch calls.");
   Counter& items_succeeded = items.Add({{"outcome", "ok"}});
   Counter& items_failed = items.Add({{"outcome", "failed"}});
@@ -155,6 +158,11 @@ void Metrics::ProgramBuilt(const std::string& outcome, Duration duration) {
 void Metrics::ImagesDecoded(int on_host, int on_device) {
   if (on_host > 0) series_->decoded_on_host.Increment(on_host);
   if (on_device > 0) series_->decoded_on_device.Increment(on_device);
+}
+
+void Metrics::ImagesEncoded(int on_host, int on_device) {
+  if (on_host > 0) series_->encoded_on_host.Increment(on_host);
+  if (on_device > 0) series_->encoded_on_device.Increment(on_device);
 }
 
 void Metrics::DeviceLost(int device) {

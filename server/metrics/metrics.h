@@ -52,6 +52,7 @@ class Metrics {
   void BatchRan(int size, int launches);
   void ProgramBuilt(const std::string& outcome, Duration duration);
   void ImagesDecoded(int on_host, int on_device);
+  void ImagesEncoded(int on_host, int on_device);
   void DeviceLost(int device);
   void SetDeviceState(int device, const DeviceState& state);
   void SetEngineState(const EngineState& state);

@@ -78,7 +78,7 @@ StatusOr<HostBytes> MakeImageFile(Shape shape, FileKind kind) {
   }
   const bool png = kind == FileKind::kPng;
   ASSIGN_OR_RETURN(std::vector<uint8_t> file,
-                   codec::Encode(png ? codec::Format::kPng : codec::Format::kJpeg, kJpegQuality,
+                   codec::Encode({png ? codec::Format::kPng : codec::Format::kJpeg, kJpegQuality},
                                  image, pixels.span()));
   if (kind == FileKind::kSidewaysJpeg) {
     file.insert(file.begin() + 2, kTurnedRight.begin(), kTurnedRight.end());

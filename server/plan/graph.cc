@@ -6,6 +6,7 @@
 
 #include "server/plan/mixing.h"
 #include "server/plan/padding.h"
+#include "server/plan/source_files.h"
 
 namespace pixmill {
 namespace {
@@ -156,6 +157,7 @@ StatusOr<Graph> ResolveGraph(const v1::RunRequest& request,
     graph.outputs.push_back(std::move(output));
   }
   if (graph.outputs.empty()) graph.outputs.push_back(last);
+  RETURN_IF_ERROR(AddSourceFiles(graph));
   for (Graph::Output& output : graph.outputs) output.joined = IsJoined(graph, output.tensor);
   return graph;
 }

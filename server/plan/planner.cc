@@ -14,7 +14,6 @@ namespace {
 
 bool IsDenseOnHost(const Tensor& tensor) { return tensor.host && tensor.strides.empty(); }
 
-// Copied, so that a short answer does not keep a long buffer.
 StatusOr<HostBytes> BytesOf(const Prefix& prefix, const Plan& plan) {
   const Buffer& buffer = plan.buffers[prefix.bytes];
   uint32_t length = 0;
@@ -23,6 +22,8 @@ StatusOr<HostBytes> BytesOf(const Prefix& prefix, const Plan& plan) {
     return absl::InternalError(
         StrCat("a kernel reports a result of ", length, " bytes in a buffer of ", buffer.bytes));
   }
+  if (length == buffer.host.size()) return buffer.host;
+  // A small buffer is downloaded whole, with all the batch's others, which an answer must not keep.
   ASSIGN_OR_RETURN(HostBytes bytes, HostBytes::OnHeap(length));
   std::copy_n(buffer.host.data(), length, bytes.data());
   return bytes;

@@ -91,6 +91,7 @@ class Planner {
   const std::vector<Placement>& placements() const { return placements_; }
   // Once done().
   int files_read(Way way) const;
+  int files_written(Way way) const;
   // Likewise: the parts that the request asks for, or nothing.
   std::optional<v1::Report> report(const v1::RunRequest& request) const;
 

@@ -3,6 +3,7 @@
 
 #include "server/plan/derived.h"
 #include "server/plan/plan_cache.h"
+#include "server/plan/source_files.h"
 
 namespace pixmill {
 namespace {
@@ -32,6 +33,8 @@ void AppendDesc(const TensorDesc& desc, std::string& key) {
 std::optional<std::string> Planner::DraftKey() const {
   // Drawn values hardly ever come again, and would push out the plans that do.
   if (cache_ == nullptr || started_ || graph_->is_random) return std::nullopt;
+  // Such a plan holds its own file's metadata.
+  if (ReadsSourceFiles(*graph_)) return std::nullopt;
   std::string key = cache_key_;
   Append(graph_->is_traced, key);
   Append(largest_.size(), key);

@@ -19,6 +19,12 @@ int Planner::files_read(Way way) const {
   }));
 }
 
+int Planner::files_written(Way way) const {
+  return static_cast<int>(std::ranges::count_if(choices_, [&](const Choice& choice) {
+    return choice.way == way && graph_->nodes[choice.step].op->open_ended;
+  }));
+}
+
 Choice Planner::ChoiceAt(size_t step) const {
   const auto made = std::ranges::find(choices_, static_cast<int>(step), &Choice::step);
   return made != choices_.end() ? *made : Choice{};

@@ -73,17 +73,16 @@ void WayPolicy::StageRan(const HostStage& stage, Duration time) {
 }
 
 void WayPolicy::BatchRan(const Plan& plan, int load, Duration time) {
-  if (plan.attempts.empty()) return;
-  // A plan's attempts cannot be timed apart, so the first stands for all.
-  const Offer& offer = plan.attempts.front().offer;
-  if (SettingOf(offer) != WaySetting::kAuto) return;
-  const double seconds = Seconds(time) / static_cast<double>(plan.attempts.size());
-
-  const std::lock_guard lock(mutex_);
-  double& average = RecordFor(offer).loads[BitsOf(load)].device;
-  // Trials are rare, so a first batch that was slow from cold must not take many to forget.
-  if (load == 1 && seconds < average / 2) average = 0;
-  Blend(average, seconds);
+  for (const Attempt& attempt : plan.attempts) {
+    if (SettingOf(attempt.offer) != WaySetting::kAuto) continue;
+    // A plan's attempts cannot be timed apart, so each gets an equal share.
+    const double seconds = Seconds(time) / static_cast<double>(plan.attempts.size());
+    const std::lock_guard lock(mutex_);
+    double& average = RecordFor(attempt.offer).loads[BitsOf(load)].device;
+    // Trials are rare, so a first batch that was slow from cold must not take many to forget.
+    if (load == 1 && seconds < average / 2) average = 0;
+    Blend(average, seconds);
+  }
 }
 
 }  // namespace pixmill

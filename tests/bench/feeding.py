@@ -103,7 +103,7 @@ def _consumer(feed: Feed) -> Callable[[Tensor], object]:
     return step
 
 
-def _time(feed: Feed, batches: Iterator[Tensor], seconds: float, windows: int) -> Speed:
+def time_batches(feed: Feed, batches: Iterator[Tensor], seconds: float, windows: int) -> Speed:
     """The median rate of the windows, each of which ends when the device has finished."""
     consume = _consumer(feed)
     on_gpu = feed.device == "cuda" and not feed.as_numpy
@@ -149,7 +149,7 @@ def unfed_speed(seconds: float, feed: Feed, windows: int) -> Speed:
     """The model on one batch that is on the device already."""
     rows = feed.expected[np.arange(feed.batch_size) % len(feed.paths)]
     x = import_torch(feed.device).from_numpy(rows).to(feed.device)
-    return _time(feed, itertools.repeat(x), seconds, windows)
+    return time_batches(feed, itertools.repeat(x), seconds, windows)
 
 
 def pixmill_speed(
@@ -192,7 +192,7 @@ def pixmill_speed(
         )
         try:
             check_next("the first batch")
-            speed = _time(feed, batches, seconds, windows)
+            speed = time_batches(feed, batches, seconds, windows)
             check_next("a batch made under load")
         finally:
             batches.close()
@@ -269,7 +269,7 @@ def dali_speed(
     else:
         actual, expected = map(_block_means, rows)
         require_close(actual, expected, TOLERANCE, "the first batch", relative=True)
-    speed = _time(feed, batches, seconds, windows)
+    speed = time_batches(feed, batches, seconds, windows)
     del batches, iterator
     gc.collect()  # Ends the pipeline, which would prefetch while the other side is timed.
     return speed

@@ -61,13 +61,13 @@ TASKS = {
 }
 
 
-def _speed_text(speed: Speed) -> str:
+def speed_text(speed: Speed) -> str:
     text = f"{rate_text(speed.rate)}, {speed.cpu_ms:.3f} ms of CPU each"
     return text + (f" ({speed.daemon_cpu_ms:.3f} in the daemon)" if speed.daemon_cpu_ms else "")
 
 
 def _announce(who: str, speed: Speed) -> Speed:
-    print(f"{who}: {_speed_text(speed)}", file=sys.stderr, flush=True)
+    print(f"{who}: {speed_text(speed)}", file=sys.stderr, flush=True)
     return speed
 
 
@@ -151,7 +151,7 @@ def _add_dali(bench: Bench, name: str, feed: Feed, line: Line) -> Speed | None:
     settings = _best_dali_settings(bench, name, feed)
     speed = _dali_speed(bench, name, feed, settings, trial=False) if settings else None
     if settings and speed:
-        line.peer = f"DALI {_speed_text(speed)}; {settings}"
+        line.peer = f"DALI {speed_text(speed)}; {settings}"
         line.details["dali"] = asdict(settings)
     return speed
 
@@ -164,7 +164,7 @@ def _add_command(bench: Bench, name: str, line: Line) -> Speed | None:
 
     speed = bench.try_peer("pixmill bench", measure)
     if speed:
-        line.peer = f"`pixmill bench` through shared memory {_speed_text(speed)}"
+        line.peer = f"`pixmill bench` through shared memory {speed_text(speed)}"
     return speed
 
 
@@ -187,7 +187,7 @@ def _measure(name: str, bench: Bench) -> Line:
         own = None
         try:
             own = _pixmill_speed(bench, name, feed)
-            line.pixmill = _speed_text(own)
+            line.pixmill = speed_text(own)
             line.details |= asdict(own)
         except Exception as error:  # noqa: BLE001 (the peer's figure is still worth having)
             bench.fail(f"{name} failed: {error!r}\n{error.__cause__ or ''}")

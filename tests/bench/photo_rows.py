@@ -4,9 +4,10 @@ import io
 import itertools
 import multiprocessing
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import rate_peers
@@ -54,22 +55,23 @@ def pillow_tensor(file: bytes) -> Array:
     return reference.normalize_planes(np.asarray(image).transpose(2, 0, 1))
 
 
-def _pillow_worker_rate(files: Sequence[bytes], seconds: float) -> float:
-    for file in files:
-        pillow_tensor(file)
+def _worker_rate(work: Callable[[Any], object], inputs: Sequence[Any], seconds: float) -> float:
+    for each in inputs:
+        work(each)
     start, count = time.perf_counter(), 0
     while (elapsed := time.perf_counter() - start) < seconds:
-        pillow_tensor(files[count % len(files)])
+        work(inputs[count % len(inputs)])
         count += 1
     return count / elapsed
 
 
-def _pillow_rate(files: Sequence[bytes], seconds: float) -> float:
+def pillow_rate(work: Callable[[Any], object], inputs: Sequence[Any], seconds: float) -> float:
+    """With a process for each core."""
     context = multiprocessing.get_context("spawn")  # Neither gRPC nor CUDA survives a fork.
     cores = core_count()
     all_started = context.Barrier(cores)
     with context.Pool(cores, all_started.wait) as pool:
-        rates = pool.starmap_async(_pillow_worker_rate, [(files, seconds)] * cores, chunksize=1)
+        rates = pool.starmap_async(_worker_rate, [(work, inputs, seconds)] * cores, chunksize=1)
         return sum(rates.get(seconds + GRACE_SECONDS))
 
 
@@ -117,8 +119,8 @@ def _photo_text(report: Report) -> str:
     )
 
 
-def _torch_device(bench: Bench) -> tuple[str, str]:
-    """With the name of the decoder that torchvision uses there."""
+def torch_device(bench: Bench) -> tuple[str, str]:
+    """With the name of the JPEG library that torchvision uses there."""
     return ("cuda", "nvJPEG") if bench.options.device == "gpu" else ("cpu", "libjpeg")
 
 
@@ -127,7 +129,7 @@ def _measure_inline(bench: Bench) -> Line:
     load = Load(PHOTO_STEPS, files, cores * REQUESTS_PER_CORE, cores)
     report = _check_and_measure(bench, bench.daemon, files, load)
     name = f"Pillow in {cores} processes"
-    peer_rate = bench.try_peer(name, lambda: _pillow_rate(files, bench.options.seconds))
+    peer_rate = bench.try_peer(name, lambda: pillow_rate(pillow_tensor, files, bench.options.seconds))
     return rate_line(
         bench, Line(E1_WORK, _photo_text(report), details=report), name, peer_rate, 1.5
     )
@@ -138,7 +140,7 @@ def _measure_shared(bench: Bench) -> Line:
     load = Load(PHOTO_STEPS, files, cores * REQUESTS_PER_CORE, min(cores, 4), ["--shared=outputs"])
     with bench.own_daemon("--allow-shared-memory", "--jpeg-decoder=host") as daemon:
         report = _check_and_measure(bench, daemon, files, load)
-    device, decoder = _torch_device(bench)
+    device, decoder = torch_device(bench)
     name = f"torchvision with {decoder}"
     batch_sizes = (64, 256) if device == "cuda" else (16,)
     arguments = device, files, batch_sizes, pillow_tensor(files[0]), SHORTER_SIDE
@@ -163,7 +165,7 @@ def load_on_device(bench: Bench, files: Sequence[bytes], case: str) -> Report:
 def _measure_on_device(case: str, bench: Bench) -> Line:
     what, size, _ = E3_CASES[case]
     files = mosaics(_photos(bench), size) if size else _photos(bench)
-    device, decoder = _torch_device(bench)
+    device, decoder = torch_device(bench)
     at_once = _at_once(bench, case)
     report = load_on_device(bench, files, case)
     report["mean_file_bytes"] = sum(map(len, files)) / len(files)

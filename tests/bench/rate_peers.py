@@ -74,7 +74,7 @@ def import_torch(device: str) -> Any:
     return torch
 
 
-def _rounds_per_second(one_round: Callable[[], object], seconds: float, device: str) -> float:
+def rounds_per_second(one_round: Callable[[], object], seconds: float, device: str) -> float:
     """The host runs ahead of the device as far as the peer lets it, and waits only at the end."""
     finish = import_torch(device).cuda.synchronize if device == "cuda" else lambda: None
     for _ in range(2):
@@ -111,7 +111,7 @@ def _best_rate(
             torch.cuda.synchronize()  # nvJPEG has a stream of its own.
         actual = np.asarray(results[0].cpu().numpy())
         require_close(actual, first_result, TOLERANCE, "the first photo", relative=True)
-        return size * _rounds_per_second(lambda: work(batch), seconds / len(batch_sizes), device)
+        return size * rounds_per_second(lambda: work(batch), seconds / len(batch_sizes), device)
 
     best = max(map(rate, batch_sizes))
     if device == "cuda":
@@ -172,7 +172,7 @@ def bus_rate(seconds: float, frame_bytes: int) -> float:
                 host_out.copy_(device_out, non_blocking=True)
 
     # Each call blocks once the driver's queue is full, so the wait at the end is short.
-    rate = FRAMES_PER_ROUND * _rounds_per_second(one_round, seconds, "cuda")
+    rate = FRAMES_PER_ROUND * rounds_per_second(one_round, seconds, "cuda")
     for copy in (arrived.cpu(), received):
         require_close(copy.numpy(), sent.numpy(), 0, "the copied frames")
     return rate

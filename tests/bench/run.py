@@ -2,7 +2,7 @@
 """Runs pixmill's benchmarks beside their peers and prints a Markdown table.
 
 A ROW is a group (K), a row (K4), a case (K4.width) or a pattern ('C?.32x64x56', 'N.*.odd').
-With none, a GPU runs B, K, V, C, E, F, N and O, and a CPU runs P; L and U run only by name. The
+With none, a GPU runs B, K, V, C, E, T, F, N and O, and a CPU runs P; L and U run only by name. The
 exit status is 1 after a wrong result or an error; a missed target only shows in the table.
 """
 
@@ -29,6 +29,7 @@ import PIL
 from bench import FULL_FRAMES, Bench, Case, Options, Row
 from conv_rows import cudnn_rows, onednn_row
 from daemon import Installation, is_unimplemented
+from encoder_rows import encoder_rows
 from kernel_rows import kernel_rows, neighbour_row, opencv_row, other_operators_row
 from layer_rows import layer_rows
 from loader_rows import loader_rows
@@ -41,7 +42,7 @@ from transport_rows import transport_rows
 from vision_rows import cvcuda_row, unusual_row
 from workload import Workload, WrongResult, run_kept
 
-DEFAULT_ROWS = {"gpu": ["B", "K", "V", "C", "E", "F", "N", "O"], "cpu": ["P"]}
+DEFAULT_ROWS = {"gpu": ["B", "K", "V", "C", "E", "T", "F", "N", "O"], "cpu": ["P"]}
 COMPILING_THREADS = 8
 
 
@@ -54,6 +55,7 @@ def all_rows(options: Options) -> list[Row]:
         *cudnn_rows(options),
         *layer_rows(options),
         *photo_rows(),
+        *encoder_rows(),
         *transport_rows(),
         *scheduler_rows(),
         neighbour_row(options),
@@ -71,7 +73,7 @@ def make_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("rows", nargs="*", metavar="ROW")
     add("--pixmill", type=Path, default="build", metavar="DIR", help="package or build folder")
-    add("--photos", type=Path, metavar="DIR", help="folder of *_640.jpg, for the B and E rows")
+    add("--photos", type=Path, metavar="DIR", help="folder of *_640.jpg, for the B, E and T rows")
     add("--device", choices=list(DEFAULT_ROWS), default="gpu")
     add("--json", type=Path, metavar="FILE", help="also write the measurements here")
     add(
@@ -84,7 +86,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--conv-algorithm", type=str.upper, choices=["WINOGRAD_2X2", "WINOGRAD_4X4", "DIRECT"])
     add("--frames", type=int, default=FULL_FRAMES, metavar="N", help="images per tensor")
     add("--seconds", type=float, default=3, metavar="S", help="length of an end-to-end load")
-    add("--concurrency", type=int, metavar="N", help="requests in flight, in place of an E row's")
+    add("--concurrency", type=int, metavar="N", help="an E row's requests, or a T row's batch")
     add("--connections", type=int, metavar="N", help="in place of an E row's")
     add("--echo", type=Path, metavar="FILE", help="pixmill-echo, if it is not in DIR/bin")
     add("--no-peers", action="store_true", help="time only pixmill and the copy")

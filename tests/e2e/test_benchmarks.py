@@ -4,6 +4,7 @@ import json
 import sys
 from pathlib import Path
 
+import pytest
 from harness import BUILD, execute
 from pipeline_files import ROOT, photo
 
@@ -31,12 +32,13 @@ def test_a_row_is_checked_and_timed_beside_its_peer(tmp_path):
     assert min(row["details"]["requests"], row["details"]["echo"]["requests"]) > 0
 
 
-def test_the_loader_is_checked_and_timed_with_its_daemon(tmp_path):
+@pytest.mark.parametrize("name", ["B3", "T1"])
+def test_the_loader_is_checked_and_timed_with_its_daemon(tmp_path, name):
     for width in (300, 420, 640):
         (tmp_path / f"{width}_640.jpg").write_bytes(photo(width, 400))
     flags = "--pixmill", BUILD, "--device=cpu", "--seconds=0.2", "--json", tmp_path / "rows.json"
     cache = f"--daemon-flag=--cache-dir={BUILD / 'tests/cache'}"
-    row = "--photos", tmp_path, "--no-peers", "B3"
+    row = "--photos", tmp_path, "--no-peers", name
     client = {"PYTHONPATH": str(ROOT / "client/python")}
     done = execute(sys.executable, "-B", FOLDER / "run.py", *flags, cache, *row, env=client)
     assert done.returncode == 0, done.stderr

@@ -65,18 +65,18 @@ std::vector<samples::File> BaselineFiles() {
 std::vector<std::string> DecodeSeeds() {
   using samples::Noise;
   std::vector<samples::File> files = BaselineFiles();
-  files.insert(
-      files.end(),
-      {samples::Jpeg(Noise(3), {.scans = samples::JpegScans::kProgressive, .quality = 20}),
-       samples::Jpeg(Noise(4), {.space = samples::JpegSpace::kYcck, .quality = 20}),
-       samples::Png(Noise(4, 16), {.interlaced = true}),
-       samples::Png(Noise(1, 2), {.palette = samples::File(12, 7)}),
-       samples::LosslessWebp(Noise(4), samples::Exif(3, false)),
-       samples::AnimatedWebp({Noise(3), Noise(3)}, 2), samples::Tiff({Noise(3)}),
-       samples::Tiff({Noise(1, 4)}, {.photometric = 1, .compression = 32773}),
-       samples::Tiff({Noise(3, 16)}, {.compression = 5, .tile_size = 16, .planar = true}),
-       codec::Encode(codec::Format::kWebp, 50, {DataType::kUint8, {9, 9, 3}}, samples::File(243, 9))
-           .value()});
+  files.insert(files.end(),
+               {samples::Jpeg(Noise(3), {.scans = samples::JpegScans::kProgressive, .quality = 20}),
+                samples::Jpeg(Noise(4), {.space = samples::JpegSpace::kYcck, .quality = 20}),
+                samples::Png(Noise(4, 16), {.interlaced = true}),
+                samples::Png(Noise(1, 2), {.palette = samples::File(12, 7)}),
+                samples::LosslessWebp(Noise(4), samples::Exif(3, false)),
+                samples::AnimatedWebp({Noise(3), Noise(3)}, 2), samples::Tiff({Noise(3)}),
+                samples::Tiff({Noise(1, 4)}, {.photometric = 1, .compression = 32773}),
+                samples::Tiff({Noise(3, 16)}, {.compression = 5, .tile_size = 16, .planar = true}),
+                codec::Encode({codec::Format::kWebp, 50}, {DataType::kUint8, {9, 9, 3}},
+                              samples::File(243, 9))
+                    .value()});
   return AsStrings(files);
 }
 

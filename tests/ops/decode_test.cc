@@ -27,23 +27,6 @@ std::vector<Case> DecodeExamples() {
 
 const Registration kDecode("decode", {.draw = DrawDecode, .examples = DecodeExamples});
 
-std::string DrawEncode(StepDraw& draw) {
-  return draw.OneOf({"format: PNG", "format: JPEG", "format: WEBP"});
-}
-
-std::vector<Case> EncodeExamples() {
-  const Array image = Arbitrary({kU8, {9, 11, 3}});
-  return {{{"encode {}", "decode {}"}, {image}, image}};
-}
-
-std::vector<Sketch> ExtremeEncodes() {
-  return {{{"encode { format: WEBP }"}, {{kU8, {16'000, 16'000, 3}}}}};
-}
-
-const Registration kEncode("encode", {.draw = DrawEncode,
-                                      .examples = EncodeExamples,
-                                      .extremes = ExtremeEncodes});
-
 using DecodeTest = OpTest;
 
 Array PixelsOf(const samples::Image& image) {
@@ -187,14 +170,6 @@ TEST(DecodeRefusalTest, NamesTheCause) {
       {{"decode {}"}, {image}, "inputs"},
       {{"decode {}"}, {{kI8, {100}}}, "UINT8"},
       {{"decode {}"}, {{kU8, {100}}}, "JPEG", 0, Reason::kBadImage},
-      {{"encode { format: 9 }"}, {image}, "format"},
-      {{"encode { quality: 101 }"}, {image}, "quality"},
-      {{"encode { quality: -1 }"}, {image}, "quality"},
-      {{"encode {}"}, {{kU8, {2, 4, 5, 3}}}, "inputs"},
-      {{"encode {}"}, {{kU8, {4, 5, 2}}}, "channels"},
-      {{"normalize {}", "encode {}"}, {image}, "FLOAT32", 1},
-      {{"encode { format: JPEG }"}, {{kU16, {4, 5, 3}}}, "UINT16"},
-      {{"encode { format: WEBP }"}, {{kU8, {1, 16384, 3}}}, "16383"},
   });
 }
 

@@ -146,35 +146,43 @@ TEST(CodecMemory, ATiffThatListsFewOfItsStripsIsRefusedBeforeTheirTablesAreMade)
 }
 
 // Noise takes the most; that of two levels has the largest coefficients.
-int64_t PeakOfEncoding(Format format, int quality, const TensorDesc& image) {
+int64_t PeakOfEncoding(const codec::Encoding& encoding, const TensorDesc& image) {
   std::mt19937 random(1);
   int64_t peak = 0;
   for (const int levels : {2, 256}) {
     File pixels(image.bytes());
     for (uint8_t& value : pixels) value = random() % levels * 255 / (levels - 1);
     peak = std::max(peak, PeakOf([&] {
-                      EXPECT_EQ(codec::Encode(format, quality, image, pixels).status(), OkStatus());
+                      EXPECT_EQ(codec::Encode(encoding, image, pixels).status(), OkStatus());
                     }));
   }
   return peak;
 }
 
 TEST(CodecMemory, EncodersTakeNoMoreThanTheyState) {
-  for (const Format format : {Format::kPng, Format::kJpeg, Format::kWebp}) {
-    for (const int quality : {75, 90, 100}) {
-      if (format == Format::kPng && quality < 100) continue;
-      for (const Shape& shape :
-           {Shape{400, 400, 1}, {400, 400, 3}, {400, 400, 4}, {1, 16000, 3}, {16000, 1, 4}}) {
-        const TensorDesc image{format == Format::kPng ? DataType::kUint16 : DataType::kUint8,
-                               shape};
-        const std::string name =
-            StrCat("format ", static_cast<int>(format), " at ", quality, " of ", ToString(image));
-        SCOPED_TRACE(name);
-        const int64_t stated = codec::EncodeCost(format, quality, image).bytes;
-        const int64_t peak = PeakOfEncoding(format, quality, image);
-        const bool padded = std::min(shape[0], shape[1]) < 16;
-        ExpectClose(stated, peak, padded ? stated : 512 << 10);
-      }
+  std::vector<codec::Encoding> encodings = {
+      {.effort = 1},
+      {},
+      {.effort = 9},
+      {.format = Format::kJpeg, .subsampling = codec::Subsampling::k444, .optimize = true},
+      {.format = Format::kJpeg, .subsampling = codec::Subsampling::k422, .progressive = true},
+      {.format = Format::kWebp, .lossless = true},
+      {.format = Format::kAvif, .effort = 1},
+      {.format = Format::kAvif, .effort = 1, .lossless = true}};
+  for (const Format format : {Format::kJpeg, Format::kWebp}) {
+    for (const int quality : {75, 90, 100}) encodings.push_back({format, quality});
+  }
+  for (const codec::Encoding& encoding : encodings) {
+    for (const Shape& shape :
+         {Shape{400, 400, 1}, {400, 400, 3}, {400, 400, 4}, {1, 16000, 3}, {16000, 1, 4}}) {
+      const bool deep = encoding.format == Format::kPng && encoding.effort < 9;
+      const TensorDesc image{deep ? DataType::kUint16 : DataType::kUint8, shape};
+      SCOPED_TRACE(StrCat("encoding ", &encoding - encodings.data(), " of ", ToString(image)));
+      const int64_t stated = codec::EncodeCost(encoding, image).bytes;
+      // Noise is not what takes lossless WebP the most.
+      const bool loose = std::min(shape[0], shape[1]) < 16 ||
+                         (encoding.format == Format::kWebp && encoding.lossless);
+      ExpectClose(stated, PeakOfEncoding(encoding, image), loose ? stated : 512 << 10);
     }
   }
 }

@@ -446,7 +446,7 @@ File Encoded(Format format, const Image& image, int quality = 90) {
                         {image.height, image.width, image.channels}};
   const auto* data =
       image.bits == 16 ? reinterpret_cast<const uint8_t*>(wide.data()) : narrow.data();
-  File file = Encode(format, quality, desc, {data, static_cast<size_t>(desc.bytes())}).value();
+  File file = Encode({format, quality}, desc, {data, static_cast<size_t>(desc.bytes())}).value();
   EXPECT_EQ(ReadInfo(file).value().format, format);
   return file;
 }
@@ -480,7 +480,7 @@ TEST(Encode, ALargeJpegIsWhole) {
 
 TEST(Encode, RefusesWhatTheFormatCannotHold) {
   const auto refusal = [](Format format, const Shape& shape, DataType dtype = DataType::kUint8) {
-    const Status status = CheckEncodable(format, {dtype, shape});
+    const Status status = CheckEncodable({format}, {dtype, shape});
     EXPECT_EQ(ReasonOf(status), Reason::kBadRequest);
     return std::string(status.message());
   };
@@ -489,7 +489,7 @@ TEST(Encode, RefusesWhatTheFormatCannotHold) {
   EXPECT_THAT(refusal(Format::kPng, {0, 2, 3}), HasSubstr("not 2x0"));
   EXPECT_THAT(refusal(Format::kPng, {2, 2, 3}, DataType::kFloat32), HasSubstr("not FLOAT32"));
   EXPECT_THAT(refusal(Format::kJpeg, {2, 2, 3}, DataType::kUint16), HasSubstr("not UINT16"));
-  EXPECT_THAT(refusal(Format::kTiff, {2, 2, 3}), HasSubstr("not TIFF"));
+  EXPECT_THAT(refusal(Format::kTiff, {2, 2, 3}), HasSubstr("format must be"));
   for (const auto& [format, longest] : {std::pair{Format::kJpeg, 65500}, {Format::kWebp, 16383}}) {
     EXPECT_THAT(refusal(format, {1, longest + 1, 1}), HasSubstr(std::to_string(longest)));
     const Image line{longest, 1, 1, 8, std::vector<int>(longest)};

@@ -109,6 +109,19 @@ TEST(WayPolicyTest, JudgesEachOperatorApart) {
   EXPECT_EQ(policy.ChooserAt(1)({kWithoutKnob, 1}), Way::kDevice);
 }
 
+TEST(WayPolicyTest, TimesEveryAttemptOfAPlan) {
+  WayPolicy policy = MakePolicy();
+  const Offer first{kTimed, 1};
+  const Offer second{kAlsoTimed, 1};
+  for (const Offer& offer : {first, second}) {
+    policy.StageRan({.offer = offer}, 2ms);
+    EXPECT_EQ(policy.ChooserAt(1)(offer), Way::kDevice) << "as a trial";
+  }
+  policy.BatchRan({.attempts = {{first}, {second}}}, 1, 3ms);
+  EXPECT_EQ(policy.ChooserAt(1)(first), Way::kDevice);
+  EXPECT_EQ(policy.ChooserAt(1)(second), Way::kDevice);
+}
+
 TEST(WayPolicyTest, ManyItemsGoToTheDeviceUnlessThatIsRuledOut) {
   EXPECT_EQ(MakePolicy().ChooserForMany()({kTimed, 1}), Way::kDevice);
   EXPECT_EQ(MakePolicy(WaySetting::kHost).ChooserForMany()({kTimed, 1}), Way::kHost);

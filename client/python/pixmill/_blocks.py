@@ -19,7 +19,7 @@ from ._tensors import Array
 
 class Kind(enum.Enum):
     STAGING = enum.auto()
-    """Host memory that the daemon reads items from."""
+    """Host memory that the daemon reads items from, or writes files to, during one call."""
     HOST = enum.auto()
     """Host memory that it writes rows to."""
     DEVICE = enum.auto()

@@ -14,6 +14,7 @@ from ._contract import Message
 from ._cuda import Gpu
 from ._cuda_array import CudaArray
 from ._errors import BadRequest
+from ._file_outputs import FileOutputs
 from ._lending import Refused
 from ._link import Link
 from ._pool import Pool
@@ -66,13 +67,14 @@ class Rows:
         self._room = history.varying_bytes or [capacity * size for size in history.row_bytes]
         self._block: Block | None = None
         self._starts: list[int] = []
+        self._files = FileOutputs(pool, template.history)
         self._clear()
 
     def _clear(self) -> None:
         self.count = 0
         self.counts: list[list[int]] = [[] for _ in self.types]
         """Of each item's rows, for the outputs that are joined."""
-        self._pieces: list[list[bytes]] = [[] for _ in self.types]  # What came inline.
+        self._pieces: list[list[bytes]] = [[] for _ in self.types]  # Files, and what came inline.
 
     def drop_earlier(self) -> None:
         """Those of earlier calls, which do not fit with the next."""
@@ -92,7 +94,7 @@ class Rows:
     def _for_capacity(self, sizes: Iterable[int], items: int, headroom: float = 1) -> list[int]:
         return [math.ceil(size / items * headroom) * self._capacity for size in sizes]
 
-    def describe(self, request: Message, link: Link) -> None:
+    def describe(self, request: Message, link: Link, items: int) -> None:
         if self.transport is None and not all(row.is_file for row in self.types):
             self._take_block(link)
         sizes = self._sizes()
@@ -102,6 +104,7 @@ class Rows:
                 output.shared.region = self._block.region_name
                 output.shared.offset = self._starts[index] + sizes[index]
                 output.shared.size = self._starts[index + 1] - output.shared.offset
+        self._files.describe(request.outputs, link, items)
 
     def _take_block(self, link: Link) -> None:
         self._starts = _starts([size + 1 for size in self._room])
@@ -117,6 +120,8 @@ class Rows:
 
     def enlarge(self, needed: Sequence[int], items: int) -> None:
         """After the daemon has found a span too small."""
+        if self._files.enlarge(needed, items):
+            return
         history = self._template.history
         if history.varying_bytes:
             sizes = map(operator.add, self._sizes(), needed)
@@ -131,7 +136,7 @@ class Rows:
         self._block = self.transport = None
 
     def accept(self, response: Message, count: int) -> bool:
-        """The rows of one call. False if it must be made again, with the files inline."""
+        """The rows of one call. False if it must be made again, since a row is a file."""
         if not count:
             return True
         outputs = response.outputs
@@ -140,13 +145,13 @@ class Rows:
             raise BadRequest("the items' outputs differ in shape or type, so they do not stack")
         history = self._template.history
         self.types = history.row_types = types
-        if any(x.file_sizes and x.tensor.HasField("shared") for x in outputs):
+        shared = (i for i, x in enumerate(outputs) if x.file_sizes and x.tensor.HasField("shared"))
+        if not all(map(self._files.owns, shared)):
             return False
-        for pieces, counts, output in zip(self._pieces, self.counts, outputs, strict=True):
-            counts += output.row_counts
-            data = output.tensor.data
-            ends = itertools.accumulate(output.file_sizes or [len(data)], initial=0)
-            pieces += [data[start:end] for start, end in itertools.pairwise(ends) if end > start]
+        files = self._files.take(outputs)
+        for index, output in enumerate(outputs):
+            self.counts[index] += output.row_counts
+            self._pieces[index] += files.get(index) or filter(None, [output.tensor.data])
         self.count += count
         if response.largest or any(row.is_joined for row in types):
             # It changes seldom, so that the pool's blocks suit one batch after another.
@@ -160,6 +165,7 @@ class Rows:
 
     def finish(self, link: Link | None) -> dict[str, Any]:
         """The outputs by name. There is a link if there are rows."""
+        self._files.give_back()
         if not self.count:  # Another batch may have found out meanwhile.
             self.types = self._template.history.row_types
         sizes = self._sizes()

@@ -30,7 +30,7 @@ from ._graph import Constant, Data
 from ._holdings import Handle, Holdings, Lease, own_handle, release_calls
 from ._items import Sources, listed
 from ._map import Mapper
-from ._operators import EncodeFormat, StepLayout
+from ._operators import EncodeFormat, EncodeSubsampling, StepLayout
 from ._parameters import draws_of
 from ._pool import Pool
 from ._probe import FileInfo, file_info_of, probe_request
@@ -185,10 +185,28 @@ class Session:
         format: EncodeFormat = "png",
         *,
         quality: int = 90,
+        progressive: bool = False,
+        optimize: bool = False,
+        lossless: bool = False,
+        subsampling: EncodeSubsampling | None = None,
+        effort: int = 0,
+        keep_profile: bool = False,
+        keep_copyright: bool = False,
         layout: StepLayout | None = None,
     ) -> bytes:
-        """A grey, RGB or RGBA image to the bytes of a file."""
-        graph = Constant(data).encode(format, quality=quality, layout=layout)
+        """A grey, RGB or RGBA image to the bytes of a file. Graph.encode() has the options."""
+        graph = Constant(data).encode(
+            format,
+            quality=quality,
+            progressive=progressive,
+            optimize=optimize,
+            lossless=lossless,
+            subsampling=subsampling,
+            effort=effort,
+            keep_profile=keep_profile,
+            keep_copyright=keep_copyright,
+            layout=layout,
+        )
         return (await self.run(graph)).tobytes()
 
     async def map(

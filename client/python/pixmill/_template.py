@@ -41,6 +41,8 @@ class BatchHistory:
     staging_bytes: int = 0
     varying_bytes: list[int] | None = None
     """If the outputs' sizes depend on the items: the room to give each, for a whole batch."""
+    file_bytes: dict[int, int] = dataclasses.field(default_factory=dict)
+    """The mean size of the files of each output that has any."""
 
 
 class BatchHistories:
