@@ -44,7 +44,8 @@ readonly SANITIZER_PACKAGES=(clang libclang-rt-dev llvm)
 readonly THUMBNAIL_PEER_PACKAGES=(libvips-tools libgs-common)
 readonly BROWSER_PACKAGES=(chromium chromium-driver python3-selenium fonts-dejavu-core)
 readonly BENCH_PACKAGES=(libclblast1)
-readonly BENCH_WHEELS=(torch==2.16.0 torchvision==0.29.2 opencv-python-headless==5.1.0.95)
+readonly BENCH_WHEELS=(torch==2.16.0 torchvision==0.29.2 opencv-python-headless==5.1.0.95
+  transformers==5.27.1 timm==1.0.32 pillow==13.0.0)
 readonly NVIDIA_BENCH_WHEELS=(nvidia-dali-cuda130==2.4.0 cvcuda-cu13==0.19.0)
 readonly INTEL_WHEELS=(intel-opencl-rt==2026.2.0 intel-cmplr-lib-rt==2026.2.0)
 readonly PACKAGING_PACKAGES=(patchelf python3-hatchling)
@@ -244,7 +245,7 @@ command_test_full() {
   PIXMILL_BUILD=build run_pytest tests/python -m registry
   install_wheels build/bench "${BENCH_WHEELS[@]}"
   PIXMILL_BUILD=build build/bench/bin/python -B -m pytest -q -p no:cacheprovider \
-    tests/python/test_torch{,vision}.py
+    tests/python/test_{torch,torchvision,from_torchvision,transformers,real_models}.py
   install_wheels build/pillow "${PILLOW_WHEELS[@]}"
   PIXMILL_BUILD=build build/pillow/bin/python -B -m pytest -q -p no:cacheprovider \
     tests/python/test_{formats,heif}.py

@@ -142,6 +142,7 @@ FAMILIES: dict[str, dict[str, Graph]] = {
     },
     "random": {
         "random_resized_crop": x.random_resized_crop(HEIGHT, scale=(0.3, 0.6)),
+        "random_resize": x.random_resize(HEIGHT, longest=1, ratio=(0.4, 0.6)),
         "random_crop": x.random_crop(100, padding=30),
         "random_flip": x.random_flip(horizontal=0.9),
         "random_affine": turned,

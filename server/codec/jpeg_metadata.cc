@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "server/codec/formats.h"
+#include "server/codec/like_pillow.h"
 #include "server/codec/tiff_directory.h"
 
 namespace pixmill::codec {
@@ -13,6 +14,7 @@ using namespace std::string_view_literals;
 
 constexpr int kApp1 = 0xe1;
 constexpr int kApp2 = 0xe2;
+constexpr int kApp14 = 0xee;
 constexpr int kStartOfScan = 0xda;
 constexpr int kEndOfImage = 0xd9;
 
@@ -75,6 +77,12 @@ std::vector<uint8_t> ProfileOf(Bytes file) {
 }
 
 }  // namespace
+
+bool HasAdobeMarker(Bytes jpeg) {
+  bool found = false;
+  ForEachNamed(jpeg, kApp14, "Adobe", [&](Bytes /*rest*/) { found = true; });
+  return found;
+}
 
 int JpegOrientation(Bytes file) { return OrientationIn(ExifOf(file), XmpOf(file)); }
 

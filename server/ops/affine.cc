@@ -18,8 +18,8 @@ Matrix3 BetweenCorners(const v1::Affine& affine, const ImageShape& image) {
   const double y = centred ? static_cast<double>(image.height) / 2 : affine.center(1);
   const double scale = affine.has_scale() ? affine.scale() : 1;
   const double angle = Radians(affine.angle());
-  const double slant = std::tan(Radians(affine.shear_x()));
-  const double tilt = Radians(affine.shear_y());
+  const double slant = affine.slopes() ? affine.shear_x() : std::tan(Radians(affine.shear_x()));
+  const double tilt = affine.slopes() ? std::atan(affine.shear_y()) : Radians(affine.shear_y());
   // Where the shears and the turn take a step to the right. They keep areas, so the inverse needs
   // no determinant.
   const double right_x = std::cos(angle - tilt) / std::cos(tilt);
@@ -27,8 +27,12 @@ Matrix3 BetweenCorners(const v1::Affine& affine, const ImageShape& image) {
   const double down_x = -right_x * slant - std::sin(angle);
   const double down_y = -right_y * slant + std::cos(angle);
   Matrix3 m = {down_y / scale, -down_x / scale, 0, -right_y / scale, right_x / scale, 0, 0, 0, 1};
-  const double to_x = x + affine.translate_x();
-  const double to_y = y + affine.translate_y();
+  const auto pixels = [&](double move, int64_t side) {
+    if (affine.relative()) move *= static_cast<double>(side);
+    return affine.whole_pixels() ? std::trunc(move) : move;
+  };
+  const double to_x = x + pixels(affine.translate_x(), image.width);
+  const double to_y = y + pixels(affine.translate_y(), image.height);
   m[2] = x - (m[0] * to_x + m[1] * to_y);
   m[5] = y - (m[3] * to_x + m[4] * to_y);
   return m;

@@ -45,14 +45,19 @@ void RoundToFixedPoint(std::vector<double>& bell) {
 
 }  // namespace
 
-Stencil GaussianStencil(double sigma, int size, bool fixed_point) {
-  std::vector<double> bell = HalfBell(sigma, size);
-  if (fixed_point) RoundToFixedPoint(bell);
-  const int taps = 2 * static_cast<int>(bell.size()) - 1;
-  Stencil stencil{.width = taps, .height = taps, .separable = true, .rounds_half_up = fixed_point};
-  for (int i = 0; i < 2 * taps; ++i) {
-    stencil.weights.push_back(static_cast<float>(bell[std::min(i % taps, taps - 1 - i % taps)]));
-  }
+Stencil GaussianStencil(double sigma, int width, int height, bool fixed_point) {
+  Stencil stencil{.separable = true, .rounds_half_up = fixed_point};
+  const auto add_weights = [&](int size) {
+    std::vector<double> bell = HalfBell(sigma, size);
+    if (fixed_point) RoundToFixedPoint(bell);
+    const int taps = 2 * static_cast<int>(bell.size()) - 1;
+    for (int i = 0; i < taps; ++i) {
+      stencil.weights.push_back(static_cast<float>(bell[std::min(i, taps - 1 - i)]));
+    }
+    return taps;
+  };
+  stencil.width = add_weights(width);
+  stencil.height = add_weights(height);
   return stencil;
 }
 

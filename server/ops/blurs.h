@@ -10,9 +10,9 @@ inline bool IsPlainBytes(const TensorDesc& image) {
   return image.dtype == DataType::kUint8 && !image.quantization;
 }
 
-// `size` is odd. A `sigma` of 0 follows from it. In fixed point the weights are whole 256ths, which
-// makes every sum of bytes exact in FLOAT32.
-Stencil GaussianStencil(double sigma, int size, bool fixed_point);
+// The sides are odd. A `sigma` of 0 follows from each. In fixed point the weights are whole 256ths,
+// which makes every sum of bytes exact in FLOAT32.
+Stencil GaussianStencil(double sigma, int width, int height, bool fixed_point);
 
 Stencil BoxStencil(int width, int height);
 

@@ -6,6 +6,9 @@
 #include "server/plan/motion.h"
 
 namespace pixmill {
+
+Operator PadOperator();
+
 namespace {
 
 struct Window {
@@ -49,15 +52,18 @@ StatusOr<Window> WindowOf(const v1::Crop& crop, const ImageShape& image, const T
   return window;
 }
 
+bool RepeatsImage(const v1::Crop& crop) { return crop.border() > v1::Sampling::CONSTANT; }
+
 StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> inputs,
                            const Limits& /*limits*/) {
   const v1::Crop& crop = step.crop();
   RETURN_IF_ERROR(CheckImage(inputs[0].desc));
   const ImageShape image(inputs[0].desc.shape);
   RETURN_IF_ERROR(CheckPerChannel("fill", crop.fill_size(), image.channels));
+  RETURN_IF_ERROR(CheckEnum("border", crop.border()));
   ASSIGN_OR_RETURN(const Window window, WindowOf(crop, image, SizesInput(inputs)));
   if (!window.IsInside(image)) {
-    if (crop.fill().empty()) {
+    if (crop.fill().empty() && !RepeatsImage(crop)) {
       return BadRequest("the window at x ", window.x, ", y ", window.y, " of width ", window.width,
                         " and height ", window.height, " leaves the ", image.width, "x",
                         image.height, " image; set fill to pad it");
@@ -84,6 +90,26 @@ View AsWords(const View& dense) {
   return {dense.buffer, DataType::kInt32, shape, DenseStrides(shape), 2 * dense.offset};
 }
 
+// Pads the image until it holds the window. Only the window's part of that is computed.
+StatusOr<Value> PaddedWindow(PlanBuilder& builder, Value& value, const Window& window,
+                             v1::Sampling::Border border) {
+  const ImageShape image(value.desc().shape);
+  const int64_t left = std::max<int64_t>(-window.x, 0);
+  const int64_t top = std::max<int64_t>(-window.y, 0);
+  const int64_t width = left + std::max(window.x + window.width, image.width);
+  const int64_t height = top + std::max(window.y + window.height, image.height);
+  RETURN_IF_ERROR(CheckSides(width, height));
+  v1::Step step;
+  step.mutable_pad()->set_left(static_cast<int>(left));
+  step.mutable_pad()->set_top(static_cast<int>(top));
+  step.mutable_pad()->set_border(border);
+  const TensorDesc whole = WithSize(value.desc(), width, height);
+  ASSIGN_OR_RETURN(Value padded, PadOperator().lower(step, {&value, 1}, whole, builder));
+  padded.Slice(builder, image.column_axis, left + window.x, window.width);
+  padded.Slice(builder, image.row_axis, top + window.y, window.height);
+  return padded;
+}
+
 StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
                       PlanBuilder& builder) {
   Value& value = inputs[0];
@@ -93,6 +119,9 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
                         .input_height = image.height,
                         .offset_x = static_cast<double>(-window.x),
                         .offset_y = static_cast<double>(-window.y)});
+  if (RepeatsImage(step.crop()) && !window.IsInside(image)) {
+    return PaddedWindow(builder, value, window, step.crop().border());
+  }
   Resampling padding{.columns = CutAxis(builder, value, image.column_axis, window.x, window.width),
                      .rows = CutAxis(builder, value, image.row_axis, window.y, window.height)};
   if (window.IsInside(image)) return std::move(value);

@@ -1,6 +1,7 @@
 #include "server/base/checked.h"
 #include "server/codec/codec.h"
 #include "server/ops/checks.h"
+#include "server/ops/decode_like_pillow.h"
 #include "server/ops/decoded_colors.h"
 #include "server/ops/jpeg.h"
 #include "server/ops/operators.h"
@@ -65,6 +66,7 @@ StatusOr<std::optional<ImageFile>> Open(const v1::Step& step, const Tensor& inpu
     return BadRequest("dtype must be UINT8 or UINT16, not ", NameOf(dtype));
   }
   RETURN_IF_ERROR(CheckColorFields(decode));
+  if (decode.like_pillow()) RETURN_IF_ERROR(CheckLikePillow(decode));
   if (!MayBeFile(input.desc)) {
     if (decode.pass_arrays()) return std::optional<ImageFile>();
     return BadRequest("inputs: an image file is a rank-1 UINT8 tensor, not ", ToString(input.desc));
@@ -96,6 +98,8 @@ StatusOr<std::optional<ImageFile>> Open(const v1::Step& step, const Tensor& inpu
   };
   // lcms2 takes the whole image, on the host.
   if (tables) opened = {opened.image, opened.orientation};
+  if (decode.like_pillow() && info.format == codec::Format::kTiff)
+    opened.orientation = info.orientation;
   if (Turn(opened.orientation).sideways) std::swap(opened.image.shape[0], opened.image.shape[1]);
   opened.record = [info, jpeg, colors = std::move(colors), damage, cost](
                       PlanBuilder& builder, const ImageFile& file, const DecodeTarget& result) {
@@ -111,6 +115,8 @@ StatusOr<std::optional<ImageFile>> Open(const v1::Step& step, const Tensor& inpu
       }
     });
   };
+  if (decode.like_pillow())
+    RETURN_IF_ERROR(OpenLikePillow(decode, input.host->span(), info, opened));
   return std::optional(std::move(opened));
 }
 

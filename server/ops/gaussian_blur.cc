@@ -32,9 +32,11 @@ Status CheckBlur(const Blur& blur, const TensorDesc& image) {
 }
 
 template <typename Blur>
-Stencil StencilOf(const Blur& blur, const TensorDesc& image) {
-  Stencil stencil = GaussianStencil(blur.sigma(), static_cast<int>(SizeOfBlur(blur, image.dtype)),
-                                    IsPlainBytes(image));
+Stencil StencilOf(const Blur& blur, const TensorDesc& image, bool exact_weights = false,
+                  int height = 0) {
+  const auto size = static_cast<int>(SizeOfBlur(blur, image.dtype));
+  Stencil stencil = GaussianStencil(blur.sigma(), size, height != 0 ? height : size,
+                                    IsPlainBytes(image) && !exact_weights);
   stencil.border = blur.border();
   return stencil;
 }
@@ -42,12 +44,17 @@ Stencil StencilOf(const Blur& blur, const TensorDesc& image) {
 StatusOr<TensorDesc> InferBlur(const v1::Step& step, std::span<const Argument> inputs,
                                const Limits& /*limits*/) {
   RETURN_IF_ERROR(CheckBlur(step.gaussian_blur(), inputs[0].desc));
+  if (const int height = step.gaussian_blur().height(); height != 0) {
+    RETURN_IF_ERROR(CheckOddWindowSide("height", height, kLongestSeparableSide));
+  }
   return inputs[0].desc;
 }
 
 StatusOr<Value> LowerBlur(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
                           PlanBuilder& builder) {
-  return ApplyStencil(builder, inputs[0], StencilOf(step.gaussian_blur(), output), output);
+  const v1::GaussianBlur& blur = step.gaussian_blur();
+  return ApplyStencil(builder, inputs[0],
+                      StencilOf(blur, output, blur.exact_weights(), blur.height()), output);
 }
 
 StatusOr<TensorDesc> InferMask(const v1::Step& step, std::span<const Argument> inputs,

@@ -45,6 +45,7 @@ DrawnSteps DrawAffine(const v1::Step& step, std::span<const Argument> inputs, Di
 
   std::vector<v1::Step> steps(1);
   v1::Affine& affine = *steps[0].mutable_affine();
+  *affine.mutable_center() = random.center();
   affine.set_angle(angle.Uniform(dice));
   affine.set_translate_x(move(0, image.width));
   affine.set_translate_y(move(1, image.height));

@@ -2,6 +2,7 @@
 #include "server/ops/alpha.h"
 #include "server/ops/image.h"
 #include "server/ops/operators.h"
+#include "server/ops/warp_pillow.h"
 #include "server/plan/motion.h"
 
 namespace pixmill {
@@ -14,6 +15,9 @@ StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> input
   RETURN_IF_ERROR(CheckComputedImage(image));
   RETURN_IF_ERROR(CheckSampling(step.remap().sampling(), ImageShape(image.shape).channels));
   RETURN_IF_ERROR(CheckAlphaType(step.remap().premultiply_alpha(), image));
+  if (IsPillows(step.remap().sampling())) {
+    return BadRequest("sampling.interpolation must be NEAREST, LINEAR or CUBIC");
+  }
   if (map.dtype != DataType::kFloat32 || map.rank() != 3 || map.shape[2] != 2) {
     return BadRequest("inputs: the map must be FLOAT32 [H,W,2], not ", ToString(map));
   }

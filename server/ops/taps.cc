@@ -149,6 +149,12 @@ class NearestPixels {
   double centre_ = StepOf(scale_) / 2;
 };
 
+Filter::Filter PillowsFormOf(Filter::Filter filter) {
+  if (filter == Filter::LINEAR_TORCH) return Filter::LINEAR_ANTIALIAS;
+  if (filter == Filter::CUBIC_TORCH) return Filter::CUBIC_ANTIALIAS;
+  return filter == Filter::LANCZOS_TORCH ? Filter::LANCZOS_ANTIALIAS : filter;
+}
+
 TapSpan TapsAt(Filter::Filter filter, const AxisScale& scale, int64_t index, bool enlarging,
                double* weights) {
   switch (filter) {
@@ -160,13 +166,30 @@ TapSpan TapsAt(Filter::Filter filter, const AxisScale& scale, int64_t index, boo
     case Filter::AREA:
       return enlarging ? AreaEnlarged(scale, index, weights) : Averaged(scale, index, weights);
     default:
-      return Antialiased(filter, scale, index, weights);
+      return Antialiased(PillowsFormOf(filter), scale, index, weights);
   }
+}
+
+// PyTorch keeps as many bits after the point as let the axis's largest weight fit an INT16.
+int TorchWeightBits(Filter::Filter filter, const AxisScale& scale) {
+  // A longer axis has no new weights in its middle.
+  constexpr int64_t kAtEachEnd = 8192;
+  std::vector<double> weights(TapTable::MostTaps(filter, scale));
+  double largest = 0;
+  for (int64_t i = 0; i < scale.scaled; ++i) {
+    if (i == kAtEachEnd) i = std::max(i, scale.scaled - kAtEachEnd);
+    const TapSpan span = Antialiased(PillowsFormOf(filter), scale, i, weights.data());
+    for (int tap = 0; tap < span.count; ++tap) largest = std::max(largest, weights[tap]);
+  }
+  int bits = 0;
+  while (bits < kWeightBits && std::ldexp(largest, bits + 1) + 0.5 < 0x1p15) ++bits;
+  return bits;
 }
 
 }  // namespace
 
 int DiameterOf(Filter::Filter filter) {
+  filter = PillowsFormOf(filter);
   if (filter == Filter::LANCZOS_ANTIALIAS) return 6;
   if (filter == Filter::CUBIC || filter == Filter::CUBIC_ANTIALIAS) return 4;
   return filter == Filter::AREA || filter == Filter::BOX ? 1 : 2;
@@ -183,6 +206,7 @@ int64_t TapTable::MostTaps(Filter::Filter filter, const AxisScale& scale) {
 TapTable::TapTable(Filter::Filter filter, const AxisScale& scale, int64_t first, int64_t count,
                    bool enlarging)
     : spans_(count), most_taps_(MostTaps(filter, scale)), weights_(count * most_taps_) {
+  if (PillowsFormOf(filter) != filter) weight_bits_ = TorchWeightBits(filter, scale);
   NearestPixels nearest(filter, scale);
   const bool copies = IsNearest(filter);
   if (copies) std::ranges::fill(weights_, 1);
@@ -235,7 +259,8 @@ std::vector<int32_t> TapTable::Words(bool fixed_point) const {
       const double weight = weights_[i * most_taps_ + tap];
       words[WEIGHT_AT(count, i, tap)] =
           fixed_point
-              ? static_cast<int32_t>(weight * (1 << kWeightBits) + std::copysign(0.5, weight))
+              ? static_cast<int32_t>(weight * (1 << weight_bits_) + std::copysign(0.5, weight)) *
+                    (1 << (kWeightBits - weight_bits_))
               : std::bit_cast<int32_t>(static_cast<float>(weight));
     }
   }

@@ -39,7 +39,8 @@ class TapTable {
 
   std::vector<TapSpan> spans_;
   int64_t most_taps_ = 1;
-  std::vector<double> weights_;  // `most_taps_` per output.
+  int weight_bits_ = kWeightBits;  // How many of the fixed point's bits are used.
+  std::vector<double> weights_;    // `most_taps_` per output.
 };
 
 }  // namespace pixmill

@@ -104,7 +104,7 @@ Stencil AdaptiveStencil(const Threshold& threshold, const TensorDesc& image) {
   const int size = threshold.size();
   Stencil stencil = threshold.method() == Threshold::ADAPTIVE_MEAN
                         ? BoxStencil(size, size)
-                        : GaussianStencil(0, size, /*fixed_point=*/false);
+                        : GaussianStencil(0, size, size, /*fixed_point=*/false);
   const bool inverted = threshold.mode() == Threshold::BINARY_INVERTED;
   double offset = threshold.offset();
   // OpenCV's rule, by which the two modes are not each other's opposite for a fractional offset.

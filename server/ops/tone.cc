@@ -76,6 +76,10 @@ StatusOr<TensorDesc> InferSolarize(const v1::Step& step, std::span<const Argumen
   if (!std::isfinite(static_cast<float>(step.solarize().threshold()))) {
     return BadRequest("threshold must be finite, and fit FLOAT32");
   }
+  if (step.solarize().has_add()) {
+    if (!(step.solarize().add() >= 0)) return BadRequest("add must be 0 or more");
+    if (IsFloat(inputs[0].desc.dtype)) return BadRequest("add takes only UINT8");
+  }
   return InferColorImage(step, inputs, limits);
 }
 
@@ -84,8 +88,12 @@ StatusOr<Value> LowerSolarize(const v1::Step& step, std::span<Value> inputs,
   const double middle = IsFloat(output.dtype) ? 0.5 : 128;
   const double threshold = step.solarize().has_threshold() ? step.solarize().threshold() : middle;
   const float highest_kept = std::nextafter(static_cast<float>(threshold), -INFINITY);
-  return Retone(builder, inputs[0],
-                [&](int level) { return level < threshold ? level : 255 - level; },
+  const auto of_byte = [&](int level) {
+    if (!step.solarize().has_add()) return level < threshold ? level : 255 - level;
+    return level < threshold ? static_cast<int>(std::min(level + step.solarize().add(), 255.0))
+                             : level;
+  };
+  return Retone(builder, inputs[0], of_byte,
                 {{.op = kPixelSelect,
                   .given = ForColors(output, highest_kept, INFINITY),
                   .data = {-1, 1, 1, 0}}});

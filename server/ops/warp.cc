@@ -8,6 +8,7 @@
 #include "server/base/checked.h"
 #include "server/ops/alpha.h"
 #include "server/ops/operators.h"
+#include "server/ops/warp_pillow.h"
 
 namespace pixmill {
 namespace {
@@ -158,6 +159,10 @@ int TilesPerGroup(int64_t tiles, const DeviceTraits& traits) {
 void Record(PlanBuilder& builder, const Store& store, const v1::Sampling& sampling,
             const TensorDesc& desc, const View& source, const Matrices& matrices,
             const Operand& border_value) {
+  if (IsPillows(sampling)) {
+    return RecordPillowWarp(builder, store, sampling, source, matrices.operand, matrices.one_each,
+                            matrices.perspective, border_value);
+  }
   const DeviceTraits& traits = builder.traits();
   const int interpolation = InterpolationOf(sampling);
   ImageTarget target(store, desc.dtype, kWarpTileHeight, ImageTarget::Grid::kFromWholeOutput);

@@ -42,7 +42,16 @@ Status CheckRange(const Parameter::Range& range) {
                     range.high());
 }
 
+std::pair<double, double> BoundsOf(const Parameter& parameter) {
+  return {parameter.has_at_least() ? parameter.at_least() : -INFINITY,
+          parameter.has_at_most() ? parameter.at_most() : INFINITY};
+}
+
 Status Check(const Parameter& parameter, bool whole) {
+  if (const auto [low, high] = BoundsOf(parameter);
+      low > high || !std::isfinite(parameter.at_least()) || !std::isfinite(parameter.at_most())) {
+    return BadRequest("at_least and at_most must be finite, and in that order");
+  }
   switch (parameter.source_case()) {
     case Parameter::kPerItem:
       return CheckNumbers(parameter.per_item());
@@ -191,8 +200,10 @@ StatusOr<v1::Step> VaryingStep::For(const DrawKey& key, int index) const {
   for (const auto& [path, stream, parameter] : sources_) {
     const StatusOr<double> value =
         ValueOf(*parameter, IsWhole(*path.back().field), key.position, Dice(key, index, stream));
-    RETURN_IF_ERROR(
-        Within(parameter->field(), value.ok() ? Set(step, path, *value) : value.status()));
+    const auto [low, high] = BoundsOf(*parameter);
+    RETURN_IF_ERROR(Within(parameter->field(), value.ok()
+                                                   ? Set(step, path, std::clamp(*value, low, high))
+                                                   : value.status()));
   }
   return step;
 }

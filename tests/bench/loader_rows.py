@@ -77,17 +77,25 @@ def _as_progressive(photo: bytes) -> bytes:
     return file.getvalue()
 
 
+def photo_files(
+    bench: Bench, folder: str = "", size: tuple[int, int] | None = None, progressive: bool = False
+) -> list[Path]:
+    """The photos. Mosaics of that size, or progressive copies, are written to the folder."""
+    paths = photo_paths(bench)
+    if size or progressive:
+        files = [path.read_bytes() for path in paths]
+        files = mosaics(files, size) if size else list(map(_as_progressive, files))
+        paths = [Path(folder, f"{number}.jpg") for number in range(len(files))]
+        for path, file in zip(paths, files, strict=True):
+            path.write_bytes(file)
+    return paths
+
+
 @contextmanager
 def _feed(bench: Bench, task: Task) -> Iterator[Feed]:
     on_gpu = bench.options.device == "gpu"
     with tempfile.TemporaryDirectory() as folder:
-        paths = photo_paths(bench)
-        if task.size or task.progressive:
-            files = [path.read_bytes() for path in paths]
-            files = mosaics(files, task.size) if task.size else list(map(_as_progressive, files))
-            paths = [Path(folder, f"{number}.jpg") for number in range(len(files))]
-            for path, file in zip(paths, files, strict=True):
-                path.write_bytes(file)
+        paths = photo_files(bench, folder, task.size, task.progressive)
         yield Feed(
             [str(path.absolute()) for path in paths],
             np.stack([pillow_tensor(path.read_bytes()) for path in paths]).astype(np.float32),

@@ -34,6 +34,7 @@ from kernel_rows import kernel_rows, neighbour_row, opencv_row, other_operators_
 from layer_rows import layer_rows
 from loader_rows import loader_rows
 from mixed_batch_row import mixed_batch_row
+from model_rows import model_rows
 from peer import PeerAbsent, core_count, host_copy_rate
 from photo_rows import photo_rows
 from report import TABLE_HEAD, Line, Verdict, table_line
@@ -49,6 +50,7 @@ COMPILING_THREADS = 8
 def all_rows(options: Options) -> list[Row]:
     return [
         *loader_rows(),
+        *model_rows(),
         *kernel_rows(options),
         mixed_batch_row(options),
         cvcuda_row(options),

@@ -59,10 +59,10 @@ def opened(file):
     return ImageOps.exif_transpose(Image.open(io.BytesIO(file))).convert("RGB")
 
 
-def as_torchvision(file, shorter_side, resampling, mean, stddev):
+def as_torchvision(file, shorter_side, resampling, mean, stddev, rounding=round):
     image = opened(file)
     width, height = (shorter_side * side // min(image.size) for side in image.size)
-    left, top = round((width - 224) / 2), round((height - 224) / 2)
+    left, top = rounding((width - 224) / 2), rounding((height - 224) / 2)
     image = image.resize((width, height), resampling).crop((left, top, left + 224, top + 224))
     return ((np.asarray(image) / 255 - mean) / stddev).transpose(2, 0, 1)
 
@@ -73,4 +73,4 @@ def imagenet(file):
 
 def clip(file):
     mean, stddev = [0.48145466, 0.4578275, 0.40821073], [0.26862954, 0.26130258, 0.27577711]
-    return as_torchvision(file, 224, Image.BICUBIC, mean, stddev)
+    return as_torchvision(file, 224, Image.BICUBIC, mean, stddev, rounding=int)  # As transformers.

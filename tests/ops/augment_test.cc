@@ -28,6 +28,7 @@ std::string AugmentFields(StepDraw& /*draw*/) {
       name, {.draw = AugmentFields<k##Name##Fields>, .examples = AugmentExample<k##Name##Step>})
 
 REGISTER_AUGMENTATION(RandomResizedCrop, "random_resized_crop", "width: 19 height: 23");
+REGISTER_AUGMENTATION(RandomResize, "random_resize", "width: 19 scale: [0.5, 1.5]");
 REGISTER_AUGMENTATION(RandomCrop, "random_crop", "width: 25 padding: 2 pad_if_needed: true");
 REGISTER_AUGMENTATION(RandomFlip, "random_flip", "vertical: 1");
 REGISTER_AUGMENTATION(RandomAffine, "random_affine", "degrees: 20 scale: [0.8, 1.1]");
@@ -77,6 +78,18 @@ TEST(AugmentDrawTest, AResizedCropCoversItsRangesAndStaysInside) {
   EXPECT_EQ(*of_crop([](auto& c) { return c.y() + c.height(); }).rbegin(), 400);
   EXPECT_EQ(chains[0][1].ShortDebugString(),
             "resize { filter: LINEAR_ANTIALIAS width: 9 height: 9 }");
+}
+
+TEST(AugmentDrawTest, AResizeCoversItsScalesAndRatios) {
+  const auto widths = [](const std::string& fields) {
+    return ValuesIn(ChainsOf("random_resize { width: 200 " + fields + " }", 600, 400),
+                    [](const StepChain& chain) { return chain[0].resize().width(); });
+  };
+  ExpectToSpan(widths(""), 300, 300, 0);
+  ExpectToSpan(widths("longest: 1 scale: [0.5, 2]"), 100, 400, 1);
+  ExpectToSpan(widths("scale: [0.25, 1] scale_is_area: true"), 300, 600, 3);
+  ExpectToSpan(widths("ratio: [4, 4] ratio_probability: 0.5"), 300, 600, 0);
+  ExpectToSpan(widths("scale: [0.333, 0.333] round_down: true"), 99, 99, 0);
 }
 
 TEST(AugmentDrawTest, AThinImageGetsACentredCrop) {
@@ -208,6 +221,8 @@ TEST(AugmentRefusalTest, NamesTheField) {
            {"random_resized_crop { width: 2 scale: [1, 0.5] }", "scale"},
            {"random_resized_crop { width: 2 ratio: [0, 1] }", "ratio"},
            {"random_resized_crop { width: 2 filter: 99 }", "filter"},
+           {"random_resize { width: 2 longest: 2 }", "longest"},
+           {"random_resize { width: 2 ratio: [0, 1] }", "ratio"},
            {"random_crop { width: 6 }", "pad_if_needed"},
            {"random_crop { width: 2 padding: -1 }", "padding"},
            {"random_crop { width: 2 fill: [1, 2] }", "fill"},

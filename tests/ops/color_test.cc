@@ -119,6 +119,11 @@ Array SolarizeReference(const v1::Step& step, const Inputs& inputs) {
   const double white = HasBytes(inputs) ? 255 : 1;
   const double threshold =
       step.solarize().has_threshold() ? step.solarize().threshold() : white / 2;
+  if (step.solarize().has_add()) {
+    const double add = std::floor(step.solarize().add());
+    return WithLevels(inputs,
+                      [&](double x) { return x < threshold ? std::min(x + add, white) : x; });
+  }
   return WithLevels(inputs, [&](double x) { return x < threshold ? x : white - x; });
 }
 
@@ -247,6 +252,8 @@ TEST_F(ColorTest, GivesEachLevelANewOne) {
         "solarize { threshold: 256 }"}) {
     Add({step}, {ColorImage({kU8, {20, 30, 4}})});
   }
+  Add({"solarize { add: 60.9 threshold: 220 }"}, {ArrayOf({kU8, {1, 3}}, {0, 219, 220})},
+      ArrayOf({kU8, {1, 3}}, {60, 255, 220}));
   Add({"solarize {}"}, {ArrayOf({kF32, {1, 2}}, {0.5, 0.25})});
   Add({"solarize { threshold: 0.25 }"}, {ArrayOf({kF32, {1, 2}}, {0.25, 0.125})});
   Check();
@@ -354,6 +361,7 @@ TEST(ColorRefusalTest, NamesTheField) {
       {{"posterize {}"}, {image}, "bits"},
       {{"posterize { bits: 9 }"}, {image}, "bits"},
       {{"posterize { bits: -1 }"}, {image}, "bits"},
+      {{"solarize { add: -1 }"}, {image}, "add"},
       {{"solarize { threshold: nan }"}, {image}, "threshold"},
       {{"look_up {}"}, {image}, "table"},
       {{StrCat("look_up { table: [", absl::StrJoin(std::vector<int>(512), ","), "] }")},

@@ -151,6 +151,17 @@ TEST_F(CropTest, FillsWhatLiesOutside) {
   Check();
 }
 
+TEST_F(CropTest, RepeatsTheImageOutsideWithABorder) {
+  const Array image = ArrayOf({kU8, {2, 3}}, {1, 2, 3, 4, 5, 6});
+  Add({"crop { center: true width: 6 height: 1 border: REFLECT_101 }"}, {image},
+      ArrayOf({kU8, {1, 6}}, {2, 1, 2, 3, 2, 1}));
+  Add({"crop { x: 4 y: -1 width: 2 height: 2 border: PERIODIC }"}, {image},
+      ArrayOf({kU8, {2, 2}}, {5, 6, 2, 3}));
+  Add({"crop { x: -9 y: 1 width: 1 height: 2 border: REPLICATE }"}, {image},
+      ArrayOf({kU8, {2, 1}}, {4, 4}));
+  Check();
+}
+
 TEST_F(CropTest, CentresAndTakesItsWindowAsAnInput) {
   const Array image = Random({kU8, {10, 20, 3}});
   Add({"flip {}", Crop(0, 0, 15, 7, "center: true")}, {image});

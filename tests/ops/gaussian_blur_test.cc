@@ -31,6 +31,11 @@ Array GaussianOf(const Blur& blur, const Array& input) {
 }
 
 Array GaussianBlurReference(const v1::Step& step, const Inputs& inputs) {
+  if (const v1::GaussianBlur& blur = step.gaussian_blur(); blur.exact_weights()) {
+    return Inexact(Blurred(inputs[0], BellWeights(blur.sigma(), blur.size()),
+                           BellWeights(blur.sigma(), blur.height()), blur.border()),
+                   inputs[0]);
+  }
   Array output = GaussianOf(step.gaussian_blur(), inputs[0]);
   const bool exact = output.desc.dtype == kU8 && !output.desc.quantization;
   return exact ? output : Inexact(std::move(output), inputs[0]);
@@ -114,6 +119,15 @@ TEST_F(GaussianBlurTest, UnlikeSigmasSizesAndBordersShareALaunch) {
   const Report report = Check();
   EXPECT_GE(report.largest_batch, 40);
   EXPECT_EQ(report.outcomes[0].KernelNames(), "stencil_separable");
+}
+
+TEST_F(GaussianBlurTest, TakesExactWeightsAndAnotherHeight) {
+  const Array image = Random({kU8, {23, 41, 3}});
+  for (const char* sides : {"size: 5 height: 9", "size: 23 height: 23", "size: 3 height: 1"}) {
+    Add({StrCat("gaussian_blur { sigma: 1.7 exact_weights: true ", sides, " }")}, {image});
+  }
+  Check();
+  ExpectRefused({{{"gaussian_blur { sigma: 1 height: 4 }"}, {image.desc}, "height"}});
 }
 
 TEST_F(GaussianBlurTest, TakesAnyWidthAlignmentAndWindow) {

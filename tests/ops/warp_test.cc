@@ -12,6 +12,23 @@ namespace {
 
 using Matrix = std::vector<double>;
 
+double SampleAsPillow(const Array& image, const v1::Sampling& sampling, int64_t n, double x,
+                      double y, int64_t channel) {
+  const bool hard_edge = sampling.border() <= v1::Sampling::CONSTANT;
+  const double beyond = std::max({-0.5 - x, -0.5 - y, x + 0.5 - static_cast<double>(Width(image)),
+                                  y + 0.5 - static_cast<double>(Height(image))});
+  if (hard_edge && std::abs(beyond) < 1e-6) return kAnyValue;
+  if (hard_edge && beyond > 0) return FillOf(sampling.border_value(), image, channel);
+  const auto taps = [&](double at, int64_t size) {
+    return TapsAround(std::clamp(at, -1e15, 1e15), sampling.interpolation(), size,
+                      hard_edge ? v1::Sampling::REPLICATE : sampling.border());
+  };
+  const double value =
+      Weighted(image, n, taps(y, Height(image)), taps(x, Width(image)), channel, 0);
+  // Rounding down loses a half on average.
+  return IsFloat(image.desc.dtype) ? value : value - 0.5;
+}
+
 double Sample(const Array& image, const v1::Sampling& sampling, int64_t n, double x, double y,
               int64_t channel) {
   const double outside = FillOf(sampling.border_value(), image, channel);
@@ -19,6 +36,9 @@ double Sample(const Array& image, const v1::Sampling& sampling, int64_t n, doubl
   // This far out, no arithmetic can tell which copy of a repeating image is meant.
   if (sampling.border() > v1::Sampling::REPLICATE && std::max(std::abs(x), std::abs(y)) > 1e6) {
     return kAnyValue;
+  }
+  if (sampling.interpolation() >= v1::Sampling::LINEAR_PILLOW) {
+    return SampleAsPillow(image, sampling, n, x, y, channel);
   }
   const auto taps = [&](double at, int64_t size) {
     return TapsAround(std::clamp(at, -1e15, 1e15), sampling.interpolation(), size,
@@ -128,6 +148,7 @@ std::vector<Case> WarpExamples() {
        {Arbitrary({kU8, {40, 60}})}},
       {{"warp { sampling { interpolation: CUBIC } }"},
        {Arbitrary({kF32, {5, 6}}), PerspectiveTensor()}},
+      {{"warp { sampling { interpolation: CUBIC_PILLOW } }"}, {image, PerspectiveTensor()}},
   };
 }
 
@@ -276,6 +297,35 @@ TEST_F(WarpTest, AffineShearsThenTurnsAndScalesThenMoves) {
   Add({"affine { angle: 90 sampling { interpolation: NEAREST } }"},
       {ArrayOf({kU8, {2, 2}}, {1, 2, 3, 4})}, ArrayOf({kU8, {2, 2}}, {3, 1, 4, 2}));
   EXPECT_GE(Check().largest_batch, 7);
+}
+
+TEST_F(WarpTest, AffineTakesSharesWholePixelsAndSlopes) {
+  const Array image = ArrayOf({kU8, {2, 4}}, {1, 2, 3, 4, 5, 6, 7, 8});
+  const auto expect = [&](const char* fields, std::vector<double> values) {
+    Add({StrCat("affine { ", fields, " sampling { interpolation: NEAREST } }")}, {image},
+        ArrayOf(image.desc, std::move(values)));
+  };
+  expect("translate_x: 0.45 relative: true", {0, 0, 1, 2, 0, 0, 5, 6});
+  expect("translate_x: -0.45 relative: true whole_pixels: true", {2, 3, 4, 0, 6, 7, 8, 0});
+  expect("translate_y: 0.5 relative: true", {0, 0, 0, 0, 1, 2, 3, 4});
+  expect("shear_x: 2 slopes: true center: [0, 0.5]", {1, 2, 3, 4, 7, 8, 0, 0});
+  expect("shear_y: 1 slopes: true center: [0.5, 0]", {1, 6, 0, 0, 5, 0, 0, 0});
+  Check();
+}
+
+TEST_F(WarpTest, SamplesAsPillowWithEachBorder) {
+  for (const char* border : kBorders) {
+    Add({StrCat("affine { angle: 31 scale: 0.8 ", Sampling("CUBIC_PILLOW", border, "37"), " }")},
+        {Random({kU8, {35, 67, 3}})});
+    Add({StrCat("warp { ", Sampling("LINEAR_PILLOW", border, "2"), " }")},
+        {Random({kF32, {2, 9, 11, 5}}), PerspectiveTensor()});
+  }
+  const Array image = Random({kU8, {21, 29, 3}});
+  Add({"affine { sampling { interpolation: CUBIC_PILLOW } }"}, {image}, image);
+  EXPECT_GE(Check().largest_batch, 5);
+  ExpectRefused({{{"remap { sampling { interpolation: CUBIC_PILLOW } }"},
+                  {image.desc, {kF32, {2, 2, 2}}},
+                  "interpolation"}});
 }
 
 TEST(AffineRefusalTest, NamesTheField) {

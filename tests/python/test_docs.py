@@ -1,5 +1,6 @@
 """The docs' samples run as they are written, their links resolve, and their lists are complete."""
 
+import json
 import os
 import re
 import shutil
@@ -7,6 +8,7 @@ import sys
 from pathlib import Path
 from unittest import mock
 
+import like_torchvision
 import numpy as np
 import pytest
 import references
@@ -16,6 +18,7 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+QWEN = "Qwen/Qwen2-VL-2B-Instruct"
 
 
 def samples(page, language):
@@ -75,6 +78,22 @@ def test_feeding_a_model(run_page):
 def test_sizes_and_boxes(run_page, capsys):
     run_page("docs/sizes.md")
     assert capsys.readouterr().out == "(224, 308, 3)\n(2, 3, 224, 224)\n"
+
+
+def test_using_a_models_own_preprocessing(run_page, monkeypatch):
+    dino = {"image_processor_type": "BitImageProcessor", "size": {"shortest_edge": 256}}
+    # A folder comes before a name on the hub.
+    for name, config in {"facebook/dinov2-small": dino, QWEN: {"model_type": "qwen2_vl"}}.items():
+        Path(name).mkdir(parents=True)
+        Path(name, "preprocessor_config.json").write_text(json.dumps(config))
+    Path("pipelines").mkdir()
+    monkeypatch.setitem(sys.modules, "torchvision", mock.Mock(transforms=like_torchvision))
+    variables = run_page("docs/pretrained.md")
+    assert variables["batch"]["pixel_values"].shape == (2, 3, 224, 224)
+    assert variables["patches"]["pixel_values"].shape == (2 * 22 * 28, 1176)
+    assert variables["patches"]["image_grid_thw"].tolist() == [[1, 22, 28]] * 2
+    assert variables["views"].array.shape == (2, 3, 224, 224)
+    assert json.loads(Path("pipelines/dino.json").read_text())["outputs"][0]["name"] == "pixel_values"
 
 
 def test_training(run_page):

@@ -100,12 +100,13 @@ double Keys(double x, double a) {
 Taps TapsAround(double at, Sampling::Interpolation interpolation, int64_t size,
                 Sampling::Border border) {
   if (interpolation == Sampling::NEAREST) return {{Bordered(Floor(at + 0.5), size, border), 1}};
-  const int radius = interpolation == Sampling::CUBIC ? 2 : 1;
+  const double a = interpolation == Sampling::CUBIC_PILLOW ? -1 : -0.75;
+  const int radius =
+      interpolation == Sampling::CUBIC || interpolation == Sampling::CUBIC_PILLOW ? 2 : 1;
   Taps taps;
   for (int64_t i = Floor(at) + 1 - radius; i <= Floor(at) + radius; ++i) {
     const double distance = at - static_cast<double>(i);
-    taps.emplace_back(Bordered(i, size, border),
-                      radius == 2 ? Keys(distance, -0.75) : Tent(distance));
+    taps.emplace_back(Bordered(i, size, border), radius == 2 ? Keys(distance, a) : Tent(distance));
   }
   return taps;
 }

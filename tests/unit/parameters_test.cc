@@ -98,11 +98,20 @@ TEST(ParametersTest, AnItemTakesTheValueAtItsPosition) {
   EXPECT_THAT(CheckDraws(draws, 3).ToString(), HasSubstr("2 positions for 3 items"));
 }
 
+TEST(ParametersTest, DrawsBeyondABoundBecomeTheBound) {
+  const std::vector<double> draws = DrawsOf("normal { mean: 5 stddev: 2 } at_least: 3 at_most: 5");
+  EXPECT_EQ(std::ranges::min(draws), 3);
+  EXPECT_EQ(std::ranges::max(draws), 5);
+  EXPECT_NEAR(ShareUnder(draws, 3.0001), 0.159, 0.02);
+  EXPECT_NEAR(ShareUnder(draws, 5), 0.5, 0.02);
+}
+
 TEST(ParametersTest, RefusesWhatGivesNoFiniteNumber) {
   for (const char* source :
        {"", "choice { values: nan }", "per_item {}", "choice { values: [1, inf] }",
         "uniform { low: 2 high: 1 }", "uniform { low: -1e308 high: 1e308 }", "uniform { low: nan }",
-        "log_uniform { high: 1 }", "normal { stddev: -1 }", "normal { stddev: 1e308 }"}) {
+        "log_uniform { high: 1 }", "normal { stddev: -1 }", "normal { stddev: 1e308 }",
+        "value: 1 at_least: 2 at_most: 1", "value: 1 at_most: nan", "value: 1 at_least: inf"}) {
     const Status status =
         VaryingStep::Make(StepFromText(Drawing("gain", source) + "gamma {}")).status();
     EXPECT_EQ(status.code(), absl::StatusCode::kInvalidArgument) << source;

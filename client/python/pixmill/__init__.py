@@ -47,9 +47,11 @@ from ._mix import Mix
 from ._parameters import Parameter, choice, log_uniform, normal, per_item, uniform
 from ._pipeline_file import save_pipeline
 from ._placement import Placement
+from ._pretrained import from_pretrained
 from ._probe import FileInfo
 from ._result import Item, Result, Stats
 from ._tensors import Array, Quantization, Quantized
+from ._torchvision import from_torchvision
 
 __version__ = "0.1.0"
 
@@ -96,6 +98,8 @@ __all__ = [
     "UnknownRegion",
     "UnreadableFile",
     "choice",
+    "from_pretrained",
+    "from_torchvision",
     "homography",
     "local",
     "log_uniform",

@@ -168,7 +168,7 @@ class BatchJob:
             request.report_placements = self._work.report_placements
             request.largest.extend(self._largest)
             staging.describe(request)
-            self._rows.describe(request, link)
+            self._rows.describe(request, link, count)
             if (response := self._call(link, request, count)) is None:
                 continue
             errors = {

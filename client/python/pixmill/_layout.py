@@ -18,7 +18,7 @@ def looks_channel_first(shape: Sequence[int]) -> bool:
     return len(shape) in (3, 4) and shape[-3] in (1, 3, 4) and min(shape[-2:]) > 4
 
 
-def _frames_to_caller() -> int:
+def frames_to_caller() -> int:
     frame, count = inspect.currentframe(), 0
     while frame and frame.f_globals.get("__package__") == __package__:
         frame, count = frame.f_back, count + 1
@@ -37,7 +37,7 @@ def warn_of_channel_first(steps: Sequence[Message], shapes: Mapping[str, Sequenc
                 f"pixmill's {op} takes [H,W,C], but {source!r} looks like"
                 f' [{shapes[source][-3]},H,W]. Pass layout="chw" if it is, or layout="hwc" if not'
             )
-            warnings.warn(message, RuntimeWarning, stacklevel=_frames_to_caller())
+            warnings.warn(message, RuntimeWarning, stacklevel=frames_to_caller())
             return
         previous = source if op in IN_PLACE or op == "decode" or step.layout else None
         if previous is not None and step.name:
