@@ -20,7 +20,9 @@ T2_WORK = "Held 1080p frames to JPEG"
 
 
 def _batch_size(bench: Bench, on_gpu: int) -> int:
-    return bench.options.concurrency or (on_gpu if bench.options.device == "gpu" else CPU_BATCH_SIZE)
+    return bench.options.concurrency or (
+        on_gpu if bench.options.device == "gpu" else CPU_BATCH_SIZE
+    )
 
 
 def _measure(bench: Bench, work: str, job: encoding.Job, target: float) -> Line:

@@ -64,7 +64,9 @@ def pixmill_speed(seconds: float, job: Job, program: Path, flags: Sequence[str])
         expected = [pillow_jpeg(Image.fromarray(image)) for image in images]
         items = job.batch_size * BATCHES_PER_EPOCH
         sources = list(itertools.islice(itertools.cycle(distinct), items))
-        loader = pixmill.Loader(steps, sources, batch_size=job.batch_size, device="cpu", client=client)
+        loader = pixmill.Loader(
+            steps, sources, batch_size=job.batch_size, device="cpu", client=client
+        )
         first_item = 0
 
         def epochs() -> Iterator[list[bytes]]:

@@ -58,9 +58,13 @@ def _loader_speed(
     """`check` gets a batch, and the index of its first photo's path."""
     import pixmill
 
-    sources = list(itertools.islice(itertools.cycle(feed.paths), feed.batch_size * BATCHES_PER_EPOCH))
+    sources = list(
+        itertools.islice(itertools.cycle(feed.paths), feed.batch_size * BATCHES_PER_EPOCH)
+    )
     take = import_torch(feed.device).from_dlpack
-    loader = pixmill.Loader(work, sources, batch_size=feed.batch_size, device=feed.device, client=client)
+    loader = pixmill.Loader(
+        work, sources, batch_size=feed.batch_size, device=feed.device, client=client
+    )
 
     def batches() -> Iterator[Any]:
         while True:
@@ -99,7 +103,9 @@ def qwen_speed(
 
     def check(batch: Any, photo: int) -> None:
         expected = qwen_patches(feed.paths[photo], most_pixels)
-        require_close(_on_host(feed, batch["pixel_values"], len(expected)), expected, 1e-5, "patches")
+        require_close(
+            _on_host(feed, batch["pixel_values"], len(expected)), expected, 1e-5, "patches"
+        )
         if (grid := _on_host(feed, batch["image_grid_thw"], len(batch))).prod(1).sum() != (
             len(batch) * len(expected)
         ):
@@ -157,7 +163,11 @@ def _both_forms(name: str) -> tuple[Any, Any]:
             steps = [t.Resize(256), t.CenterCrop(224)]
             image = image.resize(shorter_side=256, filter="linear_antialias").crop(224, 224)
         else:
-            steps = [t.RandomResizedCrop(224), t.RandomHorizontalFlip(), t.ColorJitter(0.4, 0.4, 0.4)]
+            steps = [
+                t.RandomResizedCrop(224),
+                t.RandomHorizontalFlip(),
+                t.ColorJitter(0.4, 0.4, 0.4),
+            ]
             image = image.random_resized_crop(224).flip(probability=0.5)
             image = image.color_jitter(brightness=0.4, contrast=0.4, saturation=0.4)
         steps += [t.ToTensor(), t.Normalize(MEAN, STDDEV)]

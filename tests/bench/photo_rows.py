@@ -129,7 +129,9 @@ def _measure_inline(bench: Bench) -> Line:
     load = Load(PHOTO_STEPS, files, cores * REQUESTS_PER_CORE, cores)
     report = _check_and_measure(bench, bench.daemon, files, load)
     name = f"Pillow in {cores} processes"
-    peer_rate = bench.try_peer(name, lambda: pillow_rate(pillow_tensor, files, bench.options.seconds))
+    peer_rate = bench.try_peer(
+        name, lambda: pillow_rate(pillow_tensor, files, bench.options.seconds)
+    )
     return rate_line(
         bench, Line(E1_WORK, _photo_text(report), details=report), name, peer_rate, 1.5
     )

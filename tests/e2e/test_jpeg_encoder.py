@@ -19,7 +19,9 @@ DATA = Path(os.environ.get("PIXMILL_DATA", ROOT.parent / "shared/data"))
 
 @pytest.fixture(scope="module")
 def daemon():
-    with Daemon(jpeg_decoder="device", jpeg_encoder="device", allow_shared_memory="true") as running:
+    with Daemon(
+        jpeg_decoder="device", jpeg_encoder="device", allow_shared_memory="true"
+    ) as running:
         yield running
 
 
@@ -88,7 +90,10 @@ def test_a_batchs_files_come_through_shared_memory_and_may_outgrow_it(daemon, cl
 def test_auto_measures_both_encoders_where_the_tuning_allows(tmp_path):
     tuning = tmp_path / "tuning.txt"
     tuning.write_text("[any]\njpeg_encode.auto = 1\n")
-    with Daemon(tuning_file=tuning) as daemon, pixmill.Client(daemon.address, timeout=200) as client:
+    with (
+        Daemon(tuning_file=tuning) as daemon,
+        pixmill.Client(daemon.address, timeout=200) as client,
+    ):
         for expected in ((1, 0), (1, 1)):
             assert client.encode(noise(64, 48), "jpeg") == by_pillow(noise(64, 48), quality=90)
             assert tuple(counts(daemon)) == expected

@@ -164,7 +164,12 @@ def test_probe_describes_files_and_names_those_that_it_cannot(call):
     line = call("probe photos/logo.png").decode()
     assert line == "photos/logo.png: PNG 32x32, 8 bits, alpha\n"
     (wide,) = json.loads(call("probe - --json", Path("photos/wide.webp").read_bytes()))
-    assert (wide["file"], wide["format"], wide["width"], wide["has_profile"]) == ("-", "WEBP", 32, True)
+    assert (wide["file"], wide["format"], wide["width"], wide["has_profile"]) == (
+        "-",
+        "WEBP",
+        32,
+        True,
+    )
     assert "in.npy: " in call("probe in.npy in.png", status=2)
 
 

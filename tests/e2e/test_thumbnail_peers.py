@@ -1,4 +1,4 @@
-"""The shipped thumbnail beside libvips's and Pillow's. With -s it prints docs/thumbnails.md's table.
+"""The shipped thumbnail beside libvips's and Pillow's. With -s it prints the docs' table.
 
 `./dev.sh test-full` runs it, and installs libvips and the press profile.
 """

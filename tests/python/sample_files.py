@@ -24,7 +24,9 @@ def random_files(random, count=3, longest=150):
     """PNG and JPEG in turn. The last is thin."""
     sizes = random.integers(9, longest, (count, 2))
     sizes[-1] = random.permutation([random.integers(9, 30), random.integers(80, longest)])
-    return [saved(picture(random, *map(int, x)), ("PNG", "JPEG")[i % 2]) for i, x in enumerate(sizes)]
+    return [
+        saved(picture(random, *map(int, x)), ("PNG", "JPEG")[i % 2]) for i, x in enumerate(sizes)
+    ]
 
 
 def unusual_files():

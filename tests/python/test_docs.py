@@ -93,7 +93,9 @@ def test_using_a_models_own_preprocessing(run_page, monkeypatch):
     assert variables["patches"]["pixel_values"].shape == (2 * 22 * 28, 1176)
     assert variables["patches"]["image_grid_thw"].tolist() == [[1, 22, 28]] * 2
     assert variables["views"].array.shape == (2, 3, 224, 224)
-    assert json.loads(Path("pipelines/dino.json").read_text())["outputs"][0]["name"] == "pixel_values"
+    assert (
+        json.loads(Path("pipelines/dino.json").read_text())["outputs"][0]["name"] == "pixel_values"
+    )
 
 
 def test_training(run_page):

@@ -15,7 +15,9 @@ SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 
 def saved(image, form, **options):
     file = io.BytesIO()
-    (image if isinstance(image, Image.Image) else Image.fromarray(image)).save(file, form, **options)
+    (image if isinstance(image, Image.Image) else Image.fromarray(image)).save(
+        file, form, **options
+    )
     return file.getvalue()
 
 
@@ -29,7 +31,10 @@ def noise(*shape, dtype=np.uint8):
 
 def photo():
     small = Image.fromarray(noise(20, 30, 3))
-    return np.asarray(small.resize((300, 200), Image.Resampling.BICUBIC)) // 2 + noise(200, 300, 3) // 32
+    return (
+        np.asarray(small.resize((300, 200), Image.Resampling.BICUBIC)) // 2
+        + noise(200, 300, 3) // 32
+    )
 
 
 def page():

@@ -90,14 +90,22 @@ def fixed_cases(t, kind, r):
             cases += [
                 (t.RandomRotation(turn, warp, center=center, fill=fill), levels),
                 (t.RandomRotation(turn, warp, expand=True), levels),
-                (t.RandomAffine(turn, None, (0.75,) * 2, (9, 9, -4, -4), warp, fill, center), levels),
+                (
+                    t.RandomAffine(turn, None, (0.75,) * 2, (9, 9, -4, -4), warp, fill, center),
+                    levels,
+                ),
             ]
         cases += [
             (own.ResizeKeepRatio((n(), n()), one(0, 1, 0.4), "bicubic"), 0),
             (own.CenterCropOrPad((n(), n()), fill, border), 0),
             (own.TrimBorder(n(0, 4)), 0),
             (one(own.ToNumpy(), own.ToTensor(), own.MaybeToTensor(), own.MaybePILToTensor()), 0),
-            (torchvision.models.ResNet50_Weights.DEFAULT.transforms(resize_size=n(), crop_size=n()), 0),
+            (
+                torchvision.models.ResNet50_Weights.DEFAULT.transforms(
+                    resize_size=n(), crop_size=n()
+                ),
+                0,
+            ),
         ]
     if t is v2:
         cases += [
@@ -114,7 +122,9 @@ def fixed_cases(t, kind, r):
 
 
 def as_array(result):
-    return np.stack(list(map(np.asarray, result))) if isinstance(result, tuple) else np.asarray(result)
+    return (
+        np.stack(list(map(np.asarray, result))) if isinstance(result, tuple) else np.asarray(result)
+    )
 
 
 @pytest.mark.parametrize("seed", range(ROUNDS))

@@ -41,7 +41,9 @@ def images():
 @pytest.fixture
 def run(client, images):
     def run(name, **settings):
-        batch = client.batch(pixmill.from_pretrained(config(name, **settings)), list(map(saved, images)))
+        batch = client.batch(
+            pixmill.from_pretrained(config(name, **settings)), list(map(saved, images))
+        )
         assert batch.errors == {}
         return batch
 
@@ -49,7 +51,10 @@ def run(client, images):
 
 
 def test_a_centre_crop_rounds_down(run, images):
-    expected = [planes(images[0], (35, 20))[:, 2:18, 9:25], planes(images[1], (20, 32))[:, 8:24, 2:18]]
+    expected = [
+        planes(images[0], (35, 20))[:, 2:18, 9:25],
+        planes(images[1], (20, 32))[:, 8:24, 2:18],
+    ]
     assert_allclose(run("CLIP", size=20, crop_size=16)["pixel_values"], expected, atol=1e-5)
 
 
@@ -83,7 +88,9 @@ def test_unusual_files_are_opened_as_by_pillow(client):
     files = unusual_files()
     if int(Image.__version__.split(".")[0]) < 10:
         del files["deep_rgba_tiff"]  # It cannot open OpenCV's.
-    bare = pixmill.from_pretrained(config("ViT"), do_resize=False, do_rescale=False, do_normalize=False)
+    bare = pixmill.from_pretrained(
+        config("ViT"), do_resize=False, do_rescale=False, do_normalize=False
+    )
     for name, file in files.items():
         expected = np.asarray(ImageOps.exif_transpose(opened(file)).convert("RGB"))
         assert_array_equal(client.run(bare, file).transpose(1, 2, 0), expected, name)
@@ -93,12 +100,16 @@ def test_unusual_files_are_opened_as_by_pillow(client):
 
 def test_imports_take_no_more_launches_than_hand_written_steps(client, photos):
     written = pixmill.Input().resize(shorter_side=256, filter="linear_antialias").crop(224, 224)
-    written = written.normalize(references.MEAN, references.STDDEV, scale=1 / 255).transpose(2, 0, 1)
+    written = written.normalize(references.MEAN, references.STDDEV, scale=1 / 255).transpose(
+        2, 0, 1
+    )
     steps = [tv.Resize(256), tv.transform("CenterCrop", size=(224, 224)), tv.ToTensor()]
     timm = {"pretrained_cfg": {"interpolation": "bilinear"}}
     expected = client.execute(written, photos[0])
     for work in (
-        pixmill.from_torchvision(tv.Compose([*steps, tv.Normalize(references.MEAN, references.STDDEV)])),
+        pixmill.from_torchvision(
+            tv.Compose([*steps, tv.Normalize(references.MEAN, references.STDDEV)])
+        ),
         pixmill.from_pretrained(timm),
     ):
         result = client.execute(work, photos[0])
@@ -107,7 +118,10 @@ def test_imports_take_no_more_launches_than_hand_written_steps(client, photos):
 
 
 def test_a_random_order_takes_each_order_alike(client):
-    pads = [tv.transform("Pad", padding=(1, 0, 0, 0), fill=i, padding_mode="constant") for i in (1, 2, 3)]
+    pads = [
+        tv.transform("Pad", padding=(1, 0, 0, 0), fill=i, padding_mode="constant")
+        for i in (1, 2, 3)
+    ]
     work = pixmill.from_torchvision(tv.transform("RandomOrder", transforms=pads))
     rows = client.batch(work, np.zeros((300, 1, 1, 3), np.uint8), seed=1).array[:, 0, :3, 0]
     counts = np.unique(rows, axis=0, return_counts=True)[1]
@@ -117,7 +131,9 @@ def test_a_random_order_takes_each_order_alike(client):
 @pytest.mark.parametrize("resample", ["bilinear", "bicubic"])
 def test_a_rotation_is_within_one_level_of_pillows(client, images, resample):
     fields = {"degrees": (33, 33), "expand": False, "center": None, "fill": (9, 99, 199)}
-    work = pixmill.from_torchvision(tv.transform("RandomRotation", interpolation=resample, **fields))
+    work = pixmill.from_torchvision(
+        tv.transform("RandomRotation", interpolation=resample, **fields)
+    )
     expected = images[0].rotate(33, getattr(Image, resample.upper()), fillcolor=fields["fill"])
     errors = abs(client.run(work, np.asarray(images[0])).astype(int) - np.asarray(expected))
     assert errors.max() <= 1 and errors.mean() < 0.01
@@ -150,7 +166,9 @@ def test_every_spelling_gives_the_same_steps(tmp_path, files, encoding):
     assert steps_of(pixmill.from_pretrained(tmp_path, size=98)) != expected
 
 
-@pytest.mark.parametrize(("version", "order"), [("12.1.1", 1), ("12.2.0", 2), ("13.0.dev0", 3), (None, 3)])
+@pytest.mark.parametrize(
+    ("version", "order"), [("12.1.1", 1), ("12.2.0", 2), ("13.0.dev0", 3), (None, 3)]
+)
 def test_the_passes_follow_the_installed_pillow(monkeypatch, version, order):
     def installed(name):
         if version is None:

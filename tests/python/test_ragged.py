@@ -12,7 +12,9 @@ from pixmill import _batch_job
 from test_cuda import SHIM, driver  # noqa: F401
 
 X = pixmill.Input()
-PATCHES = X.normalize(scale=0.5, mean=(1, 2, 3), stddev=2).patches(2, merge=2, repeat=2, planar=True)
+PATCHES = X.normalize(scale=0.5, mean=(1, 2, 3), stddev=2).patches(
+    2, merge=2, repeat=2, planar=True
+)
 JOINED = {"rows": PATCHES.join_rows(), "grid": X.shape_of([0, 1], divisor=2, prefix=[1])}
 PADDED = {"padded": X.pad_to(largest=True, fill=7), "mask": X.pad_mask(largest=True)}
 SIZES = [(4, 12), (20, 8), (4, 4), (12, 28), (8, 4)]
@@ -137,7 +139,9 @@ def test_rows_of_any_length_are_written_in_the_gpus_memory(driver):  # noqa: F81
     """A row that the daemon had to copy there would first be held."""
     arrays = arrays_of([(4, 4), (204, 204), (4, 12)])
     with (
-        Daemon(as_variables=True, allow_shared_memory="true", max_held_bytes="64KiB", env=SHIM) as small,
+        Daemon(
+            as_variables=True, allow_shared_memory="true", max_held_bytes="64KiB", env=SHIM
+        ) as small,
         pixmill.Client(small.address) as client,
     ):
         assert_joined(client.batch(JOINED, arrays, "cuda"), arrays)

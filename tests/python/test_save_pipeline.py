@@ -25,8 +25,10 @@ WORKS = {
     },
     "steps": [{"crop": {"x": pixmill.uniform(0, 9), "width": 3, "height": 3}}],
 }
-SCALED = pixmill.Input("x").crop(window=pixmill.Input("at")).add(
-    pixmill.Quantized(np.int8([4]), 0.5, 2), dtype="float32"
+SCALED = (
+    pixmill.Input("x")
+    .crop(window=pixmill.Input("at"))
+    .add(pixmill.Quantized(np.int8([4]), 0.5, 2), dtype="float32")
 )
 TENSORS = {"x": np.ones((6, 6), np.float32), "at": np.int32([1, 1, 2, 3])}
 

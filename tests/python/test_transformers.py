@@ -96,7 +96,11 @@ class Draw:
             **self.one(
                 {"min_pixels": least, "max_pixels": most},
                 {"size": {"shortest_edge": least, "longest_edge": most}},
-                {"size": {"min_pixels": 1, "max_pixels": 2}, "min_pixels": least, "max_pixels": most},
+                {
+                    "size": {"min_pixels": 1, "max_pixels": 2},
+                    "min_pixels": least,
+                    "max_pixels": most,
+                },
             ),
         }
 

@@ -140,7 +140,9 @@ class Picture:
         self, transform: Any, mode: str, step: Callable[..., Graph], size: dict[str, Any]
     ) -> Picture:
         if self.is_pillow and (filter := _pillow.FILTERS.get(mode.removesuffix("-exact"))):
-            return self.then(step(self.graph, filter=filter, pass_order=_pillow.pass_order(), **size))
+            return self.then(
+                step(self.graph, filter=filter, pass_order=_pillow.pass_order(), **size)
+            )
         if mode not in _TENSOR_FILTERS:
             raise Inexpressible(f"tensors have no interpolation {mode!r}")
         antialias = bool(getattr(transform, "antialias", True))

@@ -31,4 +31,6 @@ def pass_order() -> ResizePassOrder:
     except importlib.metadata.PackageNotFoundError:
         return "pillow_13"
     release = tuple(map(int, re.findall(r"\d+", version)[:2]))
-    return "pillow_13" if release >= (13,) else "pillow_12" if release >= (12, 2) else "across_first"
+    return (
+        "pillow_13" if release >= (13,) else "pillow_12" if release >= (12, 2) else "across_first"
+    )

@@ -62,7 +62,9 @@ def save_pipeline(
     if unknown := set(given) - set(examples):
         raise ValueError(f"inputs: {sorted(unknown)} is not among the work's, {list(examples)}")
     _check_images(steps, [name for name, data in examples.items() if is_file(data)])
-    if wrong := [x for x in (*examples, *outputs) if not 0 < len(x.encode()) <= _LONGEST_NAME_BYTES]:
+    if wrong := [
+        x for x in (*examples, *outputs) if not 0 < len(x.encode()) <= _LONGEST_NAME_BYTES
+    ]:
         raise ValueError(f"the name {wrong[0]!r} must have 1 to {_LONGEST_NAME_BYTES} bytes")
 
     files = {name: f"{path.stem}.{name}.npy" for name in constants}
@@ -169,7 +171,9 @@ def _name_outputs(
     """Gives each output's step the output's name, unless an input has it or the step has one."""
     taken = {*sources, *outputs, *(step.name for step in steps)}
     names = {x.name: _unused(x.name or "last", taken) for x in steps if x.name in outputs}
-    names |= {step: label for label, step in reversed(list(outputs.items())) if label not in sources}
+    names |= {
+        step: label for label, step in reversed(list(outputs.items())) if label not in sources
+    }
     if "" in outputs.values():
         steps[-1].name = names.pop("", _unused("last", taken))
     for step in steps:

@@ -113,7 +113,9 @@ def _convnext(image: Graph, settings: Settings) -> Outputs:
         if not (side := _size(settings).get("shortest_edge")):
             raise settings.refusal("size", "needs a shortest_edge")
         if side < _CONVNEXT_UNCROPPED:
-            larger = settings.counts("crop_pct", [side / settings.number("crop_pct", 0.875) // 1], 1)
+            larger = settings.counts(
+                "crop_pct", [side / settings.number("crop_pct", 0.875) // 1], 1
+            )
             image = _resized(image, settings, {"shortest_edge": larger[0]})
             image = image.crop(side, side, round_down=True, fill=0)
         else:
@@ -337,7 +339,9 @@ PROCESSORS = {
 
 def refuse_unknown(owner: str, keys: Iterable[str], known: Iterable[str]) -> None:
     if unknown := set(keys) - set(known):
-        raise ValueError(f"{owner} has no setting {min(unknown)}; it has {', '.join(sorted(known))}")
+        raise ValueError(
+            f"{owner} has no setting {min(unknown)}; it has {', '.join(sorted(known))}"
+        )
 
 
 def processor_graphs(name: str, config: Mapping[str, Any], overrides: Mapping[str, Any]) -> Outputs:

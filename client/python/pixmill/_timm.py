@@ -98,7 +98,11 @@ def _warps(op: Any) -> list[dict[str, Any]]:
     if op.name == "Rotate":
         field, reach, fields = "angle", 30.0, {}
     elif op.name.startswith("Shear"):
-        field, reach, fields = f"shear_{op.name[5].lower()}", 0.3, {"slopes": True, "center": (0, 0)}
+        field, reach, fields = (
+            f"shear_{op.name[5].lower()}",
+            0.3,
+            {"slopes": True, "center": (0, 0)},
+        )
     else:
         field, relative = f"translate_{op.name[9].lower()}", op.name.endswith("Rel")
         reach = op.hparams.get("translate_pct", 0.45) if relative else op.hparams["translate_const"]

@@ -53,7 +53,11 @@ def timm_graphs(config: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict
         size |= {"fit": "inside", "rounding": "timm"}
         fill = [round(255 * x) for x in mean]
     elif mode == "center":
-        size = {"shorter_side": tall} if tall == wide else size | {"fit": "outside", "rounding": "timm"}
+        size = (
+            {"shorter_side": tall}
+            if tall == wide
+            else size | {"fit": "outside", "rounding": "timm"}
+        )
     elif mode != "squash":
         raise settings.refusal("crop_mode", "must be center, squash or border")
     filter, order = _pillow.FILTERS[interpolation], _pillow.pass_order()

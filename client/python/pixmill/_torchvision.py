@@ -99,7 +99,9 @@ def _normalize(transform: Any, picture: Picture) -> Picture:
 
 
 def _listed(values: Any) -> Any:
-    return values.reshape(-1) if hasattr(values, "reshape") else _torchvision_geometry.listed(values)
+    return (
+        values.reshape(-1) if hasattr(values, "reshape") else _torchvision_geometry.listed(values)
+    )
 
 
 def _preset(preset: Any, picture: Picture) -> Picture:
@@ -133,7 +135,9 @@ _RULES: dict[str, dict[str, Callable[[Any, Picture], Picture]]] = {
         "ConvertImageDtype": lambda t, x: _converted(x, t.dtype, True),
         "Normalize": _normalize,
         "Identity": _unchanged,
-        **dict.fromkeys(("ImageClassification", "SemanticSegmentation", "ObjectDetection"), _preset),
+        **dict.fromkeys(
+            ("ImageClassification", "SemanticSegmentation", "ObjectDetection"), _preset
+        ),
         **_torchvision_geometry.RULES,
         **_torchvision_color.RULES,
     },

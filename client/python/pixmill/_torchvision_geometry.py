@@ -20,7 +20,9 @@ def width_and_height(size: Any) -> dict[str, Any]:
 def resize_to(transform: Any, picture: Picture, size: Any, max_size: int | None) -> Picture:
     if len(sides := listed(size or 0)) == 2:
         return picture.resized(transform, Graph.resize, **width_and_height(sides))
-    return picture.resized(transform, Graph.resize, shorter_side=sides[0], longer_side=max_size or 0)
+    return picture.resized(
+        transform, Graph.resize, shorter_side=sides[0], longer_side=max_size or 0
+    )
 
 
 def _random_resize(transform: Any, picture: Picture) -> Picture:
@@ -77,7 +79,9 @@ def _padded(transform: Any, picture: Picture, padding: Any) -> Graph:
     left, top, right, bottom = (max(side, 0) for side in sides)
     if max(sides) <= 0:
         return image
-    return image.pad(left=left, top=top, right=right, bottom=bottom, **border_of(transform, picture))
+    return image.pad(
+        left=left, top=top, right=right, bottom=bottom, **border_of(transform, picture)
+    )
 
 
 def random_crop(transform: Any, picture: Picture, padding: Any, pad_if_needed: bool) -> Picture:
