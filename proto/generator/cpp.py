@@ -91,14 +91,17 @@ class _Methods:
         first += [x.name for x in op.fields if x.required]
         first += [x.name for x in op.inputs if x.optional]
         methods = form.methods or {camel_case(op.name): " ".join(first)}
-        self._methods = {name: words.split() for name, words in methods.items()}
-        main = next(iter(self._methods.values()))
+        self._methods = [(name, words.split()) for name, words in methods.items()]
+        main_name, main = self._methods[0]
         taken = {word.rstrip("!") for word in main} | set(form.computed)
         members = dict.fromkeys([*form.order.split(), *self._fields])
         self._members = [self._fields[name] for name in members if name not in taken]
         self._options = form.options or f"{op.message}Options"
         if self._members and "options" not in taken:
-            main.append("options")
+            if form.methods:  # An overload, so that the released method keeps its type.
+                self._methods.append((main_name, [f"{word}!" for word in (*main, "options")]))
+            else:
+                main.append("options")
 
     def structs(self) -> dict[str, str]:
         """By name, each after those that it holds."""
@@ -117,7 +120,7 @@ class _Methods:
 
     def declarations(self) -> str:
         text = _comment(f"{self._op.text} {self._form.note}", "")
-        for name, words in self._methods.items():
+        for name, words in self._methods:
             for word in words:
                 argument = (self._inputs | self._fields).get(word.rstrip("!"))
                 if argument and argument.text:
@@ -132,7 +135,7 @@ class _Methods:
 
     def definitions(self) -> str:
         text = ""
-        for name, words in self._methods.items():
+        for name, words in self._methods:
             parameters = ", ".join(self._parameter(word)[0] for word in words)
             body = "".join(f"  {line}\n" for line in self._body(words))
             text += f"Graph Graph::{name}({parameters}) const {{\n{body}}}\n\n"

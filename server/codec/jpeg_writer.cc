@@ -1,4 +1,5 @@
 // Writes JPEG, through libjpeg-turbo.
+#include <algorithm>
 #include <array>
 #include <vector>
 
@@ -28,12 +29,13 @@ class Writer {
 
   StatusOr<std::vector<uint8_t>> Write(const Picture& picture, const Encoding& encoding) {
     constexpr std::string_view kExifPrefix("Exif\0\0", 6);
-    std::vector<uint8_t> exif(kExifPrefix.begin(), kExifPrefix.end());
-    exif.insert(exif.end(), encoding.exif.begin(), encoding.exif.end());
+    std::vector<uint8_t> exif(kExifPrefix.size() + encoding.exif.size());
+    std::ranges::copy(encoding.exif, std::ranges::copy(kExifPrefix, exif.begin()).out);
     const bool written = CatchJump(errors_.landing, [&] {
       Start(picture, encoding);
-      if (!encoding.exif.empty())
+      if (!encoding.exif.empty()) {
         jpeg_write_marker(&jpeg_, JPEG_APP0 + 1, exif.data(), exif.size());
+      }
       if (!picture.profile.empty()) {
         jpeg_write_icc_profile(&jpeg_, picture.profile.data(), picture.profile.size());
       }

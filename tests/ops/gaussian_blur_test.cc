@@ -117,7 +117,7 @@ TEST_F(GaussianBlurTest, UnlikeSigmasSizesAndBordersShareALaunch) {
     }
   }
   const Report report = Check();
-  EXPECT_GE(report.largest_batch, 40);
+  EXPECT_GE(report.largest_batch, 30);  // The 25 taps take a larger form of the kernel.
   EXPECT_EQ(report.outcomes[0].KernelNames(), "stencil_separable");
 }
 

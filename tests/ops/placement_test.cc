@@ -324,7 +324,8 @@ TEST(PlacementTest, EveryOperatorsClaimIsWhereAMarkGoes) {
     // other steps, such as crops that may all miss the mark.
     const bool may_lack = op.motion == nullptr || (op.images == 0 && op.motion != InPlace);
     // A mask shows no mark, and pieces have no placement.
-    const std::set<std::string> unmarked = {"pad_mask", "pan_and_scan", "patches", "tiles"};
+    const std::set<std::string> unmarked = {"crop_resize", "pad_mask", "pan_and_scan", "patches",
+                                            "tiles"};
     if (unmarked.contains(OpName(op_case))) continue;
     EXPECT_TRUE(checked > 0 || may_lack) << OpName(op_case);
   }

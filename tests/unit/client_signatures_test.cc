@@ -20,9 +20,10 @@ using Floats = std::vector<float>;
 using Ints = std::vector<int>;
 using Scaling = std::optional<Quantization>;
 
-template <typename... Parameters, typename Method>
-constexpr bool Takes(Method) {
-  return std::is_same_v<Method, Graph (Graph::*)(Parameters...) const>;
+// Compiles only if the method, or one of its overloads, has just these parameters.
+template <typename... Parameters>
+constexpr bool Takes(std::type_identity_t<Graph (Graph::*)(Parameters...) const> method) {
+  return method != nullptr;
 }
 
 static_assert(Takes<const DecodeOptions&>(&Graph::Decode));

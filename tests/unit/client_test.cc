@@ -187,9 +187,9 @@ TEST(NpyTest, NoCutOrChangedByteGivesAnInconsistentTensor) {
 }
 
 TEST(RequestTest, ANameEndsAtTheFirstEqualsSignBeforeAnySlash) {
-  EXPECT_THAT(cli::ParseNamedFile("x=d/a=b.png"), testing::FieldsAre("x", "d/a=b.png"));
-  EXPECT_THAT(cli::ParseNamedFile("./a=b.png"), testing::FieldsAre("", "./a=b.png"));
-  EXPECT_THAT(cli::ParseNamedFile("a.png"), testing::FieldsAre("", "a.png"));
+  EXPECT_THAT(cli::ParseNamedFile("x=d/a=b.png"), testing::FieldsAre("x", "d/a=b.png", ""));
+  EXPECT_THAT(cli::ParseNamedFile("./a=b.png"), testing::FieldsAre("", "./a=b.png", ""));
+  EXPECT_THAT(cli::ParseNamedFile("a.png"), testing::FieldsAre("", "a.png", ""));
 }
 
 TEST(RequestTest, AddedStepsAvoidTheUsersNames) {

@@ -446,7 +446,7 @@ File Encoded(Format format, const Image& image, int quality = 90) {
                         {image.height, image.width, image.channels}};
   const auto* data =
       image.bits == 16 ? reinterpret_cast<const uint8_t*>(wide.data()) : narrow.data();
-  File file = Encode({format, quality}, desc, {data, static_cast<size_t>(desc.bytes())}).value();
+  File file = codec::Encode({format, quality}, desc, {data, static_cast<size_t>(desc.bytes())}).value();
   EXPECT_EQ(ReadInfo(file).value().format, format);
   return file;
 }
@@ -480,7 +480,7 @@ TEST(Encode, ALargeJpegIsWhole) {
 
 TEST(Encode, RefusesWhatTheFormatCannotHold) {
   const auto refusal = [](Format format, const Shape& shape, DataType dtype = DataType::kUint8) {
-    const Status status = CheckEncodable({format}, {dtype, shape});
+    const Status status = codec::CheckEncodable({format}, {dtype, shape});
     EXPECT_EQ(ReasonOf(status), Reason::kBadRequest);
     return std::string(status.message());
   };
