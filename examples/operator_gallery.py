@@ -50,7 +50,7 @@ FAMILIES: dict[str, dict[str, Graph]] = {
     "geometry": {
         "resize": x.resize(80, 100, filter="lanczos_antialias"),
         "crop": x.crop(80, 60, x=70, y=8),
-        "crop_resize": first(x.crop_resize([[70.5, 8.25, 130.5, 53.25]], WIDTH, HEIGHT)),
+        "crop_resize": first(x.crop_resize([[70.5, 8.25, 130.5, 53.25]], WIDTH, height=HEIGHT)),
         "pad": x.resize(width=80, filter="area").pad(left=40, right=40, top=30, border="reflect"),
         "flip": mirrored,
         "transpose": x.crop(HEIGHT, HEIGHT).transpose(),

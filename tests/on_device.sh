@@ -69,7 +69,8 @@ run_check() {
           run_pytest -rs tests/python/test_{torch,batch,loader,local,types}.py
       ;;
     soak) run_pytest -s tests/e2e/test_soak.py ;;
-    ops) "$root/tests/ops_test" --gtest_filter='-Conv2d*:HeldWeights*' ;;
+    # WorkTest needs no device, but libavif, for which the archive has no room.
+    ops) "$root/tests/ops_test" --gtest_filter='-Conv2d*:HeldWeights*:WorkTest*' ;;
     conv2d) "$root/tests/ops_test" conv2d_test ;;
     *) "$root/tests/$1_test" ;;
   esac

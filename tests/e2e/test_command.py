@@ -145,7 +145,8 @@ NO_COMMENTS = "JSON has no comments; remove this one"
         (
             '[{"flip": {}}, {"convertColor": {"to": "GRAY"}}]',
             'steps[1].convert_color: "to" is not a field here; '
-            "the choices are source, target, yuv_matrix, full_range",
+            "the choices are source, target, yuv_matrix, full_range, width, height, pitch,"
+            " chroma_pitch",
         ),
         (
             '{"flip": {}}',

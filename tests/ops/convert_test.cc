@@ -65,7 +65,8 @@ std::vector<Case> NormalizeExamples() {
 }
 
 std::vector<Case> TypicalNormalizations() {
-  return OnPhotos({{"normalize { mean: [1, 2, 3] dtype: FLOAT16 }"}});
+  return OnPhotos({{"normalize { mean: [1, 2, 3] dtype: FLOAT16 }"},
+                   {"normalize { mean: [1, 2, 3] }", "transpose { perm: [2, 0, 1] }"}});
 }
 
 const Registration kNormalize("normalize", {.reference = NormalizeReference,

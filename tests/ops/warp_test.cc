@@ -156,8 +156,10 @@ constexpr char kCubicTurn[] =
     "warp { matrix: [0.9, 0.3, -2, -0.3, 0.9, 4] sampling { interpolation: CUBIC } }";
 
 std::vector<Case> TypicalWarps() {
-  std::vector<Case> cases =
-      OnPhotos({{"warp { matrix: [0.9, 0.3, -2, -0.3, 0.9, 4] }"}, {kCubicTurn}});
+  std::vector<Case> cases = OnPhotos(
+      {{"warp { matrix: [0.9, 0.3, -2, -0.3, 0.9, 4] }"},
+       {kCubicTurn},
+       {"warp { matrix: [0.9, 0.3, -2, -0.3, 0.9, 4] sampling { interpolation: CUBIC_PILLOW } }"}});
   cases.push_back({{"warp {}"}, {Zeros({kU8, {300, 400, 3}}), PerspectiveTensor()}});
   return cases;
 }

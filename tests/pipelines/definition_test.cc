@@ -41,7 +41,7 @@ std::string SourceFile(const std::string& name) { return ReadFile(SOURCE_DIR "/"
 TEST(Definition, FillsInTheFirstStepsInputAndTheOutputsName) {
   EXPECT_THAT(Outcome(kGood), HasSubstr(R"(steps { inputs: "x" resize { filter: LINEAR width: 8)"));
   EXPECT_THAT(Outcome(kGood), HasSubstr(R"(steps { name: "output" normalize { mean: 0.5 } } )"
-                                        R"(outputs { name: "output" })"));
+                                        R"(outputs { name: "output" step: "output" })"));
   EXPECT_EQ(Outcome(Changed(R"([{}])", "null")), Outcome(kGood));
 }
 

@@ -218,10 +218,8 @@ TEST_F(EngineTest, SmallRequestsCannotAskForHugeTablesOrEndlessEncodes) {
   };
   const std::string image = "steps { inputs: 'x' name: 'i' reshape { shape: [1, -1] } }";
   for (const auto& [request, cause] : std::vector<std::pair<Request, std::string>>{
-           {MakeRequest(
-                image +
-                repeated("steps { inputs: 'i' resize { filter: LINEAR width: 2000000 height: 1 } }",
-                         2)),
+           {MakeRequest(image + "steps { resize { filter: LINEAR width: 2000000 height: 1 } }" +
+                        "steps { resize { filter: LINEAR width: 2000001 height: 1 } }"),
             "weights and fills"},
            {MakeRequest("steps { inputs: 'x' reshape { shape: [0, 1, 1, 90000000] } } steps { warp "
                         "{ matrix: [1, 0, 0, 0, 1, 0] } }",

@@ -111,7 +111,8 @@ TEST(ParametersTest, RefusesWhatGivesNoFiniteNumber) {
        {"", "choice { values: nan }", "per_item {}", "choice { values: [1, inf] }",
         "uniform { low: 2 high: 1 }", "uniform { low: -1e308 high: 1e308 }", "uniform { low: nan }",
         "log_uniform { high: 1 }", "normal { stddev: -1 }", "normal { stddev: 1e308 }",
-        "value: 1 at_least: 2 at_most: 1", "value: 1 at_most: nan", "value: 1 at_least: inf"}) {
+        "choice { values: 1 } at_least: 2 at_most: 1", "choice { values: 1 } at_most: nan",
+        "choice { values: 1 } at_least: inf"}) {
     const Status status =
         VaryingStep::Make(StepFromText(Drawing("gain", source) + "gamma {}")).status();
     EXPECT_EQ(status.code(), absl::StatusCode::kInvalidArgument) << source;
