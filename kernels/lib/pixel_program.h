@@ -4,7 +4,8 @@
 //
 // Operands: kProgramOperand, and kTensorOperand for the program's second tensor.
 // Options: STEPS, the families of steps that the program may have, or 0 without a program; CHAIN,
-// a common sequence of steps that is compiled in, or 0; TENSOR, the second tensor's type, or 0.
+// a common sequence of steps that is compiled in, or 0; TENSOR, the second tensor's type, or 0;
+// DENSE_TENSOR, if that has floats in the output's own order, as a residual does.
 #pragma once
 
 #include "kernels/lib/params.h"
@@ -32,6 +33,12 @@ typedef enum {
   kPixelLongLookUp,  // data[x], with x cut to a whole number from 0 to `highest`.
   // x > data[0] ? ((x + data[1]) * data[2]) ^ given * data[3] + data[4] : x * data[5] + data[6].
   kPixelCurve,
+  // A network's activations.
+  kPixelLeak,  // x < 0 ? x * given : x.
+  kPixelSigmoid,
+  kPixelTanh,
+  kPixelSilu,
+  kPixelHardSwish,
   // The first `given` channels times a matrix, whose four rows of four are `data`.
   kPixelMatrix,
   kPixelPick,  // Of `given` channels, the four whose indices are `data`.
@@ -55,7 +62,8 @@ enum {
   kPowerSteps = 4,
   kMatrixSteps = 8,
   kColorSteps = 16,
-  kAlphaSteps = 32
+  kAlphaSteps = 32,
+  kActivationSteps = 64
 };
 
 // CHAIN has this many bits for each step, the first step lowest.
@@ -111,6 +119,12 @@ typedef struct {
   // Read once. Compilers would read them again at each store that has a condition.
   PixelEntry chain[kLongestChain];
 #endif
+#if DENSE_TENSOR
+  // Likewise, from the PixelTensor.
+  long first;
+  long last;
+  int output_shift;
+#endif
 } Program;
 
 #define CHAIN_OP(step) (CHAIN >> kChainBits * (step) & ((1 << kChainBits) - 1))
@@ -130,6 +144,12 @@ INLINE Program LoadProgram(global const uchar* table, global const uchar* tensor
     if (CHAIN_OP(step) != kPixelEnd) program.chain[step] = LoadEntry(table, step);
   }
 #endif
+#if DENSE_TENSOR
+  global const PixelTensor* const header = (global const PixelTensor*)table;
+  program.first = header->first;
+  program.last = header->last;
+  program.output_shift = (int)header->output_shift;
+#endif
   return program;
 }
 
@@ -141,6 +161,31 @@ INLINE float TensorValue(Program program, global const uchar* at) {
   const long index = tensor->first + ((long)(at - program.output) >> tensor->output_shift);
   const long offset = Locate(&tensor->axes, (Index)clamp(index, 0L, tensor->last)).x;
   return (LoadFloat(TENSOR, program.tensor + offset) - tensor->zero_point) * tensor->scale;
+}
+
+// The same for `count` outputs that lie `stride` bytes apart.
+INLINE void ReadTensor(Program program, global const uchar* at, long stride, float* given,
+                       int count) {
+#if DENSE_TENSOR
+  const long first = program.first + ((long)(at - program.output) >> program.output_shift);
+  const long step = stride >> program.output_shift;
+  global const uchar* const from = program.tensor + first * SIZE_OF(TENSOR);
+  if (count % 4 == 0 && step == 1 && first >= 0 && first + count - 1 <= program.last &&
+      ((size_t)from & (4 * SIZE_OF(TENSOR) - 1)) == 0) {
+    UNROLL for (int i = 0; i < count / 4; ++i) {
+      vstore4(TENSOR == FLOAT16 ? vloada_half4(i, (global const half*)from)
+                                : ((global const float4*)from)[i],
+              i, given);
+    }
+  } else {
+    UNROLL for (int i = 0; i < count; ++i) {
+      const long index = clamp(first + i * step, 0L, program.last);
+      given[i] = LoadFloat(TENSOR, program.tensor + index * SIZE_OF(TENSOR));
+    }
+  }
+#else
+  UNROLL for (int i = 0; i < count; ++i) given[i] = TensorValue(program, at + i * stride);
+#endif
 }
 
 INLINE float Clamp(float value, float lowest, float highest) {
@@ -174,7 +219,7 @@ INLINE void TakeStep(Program program, int op, PixelEntry entry, float* values, c
   if (entry.given_at == 0) {
     EACH_VALUE given[i] = entry.given;
   } else if (TENSOR && entry.given_at == kGivenByTensor) {
-    EACH_VALUE given[i] = TensorValue(program, at + i * stride);
+    ReadTensor(program, at, stride, given, count);
   } else {
     EACH_VALUE given[i] = numbers[entry.given_at + channels[i]];
   }
@@ -230,6 +275,16 @@ INLINE void TakeStep(Program program, int op, PixelEntry entry, float* values, c
                       ? fma(powr((values[i] + data[1]) * data[2], given[i]), data[3], data[4])
                       : fma(values[i], data[5], data[6]);
     }
+  } else if (HAS(kActivationSteps, kPixelLeak)) {
+    EACH_VALUE values[i] = values[i] < 0 ? values[i] * given[i] : values[i];
+  } else if (HAS(kActivationSteps, kPixelSigmoid)) {
+    EACH_VALUE values[i] = 1 / (1 + exp(-values[i]));
+  } else if (HAS(kActivationSteps, kPixelTanh)) {
+    EACH_VALUE values[i] = tanh(values[i]);
+  } else if (HAS(kActivationSteps, kPixelSilu)) {
+    EACH_VALUE values[i] /= 1 + exp(-values[i]);
+  } else if (HAS(kActivationSteps, kPixelHardSwish)) {
+    EACH_VALUE values[i] *= Clamp(fma(values[i], 1.0f / 6, 0.5f), 0, 1);
   } else if (HAS(kMatrixSteps, kPixelMatrix)) {
     EACH_PIXEL MixChannels(data, (int)given[0], values + i);
   } else if (HAS(kColorSteps, kPixelPick)) {

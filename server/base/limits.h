@@ -10,7 +10,7 @@ struct Limits {
   int64_t max_response_bytes = int64_t{1} << 30;
   int64_t max_tensor_bytes = int64_t{8} << 30;
   int64_t max_image_pixels = int64_t{1} << 28;
-  int64_t max_steps = 256;
+  int64_t max_steps = 4096;
   // Per device. 0 means a share of its memory.
   int64_t max_device_bytes = 0;
   int64_t max_held_bytes = 0;

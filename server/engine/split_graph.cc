@@ -32,6 +32,7 @@ void KeepOnly(const std::vector<bool>& wanted, Graph& graph) {
   std::erase_if(graph.pads_to_largest,
                 [&](size_t step) { return !wanted[graph.input_count + step]; });
   graph.FindRandomSteps();
+  graph.FindTiledSteps();
 }
 
 // Adds the tensors that lead to those that are `wanted`, except by way of an item's own.

@@ -34,6 +34,17 @@ Status CheckFraction(const char* field, double value) {
   return BadRequest(field, " must be from 0 to 1, not ", value);
 }
 
+Status CheckList(const char* field, const google::protobuf::RepeatedField<int32_t>& list, int count,
+                 int lowest) {
+  if (!list.empty() && list.size() != count) {
+    return BadRequest(field, " has ", list.size(), " values, not ", count);
+  }
+  for (const int value : list) {
+    if (value < lowest) return BadRequest(field, " has ", value, "; the least is ", lowest);
+  }
+  return OkStatus();
+}
+
 Status CheckPerChannel(const char* field, int count, int64_t channels) {
   if (count <= 1 || count == channels) return OkStatus();
   return BadRequest(field, " has ", count, " values; give one, or one for each of ", channels,

@@ -29,6 +29,10 @@ bool AllFinite(const google::protobuf::RepeatedField<float>& values);
 
 Status CheckFraction(const char* field, double value);
 
+// A list that is empty, or has `count` values of at least `lowest`.
+Status CheckList(const char* field, const google::protobuf::RepeatedField<int32_t>& list, int count,
+                 int lowest);
+
 // None, one, or one per channel.
 Status CheckPerChannel(const char* field, int count, int64_t channels);
 

@@ -1,23 +1,16 @@
 #include <algorithm>
 #include <numeric>
 
-#include "kernels/concat.cl"
 #include "kernels/interleave.cl"
 #include "server/base/checked.h"
 #include "server/ops/operators.h"
 #include "server/plan/motion.h"
 #include "server/plan/records.h"
+#include "server/plan/runs.h"
 #include "server/plan/wire_tensor.h"
 
 namespace pixmill {
 namespace {
-
-struct Piece {
-  View input;
-  // Its part of the output.
-  View output;
-  Requantization requantization{};
-};
 
 int AxisOf(const v1::Concat& concat, int rank) {
   return concat.axis() < 0 ? concat.axis() + rank : concat.axis();
@@ -64,9 +57,10 @@ StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> input
 }
 
 // A few narrow inputs, such as channels, are interleaved record by record.
-std::optional<Records> AsRecords(const std::vector<Piece>& pieces, const View& output, int axis) {
+std::optional<Records> AsRecords(const std::vector<CopiedPiece>& pieces, const View& output,
+                                 int axis) {
   std::vector<View> inputs;
-  for (const Piece& piece : pieces) inputs.push_back(piece.input);
+  for (const CopiedPiece& piece : pieces) inputs.push_back(piece.input);
   std::optional<Records> records = FindInterleaving(inputs, output, axis);
   for (size_t i = 0; records && i < pieces.size(); ++i) {
     records->streams[i].requantization = pieces[i].requantization;
@@ -74,35 +68,9 @@ std::optional<Records> AsRecords(const std::vector<Piece>& pieces, const View& o
   return records;
 }
 
-void RecordRuns(PlanBuilder& builder, const std::vector<Piece>& pieces, bool requantize) {
-  const int group = builder.traits().Tuned("concat.group");
-  const int chunks = builder.traits().Tuned("concat.chunks");
-  const DataType dtype = pieces[0].output.dtype;
-  bool wide = false;
-  std::vector<Row> rows;
-  for (const Piece& piece : pieces) {
-    Loops runs = LoopsOver(piece.input, piece.output);
-    const int64_t run_bytes = TakeContiguous(runs, SizeOf(dtype));
-    const bool aligned =
-        Write(piece.output).offset % 16 == 0 &&
-        std::ranges::all_of(runs, [](const Loop& run) { return run.b_stride % 16 == 0; });
-    const int64_t chunks_per_run = CeilDiv(run_bytes + (aligned ? 0 : 16 - SizeOf(dtype)), 16);
-    const ConcatParams params{AxesOf(runs), run_bytes, chunks_per_run * TurnsOf(runs),
-                              DivisorOf(chunks_per_run), piece.requantization};
-    wide |= IsWide(params.chunks);
-    rows.push_back(MakeRow(CeilDiv(params.chunks, int64_t{group} * chunks),
-                           {Write(piece.output), Read(piece.input)}, params));
-  }
-  builder.AddLaunch(Kernel("concat", group,
-                           {{"CHUNKS", chunks},
-                            {"WIDE", wide},
-                            {"REQUANTIZE", requantize ? static_cast<int>(dtype) : 0}}),
-                    std::move(rows));
-}
-
 // Where the pieces' runs would scatter the stores over the output, copies them one after another
 // and then interleaves them. Two passes, since one row of a launch cannot read so many buffers.
-bool RecordInterleaving(PlanBuilder& builder, std::vector<Piece> pieces, const View& output,
+bool RecordInterleaving(PlanBuilder& builder, std::vector<CopiedPiece> pieces, const View& output,
                         int axis, bool requantize) {
   constexpr int64_t kFewestRecords = 64;
   const int element = SizeOf(output.dtype);
@@ -110,7 +78,8 @@ bool RecordInterleaving(PlanBuilder& builder, std::vector<Piece> pieces, const V
   const int64_t record_bytes = output.shape[axis] * slice_bytes;
   const int64_t records = ElementCount(output.shape) * element / record_bytes;
   int64_t unit = 4;
-  for (const Piece& piece : pieces) unit = std::gcd(unit, piece.input.shape[axis] * slice_bytes);
+  for (const CopiedPiece& piece : pieces)
+    unit = std::gcd(unit, piece.input.shape[axis] * slice_bytes);
   const int64_t columns = record_bytes / unit;
   const int tile_bytes = builder.traits().Tuned("interleave.tile_bytes");
   const int64_t per_tile = tile_bytes / kSectorBytes / columns * (kSectorBytes / unit);
@@ -126,7 +95,7 @@ bool RecordInterleaving(PlanBuilder& builder, std::vector<Piece> pieces, const V
   if (columns * column_bytes > std::min(limits.max_tensor_bytes, spare)) return false;
   const View staged = builder.NewTensor(output.dtype, {columns * column_bytes / element});
   std::vector<InterleaveColumn> table;
-  for (Piece& piece : pieces) {
+  for (CopiedPiece& piece : pieces) {
     const auto first = static_cast<int>(table.size());
     const auto width = static_cast<int>(piece.input.shape[axis] * slice_bytes / unit);
     table.resize(first + width, {first, width});
@@ -165,7 +134,7 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
 
   const Quantization to = desc.quantization.value_or(Quantization{});
   bool requantize = false;
-  std::vector<Piece> pieces;
+  std::vector<CopiedPiece> pieces;
   View place = output;
   for (Value& input : inputs) {
     if (input.desc().elements() == 0) continue;

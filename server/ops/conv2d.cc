@@ -46,16 +46,6 @@ bool SuitsWinograd(const v1::Conv2d& conv, const Shape& weights) {
          window.stride_x == 1 && window.dilation_y == 1 && window.dilation_x == 1;
 }
 
-Status CheckList(const char* field, const Integers& list, int count, int lowest) {
-  if (!list.empty() && list.size() != count) {
-    return BadRequest(field, " has ", list.size(), " values, not ", count);
-  }
-  for (const int value : list) {
-    if (value < lowest) return BadRequest(field, " has ", value, "; the least is ", lowest);
-  }
-  return OkStatus();
-}
-
 Status CheckFields(const v1::Conv2d& conv) {
   RETURN_IF_ERROR(CheckEnum("layout", conv.layout()));
   RETURN_IF_ERROR(CheckEnum("activation", conv.activation()));
@@ -158,7 +148,7 @@ PixelProgram ProgramOf(const v1::Conv2d& conv, DataType dtype, const PixelProgra
   }
   if (!later.empty()) AppendRounding({dtype}, program);
   program.Append(later);
-  return program;
+  return WithoutLastHalf(std::move(program), dtype);
 }
 
 // Whether fewer multiplications can pay for the transforms, and on a GPU for two more launches.

@@ -95,6 +95,14 @@ void PlanBuilder::AddLaunch(KernelSpec kernel, Row row) {
 View PlanBuilder::Derive(const View& source, const TensorDesc& result, KernelSpec kernel, Row row) {
   const std::shared_ptr<DerivedTensors> derived = BufferOf(source).derived;
   std::string key = StrCat(kernel.Key(), ToString(result), source.offset, "/", row.params);
+  // Tiles, and layers that share weights, ask for the same one many times.
+  for (const auto* list : {&recording_.reused, &recording_.plan.derivations}) {
+    for (const Derivation& made : *list) {
+      if (made.source != *source.buffer || made.key != key) continue;
+      return {std::make_shared<BufferId>(made.result), result.dtype, result.shape,
+              DenseStrides(result.shape)};
+    }
+  }
   const std::shared_ptr<DeviceBlock> known = derived != nullptr ? derived->Find(key) : nullptr;
   View view = DenseView({.held = known}, result.dtype, result.shape);
   if (row.groups == 0) return view;

@@ -12,6 +12,7 @@ inline int64_t WorkOfConversion(DataType dtype, const DeviceTraits& traits) {
 
 inline int64_t WorkOfStep(PixelOp op, const DeviceTraits& traits) {
   if (op == kPixelPower || op == kPixelCurve) return traits.gpu ? 16 : 64;
+  if (op >= kPixelSigmoid && op <= kPixelSilu) return traits.gpu ? 8 : 48;
   if (op > kPixelPick) return traits.gpu ? 8 : 16;
   if (op == kPixelPosterize) return traits.gpu ? 3 : 10;
   if (op == kPixelRound || op == kPixelHalf) return traits.gpu ? 1 : 5;

@@ -43,6 +43,17 @@ Status CheckLayout(const Graph::Node& node) {
   return BadRequest("layout is only for operators that take images");
 }
 
+Status ResolveFormulas(Graph::Node& node) {
+  if (node.step->formulas().empty() && node.step->measured_inputs() == 0) return OkStatus();
+  const Operator& op = *node.op;
+  if (node.IsRandom() || op.lower == nullptr || op.open_ended || node.step->has_in_tiles() ||
+      op.reads == Operator::Reads::kFile || op.reads == Operator::Reads::kSizes) {
+    return BadRequest("formulas and measured_inputs are not for this operator or a random step");
+  }
+  ASSIGN_OR_RETURN(node.formulas, Formulas::Make(*node.step, std::ssize(node.inputs)));
+  return OkStatus();
+}
+
 // `tensor` is the number of this step's output.
 Status Resolve(Graph::Node& node, int tensor, int input_count, const Operators& operators,
                Names& names) {
@@ -67,7 +78,11 @@ Status Resolve(Graph::Node& node, int tensor, int input_count, const Operators& 
     }
     node.inputs.push_back(tensor - 1);
   }
-  const int count = static_cast<int>(node.inputs.size());
+  if (step.measured_inputs() < 0 || step.measured_inputs() >= std::ssize(node.inputs)) {
+    return BadRequest("measured_inputs ", step.measured_inputs(), " must be from 0 to ",
+                      node.inputs.size() - 1);
+  }
+  const int count = static_cast<int>(node.inputs.size()) - step.measured_inputs();
   if (count < node.op->min_inputs || count > node.op->max_inputs) {
     return BadRequest(
         "inputs: takes ", node.op->min_inputs,
@@ -81,7 +96,8 @@ Status Resolve(Graph::Node& node, int tensor, int input_count, const Operators& 
     return BadRequest("name ", Quote(step.name()), " is taken by an input or an earlier step");
   }
   RETURN_IF_ERROR(CheckLayout(node));
-  return ResolveChances(node);
+  RETURN_IF_ERROR(ResolveChances(node));
+  return ResolveFormulas(node);
 }
 
 bool IsJoined(const Graph& graph, int tensor) {
@@ -159,6 +175,7 @@ StatusOr<Graph> ResolveGraph(const v1::RunRequest& request,
   if (graph.outputs.empty()) graph.outputs.push_back(last);
   RETURN_IF_ERROR(AddSourceFiles(graph));
   for (Graph::Output& output : graph.outputs) output.joined = IsJoined(graph, output.tensor);
+  graph.FindTiledSteps();
   return graph;
 }
 

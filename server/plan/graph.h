@@ -1,10 +1,12 @@
 // A request's steps with their names resolved and their wiring checked.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "pixmill/v1/service.pb.h"
+#include "server/plan/formulas.h"
 #include "server/plan/operator.h"
 #include "server/plan/parameters.h"
 
@@ -23,6 +25,12 @@ struct Graph {
     int drawing_index = 0;
     // Whether it is a JoinRows, or its tensor comes from one.
     bool joined = false;
+    // Null if the step has none.
+    std::shared_ptr<const Formulas> formulas;
+    // For an InTiles: the steps that it may run on tiles, in order. Those wait until it is planned.
+    std::vector<size_t> tiled;
+    // For each of those, that InTiles.
+    std::optional<size_t> tiled_by;
 
     // Whether it may differ from item to item.
     bool IsRandom() const {
@@ -40,6 +48,8 @@ struct Graph {
 
   // Sets `is_random` and `random_kind` from the nodes.
   void FindRandomSteps();
+  // Sets each node's `tiled` and `tiled_by` from the nodes and the outputs.
+  void FindTiledSteps();
 
   const Operators* operators = nullptr;
   int input_count = 0;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "server/plan/dice.h"
+#include "server/plan/field_path.h"
 
 namespace pixmill {
 
@@ -18,20 +19,11 @@ class VaryingStep {
   StatusOr<v1::Step> For(const DrawKey& key, int index) const;
 
  private:
-  // From a message to one of its fields, or with an index to one element of that.
-  struct Hop {
-    const google::protobuf::FieldDescriptor* field = nullptr;
-    int index = -1;
-  };
-  using Path = std::vector<Hop>;
   struct Source {
-    Path path;
+    FieldPath path;
     uint64_t stream = 0;
     const v1::Parameter* parameter = nullptr;
   };
-
-  static StatusOr<Path> Find(const v1::Step& step, const std::string& name);
-  static Status Set(v1::Step& step, const Path& path, double value);
 
   std::vector<Source> sources_;
   // Without the parameters, whose lists an item has no need to copy.

@@ -25,7 +25,27 @@ constexpr std::array kCompiledChains = {
     Chain{kPixelMatrix},
     Chain{kPixelMatrix, kPixelAdd},
     Chain{kPixelTurnHue},
+    Chain{kPixelLeak},
+    Chain{kPixelHalf, kPixelLeak},
+    Chain{kPixelSilu},
+    Chain{kPixelHalf, kPixelSilu},
+    Chain{kPixelHardSwish},
+    Chain{kPixelHalf, kPixelHardSwish},
 };
+// These only with a dense second tensor.
+constexpr std::array kResidualChains = {
+    Chain{kPixelAdd},
+    Chain{kPixelAdd, kPixelClamp},
+    Chain{kPixelHalf, kPixelAdd},
+    Chain{kPixelHalf, kPixelAdd, kPixelHalf, kPixelClamp},
+};
+static_assert(kPixelOpCount <= 1 << kChainBits);
+
+bool HasDenseTensor(const PixelProgram& program) {
+  if (!program.tensor) return false;
+  const View& view = program.tensor->view;
+  return (view.dtype == DataType::kFloat32 || view.dtype == DataType::kFloat16) && view.IsDense();
+}
 
 int ChainOf(const PixelProgram& program) {
   if (program.steps.size() > kLongestChain) return 0;
@@ -35,13 +55,16 @@ int ChainOf(const PixelProgram& program) {
     chain[i] = program.steps[i].op;
     bits |= chain[i] << kChainBits * i;
   }
-  return std::ranges::count(kCompiledChains, chain) > 0 ? bits : 0;
+  const bool compiled = std::ranges::count(kCompiledChains, chain) > 0 ||
+                        (HasDenseTensor(program) && std::ranges::count(kResidualChains, chain) > 0);
+  return compiled ? bits : 0;
 }
 
 int FamilyOf(PixelOp op) {
   if (op == kPixelPremultiply || op == kPixelUnpremultiply) return kAlphaSteps | kMatrixSteps;
   if (op > kPixelMatrix) return kColorSteps | kMatrixSteps | kChoosingSteps;
   if (op == kPixelMatrix) return kMatrixSteps;
+  if (op >= kPixelLeak) return kActivationSteps | kChoosingSteps;
   if (op >= kPixelPower || op == kPixelCompare) return kPowerSteps | kChoosingSteps;
   return op >= kPixelClamp ? kChoosingSteps : kArithmeticSteps;
 }
@@ -159,13 +182,21 @@ PixelProgram WithoutLastRounding(PixelProgram program) {
   return program;
 }
 
+PixelProgram WithoutLastHalf(PixelProgram program, DataType stored) {
+  if (stored == DataType::kFloat16 && !program.empty() && program.steps.back().op == kPixelHalf) {
+    program.steps.pop_back();
+  }
+  return program;
+}
+
 void AppendProgramOptions(const PixelProgram& program, std::vector<Option>& options) {
   int families = 0;
   for (const PixelStep& step : program.steps) families |= kArithmeticSteps | FamilyOf(step.op);
   options.insert(options.end(),
                  {{"STEPS", families},
                   {"CHAIN", ChainOf(program)},
-                  {"TENSOR", program.tensor ? static_cast<int>(program.tensor->view.dtype) : 0}});
+                  {"TENSOR", program.tensor ? static_cast<int>(program.tensor->view.dtype) : 0},
+                  {"DENSE_TENSOR", HasDenseTensor(program)}});
 }
 
 void AttachProgram(PlanBuilder& builder, const PixelProgram& program, DataType stored, Row& row) {

@@ -62,6 +62,8 @@ bool IsRoundedByStore(DataType dtype);
 void AppendRounding(const TensorDesc& to, PixelProgram& program);
 // For a kernel whose stores round and saturate by themselves.
 PixelProgram WithoutLastRounding(PixelProgram program);
+// Every store of a FLOAT16 rounds. Without that step, a network's programs are compiled chains.
+PixelProgram WithoutLastHalf(PixelProgram program, DataType stored);
 
 // For a kernel that includes kernels/lib/pixel_program.h, whether the program is empty or not.
 void AppendProgramOptions(const PixelProgram& program, std::vector<Option>& options);

@@ -105,6 +105,21 @@ bool Planner::CanPlan(size_t step) {
                               [&](int input) { return slots_[input].open_ended; });
 }
 
+Status Planner::PlanNext(PlanBuilder* builder) {
+  const Graph::Node& node = graph_->nodes[next_node_];
+  if (node.tiled_by) return OkStatus();
+  if (!node.tiled.empty() && steps_.Runs(next_node_)) {
+    RETURN_IF_ERROR(PlanTiled(next_node_, builder));
+  }
+  return PlanNumbered(next_node_, builder);
+}
+
+Status Planner::PlanNumbered(size_t step, PlanBuilder* builder) {
+  const std::string& op_name = graph_->nodes[step].op_name;
+  if (builder != nullptr) builder->BeginStep(static_cast<int>(step), op_name);
+  return AtStep(static_cast<int>(step), op_name, PlanStep(step, builder));
+}
+
 Status Planner::PlanStep(size_t step, PlanBuilder* builder) {
   if (steps_.InputsOf(step).empty()) return OkStatus();
   const Graph::Node& node = graph_->nodes[step];
@@ -204,14 +219,13 @@ StatusOr<Recording> Planner::RecordSteps(const DeviceTraits& traits) {
 
   PlanBuilder builder(traits, limits_, {.reserved_bytes = totals_.constant_bytes});
   for (; next_node_ < graph_->nodes.size() && CanPlan(next_node_); ++next_node_) {
-    const std::string& op_name = graph_->nodes[next_node_].op_name;
-    const int step = static_cast<int>(next_node_);
-    builder.BeginStep(step, op_name);
-    RETURN_IF_ERROR(AtStep(step, op_name, PlanStep(next_node_, &builder)));
+    RETURN_IF_ERROR(PlanNext(&builder));
   }
   RETURN_IF_ERROR(CheckResponseSize());
 
   for (size_t i = 0; i < graph_->input_count + next_node_; ++i) {
+    const auto step = static_cast<int64_t>(i) - graph_->input_count;
+    if (step >= 0 && graph_->nodes[step].tiled_by >= next_node_) continue;
     Slot& slot = slots_[i];
     const bool is_new = !slot.tensor.host && slot.tensor.held == nullptr;
     const bool on_host = (slot.returned || slot.host_uses_left > 0) && !IsDenseOnHost(slot.tensor);

@@ -11,6 +11,7 @@
 namespace pixmill {
 
 class PlanCache;
+struct TileGrid;
 
 // Turns a graph into plans. Most graphs are one plan. One is cut where a step cannot be planned
 // until earlier ones have run: a Decode of a file that is not on the host, or any use of an Encode.
@@ -30,6 +31,9 @@ class Planner {
     bool kept = false;
     // In the trail, if the graph is traced.
     int entry = 0;
+    // Whether its step has been applied to the tiles of an earlier one, and is left to pass them
+    // on.
+    bool applied_to_tiles = false;
     // Within the current plan.
     std::optional<Value> value;
     bool open_ended = false;
@@ -134,6 +138,9 @@ class Planner {
   static const Tensor* SentTo(const Graph::Node& node, const Slot& input);
   bool CanPlan(size_t step);
   // Without a builder, this and the functions below only describe the step's output.
+  Status PlanNext(PlanBuilder* builder);
+  // PlanStep(), with the step's number on its buffers and errors.
+  Status PlanNumbered(size_t step, PlanBuilder* builder);
   Status PlanStep(size_t step, PlanBuilder* builder);
   bool ReadsOnlyShape(size_t step) const;
   // ItemSteps::InputsOf(), without an image that is only followed.
@@ -142,7 +149,7 @@ class Planner {
   Status Apply(size_t step, Operands& operands, PlanBuilder* builder);
   void MoveChannels(size_t step, bool to_end, size_t input, Operands& operands);
   // The step itself, or those that run in its place.
-  StatusOr<std::span<const v1::Step>> ConstantSteps(size_t step, const Operands& operands);
+  StatusOr<std::span<const v1::Step>> ConstantSteps(size_t step, Operands& operands);
   std::span<const v1::Step> WithLargest(size_t step, std::span<const v1::Step> drawn);
   Status Lower(size_t step, const v1::Step& constant, Operands& operands, PlanBuilder* builder);
   void Export(Slot& slot, bool on_host, bool held, PlanBuilder& builder);
@@ -150,6 +157,20 @@ class Planner {
   Status CountCodecBytes(const Buffer& image, int step);
   Status CheckPlan(const Plan& plan);
   Status CheckResponseSize() const;
+
+  // Plans the steps that have waited for an InTiles, whole or in tiles.
+  Status PlanTiled(size_t step, PlanBuilder* builder);
+  // Describes them for a source of this shape, and gives their result.
+  StatusOr<TensorDesc> DescribeTiled(size_t step, const Shape& source);
+  // The most bytes that their tensors, as last described, take at once.
+  int64_t PeakOfTiled(size_t step) const;
+  // Later steps that change each value of the InTiles' result alike, and so can run on its tiles.
+  std::vector<size_t> StepsForEachValue(size_t step, TensorDesc result) const;
+  StatusOr<Value> JoinTiles(size_t step, const TileGrid& grid, const Shape& shape,
+                            std::span<const size_t> later, PlanBuilder& builder);
+  StatusOr<Value> PlanTile(size_t step, Value source, std::span<const size_t> later,
+                           PlanBuilder& builder);
+  bool Traces() const { return graph_->is_traced && !untraced_; }
 
   // Asks the chooser, unless the step has its choice already.
   Choice Choose(size_t step, int64_t effort);
@@ -177,7 +198,11 @@ class Planner {
   std::map<size_t, StatusOr<std::optional<ImageFile>>> files_;
   ItemSteps steps_;
   Trail trail_;
-  // By step, what a mask takes, or a padding with its sizes. Operators keep references to these.
+  // While tiles are tried or planned, since only the whole image has a placement.
+  bool untraced_ = false;
+  // While steps are described that may never run on the whole image.
+  bool unbounded_ = false;
+  // By step, what a mask takes, or the step with its sizes. Operators keep references to these.
   std::map<size_t, std::vector<v1::Step>> replaced_;
   std::vector<int64_t> largest_;
   size_t next_node_ = 0;

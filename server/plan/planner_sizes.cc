@@ -23,7 +23,7 @@ Status Planner::Measure() {
   RETURN_IF_ERROR(steps_.status());
   OpenFiles();
   for (; next_node_ < graph_->nodes.size() && CanPlan(next_node_); ++next_node_) {
-    RETURN_IF_ERROR(PlanStep(next_node_, nullptr));
+    RETURN_IF_ERROR(PlanNext(nullptr));
   }
   return OkStatus();
 }

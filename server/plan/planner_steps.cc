@@ -46,15 +46,24 @@ void Planner::MoveChannels(size_t step, bool to_end, size_t input, Operands& ope
   std::rotate(perm.end() - 3, perm.end() - (to_end ? 2 : 1), perm.end());
   value.Permute(perm);
   operands.arguments[input].desc = value.desc();
-  if (!graph_->is_traced) return;
+  if (!Traces()) return;
   Motion motion = Permuting(perm);
   if (to_end) motion.row_axis = value.desc().rank() - 2;
   int& entry = operands.entries[input];
   entry = trail_.Add(static_cast<int>(step), std::move(motion), {&entry, 1}, value.desc().shape);
 }
 
-StatusOr<std::span<const v1::Step>> Planner::ConstantSteps(size_t step, const Operands& operands) {
+StatusOr<std::span<const v1::Step>> Planner::ConstantSteps(size_t step, Operands& operands) {
   const Graph::Node& node = graph_->nodes[step];
+  if (slots_[graph_->input_count + step].applied_to_tiles) return std::span<const v1::Step>();
+  if (node.formulas != nullptr) {
+    ASSIGN_OR_RETURN(v1::Step filled, node.formulas->For(operands.arguments));
+    const auto own = std::ssize(node.inputs) - node.step->measured_inputs();
+    operands.arguments.resize(own);
+    operands.entries.resize(own);
+    operands.values.erase(operands.values.begin() + own, operands.values.end());
+    return WithLargest(step, replaced_[step] = {std::move(filled)});
+  }
   ASSIGN_OR_RETURN(const std::span<const v1::Step> drawn, steps_.Draw(step, operands.arguments));
   if (node.op->follow == nullptr || drawn.empty()) return WithLargest(step, drawn);
   ASSIGN_OR_RETURN(const Route route, trail_.RouteTo(*graph_, slots_[node.inputs[1]].entry));
@@ -83,14 +92,15 @@ Status Planner::Lower(size_t step, const v1::Step& constant, Operands& operands,
   // The rest of a very thin image is never made. CheckPlan() sees whatever is.
   const bool in_part =
       IsCutAtOnce(*graph_, step) && slot.uses_left == 1 && !slot.returned && !slot.kept;
-  RETURN_IF_ERROR(Within("output", CheckSize(output, in_part ? kOnlyDescribed : limits_)));
+  RETURN_IF_ERROR(
+      Within("output", CheckSize(output, in_part || unbounded_ ? kOnlyDescribed : limits_)));
   Value value(output, View{});
   if (builder != nullptr) {
     if (op.effort != nullptr) Choose(step, op.effort(constant, arguments));
     builder->set_choice(ChoiceAt(step));
     ASSIGN_OR_RETURN(value, op.lower(constant, values, output, *builder));
   }
-  if (graph_->is_traced) {
+  if (Traces()) {
     Motion motion = op.motion != nullptr ? op.motion(constant, arguments, output) : Motion{};
     entries = {trail_.Add(static_cast<int>(step), std::move(motion), entries, output.shape)};
   }

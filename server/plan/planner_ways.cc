@@ -59,6 +59,7 @@ void Planner::FallBack() {
   placements_.resize(checkpoint_->placements);
   trail_ = std::move(checkpoint_->trail);
   checkpoint_.reset();
+  untraced_ = false;
   way_chooser_ = nullptr;
   for (Choice& choice : choices_) {
     if (choice.step >= static_cast<int>(next_node_)) choice.way = Way::kHost;

@@ -56,6 +56,11 @@ std::vector<StepCase> StepCases() {
       {{kPixelPosterize, {4, 0}}, {0, 1, kNan, 300}},
       {{.op = kPixelLongLookUp, .highest = 299, .data = tables}, {1000, 1001, 1000, 1299}},
       {{.op = kPixelCurve, .given = {0.5}, .data = {1, 100, 0.25, 2, 3, 4, 5}}, {-5, 9, kNan, 23}},
+      {{kPixelLeak, {0.5, 7}}, {-1.25, 1, kNan, 300}},
+      {{kPixelSigmoid}, {0.0758582, 0.7310586, kNan, 1}},
+      {{kPixelTanh}, {-0.9866143, 0.7615942, kNan, 1}},
+      {{kPixelSilu}, {-0.1896455, 0.7310586, kNan, 300}},
+      {{kPixelHardSwish}, {-2.5 / 12, 4.0 / 6, kNan, 300}},
       {MatrixStep({0, 2, 1, 1}, 2), {2, -1.5, kNan, kNan}},
       {PickStep({1, 0}, 2), {1, -2.5, 300, kNan}},
   };

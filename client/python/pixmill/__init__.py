@@ -44,6 +44,7 @@ from ._holdings import Handle
 from ._loader import Loader
 from ._local import LocalClient, local
 from ._mix import Mix
+from ._onnx import Network, from_onnx
 from ._parameters import Parameter, choice, log_uniform, normal, per_item, uniform
 from ._pipeline_file import save_pipeline
 from ._placement import Placement
@@ -80,6 +81,7 @@ __all__ = [
     "Loader",
     "LocalClient",
     "Mix",
+    "Network",
     "NotFound",
     "OverLimit",
     "Parameter",
@@ -98,6 +100,7 @@ __all__ = [
     "UnknownRegion",
     "UnreadableFile",
     "choice",
+    "from_onnx",
     "from_pretrained",
     "from_torchvision",
     "homography",

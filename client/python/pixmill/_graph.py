@@ -43,15 +43,22 @@ class Graph(GraphMethods):
         if isinstance(step, str):
             step = {step: fields} if step else {}
         self._op = next(iter(step), "")
-        self._operands = [x if isinstance(x, Graph) else Constant(x) for x in operands]
+        self._set_operands([x if isinstance(x, Graph) else Constant(x) for x in operands])
         try:
             # As bytes, which can be pickled.
             self._step: bytes = Step(**with_parameters(step)).SerializeToString()
         except (TypeError, ValueError) as error:
             raise BadRequest(f"{self._op}: {error}") from None
 
+    def _set_operands(self, operands: list[Graph]) -> None:
+        self._operands = operands
+        self._has_weights: bool = any(x._has_weights for x in operands)
+
     def __repr__(self) -> str:
-        return f"{self._operands[0]!r}.{self._op}(...)"
+        node, steps = self, ""
+        while node._operands:  # A network may be deeper than Python's stack.
+            node, steps = node._operands[0], f".{node._op}(...){steps}"
+        return f"{node!r}{steps}"
 
     def _then(self, others: Sequence[Operand], step: dict[str, Any]) -> Graph:
         return Graph(step, [self, *others])
@@ -127,6 +134,14 @@ class Constant(Graph):
 
     def __repr__(self) -> str:
         return f"Constant(<{type(self.data).__name__}>)"
+
+
+class Weights(Constant):
+    """An array that each client uploads on first use, and holds for as long as this lives."""
+
+    def __init__(self, data: Data) -> None:
+        super().__init__(data)
+        self._has_weights = True
 
 
 def one_of(choices: Sequence[Graph], weights: Numbers | None = None) -> Graph:

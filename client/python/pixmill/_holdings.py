@@ -57,6 +57,8 @@ class Holdings:
     def __init__(self, metadata: list[tuple[str, str]]) -> None:
         self._metadata = metadata
         self._inherited: dict[str, Lease] = {}  # A forked process only borrows its parent's.
+        self.weights: weakref.WeakKeyDictionary[Any, Handle] = weakref.WeakKeyDictionary()
+        """The handle of each of a network's Weights that has been uploaded."""
         self._start_empty()
 
     def _start_empty(self) -> None:

@@ -13,6 +13,7 @@ Type: TypeAlias = "np.dtype[Any] | None"
 
 _GIVES = {"decode": "uint8", "encode": "uint8", "compare": "bool", "histogram": "int32"}
 _GIVES |= {"shape_of": "int64"}
+_GIVE_FLOATS = ("activation", "instance_norm", "softmax")
 _KEEP_WITHOUT_DTYPE = ("filter2d", "color_matrix", "min", "max")
 
 
@@ -50,6 +51,9 @@ class Types:
             given, sources = [np.dtype(_GIVES.get(op, "float32"))], []
         elif op == "divide" and not fields.HasField("quantization"):
             given, sources = [_quotient_type(*map(self._of_earlier, step.inputs))], []
+        elif op in _GIVE_FLOATS:
+            own = self._of_earlier(step.inputs[0])
+            given, sources = [own if own is None or is_float(own) else np.dtype(np.float32)], []
         elif op in ("select", "one_of") or (is_arithmetic(step) and op != "divide"):
             sources = step.inputs[op == "select" :]
         elif hasattr(fields, "dtype") and op not in _KEEP_WITHOUT_DTYPE:

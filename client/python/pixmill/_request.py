@@ -153,7 +153,7 @@ class Request:
             named = _by_name(inputs, expected)
             if set(named) != set(expected):
                 raise BadRequest(f"the graph's inputs are {expected}, but it got {list(named)}")
-            steps = Steps(graphs, named)
+            steps = Steps(graphs, named, self._holdings.weights)
             message.steps.extend(steps.messages)
             self._own_inputs = list(expected)
             return steps.inputs, steps.outputs

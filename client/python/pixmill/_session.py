@@ -5,7 +5,16 @@ import functools
 import math
 import os
 import time
-from collections.abc import AsyncGenerator, AsyncIterable, Collection, Iterable, Iterator, Sequence
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    Awaitable,
+    Callable,
+    Collection,
+    Iterable,
+    Iterator,
+    Sequence,
+)
 from typing import Any, TypeVar
 
 import numpy as np
@@ -26,7 +35,7 @@ from ._contract import (
 from ._cuda import Gpu, gpu_named
 from ._description import Description, PipelineInfo, description_of
 from ._errors import NotFound, Unavailable
-from ._graph import Constant, Data
+from ._graph import Constant, Data, Graph
 from ._holdings import Handle, Holdings, Lease, own_handle, release_calls
 from ._items import Sources, listed
 from ._map import Mapper
@@ -40,8 +49,10 @@ from ._shared import existing_memory, memory_of, new_memory
 from ._template import BatchHistories, BatchWork
 from ._tensors import Array, as_array, as_dtype, dense_bytes, describe, is_file, type_of
 from ._waiting import AsyncioWaiter, Waiter
+from ._weights import holding_weights, weights_of
 
 S = TypeVar("S", bound=Inputs)
+T = TypeVar("T")
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 _UPLOAD_PIECE_BYTES = 1 << 20
@@ -158,10 +169,15 @@ class Session:
             report_draws=draws,
             report_placements=placements,
         )
-        request = await self._waiter.work(prepare, work, inputs, self._holdings, pipeline)
-        with request.naming_files():
-            answer = await self._connection.call(request.route, "run", request.serialized, timeout)
-        return request.read(*answer)
+
+        async def call() -> Result:
+            request = await self._waiter.work(prepare, work, inputs, self._holdings, pipeline)
+            route, serialized = request.route, request.serialized
+            with request.naming_files():
+                answer = await self._connection.call(route, "run", serialized, timeout)
+            return request.read(*answer)
+
+        return await self._with_weights(work, timeout, call)
 
     async def keep(
         self,
@@ -247,6 +263,7 @@ class Session:
         if window < 1:
             raise ValueError("map() needs a window of at least 1")
         pipeline, draws = await self._pipeline(work, timeout), draws_of(seed)
+        await self._hold_weights(work, timeout)
 
         def prepare(source: S, index: int) -> Request:
             row = None if out is None else out[index % len(out), ...]
@@ -292,9 +309,14 @@ class Session:
         """
         lists, gpu, key = listed(sources), gpu_named(device), draws_of(seed)
         pool = self._pools.setdefault((os.getpid(), gpu), Pool(gpu))
-        prepared = await self._batch_work(work, outputs, priority, timeout, draws, placements)
-        batch = await BatchJob(self._connection, pool, prepared, timeout).run(lists, key)
-        raise_common_fault(batch)
+
+        async def call() -> Batch:
+            prepared = await self._batch_work(work, outputs, priority, timeout, draws, placements)
+            batch = await BatchJob(self._connection, pool, prepared, timeout).run(lists, key)
+            raise_common_fault(batch)
+            return batch
+
+        batch = await self._with_weights(work, timeout, call)
         warn_of_detour(batch, pool, stacklevel=self._frames_to_caller)
         return batch
 
@@ -311,6 +333,19 @@ class Session:
         return BatchWork(
             work, pipeline, self._holdings, self._histories, outputs, priority, draws, placements
         )
+
+    async def _with_weights(
+        self, work: Work, timeout: float | None, call: Callable[[], Awaitable[T]]
+    ) -> T:
+        upload = functools.partial(self.upload, timeout=timeout)
+        return await holding_weights(weights_of(work), self._holdings, upload, call)
+
+    async def _hold_weights(self, work: Work, timeout: float | None) -> None:
+        """Before calls that cannot be repeated, makes sure that the daemon has them."""
+        if weights := weights_of(work):
+            # A step that names them all, and reads none.
+            step = {"shape_of": {}, "measured_inputs": len(weights) - 1}
+            await self.run(Graph(step, weights), timeout=timeout)
 
     async def upload(self, data: Data, *, timeout: float | None = None) -> Handle:
         """Keeps an array of any size in the daemon, or the RGB pixels of an image file."""

@@ -11,7 +11,7 @@ from ._promotion import Types, as_number, beside, is_arithmetic, result_type
 from ._tensors import as_array, is_file, type_number
 
 
-def _in_order(outputs: Mapping[str, Graph]) -> Iterator[Graph]:
+def in_order(outputs: Mapping[str, Graph]) -> Iterator[Graph]:
     """Each node once, after its operands."""
     done: set[Graph] = set()
     stack = list(reversed(list(outputs.values())))
@@ -25,13 +25,21 @@ def _in_order(outputs: Mapping[str, Graph]) -> Iterator[Graph]:
 
 
 def input_names(outputs: Mapping[str, Graph]) -> list[str]:
-    return list({node.name: None for node in _in_order(outputs) if isinstance(node, Input)})
+    return list({node.name: None for node in in_order(outputs) if isinstance(node, Input)})
 
 
 class Steps:
-    """The steps of graphs for these inputs, with a decode for each file that lacks one."""
+    """The steps of graphs for these inputs, with a decode for each file that lacks one.
 
-    def __init__(self, outputs: Mapping[str, Graph], inputs: Mapping[str, Data]) -> None:
+    `held` has handles to use in place of some constants.
+    """
+
+    def __init__(
+        self,
+        outputs: Mapping[str, Graph],
+        inputs: Mapping[str, Data],
+        held: Mapping[Graph, Handle] | None = None,
+    ) -> None:
         self.inputs = dict(inputs)
         """Those given, and the graphs' constants."""
         self.messages: list[Message] = []
@@ -41,11 +49,11 @@ class Steps:
         self._names: dict[Graph, str] = {}
         self._decoded: dict[tuple[str, bool], str] = {}
         self._steps: dict[str, int] = {}
-        for node in _in_order(outputs):
+        for node in in_order(outputs):
             if isinstance(node, Input):
                 self._names[node] = node.name
             elif isinstance(node, Constant):
-                self._names[node] = self._add_data(node.data)
+                self._names[node] = self._add_data(held.get(node, node.data) if held else node.data)
             else:
                 self._add_node(node)
         self.outputs = {label: self._output(node) for label, node in outputs.items()}
