@@ -39,13 +39,14 @@ readonly TEST_PACKAGES=(
   python3-numpy python3-pil python3-opencv python3-yaml python3-hatchling
   libavif-bin libheif-examples python3-pip python3-venv git openssl curl ccache mold)
 readonly TEST_WHEELS=('tritonclient[grpc]==2.75.0' grpcio==1.86.1 protobuf==6.33.6)
+readonly ONNX_WHEELS=(onnx==1.24.0 onnxruntime==1.32.0)
 readonly PILLOW_WHEELS=(pillow==13.0.0 pillow-heif==1.9.0) # Debian's reads neither AVIF nor HEIC.
 readonly SANITIZER_PACKAGES=(clang libclang-rt-dev llvm)
 readonly THUMBNAIL_PEER_PACKAGES=(libvips-tools libgs-common)
 readonly BROWSER_PACKAGES=(chromium chromium-driver python3-selenium fonts-dejavu-core)
 readonly BENCH_PACKAGES=(libclblast1)
 readonly BENCH_WHEELS=(torch==2.16.0 torchvision==0.29.2 opencv-python-headless==5.1.0.95
-  transformers==5.27.1 timm==1.0.32 pillow==13.0.0)
+  transformers==5.27.1 timm==1.0.32 pillow==13.0.0 "${ONNX_WHEELS[@]}" onnxscript==0.7.2)
 readonly NVIDIA_BENCH_WHEELS=(nvidia-dali-cuda130==2.4.0 cvcuda-cu13==0.19.0)
 readonly INTEL_WHEELS=(intel-opencl-rt==2026.2.0 intel-cmplr-lib-rt==2026.2.0)
 readonly PACKAGING_PACKAGES=(patchelf python3-hatchling)
@@ -98,6 +99,8 @@ install_wheels() {
 install_for_tests() {
   install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
   install_wheels build/pyenv "${TEST_WHEELS[@]}"
+  # Apart, since they bring a NumPy that Debian's OpenCV cannot use.
+  install_wheels build/onnx --no-compile "${ONNX_WHEELS[@]}"
 }
 
 install_for_lint() {
@@ -245,7 +248,8 @@ command_test_full() {
   PIXMILL_BUILD=build run_pytest tests/python -m registry
   install_wheels build/bench "${BENCH_WHEELS[@]}"
   PIXMILL_BUILD=build build/bench/bin/python -B -m pytest -q -p no:cacheprovider \
-    tests/python/test_{torch,torchvision,from_torchvision,transformers,real_models}.py
+    tests/python/test_{torch,torchvision,from_torchvision,transformers,real_models}.py \
+    tests/python/test_onnx_{nodes,exports}.py
   install_wheels build/pillow "${PILLOW_WHEELS[@]}"
   PIXMILL_BUILD=build build/pillow/bin/python -B -m pytest -q -p no:cacheprovider \
     tests/python/test_{formats,heif}.py

@@ -140,6 +140,17 @@ FAMILIES: dict[str, dict[str, Graph]] = {
         "shape_of (as a colour)": stripes(x.shape_of().reshape(1, 1, 3)),
         "join_rows (of one item)": x.join_rows(),
     },
+    "layers": {
+        "activation (sigmoid)": to_bytes(x.normalize(128, 20).activation("sigmoid"), 255),
+        "max_pool": x.max_pool(5, strides=1, pads=2),
+        "average_pool": x.average_pool(2),
+        "interpolate": x.average_pool(8).interpolate(8),
+        "depth_to_space": x.crop(80, 60).concat([mirrored.crop(80, 60)] * 3, axis=2).depth_to_space(2),
+        "softmax (of the channels)": to_bytes(x.divide(30).softmax(), 255),
+        "instance_norm": x.instance_norm(weight=50, bias=128).convert("uint8"),
+        "check_shape": x.check_shape((-1, -1, 3)),
+        "in_tiles (without overlap)": x.box_blur(15, border="constant").in_tiles(x, size=40),
+    },
     "random": {
         "random_resized_crop": x.random_resized_crop(HEIGHT, scale=(0.3, 0.6)),
         "random_resize": x.random_resize(HEIGHT, longest=1, ratio=(0.4, 0.6)),

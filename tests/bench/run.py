@@ -2,8 +2,8 @@
 """Runs pixmill's benchmarks beside their peers and prints a Markdown table.
 
 A ROW is a group (K), a row (K4), a case (K4.width) or a pattern ('C?.32x64x56', 'N.*.odd').
-With none, a GPU runs B, K, V, C, E, T, F, N and O, and a CPU runs P; L and U run only by name. The
-exit status is 1 after a wrong result or an error; a missed target only shows in the table.
+With none, a GPU runs B, K, V, C, W, E, T, F, N and O, and a CPU runs P; L and U run only by name.
+The exit status is 1 after a wrong result or an error; a missed target only shows in the table.
 """
 
 import argparse
@@ -35,6 +35,7 @@ from layer_rows import layer_rows
 from loader_rows import loader_rows
 from mixed_batch_row import mixed_batch_row
 from model_rows import model_rows
+from network_rows import network_rows
 from peer import PeerAbsent, core_count, host_copy_rate
 from photo_rows import photo_rows
 from report import TABLE_HEAD, Line, Verdict, table_line
@@ -43,7 +44,7 @@ from transport_rows import transport_rows
 from vision_rows import cvcuda_row, unusual_row
 from workload import Workload, WrongResult, run_kept
 
-DEFAULT_ROWS = {"gpu": ["B", "K", "V", "C", "E", "T", "F", "N", "O"], "cpu": ["P"]}
+DEFAULT_ROWS = {"gpu": ["B", "K", "V", "C", "W", "E", "T", "F", "N", "O"], "cpu": ["P"]}
 COMPILING_THREADS = 8
 
 
@@ -56,6 +57,7 @@ def all_rows(options: Options) -> list[Row]:
         cvcuda_row(options),
         *cudnn_rows(options),
         *layer_rows(options),
+        *network_rows(options),
         *photo_rows(),
         *encoder_rows(),
         *transport_rows(),

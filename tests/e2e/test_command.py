@@ -264,7 +264,7 @@ def test_info_shows_devices_and_limits(daemon):
     info = json.loads(pixmill("info", daemon.address, "--json").stdout)
     text = execute(BUILD / "bin/pixmill", "info", env={"PIXMILL_ADDRESS": daemon.address}).stdout
     assert info["devices"][0]["name"] in text
-    assert ["max-steps", "256"] in [line.split() for line in text.splitlines()]
+    assert ["max-steps", "4096"] in [line.split() for line in text.splitlines()]
     assert execute(BUILD / "bin/pixmill", "--version").stdout == f"pixmill {info['version']}\n"
 
 

@@ -5,6 +5,12 @@ add_test(NAME python_test COMMAND ${PIXMILL_PYTHON} -B -m pytest -q -p no:cachep
 set_tests_properties(python_test PROPERTIES ENVIRONMENT PIXMILL_BUILD=${PROJECT_BINARY_DIR}
                      COST 900)
 
+# Debian has no ONNX Runtime, so that run skips these. dev.sh installs it here.
+add_test(NAME python_onnx_test
+         COMMAND ${PROJECT_SOURCE_DIR}/build/onnx/bin/python -B -m pytest -q -p no:cacheprovider
+                 ${CMAKE_CURRENT_SOURCE_DIR}/test_onnx.py)
+set_tests_properties(python_onnx_test PROPERTIES ENVIRONMENT PIXMILL_BUILD=${PROJECT_BINARY_DIR})
+
 # Stand-ins for NVIDIA's driver: a recent one, and one from before cuCtxRecordEvent.
 foreach(name fake_cuda fake_old_cuda)
   add_library(${name} MODULE fake_cuda.c)

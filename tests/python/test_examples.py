@@ -57,10 +57,11 @@ def assert_warped_alike(actual, expected):
 
 
 def test_every_example_is_tested_and_in_the_docs():
+    others = "".join((ROOT / f"tests/python/test_{x}.py").read_text() for x in ("torch", "onnx"))
     for path in (ROOT / "examples").glob("*.py"):
         if path.stem != "drawn":
             test = f"test_{path.stem}"
-            assert test in globals() or test in (ROOT / "tests/python/test_torch.py").read_text()
+            assert test in globals() or test in others
             assert path.name in (ROOT / "docs/python.md").read_text()
 
 

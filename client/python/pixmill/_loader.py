@@ -138,6 +138,7 @@ class Loader:
         self._client: Client | None = client or _default_client(self._pool.gpu)
         self._owns_client = client is None and not isinstance(self._client, LocalClient)
         session = self._client._session
+        finish(session._hold_weights(work, timeout))
         self._work = finish(
             session._batch_work(work, outputs, priority, timeout, draws, placements)
         )

@@ -15,7 +15,7 @@ from . import arithmetic, folding, layers, moves, windows
 from .node import Model, Node
 from .tensor import NHWC, Tensor
 
-_TRANSLATORS = arithmetic.TRANSLATORS | layers.TRANSLATORS | moves.TRANSLATORS | windows.TRANSLATORS
+TRANSLATORS = arithmetic.TRANSLATORS | layers.TRANSLATORS | moves.TRANSLATORS | windows.TRANSLATORS
 _OLDEST_OPSET = 7  # Older ones broadcast in another way.
 _MOST_CHANNELS_OF_AN_IMAGE = 4
 _MOST_NAMED = 8
@@ -115,7 +115,7 @@ class Translation:
 
     @staticmethod
     def _refuse_unknown(nodes: list[Node]) -> None:
-        unknown = [x for x in nodes if x.op not in _TRANSLATORS and x.op not in folding.FOLDERS]
+        unknown = [x for x in nodes if x.op not in TRANSLATORS and x.op not in folding.FOLDERS]
         if not unknown:
             return
         others = sorted({x.op for x in unknown} - {unknown[0].op})
@@ -142,8 +142,8 @@ class Translation:
                 raise ValueError(f"nothing before it makes its input {missing[0]!r}")
             if folding.can_fold(node):
                 results: Any = folding.fold(node)
-            elif node.op in _TRANSLATORS:
-                results = _TRANSLATORS[node.op](node)
+            elif node.op in TRANSLATORS:
+                results = TRANSLATORS[node.op](node)
             else:
                 raise ValueError("the operator is supported only for constants and shapes")
             results = results if isinstance(results, list) else [results]
