@@ -41,7 +41,9 @@ def resnet_18(weights: dict[str, pixmill.Array]) -> onnx.ModelProto:
         if stride > 1:
             x = layer(x, f"{block}.downsample.0", f"{block}.downsample.1", stride)
         x = node("Relu", node("Add", y, x))
-    x = node("Gemm", node("Flatten", node("GlobalAveragePool", x)), "fc.weight", "fc.bias", transB=1)
+    x = node(
+        "Gemm", node("Flatten", node("GlobalAveragePool", x)), "fc.weight", "fc.bias", transB=1
+    )
 
     pixels = helper.make_tensor_value_info("pixels", onnx.TensorProto.FLOAT, ["N", 3, "H", "W"])
     scores = helper.make_tensor_value_info(x, onnx.TensorProto.FLOAT, ["N", 1000])
@@ -72,8 +74,12 @@ chances = pixmill.from_onnx(model)(pixels, layout="hwc").softmax()
 paths = sorted(path for path in Path(sys.argv[1]).iterdir() if path.is_file())
 with pixmill.local() as client:
     for start in range(0, len(paths), 256):
-        batch = client.batch({"label": chances.argmax(), "chance": chances.max()}, paths[start:][:256])
-        for index, label, chance in zip(batch.indices, batch["label"], batch["chance"], strict=True):
+        batch = client.batch(
+            {"label": chances.argmax(), "chance": chances.max()}, paths[start:][:256]
+        )
+        for index, label, chance in zip(
+            batch.indices, batch["label"], batch["chance"], strict=True
+        ):
             print(f"{paths[start + index].name}: {names.get(label, label)} ({chance:.0%})")
         for error in batch.errors.values():
             print(f"skipped {error}", file=sys.stderr)

@@ -145,7 +145,9 @@ FAMILIES: dict[str, dict[str, Graph]] = {
         "max_pool": x.max_pool(5, strides=1, pads=2),
         "average_pool": x.average_pool(2),
         "interpolate": x.average_pool(8).interpolate(8),
-        "depth_to_space": x.crop(80, 60).concat([mirrored.crop(80, 60)] * 3, axis=2).depth_to_space(2),
+        "depth_to_space": x.crop(80, 60)
+        .concat([mirrored.crop(80, 60)] * 3, axis=2)
+        .depth_to_space(2),
         "softmax (of the channels)": to_bytes(x.divide(30).softmax(), 255),
         "instance_norm": x.instance_norm(weight=50, bias=128).convert("uint8"),
         "check_shape": x.check_shape((-1, -1, 3)),

@@ -13,6 +13,9 @@ namespace {
 
 using Names = std::map<std::string_view, int>;
 
+// Finding the steps of each takes a pass over the graph.
+constexpr int kMostInTiles = 64;
+
 std::string OpName(const v1::Step& step) {
   const auto* field = v1::Step::descriptor()->FindFieldByNumber(step.op_case());
   return field == nullptr ? "" : field->name();
@@ -124,6 +127,9 @@ StatusOr<Graph> ResolveGraph(const v1::RunRequest& request,
   if (request.outputs_size() > 2 * limits.max_steps) {
     return OverLimit("outputs: ", request.outputs_size(), " are over twice max-steps (",
                      limits.max_steps, ")");
+  }
+  if (std::ranges::count_if(request.steps(), &v1::Step::has_in_tiles) > kMostInTiles) {
+    return OverLimit("the request's in_tiles steps are over the fixed limit of ", kMostInTiles);
   }
   Graph graph{.operators = &operators, .input_count = static_cast<int>(input_names.size())};
   Names names;

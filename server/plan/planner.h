@@ -107,6 +107,7 @@ class Planner {
     int64_t work = 0;
     int64_t followed_legs = 0;
     int64_t followed_bytes = 0;
+    int64_t steps_on_tiles = 0;
   };
 
   // What Next() changes.

@@ -11,7 +11,7 @@ namespace pixmill {
 namespace {
 
 // A mask that follows itself doubles its trail each time.
-constexpr int64_t kMostLegsPerStep = 16;
+constexpr int64_t kMostLegs = 4096;
 // Each mask has the whole trail traced, and copies the steps that it follows, with its own fill.
 constexpr int64_t kMostFollowedBytes = 64 << 20;
 // For a tensor that takes no memory, so that its strides still fit.
@@ -68,9 +68,9 @@ StatusOr<std::span<const v1::Step>> Planner::ConstantSteps(size_t step, Operands
   if (node.op->follow == nullptr || drawn.empty()) return WithLargest(step, drawn);
   ASSIGN_OR_RETURN(const Route route, trail_.RouteTo(*graph_, slots_[node.inputs[1]].entry));
   totals_.followed_legs += std::ssize(route.legs);
-  if (totals_.followed_legs > kMostLegsPerStep * limits_.max_steps) {
-    return OverLimit("the masks together follow over ", kMostLegsPerStep, " times max-steps (",
-                     limits_.max_steps, ") steps");
+  if (totals_.followed_legs > std::max(kMostLegs, limits_.max_steps)) {
+    return OverLimit("the masks together follow over ", kMostLegs, " steps, and over max-steps (",
+                     limits_.max_steps, ")");
   }
   size_t bytes = trail_.size() * sizeof(Traced) + route.legs.size() * drawn[0].ByteSizeLong();
   for (const Leg& leg : route.legs) bytes += leg.replay != nullptr ? leg.replay->ByteSizeLong() : 0;

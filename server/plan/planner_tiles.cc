@@ -237,11 +237,13 @@ Status Planner::PlanTiled(size_t step, PlanBuilder* builder) {
       larger[axis.axis] += axis.multiple;
     ASSIGN_OR_RETURN(const TensorDesc grown, DescribeTiled(step, larger));
     RETURN_IF_ERROR(here(FitToResult(result.shape, grown.shape, *grid)));
-    if (SaturatingMultiply(grid->tiles(), std::ssize(node.tiled) + std::ssize(later)) >
-        kMostStepsOnTiles) {
-      return here(OverLimit(grid->tiles(), " tiles of ", node.tiled.size() + later.size(),
-                            " steps are over the fixed limit of ", kMostStepsOnTiles,
-                            " steps; larger tiles need a larger size or max-device-bytes"));
+    const int64_t steps = std::ssize(node.tiled) + std::ssize(later);
+    totals_.steps_on_tiles =
+        SaturatingAdd(totals_.steps_on_tiles, SaturatingMultiply(grid->tiles(), steps));
+    if (totals_.steps_on_tiles > kMostStepsOnTiles) {
+      return here(OverLimit(grid->tiles(), " tiles of ", steps,
+                            " steps bring the request over the fixed limit of ", kMostStepsOnTiles,
+                            "; fewer tiles need a larger size, or a larger max-device-bytes"));
     }
     const size_t placements = builder->recording().placements.size();
     ASSIGN_OR_RETURN(joined, JoinTiles(step, *grid, result.shape, later, *builder));

@@ -21,16 +21,22 @@ def _measure(work: str, target: float, network: Network, bench: Bench) -> Line:
     options = bench.options
     program = options.installation.find("bin/pixmilld").absolute()
     flags = [f"--device={options.device}", *options.daemon_flags]
-    own = bench.own_process.call(networks.pixmill_timing, PREPARING_SECONDS, network, program, flags)
+    own = bench.own_process.call(
+        networks.pixmill_timing, PREPARING_SECONDS, network, program, flags
+    )
 
     def text(micros: float) -> str:
         return f"{micros_text(micros)}, {network.shape[0] * 1e6 / micros:,.0f}/s"
 
     line = Line(work, launches=own.launches, peer="absent", target=f"{target:g}x peer")
-    line.pixmill = f"{text(own.micros)} (error {own.error:.1e}); a call {micros_text(own.call_micros)}"
+    line.pixmill = (
+        f"{text(own.micros)} (error {own.error:.1e}); a call {micros_text(own.call_micros)}"
+    )
     line.details = asdict(own)
     arguments = PREPARING_SECONDS, network, "cuda" if options.device == "gpu" else "cpu"
-    peer = bench.try_peer("PyTorch", lambda: bench.peer_process.call(networks.torch_micros, *arguments))
+    peer = bench.try_peer(
+        "PyTorch", lambda: bench.peer_process.call(networks.torch_micros, *arguments)
+    )
     if peer:
         line.peer, line.details["peer_micros"] = f"PyTorch, channels last, {text(peer)}", peer
         line.ratio = peer / own.micros

@@ -125,7 +125,7 @@ def test_faults_of_the_work_are_raised(client, photos, image):
     with pytest.raises(pixmill.BadRequest, match="normalize"):
         client.batch(SMALL.normalize(mean=[1, 2]), photos)
     with pytest.raises(pixmill.OverLimit, match="max-steps"):
-        client.batch([{"flip": {}}] * 300, photos)
+        client.batch([{"flip": {}}] * 5000, photos)
     with pytest.raises(pixmill.UnknownPipeline):
         client.batch("nothing", photos)
     with pytest.raises(pixmill.BadRequest, match="stack"):

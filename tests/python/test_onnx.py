@@ -36,7 +36,9 @@ def test_a_classifier_of_any_batch_and_size_takes_one_launch_a_layer(client):
 def test_an_upscaler_in_float16(client):
     result = check(client, onnx_models.upscaler(), *[(1, 3, 9, 14)] * 2, dtype="float16")
     assert kernels(result).count("conv") == 3
-    assert len(result.stats.kernels) == 6  # With the input's conversion, the shuffle and the resize.
+    assert (
+        len(result.stats.kernels) == 6
+    )  # With the input's conversion, the shuffle and the resize.
 
 
 def test_a_u_net_follows_odd_sizes_whole_and_in_tiles(client):
@@ -53,7 +55,9 @@ def test_a_pipeline_enlarges_a_jpeg_within_the_memory_limit(tmp_path):
     work = {"pixels": (large * 255).convert("uint8")}
     pixmill.save_pipeline(work | {"file": work["pixels"].encode("jpeg")}, tmp_path / "up.json")
     photo = io.BytesIO()
-    Image.fromarray((pixels(30, 40, 3) * 255).astype(np.uint8)).resize((640, 500)).save(photo, "JPEG")
+    Image.fromarray((pixels(30, 40, 3) * 255).astype(np.uint8)).resize((640, 500)).save(
+        photo, "JPEG"
+    )
     # The two largest tensors of the whole image take 39 MiB.
     with pixmill.local(f"--pipelines={tmp_path}", "--max-device-bytes=32MiB") as client:
         result = client.execute("up", photo.getvalue())
@@ -78,17 +82,16 @@ def test_weights_are_held_once_and_come_back_if_the_daemon_loses_them(client, da
     assert ("conv_weights" in first.stats.kernels, "conv_weights" in again.stats.kernels) == (1, 0)
     assert held_handles(daemon, before + 6) == before + 6
 
-    graph = net(Input())
     for call in (
-        lambda: client.run(graph, x),
-        lambda: client.batch(graph, [x, x]).array[1],
-        lambda: next(client.map(graph, [x])).array,
-        lambda: next(iter(pixmill.Loader(graph, [x], device="cpu", client=client))).array[0],
+        lambda graph: client.run(graph, x),
+        lambda graph: client.batch(graph, [x, x]).array[1],
+        lambda graph: next(client.map(graph, [x])).array,
+        lambda graph: list(pixmill.Loader(graph, [x], device="cpu", client=client))[0].array[0],
     ):
         with pixmill.Client(daemon.address) as other:
             other.release(*client._session._holdings.weights.values())
-        assert_array_equal(call(), first.array)
-    del net, graph, call
+        assert_array_equal(call(net(Input())), first.array)
+    del net
     gc.collect()
     assert held_handles(daemon, before) == before
 

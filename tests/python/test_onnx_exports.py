@@ -27,11 +27,18 @@ class Restorer(nn.Module):
 
     def __init__(self):
         super().__init__()
-        self.down = nn.Sequential(nn.PixelUnshuffle(2), nn.Conv2d(12, 16, 3, padding=1), nn.PReLU(16))
-        self.inner = nn.Sequential(
-            nn.ReflectionPad2d(1), nn.Conv2d(16, 16, 3, 2), nn.InstanceNorm2d(16, affine=True), nn.SiLU()
+        self.down = nn.Sequential(
+            nn.PixelUnshuffle(2), nn.Conv2d(12, 16, 3, padding=1), nn.PReLU(16)
         )
-        self.up = nn.Sequential(nn.ConvTranspose2d(32, 12, 4, 2, 1), nn.LeakyReLU(0.2), nn.PixelShuffle(2))
+        self.inner = nn.Sequential(
+            nn.ReflectionPad2d(1),
+            nn.Conv2d(16, 16, 3, 2),
+            nn.InstanceNorm2d(16, affine=True),
+            nn.SiLU(),
+        )
+        self.up = nn.Sequential(
+            nn.ConvTranspose2d(32, 12, 4, 2, 1), nn.LeakyReLU(0.2), nn.PixelShuffle(2)
+        )
 
     def forward(self, x):
         height, width = x.shape[2:]

@@ -13,9 +13,9 @@ from pixmill._onnx.translation import TRANSLATORS
 
 # What pixmill refuses, with the words that say so.
 REFUSED = {
-    r"pool_[13]d": r"only \[N,C,H,W\]",
+    r"_(max|average)pool_[13]d": r"only \[N,C,H,W\]",
     r"convtranspose_[13]d": r"only \[N,C,H,W\]",
-    r"argmax|dropout.*mask": "its output",
+    r"argmax|test_dropout.*mask": "its output",
     r"training": "training mode",
     r"tf_crop_and_resize": "tf_crop_and_resize",
     r"not_larger|not_smaller": "keep_aspect_ratio_policy",
@@ -71,7 +71,14 @@ def test_onnx_node_test(client, case):
         return
     check_outputs(client, case, pixmill.from_onnx(model)(inputs[0]))
     op = case.model.graph.node[0].op_type
-    needs_constants = op in ("BatchNormalization", "ConvTranspose", "Dropout", "Pow", "Resize", "Upsample")
+    needs_constants = op in (
+        "BatchNormalization",
+        "ConvTranspose",
+        "Dropout",
+        "Pow",
+        "Resize",
+        "Upsample",
+    )
     if len(inputs) > 1 and all(x.dtype == np.float32 for x in inputs) and not needs_constants:
         check_outputs(client, case, pixmill.from_onnx(case.model)(*inputs))
 
@@ -131,6 +138,7 @@ LOCAL = {
         b, x, (5, 2), group=2, strides=[3, 3], pads=[4, 0, 2, 1], dilations=[1, 2]
     ),
     "transposed without a stride": lambda b, x: transposed(b, x, (3, 3), pads=[3, 0, 0, 1]),
+    "unequal strides": lambda b, x: transposed(b, x, (2, 3), strides=[1, 2]),
     "same padding": lambda b, x: b.conv(x, 8, 8, 4, stride=3, auto_pad="SAME_LOWER"),
     "no padding": lambda b, x: b.conv(b.conv(x, 8, 8, 5, 2, auto_pad="VALID"), 8, 8, group=8),
     "dilated": lambda b, x: b.Clip(b.conv(x, 8, 8, dilations=[3, 2]), 0.0, 6.0),
@@ -139,7 +147,9 @@ LOCAL = {
     ),
     "cubic": lambda b, x: b.Resize(x, "", [1.0, 1, 3, 1.5], mode="cubic"),
     "antialiased": lambda b, x: b.Resize(x, "", [1.0, 1, 0.25, 0.5], mode="linear", antialias=1),
-    "space to depth": lambda b, x: b.conv(b.SpaceToDepth(b.Resize(x, "", [1.0, 1, 2, 2]), blocksize=2), 32, 8),
+    "space to depth": lambda b, x: b.conv(
+        b.SpaceToDepth(b.Resize(x, "", [1.0, 1, 2, 2]), blocksize=2), 32, 8
+    ),
     "every other pixel": lambda b, x: b.Slice(x, [1, 0], [2**62, -1], [2, 3], [2, 3]),
     "channel shuffle": lambda b, x: b.conv(shuffled(b, x), 8, 8),
     "split": lambda b, x: b.Mul(*b.Split(x, axis=1, num_outputs=2, outputs=2)),
@@ -151,7 +161,7 @@ LOCAL = {
     "channel statistics": lambda b, x: b.Mul(x, b.Sub(b.ReduceMax(x, [1]), b.ReduceMean(x, [1]))),
 }
 GLOBAL = {
-    "unequal strides": lambda b, x: transposed(b, x, (2, 3), strides=[1, 2]),
+    "mirrored": lambda b, x: b.Add(x, b.Slice(x, [-1], [-(2**62)], [3], [-1])),
     "centre crop": centre_cropped,
     "group norm": group_normalized,
     "squeeze and excite": excited,

@@ -200,6 +200,17 @@ def slope(number: Number) -> Fraction | None:
     return total
 
 
+def origins(number: Number) -> set[int]:
+    """Tells apart the measured sizes that it depends on."""
+    found = set()
+    for factor in itertools.chain(*_terms_of(number)):
+        if isinstance(factor, _Measured):
+            found.add(factor.serial)
+        else:
+            found |= origins(factor.a) | origins(factor.b)
+    return found
+
+
 def period(number: Number) -> int:
     """By how many pixels a side must grow for all the divisions to round as before."""
     found = 1

@@ -47,13 +47,15 @@ def combine(node: Node, op: str, a: Term, b: Term) -> Tensor:
         varying = [axis for axis, size in enumerate(own) if size != 1]
         graphs.append(node.operand(x.reshape(own).transpose(order) if varying else x.reshape(())))
     graph = getattr(graphs[0], op)(graphs[1], dtype=node.model.dtype)
-    return Tensor(graph, tuple(shape), order, joint_reach(tensors)).across(*varying)
+    return Tensor(graph, tuple(shape), order, joint_reach([x.across(*varying) for x in tensors]))
 
 
 def _arithmetic(node: Node) -> Tensor:
     first, *others = (term(node, index) for index in range(len(node.inputs)))
     result: Any = functools.reduce(functools.partial(combine, node, _STEPS[node.op]), others, first)
-    return combine(node, "divide", result, np.array(len(node.inputs))) if node.op == "Mean" else result
+    return (
+        combine(node, "divide", result, np.array(len(node.inputs))) if node.op == "Mean" else result
+    )
 
 
 def _power(node: Node) -> Tensor:
@@ -171,7 +173,9 @@ TRANSLATORS: dict[str, Translator] = {
     "Clip": _clip,
     "Expand": _expand,
     "HardSigmoid": _hard_sigmoid,
-    "LeakyRelu": lambda node: _activated(node.tensor(), "LEAKY_RELU", slope=[node.get("alpha", 0.01)]),
+    "LeakyRelu": lambda node: _activated(
+        node.tensor(), "LEAKY_RELU", slope=[node.get("alpha", 0.01)]
+    ),
     "LogSoftmax": _softmax,
     "Neg": lambda node: combine(node, "multiply", node.tensor(), np.array(-1)),
     "Pow": _power,

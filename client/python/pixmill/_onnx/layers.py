@@ -30,7 +30,9 @@ class _Filters:
     def of(weights: Array, bias: Array | None) -> "_Filters":
         bias = np.zeros(len(weights)) if bias is None else bias.astype(np.float64)
         if weights.ndim != 4 or bias.shape != weights.shape[:1]:
-            raise ValueError(f"its weights are {list(weights.shape)} and its bias {list(bias.shape)}")
+            raise ValueError(
+                f"its weights are {list(weights.shape)} and its bias {list(bias.shape)}"
+            )
         return _Filters(weights.astype(np.float32, copy=False), bias)
 
     def rescale(self, scale: Array, shift: Array) -> None:
@@ -68,12 +70,14 @@ def _convolved(
     activation: str | None = None,
 ) -> Tensor:
     """`weights` is their shape."""
-    x = x.as_feature_maps()
+    x = x.as_feature_maps().across(1)
     if isinstance(x.shape[1], int) and x.shape[1] != weights[1] * groups:
         raise ValueError(f"weights of {list(weights)} do not suit its input, {list(x.shape)}")
     fields = window.fields() | {"layout": "NHWC", "activation": activation}
     fields |= {"groups": groups if groups > 1 else None, "precision": node.model.precision}
-    return window.over(x).having(sized_step("conv2d", [x.graph, *operands], fields), {1: weights[0]})
+    return window.over(x).having(
+        sized_step("conv2d", [x.graph, *operands], fields), {1: weights[0]}
+    )
 
 
 def _normalization(node: Node) -> tuple[Array, Array]:
@@ -166,7 +170,9 @@ def _conv_transpose(node: Node) -> Tensor:
     channels = filters.weights.shape[:2]
     spaced = np.zeros((*channels, taps[0] * strides[0], taps[1] * strides[1]), np.float32)
     spaced[..., : spans[0] : dilations[0], : spans[1] : dilations[1]] = filters.weights
-    places = spaced.reshape(*channels, taps[0], strides[0], taps[1], strides[1])[:, :, ::-1, :, ::-1]
+    places = spaced.reshape(*channels, taps[0], strides[0], taps[1], strides[1])[
+        :, :, ::-1, :, ::-1
+    ]
     # A group's outputs must stay together.
     planar = groups > 1
     places = places.transpose((0, 3, 5, 1, 2, 4) if planar else (3, 5, 0, 1, 2, 4))
@@ -194,12 +200,12 @@ def _matrix_product(node: Node) -> Tensor:
     alpha, beta = np.array(node.get("alpha", 1.0)), np.array(node.get("beta", 1.0))
     if len(b.shape) != 2 or x.rank == 0:
         raise ValueError(f"its second input must be one matrix, not {list(b.shape)}")
-    x = x.transposed([1, 0]) if node.get("transA", 0) else x
+    x = x.transposed([*range(x.rank - 2), x.rank - 1, x.rank - 2]) if node.get("transA", 0) else x
     perm = [0, 1] if node.get("transB", 0) else [1, 0]
     shape, addend = [*x.shape[:-1], b.shape[perm[0]]], term(node, 2) if node.has(2) else None
     if isinstance(b, Tensor):
         weights = b.transposed(perm).reshaped([shape[-1], b.shape[perm[1]], 1, 1]).in_order()
-        y = _convolved(node, _as_pixels(x), [weights.graph], weights.shape, Window((1, 1)), 1)
+        y = _convolved(node, _as_pixels(x.untileable()), [weights.graph], weights.shape, Window((1, 1)), 1)
         y = y if alpha == 1 else combine(node, "multiply", y, alpha)
     else:
         filters = _Filters.of(alpha * b.transpose(perm)[:, :, None, None], None)
@@ -208,10 +214,12 @@ def _matrix_product(node: Node) -> Tensor:
         if addend is None:
             filters.take_on(node, rank=x.rank, axis=x.rank - 1)
         y = filters.apply(node, _as_pixels(x), Window((1, 1)))
-    y = y.transposed([0, 2, 3, 1]).reshaped(shape).untileable()
+    y = y.transposed([0, 2, 3, 1]).reshaped(shape)
     if addend is None:
         return y
-    scaled = combine(node, "multiply", addend, beta) if isinstance(addend, Tensor) else beta * addend
+    scaled = (
+        combine(node, "multiply", addend, beta) if isinstance(addend, Tensor) else beta * addend
+    )
     return combine(node, "add", y, np.asarray(scaled) if np.isscalar(scaled) else scaled)
 
 

@@ -1,6 +1,7 @@
 """Nodes that only move values."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -10,10 +11,15 @@ import numpy as np
 from .. import _sizes
 from .._sizes import Dim, Size, sized_step
 from .node import Node, Translator
-from .tensor import NHWC, Tensor, common_size, joint_reach
+from .tensor import Tensor, common_size, joint_reach
 
 _ENDLESS = 2**31 - 1  # Exporters write this, or more, for a slice that goes to the end.
-_BORDERS = {"constant": "CONSTANT", "reflect": "REFLECT_101", "edge": "REPLICATE", "wrap": "PERIODIC"}
+_BORDERS = {
+    "constant": "CONSTANT",
+    "reflect": "REFLECT_101",
+    "edge": "REPLICATE",
+    "wrap": "PERIODIC",
+}
 
 
 def _requested_shape(node: Node, old: Sequence[Dim]) -> list[Dim]:
@@ -27,6 +33,12 @@ def _requested_shape(node: Node, old: Sequence[Dim]) -> list[Dim]:
                 left.remove(size)
             elif size != -1:
                 others.append(size)
+        # Where H becomes [H // 2, 2], it is taken to be even.
+        for size, whole, part in itertools.product(others, left, others):
+            splits = isinstance(size, Size) and isinstance(part, int) and part > 1
+            if splits and size in others and whole in left and whole // part == size:
+                others.remove(size)
+                left[left.index(whole)] = part
         shape[shape.index(-1)] = math.prod(left) // math.prod(others)
     if any(isinstance(size, int) and size < 0 for size in shape):
         raise ValueError(f"{shape} is not a shape")
@@ -125,7 +137,7 @@ def _concat(node: Node) -> Tensor:
     sizes = enumerate(zip(*(x.shape for x in parts), strict=True))
     shape = tuple(sum(each) if index == axis else common_size(each) for index, each in sizes)
     graph = parts[0].graph.concat([x.graph for x in parts[1:]], axis=first.place(axis))
-    return Tensor(graph, shape, first.order, joint_reach(parts)).across(axis)
+    return Tensor(graph, shape, first.order, joint_reach([x.across(axis) for x in parts]))
 
 
 def _padded(x: Tensor, pads: dict[int, tuple[Any, Any]], border: str, fill: float) -> Tensor:
@@ -156,7 +168,9 @@ def _pad(node: Node) -> Tensor:
         # Any other axis is the rows of an image that is one pixel wide.
         stored, place = x.stored_shape, x.place(axis)
         column = [math.prod(stored[:place]), stored[place], 1, math.prod(stored[place + 1 :])]
-        image = Tensor(sized_step("reshape", [x.graph], {"shape": column}), (*column,), (0, 1, 2, 3))
+        image = Tensor(
+            sized_step("reshape", [x.graph], {"shape": column}), (*column,), (0, 1, 2, 3)
+        )
         stored[place] += sum(both)
         graph = _padded(image, {1: both}, border, fill).graph
         graph = sized_step("reshape", [graph], {"shape": stored})
@@ -167,7 +181,7 @@ def _pad(node: Node) -> Tensor:
 
 def spread(x: Tensor, block: Sequence[int], planar: bool) -> Tensor:
     """DepthToSpace, for a block of any height and width."""
-    x = x.as_feature_maps()
+    x = x.as_feature_maps().across(1)
     images, channels, height, width = x.shape
     if min(block) < 1 or (isinstance(channels, int) and channels % math.prod(block)):
         raise ValueError(f"blocks of {list(block)} do not divide the {channels} channels")
@@ -193,11 +207,9 @@ def _space_to_depth(node: Node) -> Tensor:
     x, block = node.tensor().as_feature_maps(), node.need("blocksize")
     images, channels, height, width = x.shape
     rows, columns = height // block, width // block
-    split = sized_step("reshape", [x.graph], {"shape": [images, rows, block, columns, block, channels]})
-    blocks = split.transpose([0, 1, 3, 5, 2, 4] if is_planar(node) else [0, 1, 3, 2, 4, 5])
-    channels *= block * block
-    graph = sized_step("reshape", [blocks], {"shape": [images, rows, columns, channels]})
-    return Tensor(graph, (images, channels, rows, columns), NHWC, x.reach)
+    blocks = x.reshaped([images, channels, rows, block, columns, block])
+    blocks = blocks.transposed([0, 1, 3, 5, 2, 4] if is_planar(node) else [0, 3, 5, 1, 2, 4])
+    return blocks.reshaped([images, channels * block * block, rows, columns])
 
 
 def reduced_axes(node: Node, rank: int) -> list[int]:

@@ -88,8 +88,11 @@ class Network:
         """Likewise."""
         self.overlap: int | None = None
         """What tiles need to give the whole image's result. None if no overlap is enough."""
-        if (image := self._image_output()) and image.reach is not None:
-            self.overlap = math.ceil(image.reach)
+        image = self._image_output()
+        self._can_tile = image is not None
+        if image is not None:
+            self._outputs = dict.fromkeys(self._outputs, image)
+            self.overlap = None if image.reach is None else math.ceil(image.reach)
 
     def __repr__(self) -> str:
         return f"<pixmill.Network {self.inputs} to {self.outputs} in {self.dtype}>"
@@ -140,7 +143,10 @@ class Network:
         return dict(zip(self.inputs, inputs, strict=True))
 
     def _source(self, name: str, given: Operand, layout: str | None) -> Graph:
-        graph, order = given if isinstance(given, Graph) else Constant(given), self._inputs[name].order
+        graph, order = (
+            given if isinstance(given, Graph) else Constant(given),
+            self._inputs[name].order,
+        )
         shape = self.inputs[name]
         if layout is None:
             graph = Graph("check_shape", [graph], shape=shape).convert(self.dtype)
@@ -153,22 +159,28 @@ class Network:
         return sized_step("reshape", [graph], {"shape": [1, *sizes]})
 
     def _image_output(self) -> Tensor | None:
-        """The only output, if it is an image that grows with the only input."""
+        """The only output, with its channels last, if it is an image that grows with the input."""
         if len(self._inputs) != 1 or len(self._outputs) != 1:
             return None
         (given,), (made,) = self._inputs.values(), self._outputs.values()
-        if given.reach is None or made.rank != 4 or made.stored_shape[0] != given.stored_shape[0]:
+        if given.reach is None or made.rank != 4:
             return None
-        return made if all(isinstance(size, Size) for size in made.stored_shape[1:3]) else None
+        for order in (made.order, NHWC, None):
+            image = made.in_order(order)
+            sides = zip(given.stored_shape[1:3], image.stored_shape[1:3], strict=True)
+            if all(_sizes.origins(x) == _sizes.origins(y) for x, y in sides):
+                return image if image.stored_shape[0] == given.stored_shape[0] else None
+        return None
 
     def _tiling(self, tile: int | None, overlap: int | None) -> dict[str, int]:
         if tile is None and overlap is None and self.overlap is None:
             return {}
-        if self._image_output() is None:
+        if not self._can_tile:
             raise ValueError("tiles need a network from one image of any size to one other")
         if overlap is None and self.overlap is None:
             raise ValueError(
-                f"tiles would change the result, since {self._obstacle}; pass overlap= to accept that"
+                f"tiles would change the result, since {self._obstacle};"
+                " pass overlap= to accept that"
             )
         overlap = self.overlap if overlap is None else overlap
         if overlap is None or overlap < 0 or (tile is not None and tile < 1):

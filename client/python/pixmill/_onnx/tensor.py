@@ -13,7 +13,6 @@ from .._graph import Graph
 from .._sizes import Dim, Size, sized_step
 
 NHWC = (0, 2, 3, 1)
-_PLACES = 3  # A feature map's graph starts with N, H and W.
 _LONGEST_PERIOD = 4096
 
 
@@ -25,7 +24,10 @@ class Tensor:
     order: tuple[int, ...]
     """The graph's axis i is ONNX's axis order[i]. So a Transpose is no step."""
     reach: Fraction | None = None
-    """How many of the input's pixels a tile's edge spoils. None if it spoils them all."""
+    """How many of the input's pixels a tile's edge spoils. None if it spoils them all.
+
+    Tiles cut the axes whose sizes are not fixed, so steps along the others spoil nothing.
+    """
 
     @property
     def rank(self) -> int:
@@ -55,13 +57,13 @@ class Tensor:
 
     def across(self, *axes: int) -> Tensor:
         """For a step that reads all along these axes."""
-        return self.untileable() if any(self.place(x) < _PLACES for x in axes) else self
+        return self.untileable() if any(isinstance(self.shape[x], Size) for x in axes) else self
 
     def reaching(self, amounts: dict[int, Sequence[Dim]]) -> Tensor:
         """For a step that, along each of these axes, spoils the greatest of that many pixels."""
         most = Fraction(0)
         for axis, counts in amounts.items():
-            if self.place(axis) >= _PLACES:
+            if not any(isinstance(x, Size) for x in (self.shape[axis], *counts)):
                 continue
             growth = _sizes.slope(self.shape[axis])
             bounds = [_greatest(count) for count in counts]
@@ -76,8 +78,7 @@ class Tensor:
         if order == self.order:
             return self
         perm = [self.order.index(axis) for axis in order]
-        reach = self.reach if perm[:_PLACES] == list(range(_PLACES)) else None
-        return Tensor(self.graph.transpose(perm), self.shape, order, reach)
+        return dataclasses.replace(self, graph=self.graph.transpose(perm), order=order)
 
     def as_feature_maps(self) -> Tensor:
         if self.rank != len(NHWC):
@@ -94,17 +95,21 @@ class Tensor:
         """Axes that are neither split nor merged stay where they are."""
         if tuple(shape) == self.shape:
             return self
-        before, after = math.prod(self.shape), math.prod(shape)
-        if isinstance(before, int) and isinstance(after, int) and before != after:
+        counts = math.prod(self.shape), math.prod(shape)
+        if all(isinstance(count, int) for count in counts) and counts[0] != counts[1]:
             raise ValueError(f"{list(shape)} does not hold the values of {list(self.shape)}")
         groups = _alike(self.shape, shape)
-        groups.sort(key=lambda group: min(map(self.order.index, group[0]), default=0))
+        groups.sort(key=lambda group: max(map(self.order.index, group[0]), default=0))
         source = self.in_order([axis for old, _ in groups for axis in old])
         order = tuple(axis for _, new in groups for axis in new)
-        stored = [shape[axis] for axis in order]
-        reach = source.reach if stored[:_PLACES] == source.stored_shape[:_PLACES] else None
-        graph = sized_step("reshape", [source.graph], {"shape": stored})
-        return Tensor(graph, tuple(shape), order, reach)
+        graph = sized_step("reshape", [source.graph], {"shape": [shape[axis] for axis in order]})
+        for old, new in groups:
+            before, after = [self.shape[axis] for axis in old], [shape[axis] for axis in new]
+            if not (_leads(before) and _leads(after)):
+                source = source.untileable()
+            elif not all(size in after for size in before if isinstance(size, Size)):
+                source = source.reaching({axis: [1] for axis in old})
+        return Tensor(graph, tuple(shape), order, source.reach)
 
     def with_rank(self, rank: int) -> Tensor:
         """As broadcasting sees it."""
@@ -118,10 +123,10 @@ class Tensor:
         size, place = self.shape[axis], self.place(axis)
         graph = sized_step("slice", [self.graph], {"axis": place, **fields})
         if not any(isinstance(x, Size) for x in (size, start, stop)):
-            return self.across(axis).having(graph, {axis: len(range(size)[start:stop:stride])})
+            return self.having(graph, {axis: len(range(size)[start:stop:stride])})
         first, end = _index(start, size, 0), _index(stop, size, size)
         if stride < 0 or first is None or end is None:
-            return self.across(axis).having(graph, {axis: _sizes.measured(graph, place)})
+            return self.untileable().having(graph, {axis: _sizes.measured(graph, place)})
         count = -(-_sizes.maximum(end - first, 0) // stride)
         return self.reaching({axis: [first + size - end, first]}).having(graph, {axis: count})
 
@@ -152,12 +157,24 @@ def _index(bound: Any, size: Any, unset: Dim) -> Any:
     return _sizes.minimum(bound, size) if _sizes.is_not_negative(bound) else None
 
 
+def _leads(sizes: Sequence[Dim]) -> bool:
+    """Whether none but the outermost is free."""
+    return all(isinstance(size, int) for size in [x for x in sizes if x != 1][1:])
+
+
+def _hold_alike(old: Sequence[Dim], new: Sequence[Dim]) -> bool:
+    """[H] and [H // 2, 2] do too: where they differ, the daemon refuses the whole shape."""
+    total, fixed = math.prod(old), math.prod(x for x in new if isinstance(x, int))
+    divided = total // fixed * fixed if isinstance(total, Size) and fixed else total
+    return math.prod(new) in (total, divided)
+
+
 def _alike(old: Sequence[Dim], new: Sequence[Dim]) -> list[tuple[range, range]]:
     """The shortest runs of axes that are known to hold the same values in both shapes."""
     groups, i, j = [], 0, 0
     while i < len(old) or j < len(new):
         ends = ((a, b) for a in range(i + 1, len(old) + 1) for b in range(j + 1, len(new) + 1))
-        equal = (x for x in ends if math.prod(old[i : x[0]]) == math.prod(new[j : x[1]]))
+        equal = (x for x in ends if _hold_alike(old[i : x[0]], new[j : x[1]]))
         a, b = next(equal, (len(old), len(new)))
         if a == len(old) or b == len(new):  # Only ones can be left.
             a, b = len(old), len(new)
@@ -167,6 +184,10 @@ def _alike(old: Sequence[Dim], new: Sequence[Dim]) -> list[tuple[range, range]]:
 
 
 def joint_reach(tensors: Sequence[Tensor]) -> Fraction | None:
+    """Of a step that lays tensors of one rank over each other."""
+    for sizes in zip(*(x.shape for x in tensors), strict=True):
+        if len({(frozenset(_sizes.origins(x)), _sizes.slope(x)) for x in sizes if x != 1}) > 1:
+            return None
     reaches = [x.reach for x in tensors if x.reach is not None]
     return max(reaches) if len(reaches) == len(tensors) else None
 

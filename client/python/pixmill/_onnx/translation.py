@@ -46,14 +46,18 @@ def _naming(node: Node) -> Iterator[None]:
     except (ValueError, BadRequest) as error:
         raise ValueError(f"{node.label}: {error}") from None
     except (ArithmeticError, AttributeError, LookupError, MemoryError, TypeError) as error:
-        raise ValueError(f"{node.label}: its inputs or attributes are not valid: {error}") from error
+        raise ValueError(
+            f"{node.label}: its inputs or attributes are not valid: {error}"
+        ) from error
 
 
 def _stand_in(info: Any) -> Tensor:
     """With channels last if it has four axes."""
     if not info.type.tensor_type.HasField("shape"):
         raise ValueError(f"the input {info.name!r} is not a tensor with a known number of axes")
-    fixed = [x.dim_value if x.HasField("dim_value") else -1 for x in info.type.tensor_type.shape.dim]
+    fixed = [
+        x.dim_value if x.HasField("dim_value") else -1 for x in info.type.tensor_type.shape.dim
+    ]
     order = tuple(range(len(fixed)))
     few = [0 < size <= _MOST_CHANNELS_OF_AN_IMAGE for size in fixed]
     if len(fixed) == 4 and (few[1] or not few[3]):
@@ -62,7 +66,7 @@ def _stand_in(info: Any) -> Tensor:
     for axis, size in enumerate(fixed):
         place = order.index(axis)
         shape.append(size if size >= 0 else _sizes.measured(graph, place, place in (1, 2)))
-    free = len(fixed) == 4 and all(fixed[axis] < 0 for axis in order[1:3])
+    free = len(fixed) == 4 and fixed[0] <= 1 and all(fixed[axis] < 0 for axis in order[1:3])
     return Tensor(graph, tuple(shape), order, Fraction(0) if free else None)
 
 
@@ -72,7 +76,9 @@ class Translation:
         if not proto.graph.output:
             raise ValueError("the model has no outputs")
         if not versions or versions[0] < _OLDEST_OPSET:
-            raise ValueError(f"the model needs an opset of at least {_OLDEST_OPSET}, not {versions}")
+            raise ValueError(
+                f"the model needs an opset of at least {_OLDEST_OPSET}, not {versions}"
+            )
         model = self._model = Model(versions[0], dtype, precision)
         model.values.update((x.name, _array(x)) for x in proto.graph.initializer)
         nodes = self._needed_nodes(proto.graph)
@@ -100,7 +106,11 @@ class Translation:
         for index, proto in reversed(list(enumerate(graph.node))):
             if not any(name in readers for name in proto.output):
                 continue
-            op = proto.op_type if proto.domain in ("", "ai.onnx") else f"{proto.domain}.{proto.op_type}"
+            op = (
+                proto.op_type
+                if proto.domain in ("", "ai.onnx")
+                else f"{proto.domain}.{proto.op_type}"
+            )
             label = f"node {proto.name!r} ({op})"
             if not proto.name:
                 label = f"node {index} ({op}, which makes {proto.output[0]!r})"
@@ -126,7 +136,12 @@ class Translation:
         from onnx import TensorProto as Type
 
         for info in declared:
-            if info.type.tensor_type.elem_type in (Type.FLOAT, Type.FLOAT16, Type.BFLOAT16, Type.DOUBLE):
+            if info.type.tensor_type.elem_type in (
+                Type.FLOAT,
+                Type.FLOAT16,
+                Type.BFLOAT16,
+                Type.DOUBLE,
+            ):
                 continue
             for reader in self._model.readers.get(info.name, []):
                 if reader is None or reader.op != "Cast":
