@@ -101,8 +101,10 @@ Status DeviceMemory::AddSlab(int64_t least, std::unique_lock<std::mutex>& lock) 
                                                "); release some handles"));
   }
   // Doubling keeps the slabs few enough for one launch to reach a whole batch's tensors.
+  // The first must not take the room of the requests that read a few weights in it.
+  const int64_t smallest = std::min(kSmallestSlab, caps_.total_bytes / 8);
   int64_t size =
-      std::min(std::max(kSmallestSlab, usage_.slab_bytes), caps_.held_bytes - usage_.slab_bytes);
+      std::min(std::max(smallest, usage_.slab_bytes), caps_.held_bytes - usage_.slab_bytes);
   ASSIGN_OR_RETURN(cl::Buffer buffer, NewBuffer(least, size, usage_.slab_bytes, lock));
   slabs_.push_back(std::make_unique<Slab>(Slab{std::move(buffer), RangeAllocator(size), {}}));
   return OkStatus();

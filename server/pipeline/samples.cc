@@ -31,14 +31,17 @@ bool IsFree(const file::Input& input, int axis) {
   return input.image_file() || input.shape(axis) == kAnySize;
 }
 
-Shape TypicalShape(const file::Input& input, int64_t free_size) {
+Shape TypicalShape(const file::Pipeline& pipeline, const file::Input& input, int64_t free_size) {
   if (!input.example_shape().empty()) {
     return {input.example_shape().begin(), input.example_shape().end()};
   }
   if (!input.example_values().empty()) return {input.example_values_size()};
   if (input.image_file()) {
     // The smaller ones are for a daemon with tight limits.
-    return free_size == kSizesToTry[0] ? Shape{480, 640} : Shape{free_size, free_size};
+    if (free_size != kSizesToTry[0]) return {free_size, free_size};
+    // A network on every pixel of a few photos would keep a CPU for minutes.
+    return std::ranges::any_of(pipeline.steps(), &v1::Step::has_in_tiles) ? Shape{96, 128}
+                                                                          : Shape{480, 640};
   }
   Shape shape(input.shape().begin(), input.shape().end());
   std::ranges::replace(shape, kAnySize, free_size);
@@ -93,7 +96,7 @@ std::vector<Sample> FirstSamples(const file::Pipeline& pipeline) {
   for (const int64_t size : kSizesToTry) {
     Sample sample;
     for (const file::Input& input : pipeline.inputs()) {
-      sample.shapes.push_back(TypicalShape(input, size));
+      sample.shapes.push_back(TypicalShape(pipeline, input, size));
     }
     if (size == 1 || IsModest(sample)) AddIfNew(sample, samples);
   }

@@ -21,24 +21,22 @@ std::string DrawInTiles(StepDraw& draw) {
   return "overlap: 1";
 }
 
-std::string DrawCheckShape(StepDraw& draw) { return StrCat("shape: ", ToString(draw.input().shape)); }
+std::string DrawCheckShape(StepDraw& draw) {
+  return StrCat("shape: ", ToString(draw.input().shape));
+}
 
-const Registration kInTiles("in_tiles", {.reference = FirstInputAsItIs,
-                                         .only_moves = true,
-                                         .draw = DrawInTiles,
-                                         .examples = [] {
-                                           return std::vector<Case>{
-                                               {{kTiledPool, TilesOfPool("overlap: 1 multiple: 2 size: 8")},
-                                                {Arbitrary({kF32, {11, 19, 12}})}}};
-                                         }});
-const Registration kCheckShape("check_shape", {.reference = FirstInputAsItIs,
-                                               .only_moves = true,
-                                               .draw = DrawCheckShape,
-                                               .examples = [] {
-                                                 return std::vector<Case>{
-                                                     {{"check_shape { shape: [-1, 37] }", "transpose {}"},
-                                                      {Arbitrary({kF32, {11, 37}})}}};
-                                               }});
+const Registration kInTiles(
+    "in_tiles",
+    {.reference = FirstInputAsItIs, .only_moves = true, .draw = DrawInTiles, .examples = [] {
+       return std::vector<Case>{{{kTiledPool, TilesOfPool("overlap: 1 multiple: 2 size: 8")},
+                                 {Arbitrary({kF32, {11, 19, 12}})}}};
+     }});
+const Registration kCheckShape(
+    "check_shape",
+    {.reference = FirstInputAsItIs, .only_moves = true, .draw = DrawCheckShape, .examples = [] {
+       return std::vector<Case>{
+           {{"check_shape { shape: [-1, 37] }", "transpose {}"}, {Arbitrary({kF32, {11, 37}})}}};
+     }});
 
 using InTilesTest = OpTest;
 
@@ -75,9 +73,10 @@ TEST_F(InTilesTest, LaterStepsOnEachValueRunOnTheTiles) {
 }
 
 TEST(InTilesPlanTest, TakesTilesOnlyWhereMemoryIsShort) {
-  const Case wide{{"inputs: 'a' interpolate { scale: [8, 8] }", "name: 'p' max_pool { size: [4, 4] }",
-                   TilesOfPool(""), "convert { dtype: UINT8 }"},
-                  {Zeros({kF32, {2, 200, 300, 1}})}};
+  const Case wide{
+      {"inputs: 'a' interpolate { scale: [8, 8] }", "name: 'p' max_pool { size: [4, 4] }",
+       TilesOfPool(""), "convert { dtype: UINT8 }"},
+      {Zeros({kF32, {2, 200, 300, 1}})}};
   const auto plan_within = [&](int64_t bytes) {
     return StartPlanning(wide, {.max_device_bytes = bytes}).value()->planner->Next(DefaultTraits());
   };
@@ -102,7 +101,9 @@ TEST(InTilesRefusalTest, NamesTheCause) {
        "fixed limit",
        1,
        Reason::kOverLimit},
-      {{"name: 'p' inputs: 'a' max_pool { size: [99, 1] }", TilesOfPool("size: 8")}, {maps}, "size"},
+      {{"name: 'p' inputs: 'a' max_pool { size: [99, 1] }", TilesOfPool("size: 8")},
+       {maps},
+       "size"},
       {{"in_tiles {}"}, {maps, {kF32, {4, 4}}}, "equally many axes"},
       {{"check_shape { shape: [-1, 50, 3] }"}, {maps}, "must be [-1,50,3]"},
       {{"check_shape { shape: [40, 50] }"}, {maps}, "not [40,50,2]"},
@@ -110,15 +111,17 @@ TEST(InTilesRefusalTest, NamesTheCause) {
 }
 
 std::string SliceByFormula(const std::string& terms, const std::string& field = "stop") {
-  return StrCat("slice {} measured_inputs: 1 formulas { field: '", field, "' terms: [", terms, "] }");
+  return StrCat("slice {} measured_inputs: 1 formulas { field: '", field, "' terms: [", terms,
+                "] }");
 }
 
 TEST_F(InTilesTest, AFormulaFollowsTheSizeOfAnotherInput) {
   const Array numbers = ArrayOf({kF32, {6}}, {0, 1, 2, 3, 4, 5});
   // max(min(-7 / 2 + 7, 5), 1) is 3, since the division rounds down.
-  Add({SliceByFormula("{size {input: 1 axis: 1}}, {number: -1}, {operation: MULTIPLY}, {number: 2}, "
-                      "{operation: DIVIDE}, {number: 7}, {operation: ADD}, {number: 5}, "
-                      "{operation: MINIMUM}, {number: 1}, {operation: MAXIMUM}")},
+  Add({SliceByFormula(
+          "{size {input: 1 axis: 1}}, {number: -1}, {operation: MULTIPLY}, {number: 2}, "
+          "{operation: DIVIDE}, {number: 7}, {operation: ADD}, {number: 5}, "
+          "{operation: MINIMUM}, {number: 1}, {operation: MAXIMUM}")},
       {numbers, Zeros({kU8, {2, 7}})}, ArrayOf({kF32, {3}}, {0, 1, 2}));
   Check();
 }

@@ -46,7 +46,8 @@ std::vector<std::vector<int64_t>> PoolWindows(const v1::Pool& pool, int axis, in
     const int64_t over = start + (pool.size(axis) - 1) * dilation + 1 - end;
     if (pool.ceil_mode() ? over >= stride || start >= side : over > 0) return windows;
     std::vector<int64_t>& window = windows.emplace_back();
-    for (int64_t at = start; at < std::min(end, start + pool.size(axis) * dilation); at += dilation) {
+    for (int64_t at = start; at < std::min(end, start + pool.size(axis) * dilation);
+         at += dilation) {
       window.push_back(at >= 0 && at < side ? at : -1);
     }
   }
@@ -57,21 +58,22 @@ Array PoolReference(const v1::Step& step, const Inputs& inputs) {
   const Array image = AsImages(inputs[0]);
   const auto rows = PoolWindows(pool, 0, Height(image));
   const auto columns = PoolWindows(pool, 1, Width(image));
-  Array output = Generate(Sized(image, std::ssize(columns), std::ssize(rows)), [&](const Shape& at) {
-    double most = -kInfinity;
-    double sum = 0;
-    int count = 0;
-    for (const int64_t y : rows[at[1]]) {
-      for (const int64_t x : columns[at[2]]) {
-        count += (x >= 0 && y >= 0) || pool.count_pads() ? 1 : 0;
-        if (x < 0 || y < 0) continue;
-        const double value = image.At({at[0], y, x, at[3]});
-        most = std::isnan(value) ? value : std::max(most, value);
-        sum += value;
-      }
-    }
-    return step.has_max_pool() ? Stored(image.desc.dtype, most) : sum / std::max(count, 1);
-  });
+  Array output =
+      Generate(Sized(image, std::ssize(columns), std::ssize(rows)), [&](const Shape& at) {
+        double most = -kInfinity;
+        double sum = 0;
+        int count = 0;
+        for (const int64_t y : rows[at[1]]) {
+          for (const int64_t x : columns[at[2]]) {
+            count += (x >= 0 && y >= 0) || pool.count_pads() ? 1 : 0;
+            if (x < 0 || y < 0) continue;
+            const double value = image.At({at[0], y, x, at[3]});
+            most = std::isnan(value) ? value : std::max(most, value);
+            sum += value;
+          }
+        }
+        return step.has_max_pool() ? Stored(image.desc.dtype, most) : sum / std::max(count, 1);
+      });
   output = WithRank(std::move(output), inputs[0].desc.rank());
   return step.has_max_pool() ? output : Inexact(output, inputs[0]);
 }
@@ -85,8 +87,12 @@ std::vector<Taps> InterpolateTaps(const v1::Interpolate& fields, int axis, int64
   std::vector<Taps> all(static_cast<size_t>(out));
   for (double x = 0; x < out; ++x) {
     const double centred = (x + 0.5) / scale - 0.5;
-    const double places[] = {centred,   centred, x * (in - 1) / std::max(out - 1, 1.0),
-                             x / scale, out > 1 ? centred : 0, centred + (in - out / scale) / 2};
+    const double places[] = {centred,
+                             centred,
+                             x * (in - 1) / std::max(out - 1, 1.0),
+                             x / scale,
+                             out > 1 ? centred : 0,
+                             centred + (in - out / scale) / 2};
     const double at = places[fields.alignment()];
     const double nearest[] = {std::ceil(at - 0.5), std::ceil(at - 0.5), std::floor(at + 0.5),
                               std::floor(at), std::ceil(at)};
@@ -115,7 +121,8 @@ Array InterpolateReference(const v1::Step& step, const Inputs& inputs) {
                           InterpolateTaps(step.interpolate(), axis - 1, image.desc.shape[axis]));
   }
   image = WithRank(std::move(image), inputs[0].desc.rank());
-  return step.interpolate().filter() <= v1::Interpolate::NEAREST ? image : Inexact(image, inputs[0]);
+  return step.interpolate().filter() <= v1::Interpolate::NEAREST ? image
+                                                                 : Inexact(image, inputs[0]);
 }
 
 Array DepthToSpaceReference(const v1::Step& step, const Inputs& inputs) {
@@ -201,34 +208,37 @@ std::vector<Case> LayerExamples(const std::string& step) {
 }
 
 const Registration kActivation(
-    "activation", {.reference = ActivationReference,
-                   .draw = DrawActivation,
-                   .examples = [] { return LayerExamples("activation { function: SILU }"); }});
+    "activation", {.reference = ActivationReference, .draw = DrawActivation, .examples = [] {
+                     return LayerExamples("activation { function: SILU }");
+                   }});
 const Registration kMaxPool(
-    "max_pool", {.reference = PoolReference,
-                 .draw = DrawPool,
-                 .examples = [] { return LayerExamples("max_pool { size: [3, 3] pads: [1, 1, 1, 1] }"); },
-                 .extremes = [] {
-                   return std::vector<Sketch>{{{"max_pool { size: [999, 999] strides: [1, 1] }"},
-                                               {{kF32, {4000, 4000, 16}}}}};
-                 }});
-const Registration kAveragePool(
-    "average_pool", {.reference = PoolReference,
-                     .draw = DrawPool,
-                     .examples = [] { return LayerExamples("average_pool { size: [2, 2] }"); }});
+    "max_pool",
+    {.reference = PoolReference,
+     .draw = DrawPool,
+     .examples = [] { return LayerExamples("max_pool { size: [3, 3] pads: [1, 1, 1, 1] }"); },
+     .extremes =
+         [] {
+           return std::vector<Sketch>{
+               {{"max_pool { size: [999, 999] strides: [1, 1] }"}, {{kF32, {4000, 4000, 16}}}}};
+         }});
+const Registration kAveragePool("average_pool",
+                                {.reference = PoolReference, .draw = DrawPool, .examples = [] {
+                                   return LayerExamples("average_pool { size: [2, 2] }");
+                                 }});
 const Registration kInterpolate(
-    "interpolate",
-    {.reference = InterpolateReference,
-     .draw = DrawInterpolate,
-     .examples = [] { return LayerExamples("interpolate { scale: [2, 2] filter: LINEAR }"); }});
-const Registration kDepthToSpace(
-    "depth_to_space", {.reference = DepthToSpaceReference,
-                       .draw = DrawDepthToSpace,
-                       .examples = [] { return LayerExamples("depth_to_space { block: 2 }"); }});
-const Registration kSoftmax(
-    "softmax", {.reference = SoftmaxReference,
-                .draw = [](StepDraw& draw) { return StrCat("log: ", draw.Below(2)); },
-                .examples = [] { return LayerExamples("softmax {}"); }});
+    "interpolate", {.reference = InterpolateReference, .draw = DrawInterpolate, .examples = [] {
+                      return LayerExamples("interpolate { scale: [2, 2] filter: LINEAR }");
+                    }});
+const Registration kDepthToSpace("depth_to_space",
+                                 {.reference = DepthToSpaceReference,
+                                  .draw = DrawDepthToSpace,
+                                  .examples = [] {
+                                    return LayerExamples("depth_to_space { block: 2 }");
+                                  }});
+const Registration kSoftmax("softmax",
+                            {.reference = SoftmaxReference,
+                             .draw = [](StepDraw& draw) { return StrCat("log: ", draw.Below(2)); },
+                             .examples = [] { return LayerExamples("softmax {}"); }});
 const Registration kInstanceNorm(
     "instance_norm",
     {.reference = InstanceNormReference,
@@ -280,7 +290,8 @@ TEST_F(NetworkLayersTest, InterpolatesWithEachAlignment) {
     }
   }
   for (int rounding = 1; rounding <= v1::Interpolate::Rounding_MAX; ++rounding) {
-    AddOnMaps(StrCat("interpolate { alignment: ASYMMETRIC scale: [2, 4] rounding: ", rounding, " }"));
+    AddOnMaps(
+        StrCat("interpolate { alignment: ASYMMETRIC scale: [2, 4] rounding: ", rounding, " }"));
   }
   Check();
 }
@@ -300,14 +311,16 @@ TEST_F(NetworkLayersTest, SoftmaxAlongAnyAxisAndOfAnyRange) {
   }
   Add({"softmax {}"}, {Random({kF32, {7, 1000}}, 990, 1000)});
   Add({"softmax { axis: 0 }"}, {Random({kF32, {600, 3}}, -5, 5)});
-  Array masked = Generate({kF32, {64}}, [](const Shape& at) { return at[0] == 9 ? 3 : -kInfinity; });
+  Array masked =
+      Generate({kF32, {64}}, [](const Shape& at) { return at[0] == 9 ? 3 : -kInfinity; });
   Add({"softmax {}"}, {masked}, Generate(masked.desc, [](const Shape& at) { return at[0] == 9; }));
   Check();
 }
 
 TEST_F(NetworkLayersTest, InstanceNormKeepsItsDigitsFarFromZero) {
   AddOnMaps("instance_norm {}");
-  Add({"instance_norm { weight: [1, 2, 3] bias: [4, 5, 6] }"}, {Random({kF32, {2, 33, 37, 3}}, 500, 510)});
+  Add({"instance_norm { weight: [1, 2, 3] bias: [4, 5, 6] }"},
+      {Random({kF32, {2, 33, 37, 3}}, 500, 510)});
   for (const int64_t pixels : {1, 32, 33, 1024}) {
     Add({"instance_norm { epsilon: 1 }"}, {Random({kF32, {pixels, 1}})});
   }
