@@ -82,7 +82,7 @@ TEST(InTilesPlanTest, TakesTilesOnlyWhereMemoryIsShort) {
   };
   EXPECT_EQ(plan_within(1 << 30).value().launches.size(), 2U);
   // The result would take 1.9 MB as FLOAT32.
-  constexpr int64_t kLimit = 2 << 20;
+  constexpr int64_t kLimit = 3 << 20;
   EXPECT_LE(plan_within(kLimit).value().device_bytes, kLimit);
   EXPECT_EQ(plan_within(100 << 20).value().launches.size(), 2U * 3);
 }

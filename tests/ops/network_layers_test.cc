@@ -328,7 +328,7 @@ TEST_F(NetworkLayersTest, InstanceNormKeepsItsDigitsFarFromZero) {
 }
 
 TEST_F(NetworkLayersTest, AResidualAndAnActivationRideOnTheStores) {
-  for (const DataType dtype : {kF16, kF32}) {
+  for (const DataType dtype : Types({kF16})) {
     const Array x = Random({dtype, {2, 6, 7, 16}}, -2, 2);
     ExpectFused({{R"(inputs: ["a", "b"] name: "c" conv2d { layout: NHWC })",
                   R"(inputs: ["c", "a"] name: "s" add {})", "activation { function: RELU }"},

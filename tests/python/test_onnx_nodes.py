@@ -8,7 +8,7 @@ import numpy as np
 import pixmill
 import pytest
 from numpy.testing import assert_allclose
-from onnx_models import Builder, check, onnx
+from onnx_models import Builder, check, onnx, pixels
 from pixmill._onnx.translation import TRANSLATORS
 
 # What pixmill refuses, with the words that say so.
@@ -188,3 +188,13 @@ def test_on_images_of_any_size(client, name, dtype):
     assert (pixmill.from_onnx(model).overlap is not None) == (name in LOCAL)
     if name in LOCAL and dtype == "float32":
         assert check(client, model, *shapes, tile=6).stats.launches > 4 * whole.stats.launches
+
+
+def test_a_thousand_layers_fit_a_request_and_a_pipeline(client, tmp_path):
+    b, x = Builder([1, 16, 2, 2]), "x"
+    for _ in range(1000):
+        x = b.Relu(b.Add(b.Mul(b.conv(x, 16, 16, 1), 0.01), x))
+    check(client, b.model(x), b.shape)
+    graph = pixmill.from_onnx(b.model(x))(pixmill.Input())
+    pixmill.save_pipeline(graph, tmp_path / "deep.json", inputs={"input": pixels(*b.shape)})
+    assert repr(graph).count("conv2d") == 1000

@@ -37,7 +37,7 @@ def combine(node: Node, op: str, a: Term, b: Term) -> Tensor:
         raise ValueError("its first two inputs are both constants")
     order = max(tensors, key=lambda x: sum(size != 1 for size in x.shape)).order
     tensors = [x.in_order(order) for x in tensors]
-    shapes = [(1,) * (rank - len(x.shape)) + tuple(x.shape) for x in (a, b)]
+    shapes: list[Any] = [(1,) * (rank - len(x.shape)) + tuple(x.shape) for x in (a, b)]
     shape = [common_size([x for x in both if x != 1] or [1]) for both in zip(*shapes, strict=True)]
     graphs, varying, remaining = [], [], iter(tensors)
     for x, own in zip((a, b), shapes, strict=True):

@@ -111,7 +111,8 @@ def _constant(node: Node) -> Array:
 
 
 def _filled(node: Node) -> Array:
-    return np.broadcast_to(node.get("value", np.float32([0])).reshape(()), _shape(node.numbers(0)))
+    value = node.get("value", np.zeros(1, np.float32))
+    return np.broadcast_to(value.reshape(()), _shape(node.numbers(0)))
 
 
 def _range(node: Node) -> Array:

@@ -16,7 +16,7 @@ from .node import MOST_SENT_VALUES, Node, Translator
 from .tensor import Tensor
 from .windows import AUTO_PADS, Window, pair
 
-_CLIPS = {(0, math.inf): "RELU", (0, 6): "RELU6"}
+_CLIPS: dict[tuple[float, float], str] = {(0, math.inf): "RELU", (0, 6): "RELU6"}
 
 
 @dataclasses.dataclass
@@ -205,7 +205,9 @@ def _matrix_product(node: Node) -> Tensor:
     shape, addend = [*x.shape[:-1], b.shape[perm[0]]], term(node, 2) if node.has(2) else None
     if isinstance(b, Tensor):
         weights = b.transposed(perm).reshaped([shape[-1], b.shape[perm[1]], 1, 1]).in_order()
-        y = _convolved(node, _as_pixels(x.untileable()), [weights.graph], weights.shape, Window((1, 1)), 1)
+        y = _convolved(
+            node, _as_pixels(x.untileable()), [weights.graph], weights.shape, Window((1, 1)), 1
+        )
         y = y if alpha == 1 else combine(node, "multiply", y, alpha)
     else:
         filters = _Filters.of(alpha * b.transpose(perm)[:, :, None, None], None)
@@ -224,7 +226,7 @@ def _matrix_product(node: Node) -> Tensor:
 
 
 def _by_channel(values: "Tensor | Array", rank: int) -> "Tensor | Array":
-    shape = (*values.shape, *[1] * (rank - 2))
+    shape: Any = (*values.shape, *[1] * (rank - 2))
     return values.reshaped(shape) if isinstance(values, Tensor) else values.reshape(shape)
 
 

@@ -122,7 +122,7 @@ class Tensor:
             return self
         size, place = self.shape[axis], self.place(axis)
         graph = sized_step("slice", [self.graph], {"axis": place, **fields})
-        if not any(isinstance(x, Size) for x in (size, start, stop)):
+        if isinstance(size, int) and not any(isinstance(x, Size) for x in (start, stop)):
             return self.having(graph, {axis: len(range(size)[start:stop:stride])})
         first, end = _index(start, size, 0), _index(stop, size, size)
         if stride < 0 or first is None or end is None:

@@ -151,7 +151,7 @@ def _resize(node: Node) -> Tensor:
         else:
             simple = _is_simple(scale)
             sizes[axis] = size * scale // 1 if simple else _sizes.measured(graph, x.place(axis))
-        amounts[axis] = [math.ceil((support + 1) * max(1 / scale, 1))]
+        amounts[axis] = [math.ceil((support + 1) / min(scale, Fraction(1)))]
     periodic = fields["alignment"] != "CORNERS" and all(map(_is_simple, scales.values()))
     return (x.reaching(amounts) if periodic else x.untileable()).having(graph, sizes)
 
