@@ -22,14 +22,7 @@ KERNEL(winograd_filter) {
     global const uchar* from =
         weights + column * layout.image_stride + channel * layout.channel_stride;
     float points[SPAN * SPAN];
-    UNROLL for (int y = 0; y < 3; ++y) {
-      UNROLL for (int x = 0; x < 3; ++x) {
-        points[y * SPAN + x] =
-            exists ? ReadElement(from + y * layout.row_stride + x * layout.column_stride) : 0;
-      }
-      TransformFilter(points + y * SPAN, 1);
-    }
-    UNROLL for (int x = 0; x < SPAN; ++x) TransformFilter(points + x, SPAN);
+    ReadFilter(from, layout, exists, points);
     UNROLL for (int point = 0; point < SPAN * SPAN; ++point) {
       WritePacked(points[point], packed, point * point_stride + (long)group * (kPanel * CHUNK) + i);
     }

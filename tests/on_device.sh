@@ -66,7 +66,7 @@ run_check() {
         "$root/share/pixmill/pixmill.desc" python "$root/python/pixmill"
       "${PYTHON:-python3}" -c 'import torch, torchvision' &&
         PYTHONPATH=$root/python${PYTHONPATH:+:$PYTHONPATH} \
-          run_pytest -rs tests/python/test_{torch,batch,loader,local,types}.py
+          run_pytest -rs tests/python/test_{torch,hopper,batch,loader,local,types}.py
       ;;
     soak) run_pytest -s tests/e2e/test_soak.py ;;
     # WorkTest needs no device, but libavif, for which the archive has no room.

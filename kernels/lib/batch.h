@@ -35,6 +35,21 @@
 
 INLINE uint AlignRow(uint bytes) { return (bytes + kRowAlignment - 1) & -kRowAlignment; }
 
+INLINE uint RowBytes(uint params_bytes) {
+  return AlignRow(kRowOperands * sizeof(ulong) + params_bytes);
+}
+
+INLINE global const ulong* RowAt(global const uchar* table, uint rows, uint params_bytes,
+                                 uint index) {
+  return (global const ulong*)(table + AlignRow(rows * sizeof(uint)) +
+                               (ulong)index * RowBytes(params_bytes));
+}
+
+INLINE uint IndexOfRow(global const uchar* table, uint rows, uint params_bytes,
+                       global const ulong* row) {
+  return (uint)(row - RowAt(table, rows, params_bytes, 0)) / (RowBytes(params_bytes) / 8);
+}
+
 INLINE global const ulong* FindRow(global const uchar* table, uint rows, uint params_bytes,
                                    uint* group) {
   global const uint* ends = (global const uint*)table;
@@ -51,8 +66,7 @@ INLINE global const ulong* FindRow(global const uchar* table, uint rows, uint pa
     }
   }
   *group -= start;
-  const uint row_bytes = AlignRow(kRowOperands * sizeof(ulong) + params_bytes);
-  return (global const ulong*)(table + AlignRow(rows * sizeof(uint)) + (ulong)low * row_bytes);
+  return RowAt(table, rows, params_bytes, low);
 }
 
 INLINE global uchar* Resolve(ulong operand, global uchar* slot0, global uchar* slot1,

@@ -125,6 +125,10 @@ typedef struct {
   long last;
   int output_shift;
 #endif
+#if TENSOR_IN_HAND
+  // For a kernel that reads the second tensor's elements itself.
+  float in_hand[kMostProgramValues];
+#endif
 } Program;
 
 #define CHAIN_OP(step) (CHAIN >> kChainBits * (step) & ((1 << kChainBits) - 1))
@@ -166,7 +170,9 @@ INLINE float TensorValue(Program program, global const uchar* at) {
 // The same for `count` outputs that lie `stride` bytes apart.
 INLINE void ReadTensor(Program program, global const uchar* at, long stride, float* given,
                        int count) {
-#if DENSE_TENSOR
+#if TENSOR_IN_HAND
+  UNROLL for (int i = 0; i < count; ++i) given[i] = program.in_hand[i];
+#elif DENSE_TENSOR
   const long first = program.first + ((long)(at - program.output) >> program.output_shift);
   const long step = stride >> program.output_shift;
   global const uchar* const from = program.tensor + first * SIZE_OF(TENSOR);

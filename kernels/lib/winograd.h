@@ -37,6 +37,20 @@ INLINE void TransformFilter(Lanes* g, int step) {
   g[(SPAN - 1) * step] = last;
 }
 
+#if LANES == 1
+// Reads the nine weights of one input and one output channel, and transforms them.
+INLINE void ReadFilter(global const uchar* from, ImageLayout layout, bool exists, float* points) {
+  UNROLL for (int y = 0; y < 3; ++y) {
+    UNROLL for (int x = 0; x < 3; ++x) {
+      points[y * SPAN + x] =
+          exists ? ReadElement(from + y * layout.row_stride + x * layout.column_stride) : 0;
+    }
+    TransformFilter(points + y * SPAN, 1);
+  }
+  UNROLL for (int x = 0; x < SPAN; ++x) TransformFilter(points + x, SPAN);
+}
+#endif
+
 INLINE void TransformInput(Lanes* d, int step) {
   const Lanes d1 = d[step], d2 = d[2 * step], d3 = d[3 * step];
 #if TILE == 2

@@ -16,6 +16,8 @@ struct DeviceTraits {
   int compute_units = 1;
   // The major part of NVIDIA's compute capability, which says what PTX it has; otherwise 0.
   int nvidia_generation = 0;
+  // Whether kernels may use Hopper's matrix instructions, and its larger local memory.
+  bool has_wgmma = false;
   int64_t local_bytes = 32 << 10;
   // The most work-groups in one launch; a larger grid runs in pieces.
   int64_t max_groups = 1 << 22;

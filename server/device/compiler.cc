@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "server/device/kernel_source.h"
 
@@ -12,14 +14,27 @@ constexpr Duration kIdleTime = std::chrono::seconds(30);
 // A driver may keep some memory of each.
 constexpr int kMostKernelsPerChild = 64;
 
+// What kernels/lib/wgmma.h puts before the instructions that NVIDIA's OpenCL refuses in source.
+constexpr char kHidden[] = "//HOPPER ";
+
+// NVIDIA's binaries are PTX text, which the driver takes with any instruction of the target.
+std::string Uncovered(const std::string& binary) {
+  return absl::StrReplaceAll(binary, {{kHidden, ""}, {".target sm_90", ".target sm_90a"}});
+}
+
 }  // namespace
 
 StatusOr<cl::Program> Compile(const cl::Context& context, const cl::Device& device,
                               const std::string& kernel, const std::string& options) {
   ASSIGN_OR_RETURN(const std::string source, KernelSource(kernel));
   cl_int error = CL_SUCCESS;
-  const cl::Program program(context, source, /*build=*/false, &error);
+  cl::Program program(context, source, /*build=*/false, &error);
   if (error == CL_SUCCESS) error = program.build({device}, options.c_str());
+  if (error == CL_SUCCESS && absl::StrContains(source, kHidden)) {
+    const std::string binary = Uncovered(BinaryOf(program));
+    program = cl::Program(context, {device}, {{binary.begin(), binary.end()}}, nullptr, &error);
+    if (error == CL_SUCCESS) error = program.build({device}, options.c_str());
+  }
   if (error == CL_SUCCESS) return program;
   spdlog::error("kernel {} did not build with {}:\n{}", kernel, options,
                 program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(device));

@@ -52,7 +52,7 @@ StatusOr<DeviceTraits> TraitsOf(const DeviceInfo& info, const TuningTable& tunin
                  kNeededLocalBytes);
   }
   if (info.handle.getInfo<CL_DEVICE_ENDIAN_LITTLE>() == CL_FALSE) return unfit("it is big-endian");
-  return DeviceTraits{
+  DeviceTraits traits{
       .gpu = info.gpu,
       .compute_units = static_cast<int>(info.handle.getInfo<CL_DEVICE_MAX_COMPUTE_UNITS>()),
       .nvidia_generation = NvidiaGeneration(info.handle),
@@ -60,6 +60,9 @@ StatusOr<DeviceTraits> TraitsOf(const DeviceInfo& info, const TuningTable& tunin
       .tuning = tuning.Lookup(info.gpu, info.vendor, info.name),
       .work_per_nanosecond = info.work_per_nanosecond,
   };
+  // Later generations have other instructions instead.
+  traits.has_wgmma = traits.nvidia_generation == 9 && !info.without_wgmma;
+  return traits;
 }
 
 StatusOr<std::unique_ptr<Device>> Device::Open(const DeviceInfo& info, const TuningTable& tuning,

@@ -27,8 +27,9 @@ struct DeviceInfo {
   bool imports_memory = false;
   // A CPU, or a GPU without memory of its own.
   bool uses_host_memory = false;
-  // For DeviceTraits, once the device has been timed.
+  // For DeviceTraits, once the device has been tested.
   double work_per_nanosecond = 0;
+  bool without_wgmma = false;
 };
 
 // `selection` is --device: auto, gpu, cpu, uuid:HEX or INDEX,... An error says what to install or

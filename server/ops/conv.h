@@ -31,6 +31,8 @@ ImageLayout PlanesOf(const View& view);
 bool HasChannelVectors(const View& view, int64_t count);
 
 bool HasTensorCores(const DeviceTraits& traits);
+// Tensor cores cut their sums off, which shrinks one of more terms than this by too much.
+inline constexpr int64_t kLongestTensorSum = 1 << 15;
 
 // How a matrix product multiplies.
 enum class Multiplier {
@@ -79,7 +81,9 @@ class ConvProduct {
   ConvDepth depth_{};
 };
 
-void RecordDirect(PlanBuilder& builder, const Convolution& conv);
+// Whether RecordDirect() would take kernels/hopper_conv.cl, if it need not keep infinities.
+bool SuitsHopper(const Convolution& conv, const DeviceTraits& traits);
+void RecordDirect(PlanBuilder& builder, const Convolution& conv, bool keeps_infinities);
 // Whether F(4x4,3x3) would be one launch.
 bool FusesWinograd(const Convolution& conv, const DeviceTraits& traits);
 // `tile` is 2 or 4.

@@ -157,6 +157,10 @@ bool RepaysTransforms(const Convolution& conv, const DeviceTraits& traits) {
   const int64_t channels = std::min(conv.weights.shape[0], inputs);
   const int64_t millions =
       SaturatingMultiply(ElementCount(conv.output.shape), 9 * inputs) / 1'000'000;
+  if (SuitsHopper(conv, traits)) {
+    return !conv.reduced && channels >= traits.Tuned("conv.winograd_wgmma_channels") &&
+           millions >= traits.Tuned("conv.winograd_mma_millions");
+  }
   if (conv.reduced && HasTensorCores(traits)) {
     return conv.input.dtype == DataType::kFloat32 &&
            channels >= traits.Tuned("conv.winograd_mma_channels") &&
@@ -190,7 +194,7 @@ void Record(PlanBuilder& builder, const v1::Conv2d& message, const Convolution& 
                     : v1::Conv2d::DIRECT;
   }
   if (algorithm == v1::Conv2d::DIRECT) {
-    RecordDirect(builder, conv);
+    RecordDirect(builder, conv, /*keeps_infinities=*/message.algorithm() == v1::Conv2d::DIRECT);
   } else {
     RecordWinograd(builder, conv, algorithm == v1::Conv2d::WINOGRAD_2X2 ? 2 : 4);
   }

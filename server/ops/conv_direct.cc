@@ -3,6 +3,7 @@
 #include "kernels/conv_depthwise.cl"
 #include "server/base/checked.h"
 #include "server/ops/conv.h"
+#include "server/ops/conv_hopper.h"
 #include "server/plan/axes.h"
 #include "server/plan/element_work.h"
 #include "server/plan/value.h"
@@ -101,20 +102,42 @@ View WithChannelVectors(PlanBuilder& builder, const Convolution& conv, int chunk
   return value.Strided(builder);
 }
 
-}  // namespace
+Convolution FirstGroup(Convolution conv) {
+  conv.weights.shape[0] /= conv.groups;
+  conv.input.shape[1] /= conv.groups;
+  conv.output.shape[1] /= conv.groups;
+  return conv;
+}
 
-void RecordDirect(PlanBuilder& builder, const Convolution& conv) {
-  if (SuitsDepthwise(conv)) return RecordDepthwise(builder, conv);
-  Shape group_weights = conv.weights.shape;
-  group_weights[0] /= conv.groups;
-  const ConvProduct product(builder.traits(), MultiplierFor(conv), conv.groups, group_weights);
-  Convolution first = conv;
-  first.weights = product.PackWeights(builder, conv.weights, "conv_weights", {}, conv.groups);
-  first.input = WithChannelVectors(builder, conv, product.chunk_channels());
-  first.input.shape[1] /= conv.groups;
-  first.output.shape[1] /= conv.groups;
+template <typename Product>
+void RecordGroups(PlanBuilder& builder, const Product& product, Convolution conv, View packed,
+                  int chunk) {
+  conv.input = WithChannelVectors(builder, conv, chunk);
+  Convolution first = FirstGroup(std::move(conv));
+  first.weights = std::move(packed);
   product.Record(builder, first, first.input.shape[1] * first.input.strides[1],
                  first.output.shape[1] * first.output.strides[1]);
+}
+
+}  // namespace
+
+bool SuitsHopper(const Convolution& conv, const DeviceTraits& traits) {
+  return !SuitsDepthwise(conv) && HopperProduct::For(traits, FirstGroup(conv), conv.groups);
+}
+
+void RecordDirect(PlanBuilder& builder, const Convolution& conv, bool keeps_infinities) {
+  if (SuitsDepthwise(conv)) return RecordDepthwise(builder, conv);
+  const Convolution first = FirstGroup(conv);
+  const auto hopper = HopperProduct::For(builder.traits(), first, conv.groups);
+  if (hopper && (conv.reduced || !keeps_infinities)) {
+    const int chunk = conv.input.dtype == DataType::kFloat16 ? 8 : 4;
+    return RecordGroups(builder, *hopper, conv, hopper->PackWeights(builder, conv.weights), chunk);
+  }
+  const ConvProduct product(builder.traits(), MultiplierFor(conv), conv.groups,
+                            first.weights.shape);
+  RecordGroups(builder, product, conv,
+               product.PackWeights(builder, conv.weights, "conv_weights", {}, conv.groups),
+               product.chunk_channels());
 }
 
 }  // namespace pixmill

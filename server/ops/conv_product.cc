@@ -13,8 +13,6 @@ namespace {
 
 // Longer sums than this are added up in blocks, to keep within the contract's error.
 constexpr int kLongestPlainSum = 64;
-// Tensor cores cut their sums off, which shrinks one of more terms than this by too much.
-constexpr int64_t kLongestTensorSum = 1 << 15;
 
 struct MmaTile {
   int rows;

@@ -3,6 +3,7 @@
 #include "kernels/winograd_fused_mma.cl"
 #include "server/base/checked.h"
 #include "server/ops/conv.h"
+#include "server/ops/conv_hopper.h"
 #include "server/plan/axes.h"
 #include "server/plan/element_work.h"
 #include "server/plan/work.h"
@@ -45,11 +46,13 @@ class Winograd {
                  {conv.weights.shape[0], conv.weights.shape[1], 1, 1}) {}
 
   void Record() {
-    const View weights =
-        product_.PackWeights(*builder_, conv_->weights, "winograd_filter", {{"TILE", tile_}}, 1);
     const int64_t tiles = conv_->output.shape[0] * tiles_down_ * tiles_across_;
-    if (tile_ == 4 && FusesWinograd(*conv_, builder_->traits()))
-      return RecordFused({0, tiles}, weights);
+    const bool fused = tile_ == 4 && FusesWinograd(*conv_, builder_->traits());
+    if (!fused) hopper_ = HopperProduct::For(builder_->traits(), ProductOf({0, tiles}), points_);
+    const View weights = hopper_ ? hopper_->PackWeights(*builder_, conv_->weights, tile_)
+                                 : product_.PackWeights(*builder_, conv_->weights,
+                                                        "winograd_filter", {{"TILE", tile_}}, 1);
+    if (fused) return RecordFused({0, tiles}, weights);
     const int64_t band_tiles = CeilDiv(tiles, CeilDiv(tiles, LargestBand()));
     for (int64_t first = 0; first < tiles; first += band_tiles) {
       RecordBand({first, std::min(band_tiles, tiles - first)}, weights);
@@ -76,25 +79,38 @@ class Winograd {
     return std::max<int64_t>(bytes / (points_ * channels * SizeOf(DataType::kFloat32)), 1);
   }
 
-  // The first point's part of a new [point][tile][channel], as an image one tile high.
-  View NewTiles(const Band& band, const View& image) const {
+  // The first point's part of [point][tile][channel], as an image one tile high.
+  View TilesOf(const Band& band, const View& image) const {
     const int64_t channels = PaddedChannels(image);
-    View tiles = builder_->NewTensor(DataType::kFloat32, {points_, band.tiles, channels});
-    tiles.shape = {1, channels, 1, band.tiles};
-    tiles.strides = {0, 1, 0, channels};
-    return tiles;
+    return {nullptr, DataType::kFloat32, {1, channels, 1, band.tiles}, {0, 1, 0, channels}};
+  }
+
+  // Of the first point, without buffers.
+  Convolution ProductOf(const Band& band) const {
+    return {.input = TilesOf(band, conv_->input),
+            .weights = {.shape = {conv_->weights.shape[0], conv_->weights.shape[1], 1, 1}},
+            .output = TilesOf(band, conv_->output),
+            .window = {0, 0, 1, 1, 1, 1},
+            .reduced = MultiplierFor(*conv_, tile_) == Multiplier::kTf32};
   }
 
   void RecordBand(const Band& band, const View& weights) {
-    const Convolution pointwise{.input = NewTiles(band, conv_->input),
-                                .weights = weights,
-                                .output = NewTiles(band, conv_->output),
-                                .window = {0, 0, 1, 1, 1, 1}};
+    Convolution pointwise = ProductOf(band);
+    pointwise.weights = weights;
+    for (View* tiles : {&pointwise.input, &pointwise.output}) {
+      tiles->buffer =
+          builder_->NewTensor(tiles->dtype, {points_, band.tiles, tiles->shape[1]}).buffer;
+    }
     RecordTransform("winograd_input", band, conv_->input,
                     {Write(pointwise.input), Read(conv_->input)},
                     {{"ROUND", product_.multiplier() == Multiplier::kTf32}}, {});
-    product_.Record(*builder_, pointwise, ElementCount(pointwise.input.shape),
-                    ElementCount(pointwise.output.shape));
+    const int64_t input_stride = ElementCount(pointwise.input.shape);
+    const int64_t output_stride = ElementCount(pointwise.output.shape);
+    if (hopper_) {
+      hopper_->Record(*builder_, pointwise, input_stride, output_stride);
+    } else {
+      product_.Record(*builder_, pointwise, input_stride, output_stride);
+    }
     RecordTransform("winograd_output", band, conv_->output,
                     {Write(conv_->output), Read(pointwise.output), conv_->BiasOperand()},
                     {{"WHOLE_ROWS", HasWholeRows()}}, conv_->program);
@@ -173,6 +189,7 @@ class Winograd {
   int64_t tiles_across_;
   int64_t tiles_down_;
   ConvProduct product_;
+  std::optional<HopperProduct> hopper_;  // In its place.
 };
 
 }  // namespace

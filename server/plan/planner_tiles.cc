@@ -219,7 +219,7 @@ Status Planner::PlanTiled(size_t step, PlanBuilder* builder) {
   const TensorDesc source = slots_[node.inputs[1]].tensor.desc;
   untraced_ = true;
   ASSIGN_OR_RETURN(const TensorDesc result, DescribeTiled(step, source.shape));
-  const Argument arguments[] = {{result}, {source}};
+  const std::vector<Argument> arguments = {{result}, {source}};
   RETURN_IF_ERROR(here(node.op->infer(*node.step, arguments, limits_).status()));
   std::optional<TileGrid> grid =
       CutIntoTiles(node.step->in_tiles(), source.shape, PeakOfTiled(step), limits_);

@@ -31,5 +31,7 @@ struct Probe {
 std::vector<Probe> AllProbes();
 // Few, since the first start waits for their kernels to compile.
 std::vector<Probe> SelfTestProbes();
+// Those that take kernels/hopper_conv.cl, with each of its ways to fetch pixels.
+std::vector<Probe> WgmmaProbes();
 
 }  // namespace pixmill

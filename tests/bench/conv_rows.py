@@ -46,9 +46,9 @@ class Mode:
 
 
 MODES = {
-    "C1": Mode("float32", "FULL", 1e-5, "FP32", 2, shape_target=1, also_against="TF32"),
-    "C2": Mode("float32", "REDUCED", 2e-3, "TF32", 0.6),
-    "C3": Mode("float16", "FULL", 2e-3, "FP16", 0.5),
+    "C1": Mode("float32", "FULL", 1e-5, "FP32", 3.5, shape_target=1, also_against="TF32"),
+    "C2": Mode("float32", "REDUCED", 2e-3, "TF32", 1),
+    "C3": Mode("float16", "FULL", 2e-3, "FP16", 1),
 }
 
 

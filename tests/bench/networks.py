@@ -74,7 +74,8 @@ def pixmill_timing(
     model, x, expected = _prepared(torch, network)
     file, axes = io.BytesIO(), {"x": {0: "batch", 2: "height", 3: "width"}}
     example = (torch.zeros(1, 3, 32, 32),)
-    torch.onnx.export(model, example, file, input_names=["x"], dynamic_axes=axes, dynamo=False)
+    names = {"input_names": ["x"], "output_names": ["y"]}
+    torch.onnx.export(model, example, file, **names, dynamic_axes=axes, dynamo=False)
     net = pixmill.from_onnx(onnx.load_from_string(file.getvalue()), "float16")
     graph, is_image = net(pixmill.Input().transpose(0, 3, 1, 2)), expected.ndim == 4
     if is_image:

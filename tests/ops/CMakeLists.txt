@@ -62,7 +62,7 @@ pixmill_test(oclgrind_test SOURCES oclgrind_test.cc LIBRARIES pixmill_one_file_m
              UNDER ${OCLGRIND} --data-races --log oclgrind.log)
 set_tests_properties(oclgrind_test PROPERTIES ENVIRONMENT PIXMILL_DEVICE=auto COST 50)
 file(GLOB kernel_names CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/*.cl)
-list(FILTER kernel_names EXCLUDE REGEX "_mma\\.cl$") # PTX, which Oclgrind cannot run.
+list(FILTER kernel_names EXCLUDE REGEX "(_mma|/hopper_[a-z]+)\\.cl$") # PTX, which Oclgrind cannot run.
 list(FILTER kernel_names EXCLUDE REGEX "/speed\\.cl$") # No operator's.
 list(TRANSFORM kernel_names REPLACE "^.*/(.*)\\.cl$" "\\1")
 list(JOIN kernel_names "," kernel_names)

@@ -1,6 +1,8 @@
+#include <gmock/gmock.h>
 #include <google/protobuf/text_format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <future>
 
@@ -135,7 +137,7 @@ Array Expected(const std::string& fields, const std::vector<Array>& inputs) {
 
 // The device's own kernels, and then the portable ones for GPUs.
 std::vector<Tuning> ConvTunings(const DeviceTraits& traits) {
-  if (traits.gpu) return {{}, {{"conv.fused_channels", 0}}, {{"ptx", 0}}};
+  if (traits.gpu) return {{}, {{"conv.fused_channels", 0}}, {{"conv.wgmma", 0}}, {{"ptx", 0}}};
   return {{}, {{"conv.simd_vectors", 0}, {"conv.transform_lanes", 2}}};
 }
 
@@ -213,7 +215,84 @@ TEST_F(Conv2dTest, ThreeTapsAcrossStopAtEachEdge) {
     for (const int64_t width : {25, 67, 193})
       AddConv(fields + "pads: [0, 1, 0, 1]", {1, height, width, 12}, {outputs, 12, 1, 3});
   }
-  Check();
+  Check({.tuning = {{"conv.wgmma", 0}}});
+}
+
+class Conv2dHopperTest : public Conv2dTest {
+ protected:
+  void SetUp() override {
+    if (!traits().has_wgmma) GTEST_SKIP() << "it needs an NVIDIA Hopper GPU";
+  }
+
+  void AddEachPrecision(const std::string& fields, const Shape& x, const Shape& weights) {
+    AddConv(fields, x, weights);
+    AddConv(fields + " precision: REDUCED", x, weights);
+    AddConv(fields, x, weights, kF16);
+  }
+
+  void CheckOnHopper(const Tuning& tuning = {}) {
+    for (const Outcome& outcome : Check({.tuning = tuning}).outcomes) {
+      EXPECT_THAT(outcome.KernelNames(), testing::HasSubstr("hopper_conv"));
+    }
+  }
+};
+
+TEST_F(Conv2dHopperTest, TilesOfAnyHeightSpanImagesAndReuseTheirBuffers) {
+  for (const int rows : {8, 12, 16, 20, 24}) {
+    AddEachPrecision(StrCat("layout: NHWC", kSame), {3, 13, 21, 200}, {72, 200, 3, 3});
+    AddEachPrecision("layout: NHWC pads: [0, 3, 2, 1]", {2, 17, 13, 200}, {8, 200, 3, 3});
+    CheckOnHopper({{"conv.wgmma_rows", rows}});
+  }
+}
+
+TEST_F(Conv2dHopperTest, TakesOtherWindowsGroupsAndLayouts) {
+  AddEachPrecision("layout: NHWC pads: [2, 2, 2, 2]", {2, 11, 14, 40}, {16, 40, 5, 5});
+  AddEachPrecision("layout: NHWC groups: 2 activation: RELU6", {2, 11, 16, 32}, {80, 16, 2, 2});
+  AddEachPrecision("pads: [4, 0, 0, 1]", {2, 13, 12, 17}, {67, 13, 3, 3});
+  AddConv("layout: NHWC", {3, 5, 7, 132}, {68, 132, 1, 1});
+  AddConv("", {2, 18, 9, 15}, {9, 18, 1, 1});
+  AddConv(StrCat("algorithm: WINOGRAD_4X4", kSame), {2, 70, 13, 11}, {65, 70, 3, 3});
+  CheckOnHopper();
+}
+
+TEST_F(Conv2dHopperTest, FoldsThinPixels) {
+  AddEachPrecision(StrCat("layout: NHWC", kSame), {2, 19, 23, 3}, {64, 3, 3, 3});
+  AddEachPrecision("pads: [3, 3, 3, 3] strides: [2, 2]", {3, 3, 21, 30}, {65, 3, 7, 7});
+  AddEachPrecision("layout: NHWC pads: [0, 1, 2, 0] strides: [2, 2]", {3, 20, 31, 4}, {8, 4, 4, 4});
+  CheckOnHopper();
+}
+
+TEST_F(Conv2dHopperTest, KeepsItsBoundForAnyRangeOfValues) {
+  const auto scaled = [&](const Shape& shape, int axis, double first, double last) {
+    const Array noise = Noise(shape);
+    return Generate(noise.desc, [&](const Shape& at) {
+      return noise.At(at) * std::pow(10, std::lerp(first, last, at[axis] / (shape[axis] - 1.0)));
+    });
+  };
+  const Shape x = {1, 9, 16, 96};
+  const Shape weights = {16, 96, 3, 3};
+  for (const char* precision : {"FULL", "REDUCED"}) {
+    const std::string fields = StrCat("layout: NHWC precision: ", precision, kSame);
+    AddConv(fields, {scaled(x, 3, 30, 30), scaled(weights, 1, 5, 5)});
+    AddConv(fields, {scaled(x, 3, -20, -20), scaled(weights, 1, -12, -12)});
+    // Every channel counts as much as any other.
+    AddConv(fields, {scaled(x, 3, -36, 36), scaled(weights, 1, 36, -36)});
+    AddConv(fields, {scaled(x, 1, -30, 30), scaled(weights, 0, 3, -30)});
+    AddConv(fields, {Zeros({kF32, x}), Noise(weights)});
+  }
+  AddConv("layout: NHWC", {1, 9, 9, 4000}, {8, 4000, 3, 3});
+  CheckOnHopper();
+}
+
+TEST_F(Conv2dHopperTest, AResidualRidesOnTheStores) {
+  for (const DataType dtype : {kF32, kF16}) {
+    const Array x = Noise({2, 9, 14, 72}, dtype);
+    ExpectFused({.steps = {"name: 'y' inputs: ['a', 'b'] " + Conv(StrCat("layout: NHWC", kSame)),
+                           "inputs: ['y', 'a'] add {}", "clamp { low: 0 }"},
+                 .inputs = {x, Noise({72, 72, 3, 3}, dtype)},
+                 .kept = {"y"}},
+                "hopper_weights hopper_conv");
+  }
 }
 
 TEST_F(Conv2dTest, NarrowGroupsRunDepthwise) {
@@ -354,6 +433,11 @@ class HeldWeightsTest : public OpTest {
   static HostBytes BytesOf(const Array& array) { return HostBytes::Adopt(ToBytes(array)); }
   static int64_t HeldBytes() { return device().memory().usage().held_bytes; }
 
+  // For a Winograd form that is not fused.
+  static const char* FilterKernel() {
+    return traits().has_wgmma ? "hopper_weights" : "winograd_filter";
+  }
+
   std::string Hold(const Array& array) {
     auto block = device().memory().Allocate(PaddedSize(array.desc.bytes())).value();
     EXPECT_TRUE(device().Write(*block, 0, BytesOf(array)).ok());
@@ -389,7 +473,7 @@ class HeldWeightsTest : public OpTest {
 TEST_F(HeldWeightsTest, AreTransformedOnceAndFreedWithTheHandle) {
   const Array weights = Random({kF32, {9, 5, 3, 3}});
   const std::string handle = Hold(weights);
-  EXPECT_EQ(Run("WINOGRAD_2X2", handle, weights), "winograd_filter");
+  EXPECT_EQ(Run("WINOGRAD_2X2", handle, weights), FilterKernel());
   EXPECT_EQ(Run("WINOGRAD_4X4", handle, weights), "winograd_filter");
   EXPECT_EQ(Run("DIRECT", handle, weights), "conv_weights");
   EXPECT_EQ(Run("WINOGRAD_2X2", handle, weights), "winograd_input");
@@ -403,7 +487,7 @@ TEST_F(HeldWeightsTest, AreTransformedOnceAndFreedWithTheHandle) {
 TEST_F(HeldWeightsTest, AreTransformedEachTimeWhenThereIsNoRoom) {
   const Array weights = Random({kF32, {9, 129, 3, 3}});
   const std::string handle = Hold(weights);
-  for (int i = 0; i < 2; ++i) EXPECT_EQ(Run("WINOGRAD_4X4", handle, weights), "winograd_filter");
+  for (int i = 0; i < 2; ++i) EXPECT_EQ(Run("WINOGRAD_4X4", handle, weights), FilterKernel());
 }
 
 TEST(Conv2dPlanTest, TheTuningSaysWhenToTakeWinograd) {

@@ -1,0 +1,45 @@
+// Convolution by kernels/hopper_conv.cl, on the GPUs that have its instructions.
+#pragma once
+
+#include <optional>
+
+#include "server/ops/conv.h"
+
+namespace pixmill {
+
+// For one shape of weights. Its methods are like ConvProduct's.
+class HopperProduct {
+ public:
+  // `conv` is one of the `groups`, and need not have buffers. Gives nothing where the device lacks
+  // the instructions, or another kernel is as fast. At full precision it makes a NaN of an
+  // infinity.
+  static std::optional<HopperProduct> For(const DeviceTraits& traits, const Convolution& conv,
+                                          int64_t groups);
+
+  // With a `tile`, the groups are the points of that Winograd form.
+  View PackWeights(PlanBuilder& builder, const View& weights, int tile = 0) const;
+  void Record(PlanBuilder& builder, Convolution conv, int64_t input_group_stride,
+              int64_t output_group_stride) const;
+
+ private:
+  HopperProduct() = default;
+
+  int BlockDepth() const { return 8 * chunks_; }
+  int Taps() const { return folded_ ? window_ : window_ * window_; }
+  int64_t FactorsAt() const;
+  std::vector<Option> LayoutOptions() const;
+  int TileRows(const DeviceTraits& traits, int64_t rows, int64_t strips, bool copied) const;
+
+  DataType dtype_ = DataType::kFloat32;
+  int window_ = 0;
+  bool folded_ = false;
+  int parts_ = 0;
+  int chunks_ = 0;
+  int64_t groups_ = 0;
+  int64_t channels_ = 0;
+  int64_t columns_ = 0;
+  int64_t panels_ = 0;
+  int64_t blocks_ = 0;
+};
+
+}  // namespace pixmill
