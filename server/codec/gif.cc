@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "server/codec/formats.h"
+#include "server/codec/like_pillow.h"
 
 namespace pixmill::codec {
 namespace {
@@ -36,6 +37,12 @@ class Reader {
                      .model = Model::kPalette,
                      .has_alpha = transparent_.has_value(),
                      .stored_channels = 1};
+  }
+
+  std::optional<RgbBytes> TransparentColor() const {
+    if (!transparent_) return std::nullopt;
+    const auto color = ReadPalette()[*transparent_];
+    return RgbBytes{color[0], color[1], color[2]};
   }
 
   int CountFrames() {
@@ -162,6 +169,11 @@ StatusOr<Metadata> ReadGifMetadata(Bytes file) {
   Reader reader(file);
   RETURN_IF_ERROR(reader.ReadHeader().status());
   return Metadata{.frames = reader.CountFrames()};
+}
+
+std::optional<RgbBytes> GifTransparentColor(Bytes file) {
+  Reader reader(file);
+  return reader.ReadHeader().ok() ? reader.TransparentColor() : std::nullopt;
 }
 
 StatusOr<Cost> DecodeGifCost(Bytes file, const Canvas& canvas) {

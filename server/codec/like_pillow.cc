@@ -17,6 +17,8 @@ bool PillowDiffers(Bytes file, const ImageInfo& info) {
 
 Status DecodeLikePillow(Bytes file, const ImageInfo& info, Damage damage,
                         std::span<uint8_t> pixels) {
+  if (!PillowDiffers(file, info))
+    return Decode(file, Color::kRgb, DataType::kUint8, pixels, damage);
   std::vector<uint8_t> stored(DecodedDesc(info, Color::kStored, DataType::kUint8).bytes());
   RETURN_IF_ERROR(Decode(file, Color::kStored, DataType::kUint8, stored, damage));
   const auto byte_at = [&](size_t index) -> uint32_t {
@@ -31,6 +33,19 @@ Status DecodeLikePillow(Bytes file, const ImageInfo& info, Damage damage,
     pixels[i] = info.model == Model::kCmyk ? LightThrough(level, byte_at(first + 3), 255) : level;
   }
   return OkStatus();
+}
+
+std::optional<RgbBytes> TransparentColor(Bytes file, const ImageInfo& info) {
+  if (!info.has_alpha) return std::nullopt;
+  if (info.format == Format::kPng) return PngTransparentColor(file, info);
+  return info.format == Format::kGif ? GifTransparentColor(file) : std::nullopt;
+}
+
+void ReplaceColor(const RgbBytes& from, const RgbBytes& to, std::span<uint8_t> pixels) {
+  for (size_t at = 0; at < pixels.size(); at += from.size()) {
+    const std::span<uint8_t> pixel = pixels.subspan(at, from.size());
+    if (std::ranges::equal(pixel, from)) std::ranges::copy(to, pixel.begin());
+  }
 }
 
 }  // namespace pixmill::codec

@@ -8,6 +8,7 @@
 #include "absl/strings/escaping.h"
 #include "server/codec/color_profile.h"
 #include "server/codec/formats.h"
+#include "server/codec/like_pillow.h"
 
 namespace pixmill::codec {
 namespace {
@@ -86,6 +87,30 @@ class Chunks {
     return stated;
   }
 
+  // Pillow keeps a sample's low byte, and of a palette's alphas only a single 0 among 255s.
+  std::optional<RgbBytes> TransparentColor(const ImageInfo& info) const {
+    const auto color = [](Bytes bytes, size_t first, size_t step) {
+      const auto at = [&](size_t i) {
+        return static_cast<uint8_t>(BigEndianAt(bytes, first + i * step, 1));
+      };
+      return RgbBytes{at(0), at(1), at(2)};
+    };
+    if (info.model == Model::kPalette) {
+      const size_t index = TextOf(transparency_).find('\0');
+      const bool single = std::ranges::count(transparency_, 255) == std::ssize(transparency_) - 1;
+      if (!single || index == std::string_view::npos) return std::nullopt;
+      return color(palette_, 3 * index, 1);
+    }
+    const bool has_alpha_channel = info.stored_channels % 2 == 0;
+    if (has_alpha_channel || std::ssize(transparency_) != int64_t{2} * info.stored_channels) {
+      return std::nullopt;
+    }
+    if (info.model != Model::kGray) return color(transparency_, 1, 2);
+    // At these depths, it takes the level for one of red.
+    if (info.depth == 1 || info.depth == 16) return RgbBytes{transparency_[1], 0, 0};
+    return color(transparency_, 1, 0);
+  }
+
   Metadata All() {
     return {CopyOf(profile_.Unpack(kMostProfileBytes)), nclx_, CopyOf(Exif()), CopyOf(Xmp()),
             FrameCount(frames_)};
@@ -98,6 +123,8 @@ class Chunks {
     if (type == "cICP" && data.size() == 4) nclx_ = {data[0], data[1]};
     if (type == "tEXt" || type == "zTXt" || type == "iTXt") NoteText(type[0], data);
     if (saw_pixels_) return;
+    if (type == "PLTE") palette_ = data;
+    if (type == "tRNS") transparency_ = data;
     if (type == "gAMA") gamma_ = data;
     if (type == "cHRM") chromaticities_ = data;
     if (type == "sRGB") says_srgb_ = true;
@@ -125,6 +152,8 @@ class Chunks {
   Payload xmp_;
   Payload profile_;
   std::optional<Nclx> nclx_;
+  Bytes palette_;
+  Bytes transparency_;
   Bytes gamma_;
   Bytes chromaticities_;
   bool says_srgb_ = false;
@@ -141,6 +170,10 @@ int PngOrientation(Bytes file) {
 }
 
 PngGamma ReadPngGamma(Bytes file) { return Chunks(file).Gamma(); }
+
+std::optional<RgbBytes> PngTransparentColor(Bytes file, const ImageInfo& info) {
+  return Chunks(file).TransparentColor(info);
+}
 
 StatusOr<Metadata> ReadPngMetadata(Bytes file) { return Chunks(file).All(); }
 

@@ -124,15 +124,20 @@ int64_t BytesToOpen(const Tensor& input) {
   return MayBeFile(input.desc) ? codec::HeaderBytes(input.host->span()) : 0;
 }
 
-StatusOr<TensorDesc> Infer(const v1::Step& /*step*/, std::span<const Argument> inputs,
+StatusOr<TensorDesc> Infer(const v1::Step& step, std::span<const Argument> inputs,
                            const Limits& /*limits*/) {
-  return inputs[0].file != nullptr ? inputs[0].file->image : inputs[0].desc;
+  if (inputs[0].file != nullptr) return inputs[0].file->image;
+  if (step.decode().like_pillow()) return InferArrayLikePillow(inputs[0].desc);
+  return inputs[0].desc;
 }
 
-StatusOr<Value> Lower(const v1::Step& /*step*/, std::span<Value> inputs, const TensorDesc& output,
+StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const TensorDesc& output,
                       PlanBuilder& builder) {
   const ImageFile* file = inputs[0].file();
-  if (file == nullptr) return std::move(inputs[0]);
+  if (file == nullptr) {
+    if (step.decode().like_pillow()) return ArrayLikePillow(builder, std::move(inputs[0]));
+    return std::move(inputs[0]);
+  }
   // The device's decoder turns the image upright as it stores it. The host's leaves that to the
   // next kernel's loads, as a change of index.
   const Turn turn(builder.way() == Way::kDevice ? 1 : file->orientation);

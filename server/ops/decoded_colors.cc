@@ -51,7 +51,7 @@ StatusOr<DecodedColors> DecodedColorsOf(const v1::Decode& decode, codec::Color c
     if (color == Color::kBgr) color = Color::kBgra;
   }
   DecodedColors colors{color, color, dtype};
-  if (info.has_alpha)
+  if (info.has_alpha && !decode.like_pillow())
     colors.background.assign(decode.background().begin(), decode.background().end());
   if (decode.to_srgb()) {
     // Eight bits of a wide or linear space would leave bands.

@@ -98,12 +98,21 @@ PictureSize CappedAsDetr(PictureSize image, int64_t shorter, int64_t cap) {
   return image.width < image.height ? upright : PictureSize{upright.height, upright.width};
 }
 
+// As torchvision's RandomShortestSize, in which even the given side may lose a pixel.
+PictureSize ScaledDownOnce(PictureSize image, int64_t shorter, int64_t cap) {
+  double scale = Real(shorter) / Real(std::min(image.width, image.height));
+  if (cap > 0) scale = std::min(scale, Real(cap) / Real(std::max(image.width, image.height)));
+  return {AsSide(std::floor(Real(image.width) * scale)),
+          AsSide(std::floor(Real(image.height) * scale))};
+}
+
 StatusOr<PictureSize> ScaledBySides(const Rules& rules, PictureSize image) {
   const int64_t shorter = rules.shorter_side();
   const int64_t longer = rules.longer_side();
   const Rules::Rounding rounding = rules.rounding() != 0 ? rules.rounding() : Rules::DOWN;
   if (rounding == Rules::DETR) return CappedAsDetr(image, shorter, longer);
   if (shorter == 0) return ScaledInside(image, {longer, longer}, rounding);
+  if (rounding == Rules::DOWN_FLOAT) return ScaledDownOnce(image, shorter, longer);
   const PictureSize size = ScaledOutside(image, {shorter, shorter}, rounding);
   if (longer == 0 || std::max(size.width, size.height) <= longer) return size;
   RETURN_IF_ERROR(CheckSides(size.width, size.height));

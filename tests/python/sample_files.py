@@ -58,5 +58,28 @@ def unusual_files():
     return files
 
 
+def files_with_a_transparent_color():
+    """Each with the RGB colour that Pillow still calls transparent after convert("RGB")."""
+    random = np.random.default_rng(6)
+    levels = random.integers(0, 3, (29, 37, 3), np.uint8) * 100
+    indexed = Image.fromarray(random.integers(0, 4, (29, 37), np.uint8)).convert("P")
+    indexed.putpalette([9, 8, 7, 50, 60, 70, 9, 8, 7, 1, 2, 3, 50, 60, 70])  # Colours repeat.
+    grey = Image.fromarray(levels[..., 0])
+    deep = Image.fromarray(levels[..., 0].astype(np.uint16))
+    return {
+        "rgb": (saved(Image.fromarray(levels), transparency=(0, 100, 200)), (0, 100, 200)),
+        "grey": (saved(grey, transparency=100), (100, 100, 100)),
+        "deep_grey": (saved(deep, transparency=100), None),
+        "deep_black": (saved(deep, transparency=0), (0, 0, 0)),
+        "one_bit_white": (saved(grey.convert("1"), transparency=1), None),
+        "one_bit": (saved(grey.convert("1"), transparency=0), (0, 0, 0)),
+        "palette": (saved(indexed, transparency=2), (9, 8, 7)),
+        "palette_of_alphas": (saved(indexed, transparency=b"\0\x80"), None),
+        "gif": (saved(indexed, "GIF", transparency=2, optimize=False), (9, 8, 7)),
+        "gif_unused": (saved(indexed, "GIF", transparency=4, optimize=False), (50, 60, 70)),
+        "alpha": (saved(Image.merge("LA", [grey, grey])), None),
+    }
+
+
 def opened(file):
     return Image.open(io.BytesIO(file))

@@ -52,6 +52,8 @@ def fixed_cases(t, kind, r):
     through_floats = int(kind == "bytes" and t is v1)
     border = one("constant", "edge", "reflect", "symmetric")
     fill = one(0, 1) if t is v1 and kind != "pillow" else one(0, (white, 0, white))
+    if kind != "pillow" and border != "constant":
+        fill = 0  # torchvision refuses a colour there.
     cases = [
         (t.Resize(n(), mode), through_floats),
         (t.Resize((n(), n()), mode), through_floats),
@@ -137,12 +139,13 @@ def test_transforms_that_draw_nothing_give_the_same_pixels(client, t, kind, seed
         whole = t.Compose([*start(t, kind), transform])
         work = pixmill.from_torchvision(whole)
         for file in files:
-            expected, actual = as_array(whole(opened(file))), client.run(work, file)
+            expected = as_array(whole(opened(file).convert("RGB")))
+            actual = client.run(work, file)
             if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
                 wrong.append((transform, actual.shape, actual.dtype, expected.shape))
             elif (error := abs(actual.astype(float) - expected)).max() > levels + 2e-5:
                 wrong.append((transform, error.max(), (error > levels + 2e-5).mean()))
-    assert wrong == []
+    assert not wrong, "\n".join(map(str, wrong))
 
 
 def test_files_are_opened_as_pillow_converts_them(client):

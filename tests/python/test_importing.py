@@ -15,7 +15,7 @@ import references
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageOps
 from pixmill._steps import Steps
-from sample_files import opened, picture, saved, unusual_files
+from sample_files import files_with_a_transparent_color, opened, picture, saved, unusual_files
 
 HALVES = {"image_mean": [0.5] * 3, "image_std": [0.5] * 3}
 
@@ -98,6 +98,41 @@ def test_unusual_files_are_opened_as_by_pillow(client):
     assert_array_equal(as_stored, opened(files["turned"]))
 
 
+@pytest.mark.filterwarnings("ignore:Palette images")
+@pytest.mark.parametrize("whitens", [True, False])
+def test_do_convert_rgb_whitens_a_transparent_color(client, whitens):
+    steps = dict.fromkeys(("do_resize", "do_rescale", "do_normalize"), False)
+    bare = pixmill.from_pretrained(config("ViT", do_convert_rgb=whitens, **steps))
+    for name, (file, color) in files_with_a_transparent_color().items():
+        expected = np.array(opened(file).convert("RGB"))
+        if whitens and color:
+            assert (transparent := (expected == color).all(-1)).any()
+            expected[transparent] = 255
+        assert_array_equal(client.run(bare, file).transpose(1, 2, 0), expected, name)
+
+
+def test_pillow_images_of_any_mode_become_rgb(client, images):
+    rgba = Image.merge("RGBA", [*images[0].split(), images[0].convert("L")])
+    modes = [rgba.convert(mode) for mode in ("RGB", "RGBA", "L", "LA", "P", "1", "CMYK")]
+    work = pixmill.from_pretrained(config("ViT", size=16, resample=3))
+    expected = [planes(image.convert("RGB"), (16, 16)) for image in modes]
+    batch = client.batch(work, [*modes, saved(rgba)], placements=True)
+    assert batch.errors == {}
+    assert_allclose(batch.array, [*expected, expected[1]], atol=1e-5)
+    for row in range(len(modes)):
+        assert_allclose(batch.placement(row).to_input([16, 16]), [70, 40], atol=1e-4)
+    unchanged = client.run(pixmill.from_torchvision([]), modes[2])
+    assert_array_equal(unchanged, np.asarray(modes[2].convert("RGB")), strict=True)
+
+
+@pytest.mark.parametrize(
+    "array", [np.zeros((9, 9, 3), np.float32), np.zeros((3, 9, 9), np.uint8), np.uint8(1)]
+)
+def test_an_array_that_is_no_image_is_refused(client, array):
+    with pytest.raises(pixmill.BadRequest, match=r"must be UINT8 \[H,W\], or \[H,W,C\]"):
+        client.run(pixmill.from_pretrained(config("ViT", size=16)), array)
+
+
 def test_imports_take_no_more_launches_than_hand_written_steps(client, photos):
     written = pixmill.Input().resize(shorter_side=256, filter="linear_antialias").crop(224, 224)
     written = written.normalize(references.MEAN, references.STDDEV, scale=1 / 255).transpose(
@@ -115,6 +150,25 @@ def test_imports_take_no_more_launches_than_hand_written_steps(client, photos):
         result = client.execute(work, photos[0])
         assert_array_equal(result.array, expected.array)
         assert result.stats.launches == expected.stats.launches
+
+
+def test_each_version_scales_bytes_to_its_own_last_bit(client):
+    levels = np.arange(256, dtype=np.uint8).repeat(3).reshape(16, 16, 3)
+    floats = levels.transpose(2, 0, 1).astype(np.float32)
+    v2 = "torchvision.transforms.v2._misc"
+    steps = [tv.transform("ToImage", v2), tv.transform("ToDtype", v2, dtype="float32", scale=True)]
+    multiplied = client.run(pixmill.from_torchvision(steps), levels)
+    assert_array_equal(multiplied, floats * np.float32(1 / 255))
+    assert_array_equal(client.run(pixmill.from_torchvision(tv.ToTensor()), levels), floats / 255)
+
+
+def test_a_random_shortest_size_scales_once_and_rounds_down(client):
+    for height, width, least, most in [(23, 97, 26, None), (19, 90, 9, 40), (93, 55, 48, 39)]:
+        scale = min(least / min(height, width), (most or np.inf) / max(height, width))
+        fields = {"min_size": [least], "max_size": most, "interpolation": "nearest"}
+        work = pixmill.from_torchvision(tv.transform("RandomShortestSize", **fields))
+        resized = client.run(work, np.zeros((height, width, 3), np.uint8))
+        assert resized.shape == (int(height * scale), int(width * scale), 3)
 
 
 def test_a_random_order_takes_each_order_alike(client):

@@ -145,6 +145,8 @@ def replayed(file, draws):
     crop = window.ran[0]["crop"]
     x, y = crop.get("x", 0), crop.get("y", 0)
     photo = Image.open(file).crop((x, y, x + crop["width"], y + crop["height"]))
+    # Across first, which is the default pass_order, even where Pillow 13 would go down first.
+    photo = photo.resize((224, photo.height), Image.BILINEAR)
     pixels = np.asarray(photo.resize((224, 224), Image.BILINEAR))
     return references.normalized(pixels[:, ::-1] if flip.ran[0]["flip"] else pixels)
 

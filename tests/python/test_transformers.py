@@ -8,7 +8,8 @@ import pixmill
 import pytest
 from numpy.testing import assert_allclose
 from pixmill._processors import PROCESSORS
-from sample_files import opened, random_files, unusual_files
+from sample_files import files_with_a_transparent_color, opened, random_files, unusual_files
+from test_importing import steps_of
 
 transformers = pytest.importorskip("transformers")
 timm = pytest.importorskip("timm")
@@ -168,6 +169,15 @@ def test_the_defaults_left_out_and_as_transformers_saves_them(client, tmp_path, 
     assert_as_transformers(client, tmp_path, files)
 
 
+@pytest.mark.parametrize("name", PROCESSORS)
+def test_a_loaded_processor_and_its_size_give_the_same_steps(tmp_path, name):
+    write_config(tmp_path, name, {"size": 336, "crop_size": 336} if name == "LlavaNext" else {})
+    processor = transformers.AutoImageProcessor.from_pretrained(tmp_path, backend="pil")
+    expected = steps_of(pixmill.from_pretrained(tmp_path))
+    assert steps_of(pixmill.from_pretrained(processor)) == expected
+    assert steps_of(pixmill.from_pretrained(tmp_path, size=processor.size)) == expected
+
+
 def test_each_model_type_gets_transformers_choice():
     names = transformers.models.auto.image_processing_auto.IMAGE_PROCESSOR_MAPPING_NAMES
     for name, processor in PROCESSORS.items():
@@ -175,9 +185,18 @@ def test_each_model_type_gets_transformers_choice():
             assert names[model_type]["pil"] == f"{name}ImageProcessorPil", model_type
 
 
-def test_unusual_files(client, tmp_path):
-    write_config(tmp_path, "CLIP", {"size": 33, "crop_size": 31})
-    assert_as_transformers(client, tmp_path, list(unusual_files().values()))
+@pytest.mark.filterwarnings("ignore:Palette images")
+@pytest.mark.parametrize("convert", [{}, {"do_convert_rgb": True}, {"do_convert_rgb": None}])
+@pytest.mark.parametrize("name", PROCESSORS)
+def test_unusual_files(client, tmp_path, name, convert):
+    small = {
+        "Sam": {"size": {"longest_edge": 33}, "pad_size": 33},
+        "Qwen2VL": {},
+        "LlavaNext": {"size": 16, "crop_size": 16, "image_grid_pinpoints": [[32, 48]]},
+    }
+    write_config(tmp_path, name, small.get(name, {"size": 33, "crop_size": 31}) | convert)
+    transparent = [file for file, _ in files_with_a_transparent_color().values()]
+    assert_as_transformers(client, tmp_path, [*unusual_files().values(), *transparent])
 
 
 @pytest.mark.parametrize("seed", range(ROUNDS))

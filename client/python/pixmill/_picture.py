@@ -61,12 +61,18 @@ class Picture:
     channels: int = 3
     unscaled: bool = False
     """`stored` is still bytes, so that a Normalize can scale it in the same step."""
+    multiplies: bool = False
+    """Those bytes are multiplied by 1 / 255, as v2 does. Dividing gives another last bit."""
     crops: int = 0
     """After FiveCrop or TenCrop, how many images are stacked."""
 
     @property
     def graph(self) -> Graph:
-        return self.stored.normalize(stddev=255, dtype=self.dtype) if self.unscaled else self.stored
+        if not self.unscaled:
+            return self.stored
+        if self.multiplies:
+            return self.stored.normalize(scale=1 / 255, dtype=self.dtype)
+        return self.stored.normalize(stddev=255, dtype=self.dtype)
 
     @property
     def is_pillow(self) -> bool:
@@ -82,10 +88,12 @@ class Picture:
     def as_tensor(self) -> Picture:
         return replace(self, kind="tensor") if self.is_pillow else self
 
-    def as_floats(self, dtype: str = "float32") -> Picture:
+    def as_floats(self, dtype: str = "float32", multiplies: bool = False) -> Picture:
         """From 0 to 1."""
-        if self.is_bytes or self.unscaled:
-            return replace(self, dtype=dtype, unscaled=True)
+        if self.is_bytes:
+            return replace(self, dtype=dtype, unscaled=True, multiplies=multiplies)
+        if self.unscaled and self.dtype == "float32":
+            return replace(self, dtype=dtype)
         return self if dtype == self.dtype else self.then(self.graph.convert(dtype), dtype=dtype)
 
     def as_bytes(self, factor: float) -> Picture:
@@ -165,7 +173,7 @@ def either(choices: Sequence[Picture], weights: Sequence[float] | None = None) -
         raise Inexpressible("its choices differ in type or in channels")
     if len(choices) == 1:
         return first
-    if all(x.unscaled for x in choices):
+    if all(x.unscaled and x.multiplies == first.multiplies for x in choices):
         return replace(first, stored=one_of([x.stored for x in choices], weights))
     return first.then(one_of([x.graph for x in choices], weights))
 

@@ -18,10 +18,14 @@ FILTERS: dict[str, ResizeFilter] = {
 }
 
 
-def opened(upright: bool) -> Graph:
-    """The input "image": a file as convert("RGB") gives it, or an array as it is."""
+def opened(upright: bool, on_white: bool = False) -> Graph:
+    """The input "image", a file or an array, as convert("RGB") gives it.
+
+    on_white: whitens the transparent colour that a PNG or GIF image still names after that.
+    """
     fields = {"like_pillow": True, "pass_arrays": True, "ignore_orientation": not upright}
-    return Graph("decode", [Input("image")], **fields)
+    background = (255, 255, 255) if on_white else None
+    return Graph("decode", [Input("image")], background=background, **fields)
 
 
 def pass_order() -> ResizePassOrder:

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from ._graph import Graph
 from ._processors import PROCESSORS, processor_graphs
@@ -21,12 +21,19 @@ _CLASS_NAME = re.compile(r"(\w+?)(?:ImageProcessor|FeatureExtractor)(?:Fast|Pil)
 _FORMER_NAMES = {"Qwen2_5_VL": "Qwen2VL", "InternVL": "GotOcr2"}
 
 
-def from_pretrained(
-    model: str | os.PathLike[str] | Mapping[str, Any], /, *, subfolder: str = "", **settings: Any
-) -> dict[str, Graph]:
+@runtime_checkable
+class LoadedProcessor(Protocol):
+    def to_dict(self) -> Config: ...
+
+
+Model = str | os.PathLike[str] | Mapping[str, Any] | LoadedProcessor
+
+
+def from_pretrained(model: Model, /, *, subfolder: str = "", **settings: Any) -> dict[str, Graph]:
     """A model's own preprocessing, as a graph for each of its processor's outputs.
 
-    model: a name on the Hugging Face hub, a folder, a configuration file, or its contents.
+    model: a name on the Hugging Face hub, a folder, a configuration file, its contents, or an
+        image processor of transformers'.
     settings: these replace the configuration's, as in `size={"shortest_edge": 256}`. `revision`,
         `token`, `cache_dir`, `local_files_only` and `force_download` go to huggingface_hub.
 
@@ -83,9 +90,9 @@ def _nested(config: Config) -> Config:
     return inner if isinstance(inner, dict) else {}
 
 
-def _configuration(
-    model: str | os.PathLike[str] | Mapping[str, Any], subfolder: str, hub: Mapping[str, Any]
-) -> tuple[Config, Files]:
+def _configuration(model: Model, subfolder: str, hub: Mapping[str, Any]) -> tuple[Config, Files]:
+    if isinstance(model, LoadedProcessor):
+        model = model.to_dict()
     if isinstance(model, Mapping):
         return _nested(dict(model)) or dict(model), lambda name: {}
     path = Path(model).expanduser()

@@ -24,8 +24,9 @@ _COMMON: dict[str, Any] = {
     "image_mean": 0.5,
     "image_std": 0.5,
     "data_format": "channels_first",
+    "do_convert_rgb": True,
     # These change nothing for images that were opened as RGB.
-    **dict.fromkeys(("do_convert_rgb", "input_data_format", "disable_grouping")),
+    **dict.fromkeys(("input_data_format", "disable_grouping")),
 }
 # From this size on, ConvNeXt stretches the whole image.
 _CONVNEXT_UNCROPPED = 384
@@ -275,7 +276,7 @@ _PAN_AND_SCAN = ("min_crop_size", "max_num_crops", "min_ratio_to_activate")
 PROCESSORS = {
     "ViT": Processor(
         _plain,
-        {"size": _square(224), "resample": _BILINEAR},
+        {"size": _square(224), "resample": _BILINEAR, "do_convert_rgb": False},
         "vit vit_mae vit_msn swin swinv2 swiftformer dinat ijepa trocr clipseg mgp-str",
     ),
     "CLIP": Processor(
@@ -287,7 +288,8 @@ PROCESSORS = {
     "Bit": Processor(_plain, _LIKE_CLIP, "bit dinov2 focalnet hiera pixio"),
     "ConvNext": Processor(
         _convnext,
-        {"size": {"shortest_edge": 384}, "default_to_square": False, "crop_pct": None},
+        {"size": {"shortest_edge": 384}, "default_to_square": False, "crop_pct": None}
+        | {"do_convert_rgb": False},
         "convnext convnextv2 cvt regnet resnet",
     ),
     "Siglip": Processor(
@@ -296,11 +298,13 @@ PROCESSORS = {
         "siglip paligemma colpali gemma3n",
     ),
     "Siglip2": Processor(
-        _siglip2, {"resample": _BILINEAR, "patch_size": 16, "max_num_patches": 256}, "siglip2"
+        _siglip2,
+        {"resample": _BILINEAR, "patch_size": 16, "max_num_patches": 256, "do_convert_rgb": False},
+        "siglip2",
     ),
     "Detr": Processor(
         _detr,
-        {**IMAGENET, "resample": _BILINEAR, "do_pad": True, "max_size": 1333}
+        {**IMAGENET, "resample": _BILINEAR, "do_pad": True, "max_size": 1333, "do_convert_rgb": False}
         | dict.fromkeys(("pad_and_return_pixel_mask", "format", "do_convert_annotations")),
         "detr table-transformer omdet-turbo",
     ),
@@ -355,4 +359,5 @@ def processor_graphs(name: str, config: Mapping[str, Any], overrides: Mapping[st
     settings = Settings(owner, defaults | given)
     if settings.get("data_format") not in (None, "channels_first"):
         raise settings.refusal("data_format", "the processors give only channels_first")
-    return processor.graphs(_pillow.opened(upright=True), settings)
+    image = _pillow.opened(upright=True, on_white=settings.flag("do_convert_rgb"))
+    return processor.graphs(image, settings)

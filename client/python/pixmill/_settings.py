@@ -52,6 +52,8 @@ class Settings:
     def size(self, key: str, square: bool = True) -> dict[str, int]:
         """As a dict. Older files have one number, or a height and a width."""
         value = self.get(key)
+        if hasattr(value, "shortest_edge"):  # transformers' SizeDict, which is no Mapping.
+            value = vars(value)
         if isinstance(value, Mapping):
             given = {name: side for name, side in value.items() if side is not None}
         elif _is_list(value):

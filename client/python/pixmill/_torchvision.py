@@ -75,7 +75,8 @@ def _to_pillow(transform: Any, picture: Picture) -> Picture:
     return replace(picture.as_bytes(255), kind="pillow")
 
 
-def _converted(picture: Picture, dtype: object, scale: bool) -> Picture:
+def _converted(transform: Any, picture: Picture) -> Picture:
+    dtype, scale = picture.own_entry(transform.dtype), getattr(transform, "scale", True)
     name = str(dtype).removeprefix("torch.")
     if picture.is_pillow or dtype is None or name == picture.dtype:  # v2 passes these on.
         return picture
@@ -84,7 +85,7 @@ def _converted(picture: Picture, dtype: object, scale: bool) -> Picture:
     if name not in _FLOAT_TYPES:
         raise Inexpressible(f"its dtype is {name}, and not uint8 or {', '.join(_FLOAT_TYPES)}")
     if scale or not picture.is_bytes:
-        return picture.as_floats(name)
+        return picture.as_floats(name, multiplies=is_v2(transform))
     return picture.then(picture.graph.convert(name), dtype=name)
 
 
@@ -131,8 +132,8 @@ _RULES: dict[str, dict[str, Callable[[Any, Picture], Picture]]] = {
         "ToImage": lambda t, x: replace(x, kind="tv_tensor"),
         "ToPureTensor": lambda t, x: x if x.is_pillow else replace(x, kind="tensor"),
         "ToPILImage": _to_pillow,
-        "ToDtype": lambda t, x: _converted(x, x.own_entry(t.dtype), t.scale),
-        "ConvertImageDtype": lambda t, x: _converted(x, t.dtype, True),
+        "ToDtype": _converted,
+        "ConvertImageDtype": _converted,
         "Normalize": _normalize,
         "Identity": _unchanged,
         **dict.fromkeys(
