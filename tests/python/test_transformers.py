@@ -191,6 +191,7 @@ def test_each_model_type_gets_transformers_choice():
 def test_unusual_files(client, tmp_path, name, convert):
     small = {
         "Sam": {"size": {"longest_edge": 33}, "pad_size": 33},
+        "Siglip": {"size": [33, 31]},
         "Qwen2VL": {},
         "LlavaNext": {"size": 16, "crop_size": 16, "image_grid_pinpoints": [[32, 48]]},
     }

@@ -47,7 +47,8 @@ class Settings:
             raise self.refusal(key, "must be one number, or one each for red, green and blue")
         if key.endswith("std") and not all(values):
             raise self.refusal(key, "cannot be 0")
-        return [float(x) for x in values]
+        floats = [float(x) for x in values]
+        return floats[:1] if len(set(floats)) == 1 else floats
 
     def size(self, key: str, square: bool = True) -> dict[str, int]:
         """As a dict. Older files have one number, or a height and a width."""
