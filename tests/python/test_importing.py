@@ -128,6 +128,7 @@ def test_pillow_images_of_any_mode_become_rgb(client, images):
 @pytest.mark.parametrize(
     "array", [np.zeros((9, 9, 3), np.float32), np.zeros((3, 9, 9), np.uint8), np.uint8(1)]
 )
+@pytest.mark.filterwarnings("ignore:pixmill.s resize takes")
 def test_an_array_that_is_no_image_is_refused(client, array):
     with pytest.raises(pixmill.BadRequest, match=r"must be UINT8 \[H,W\], or \[H,W,C\]"):
         client.run(pixmill.from_pretrained(config("ViT", size=16)), array)

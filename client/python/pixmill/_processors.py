@@ -304,7 +304,8 @@ PROCESSORS = {
     ),
     "Detr": Processor(
         _detr,
-        {**IMAGENET, "resample": _BILINEAR, "do_pad": True, "max_size": 1333, "do_convert_rgb": False}
+        {**IMAGENET, "resample": _BILINEAR, "do_pad": True, "max_size": 1333}
+        | {"do_convert_rgb": False}
         | dict.fromkeys(("pad_and_return_pixel_mask", "format", "do_convert_annotations")),
         "detr table-transformer omdet-turbo",
     ),
