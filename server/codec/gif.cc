@@ -39,10 +39,10 @@ class Reader {
                      .stored_channels = 1};
   }
 
-  std::optional<RgbBytes> TransparentColor() const {
+  std::optional<RgbColor> TransparentColor() const {
     if (!transparent_) return std::nullopt;
     const auto color = ReadPalette()[*transparent_];
-    return RgbBytes{color[0], color[1], color[2]};
+    return RgbColor{color[0], color[1], color[2]};
   }
 
   int CountFrames() {
@@ -171,7 +171,7 @@ StatusOr<Metadata> ReadGifMetadata(Bytes file) {
   return Metadata{.frames = reader.CountFrames()};
 }
 
-std::optional<RgbBytes> GifTransparentColor(Bytes file) {
+std::optional<RgbColor> GifTransparentColor(Bytes file) {
   Reader reader(file);
   return reader.ReadHeader().ok() ? reader.TransparentColor() : std::nullopt;
 }

@@ -35,13 +35,13 @@ Status DecodeLikePillow(Bytes file, const ImageInfo& info, Damage damage,
   return OkStatus();
 }
 
-std::optional<RgbBytes> TransparentColor(Bytes file, const ImageInfo& info) {
+std::optional<RgbColor> TransparentColor(Bytes file, const ImageInfo& info) {
   if (!info.has_alpha) return std::nullopt;
   if (info.format == Format::kPng) return PngTransparentColor(file, info);
   return info.format == Format::kGif ? GifTransparentColor(file) : std::nullopt;
 }
 
-void ReplaceColor(const RgbBytes& from, const RgbBytes& to, std::span<uint8_t> pixels) {
+void ReplaceColor(const RgbColor& from, const RgbColor& to, std::span<uint8_t> pixels) {
   for (size_t at = 0; at < pixels.size(); at += from.size()) {
     const std::span<uint8_t> pixel = pixels.subspan(at, from.size());
     if (std::ranges::equal(pixel, from)) std::ranges::copy(to, pixel.begin());

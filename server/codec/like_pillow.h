@@ -8,7 +8,7 @@
 
 namespace pixmill::codec {
 
-using RgbBytes = std::array<uint8_t, 3>;
+using RgbColor = std::array<uint8_t, 3>;
 
 // Without it, a CMYK JPEG's inks are not inverted.
 bool HasAdobeMarker(std::span<const uint8_t> jpeg);
@@ -20,10 +20,10 @@ Status DecodeLikePillow(std::span<const uint8_t> file, const ImageInfo& info, Da
                         std::span<uint8_t> pixels);
 
 // The one colour that still counts as transparent after convert("RGB"), if the file names one.
-std::optional<RgbBytes> TransparentColor(std::span<const uint8_t> file, const ImageInfo& info);
-std::optional<RgbBytes> PngTransparentColor(std::span<const uint8_t> file, const ImageInfo& info);
-std::optional<RgbBytes> GifTransparentColor(std::span<const uint8_t> file);
+std::optional<RgbColor> TransparentColor(std::span<const uint8_t> file, const ImageInfo& info);
+std::optional<RgbColor> PngTransparentColor(std::span<const uint8_t> file, const ImageInfo& info);
+std::optional<RgbColor> GifTransparentColor(std::span<const uint8_t> file);
 
-void ReplaceColor(const RgbBytes& from, const RgbBytes& to, std::span<uint8_t> pixels);
+void ReplaceColor(const RgbColor& from, const RgbColor& to, std::span<uint8_t> pixels);
 
 }  // namespace pixmill::codec

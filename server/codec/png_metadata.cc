@@ -88,12 +88,12 @@ class Chunks {
   }
 
   // Pillow keeps a sample's low byte, and of a palette's alphas only a single 0 among 255s.
-  std::optional<RgbBytes> TransparentColor(const ImageInfo& info) const {
+  std::optional<RgbColor> TransparentColor(const ImageInfo& info) const {
     const auto color = [](Bytes bytes, size_t first, size_t step) {
       const auto at = [&](size_t i) {
         return static_cast<uint8_t>(BigEndianAt(bytes, first + i * step, 1));
       };
-      return RgbBytes{at(0), at(1), at(2)};
+      return RgbColor{at(0), at(1), at(2)};
     };
     if (info.model == Model::kPalette) {
       const size_t index = TextOf(transparency_).find('\0');
@@ -107,7 +107,7 @@ class Chunks {
     }
     if (info.model != Model::kGray) return color(transparency_, 1, 2);
     // At these depths, it takes the level for one of red.
-    if (info.depth == 1 || info.depth == 16) return RgbBytes{transparency_[1], 0, 0};
+    if (info.depth == 1 || info.depth == 16) return RgbColor{transparency_[1], 0, 0};
     return color(transparency_, 1, 0);
   }
 
@@ -171,7 +171,7 @@ int PngOrientation(Bytes file) {
 
 PngGamma ReadPngGamma(Bytes file) { return Chunks(file).Gamma(); }
 
-std::optional<RgbBytes> PngTransparentColor(Bytes file, const ImageInfo& info) {
+std::optional<RgbColor> PngTransparentColor(Bytes file, const ImageInfo& info) {
   return Chunks(file).TransparentColor(info);
 }
 

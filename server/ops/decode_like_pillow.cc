@@ -19,10 +19,10 @@ Status CheckLikePillow(const v1::Decode& decode) {
 Status OpenLikePillow(const v1::Decode& decode, std::span<const uint8_t> file,
                       const codec::ImageInfo& info, ImageFile& opened) {
   const bool differs = codec::PillowDiffers(file, info);
-  const std::optional<codec::RgbBytes> transparent =
+  const std::optional<codec::RgbColor> transparent =
       decode.background().empty() ? std::nullopt : codec::TransparentColor(file, info);
   if (!differs && !transparent) return OkStatus();
-  codec::RgbBytes background{};
+  codec::RgbColor background{};
   std::ranges::copy(decode.background(), background.begin());
   const codec::Damage damage = decode.lenient() ? codec::Damage::kAccept : codec::Damage::kRefuse;
   const codec::Color read = differs ? codec::Color::kStored : codec::Color::kRgb;

@@ -1,6 +1,7 @@
 """Image files for the tests of imported preprocessing."""
 
 import io
+import zlib
 
 import cv2
 import numpy as np
@@ -58,6 +59,12 @@ def unusual_files():
     return files
 
 
+def with_transparent_grey(png, level):
+    """Older Pillows cannot write this for 16 bits."""
+    chunk, at = b"tRNS" + level.to_bytes(2, "big"), png.index(b"IDAT") - 4
+    return png[:at] + b"\0\0\0\2" + chunk + zlib.crc32(chunk).to_bytes(4, "big") + png[at:]
+
+
 def files_with_a_transparent_color():
     """Each with the RGB colour that Pillow still calls transparent after convert("RGB")."""
     random = np.random.default_rng(6)
@@ -65,12 +72,12 @@ def files_with_a_transparent_color():
     indexed = Image.fromarray(random.integers(0, 4, (29, 37), np.uint8)).convert("P")
     indexed.putpalette([9, 8, 7, 50, 60, 70, 9, 8, 7, 1, 2, 3, 50, 60, 70])  # Colours repeat.
     grey = Image.fromarray(levels[..., 0])
-    deep = Image.fromarray(levels[..., 0].astype(np.uint16))
+    deep = saved(Image.fromarray(levels[..., 0].astype(np.uint16)))
     return {
         "rgb": (saved(Image.fromarray(levels), transparency=(0, 100, 200)), (0, 100, 200)),
         "grey": (saved(grey, transparency=100), (100, 100, 100)),
-        "deep_grey": (saved(deep, transparency=100), None),
-        "deep_black": (saved(deep, transparency=0), (0, 0, 0)),
+        "deep_grey": (with_transparent_grey(deep, 100), None),
+        "deep_black": (with_transparent_grey(deep, 0), (0, 0, 0)),
         "one_bit_white": (saved(grey.convert("1"), transparency=1), None),
         "one_bit": (saved(grey.convert("1"), transparency=0), (0, 0, 0)),
         "palette": (saved(indexed, transparency=2), (9, 8, 7)),

@@ -25,7 +25,7 @@ class Settings:
 
     def number(self, key: str, default: float | None = None) -> float:
         """Above 0."""
-        value = default if self.get(key) is None else self.get(key)
+        value: Any = default if self.get(key) is None else self.get(key)
         if not (_is_number(value) and value > 0):
             raise self.refusal(key, "must be a number above 0")
         return float(value)

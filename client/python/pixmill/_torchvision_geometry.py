@@ -95,7 +95,7 @@ def random_crop(transform: Any, picture: Picture, padding: Any, pad_if_needed: b
 
 
 def _random_crop(transform: Any, picture: Picture) -> Picture:
-    padding = transform.padding or 0
+    padding: Any = transform.padding or 0
     if padding and is_v2(transform):
         left, right, top, bottom = padding
         padding = left, top, right, bottom
