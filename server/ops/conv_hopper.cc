@@ -60,12 +60,13 @@ bool FillsHalfOfTiles(const Convolution& conv, int window) {
          2 * shape[2] * shape[3] >= RowsOfImage(conv, window) * RoundUp(shape[3], kStripWidth);
 }
 
-bool IsNarrow(const View& view) {
+// As it lies, and as a dense copy of all the groups would.
+bool IsNarrow(const View& view, int64_t groups) {
   int64_t span = 0;
   for (size_t axis = 0; axis < view.shape.size(); ++axis) {
     span += (view.shape[axis] - 1) * std::abs(view.strides[axis]);
   }
-  return !IsWide(span);
+  return !IsWide(std::max(span, SaturatingMultiply(ElementCount(view.shape), groups)));
 }
 
 NarrowLayout NarrowLayoutOf(const View& view) {
@@ -93,7 +94,7 @@ std::optional<HopperProduct> HopperProduct::For(const DeviceTraits& traits, cons
   if (!traits.has_wgmma || !HasTensorCores(traits) || traits.Tuned("conv.wgmma") == 0 ||
       weights[2] != weights[3] || weights[2] > kWidestFold || window.stride_x != window.stride_y ||
       window.dilation_x != 1 || window.dilation_y != 1 || ElementCount(conv.input.shape) == 0 ||
-      !IsNarrow(conv.input) || !IsNarrow(conv.output)) {
+      !IsNarrow(conv.input, groups) || !IsNarrow(conv.output, groups)) {
     return std::nullopt;
   }
   HopperProduct product;
@@ -156,9 +157,8 @@ int HopperProduct::TileRows(const DeviceTraits& traits, int64_t rows, int64_t st
   constexpr double kFetchOfWeights = 52;
   constexpr double kStartAndEnd = 800;
   // As many as leave registers for the pixels on their way.
-  const int most = copied || (parts_ == 1 && !folded_ && window_ <= 3) ? 24
-                   : folded_ || window_ <= 3                           ? 16
-                                                                       : 12;
+  int most = folded_ || window_ <= 3 ? 16 : 12;
+  if (copied || (parts_ == 1 && !folded_ && window_ <= 3)) most = 24;
   if (const int tuned = traits.Tuned("conv.wgmma_rows"); tuned > 0) return std::min(tuned, most);
   const auto time = [&](int tile_rows) {
     const int64_t tiles = ElementCount({groups_, panels_, strips, CeilDiv(rows, tile_rows)});
@@ -195,9 +195,8 @@ void HopperProduct::Record(PlanBuilder& builder, Convolution conv, int64_t input
                       blocks_ >= kFewestSharedBlocks && packed &&
                       traits.Tuned("conv.wgmma_shares") != 0;
   const int sharers = !shares ? 1 : copied && window_ <= 3 ? 4 : 2;
-  const int neighbours = sharers > 2                                           ? 1
-                         : copied && tiles > int64_t{2} * traits.compute_units ? 3
-                                                                               : 2;
+  int neighbours = sharers > 2 ? 1 : 2;
+  if (copied && tiles > int64_t{2} * traits.compute_units) neighbours = 3;
 
   const HopperConvParams params{
       .input = NarrowLayoutOf(conv.input),

@@ -48,12 +48,13 @@ class Winograd {
   void Record() {
     const int64_t tiles = conv_->output.shape[0] * tiles_down_ * tiles_across_;
     const bool fused = tile_ == 4 && FusesWinograd(*conv_, builder_->traits());
-    if (!fused) hopper_ = HopperProduct::For(builder_->traits(), ProductOf({0, tiles}), points_);
+    const int64_t band_tiles = CeilDiv(tiles, CeilDiv(tiles, LargestBand()));
+    if (!fused)
+      hopper_ = HopperProduct::For(builder_->traits(), ProductOf({0, band_tiles}), points_);
     const View weights = hopper_ ? hopper_->PackWeights(*builder_, conv_->weights, tile_)
                                  : product_.PackWeights(*builder_, conv_->weights,
                                                         "winograd_filter", {{"TILE", tile_}}, 1);
     if (fused) return RecordFused({0, tiles}, weights);
-    const int64_t band_tiles = CeilDiv(tiles, CeilDiv(tiles, LargestBand()));
     for (int64_t first = 0; first < tiles; first += band_tiles) {
       RecordBand({first, std::min(band_tiles, tiles - first)}, weights);
     }
