@@ -1,7 +1,7 @@
 # Two libraries, so that the command and the package carry no OpenCV.
 set(sources arguments batch error graph json shared_memory stream tensor tensor_client transport
             internal/attempts internal/item_packer internal/layout internal/replicas
-            internal/session internal/wire)
+            internal/request_id internal/session internal/wire)
 list(TRANSFORM sources REPLACE ".+" "cpp/pixmill/client/\\0.cc")
 add_library(pixmill_tensor_client ${sources})
 target_include_directories(pixmill_tensor_client PUBLIC

@@ -119,7 +119,14 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
       "Ask clients to connect again after this long, and so find new replicas; 0 means never")
       ->check(CLI::Range(0, 1'000'000));
   add("pipelines", flags.pipelines, "A folder of NAME.json pipelines; SIGHUP reads it again");
-  add("token-file", flags.token_file, "Bearer tokens, one a line; calls then need one");
+  app.add_flag("--strict-pipelines", flags.strict_pipelines,
+               "Do not start if that folder has a broken pipeline, or none")
+      ->envname("PIXMILL_STRICT_PIPELINES");
+  app.add_flag("--check", flags.check,
+               "Load the pipelines, tokens and certificates, and exit: with 1 if any is broken")
+      ->envname("PIXMILL_CHECK");
+  add("token-file", flags.token_file,
+      "Bearer tokens, one a line as TOKEN or TOKEN name=NAME; calls then need one");
   add("tls-cert", flags.tls_cert, "PEM certificate chain, for TLS on TCP addresses");
   add("tls-key", flags.tls_key, "Its PEM key");
   add("tls-client-ca", flags.tls_client_ca, "PEM authorities; clients then need a certificate");
@@ -128,13 +135,20 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   app.add_flag("--tune", flags.tune, "Measure the kernel variants, save the best, and exit")
       ->envname("PIXMILL_TUNE");
   add("log-level", flags.log_level,
-      "debug also logs each run, batch call, Triton inference and HTTP request")
+      "debug logs every run, batch call, Triton inference and HTTP request")
       ->check(CLI::IsMember({"debug", "info", "warn", "error"}));
   add("log-format", flags.log_format, "json writes an object on each line")
       ->check(CLI::IsMember({"text", "json"}));
+  add("log-slow-ms", flags.log_slow_ms, "Log requests that take this long; 0 means none")
+      ->check(CLI::Range(0, 1'000'000'000));
+  add("log-rate", flags.log_rate,
+      "Lines a second about slow requests, and about those that fail with each status")
+      ->check(CLI::Range(0, 1'000'000));
 
   try {
     app.parse(argc, argv);
+    if (flags.check && flags.pipelines.empty()) throw CLI::RequiresError("--check", "--pipelines");
+    if (flags.check && flags.tune) throw CLI::ExcludesError("--check", "--tune");
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kUsageError;
   }

@@ -34,11 +34,15 @@ struct Flags {
   std::string tls_key;
   std::string tls_client_ca;
   std::string pipelines;
+  bool strict_pipelines = false;
+  bool check = false;
   std::filesystem::path cache_dir;
   std::filesystem::path tuning_file;
   bool tune = false;
   std::string log_level = "info";
   std::string log_format = "text";
+  int64_t log_slow_ms = 1000;
+  int log_rate = 5;
 };
 
 // The flags, or the status to exit with once help or an error has been printed.

@@ -98,7 +98,7 @@ Status Main(const Flags& flags, std::span<char*> words, std::span<char*> test_ar
     ASSIGN_OR_RETURN(const TuningTable tuning, TuningTable::Load(flags.tuning_file));
     SelfTestForParent(test_arguments, tuning, AllOperators(), self_test);
   }
-  if (!flags.tune) HoldSignals();
+  if (!flags.tune && !flags.check) HoldSignals();
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);  // A cache file past the size limit is only a failed write.
   std::signal(SIGCHLD, SIG_DFL);  // If a parent has it ignored, children's statuses are lost.
@@ -124,7 +124,8 @@ Status Main(const Flags& flags, std::span<char*> words, std::span<char*> test_ar
       engine = StartEngine(flags, self_test, *cpus, tuning, metrics);
     }
   }
-  return engine.ok() ? Serve(flags, **engine) : engine.status();
+  RETURN_IF_ERROR(engine.status());
+  return flags.check ? Check(flags, **engine) : Serve(flags, **engine);
 }
 
 }  // namespace

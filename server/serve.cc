@@ -121,7 +121,7 @@ std::unique_ptr<Ticker> FollowTokenFile(Tokens& tokens, Gateway& gateway, RpcSer
     StatusOr<bool> changed = tokens.Load();
     if (changed.value_or(false)) {
       rpc.EndWithdrawnStreams();
-      gateway.EndWhatWasWithdrawn();
+      gateway.FollowTokens();
     }
     return changed;
   });
@@ -189,6 +189,16 @@ void StopWhenStdinCloses() {
   }).detach();
 }
 
+Status Check(const Flags& flags, Engine& engine) {
+  PipelineSet pipelines(flags.pipelines, engine);
+  RETURN_IF_ERROR(pipelines.Reload({}));
+  RETURN_IF_ERROR(pipelines.CheckAllLoaded());
+  RETURN_IF_ERROR(LoadTokens(flags.token_file).status());
+  RETURN_IF_ERROR(LoadCertificates(flags).status());
+  spdlog::info("the check found no fault");
+  return OkStatus();
+}
+
 Status Serve(const Flags& flags, Engine& engine) {
   Readiness readiness;
   const auto metrics_page = [&] {
@@ -206,9 +216,12 @@ Status Serve(const Flags& flags, Engine& engine) {
   if (const Status status = pipelines.Reload(until_stopped); !status.ok()) {
     return absl::IsCancelled(status) ? OkStatus() : status;
   }
+  if (flags.strict_pipelines) RETURN_IF_ERROR(pipelines.CheckAllLoaded());
   ASSIGN_OR_RETURN(const std::unique_ptr<Tokens> tokens, LoadTokens(flags.token_file));
   ASSIGN_OR_RETURN(const std::unique_ptr<Certificates> certificates, LoadCertificates(flags));
-  Gateway gateway(engine, tokens.get(), pipelines);
+  Gateway gateway(
+      engine, tokens.get(), pipelines,
+      {.slow = std::chrono::milliseconds(flags.log_slow_ms), .lines_per_second = flags.log_rate});
   ASSIGN_OR_RETURN(const std::unique_ptr<http::Server> http,
                    StartHttp(flags, certificates.get(), gateway, pipelines, readiness));
   ASSIGN_OR_RETURN(

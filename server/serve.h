@@ -13,6 +13,9 @@ bool StopIsPending();
 // For --exit-on-stdin-close. Comes after HoldSignals().
 void StopWhenStdinCloses();
 
+// For --check: loads all that Serve() would, but listens nowhere.
+Status Check(const Flags& flags, Engine& engine);
+
 // Blocks until SIGTERM or SIGINT, or until a device is beyond repair, which is an error.
 Status Serve(const Flags& flags, Engine& engine);
 

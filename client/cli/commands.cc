@@ -113,6 +113,10 @@ absl::Status Info(const CommonFlags& common) {
     absl::StrAppendFormat(&text, "  %-20s %d\n", name, value);
   }
   if (!info->pipelines().empty()) text += "\nPipelines\n" + PipelinesText(*info);
+  const std::map<std::string, std::string> broken(info->broken_pipelines().begin(),
+                                                  info->broken_pipelines().end());
+  if (!broken.empty()) text += "\nBroken pipelines\n";
+  for (const auto& [name, fault] : broken) absl::StrAppend(&text, "  ", fault, "\n");
   absl::PrintF("%s", Printable(text));
   return absl::OkStatus();
 }

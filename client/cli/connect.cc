@@ -15,7 +15,8 @@ absl::StatusOr<std::string> TokenIn(const std::string& path) {
   if (!text.ok()) return text.status();
   for (absl::string_view line : absl::StrSplit(absl::StripPrefix(*text, "\xEF\xBB\xBF"), '\n')) {
     line = absl::StripAsciiWhitespace(line);
-    if (!line.empty() && line[0] != '#') return std::string(line);
+    if (line.empty() || line[0] == '#') continue;
+    return std::string(line.substr(0, line.find_first_of(" \t")));  // Its name may follow.
   }
   return absl::InvalidArgumentError(absl::StrCat(path, " holds no token"));
 }

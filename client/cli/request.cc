@@ -136,6 +136,20 @@ int UsersNumber(int step, const v1::RunRequest& request, const ImagePaths& image
   return number;
 }
 
+absl::Status NoSuchPipeline(const std::string& name, const v1::DescribeResponse& daemon) {
+  const auto& broken = daemon.broken_pipelines();
+  if (broken.contains(name)) {
+    return absl::NotFoundError(
+        absl::StrCat("the daemon could not load the pipeline \"", name, "\": ", broken.at(name)));
+  }
+  std::string hint = "it has " + absl::StrJoin(daemon.pipelines(), ", ");
+  if (daemon.pipelines().empty()) {
+    hint = broken.empty() ? "start it with --pipelines DIR"
+                          : "its pipeline files are broken, and `pixmill info` says why";
+  }
+  return absl::NotFoundError(absl::StrCat("the daemon has no pipeline \"", name, "\"; ", hint));
+}
+
 }  // namespace
 
 NamedFile ParseNamedFile(const std::string& argument) {
@@ -171,10 +185,7 @@ absl::StatusOr<Work> LoadWork(const WorkFlags& flags, const client::TensorClient
   for (const v1::PipelineInfo& pipeline : daemon->pipeline_info()) {
     if (pipeline.name() == request->pipeline()) return Work{*std::move(request), pipeline};
   }
-  return absl::NotFoundError(absl::StrCat(
-      "the daemon has no pipeline \"", request->pipeline(), "\"; ",
-      daemon->pipelines().empty() ? "start it with --pipelines DIR"
-                                  : "it has " + absl::StrJoin(daemon->pipelines(), ", ")));
+  return NoSuchPipeline(request->pipeline(), *daemon);
 }
 
 absl::StatusOr<ImagePaths> Work::AddFiles(std::vector<NamedFile> files, v1::RunRequest& to) const {

@@ -1,8 +1,7 @@
 #include "server/base/files.h"
 
-#include <unistd.h>
-
 #include <fstream>
+#include <random>
 #include <sstream>
 
 namespace pixmill {
@@ -18,7 +17,9 @@ std::optional<std::string> ReadFile(const std::filesystem::path& path) {
 Status ReplaceFile(const std::filesystem::path& path, const std::string& contents) {
   std::error_code error;
   std::filesystem::create_directories(path.parent_path(), error);
-  const std::string temporary = StrCat(path.string(), ".", gettid(), ".tmp");
+  // Not by thread id: daemons in different containers share folders, and have the same ids.
+  std::random_device random;
+  const std::string temporary = StrCat(path.string(), ".", random(), ".", random(), ".tmp");
   std::ofstream file(temporary, std::ios::binary);
   file << contents;
   file.close();

@@ -32,6 +32,7 @@ class BatchCall : public std::enable_shared_from_this<BatchCall> {
   int size() const { return size_; }
   int device() const { return device_; }
   bool is_warm_up() const { return request_.common.warm_up; }
+  const std::shared_ptr<Usage>& usage() const { return request_.common.usage; }
   Flow flow() const { return FlowOf(request_.common); }
   StopCondition StopConditionFor(int item) const;
   const std::shared_ptr<const Graph>& graph() const { return graph_; }

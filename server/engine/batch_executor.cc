@@ -22,6 +22,39 @@ std::vector<std::vector<Program*>> ProgramsOf(std::span<const DeviceWork> batch)
   return all;
 }
 
+// Divides a batch's time among its requests, by their work.
+class TimeShares {
+ public:
+  TimeShares(std::span<const DeviceWork> batch, const PhaseTimes& times)
+      : time_(times.upload.value_or(Duration{}) + times.kernels +
+              times.download.value_or(Duration{})) {
+    for (const DeviceWork& work : batch) total_weight_ += WeightOf(work);
+  }
+
+  Duration Of(const DeviceWork& work) const {
+    return std::chrono::round<Duration>(time_ * (WeightOf(work) / total_weight_));
+  }
+
+ private:
+  static double WeightOf(const DeviceWork& work) { return static_cast<double>(work.bytes + 1); }
+
+  Duration time_;
+  double total_weight_ = 0;
+};
+
+// Work that was given up halfway has had the device all the same.
+void AnswerGivenUp(std::span<DeviceWork> batch, Time start) {
+  const Time now = Clock::now();
+  const BatchReport report{.times = {.kernels = now - start}};
+  const TimeShares shares(batch, report.times);
+  for (DeviceWork& work : batch) {
+    work.Answer({.status = work.stop_condition->Check(now),
+                 .batch = report,
+                 .waited = start - work.submitted,
+                 .device_time = shares.Of(work)});
+  }
+}
+
 }  // namespace
 
 BatchExecutor::BatchExecutor(Device& device, Metrics& metrics,
@@ -71,10 +104,7 @@ void BatchExecutor::RunPart(std::span<DeviceWork> held, size_t size, Queue& queu
     Count(batch, report);
     return Deliver(batch, report, start);
   }
-  if (absl::IsCancelled(status)) {
-    for (DeviceWork& work : batch) work.AnswerUnwanted();
-    return;
-  }
+  if (absl::IsCancelled(status)) return AnswerGivenUp(batch, start);
 
   // A driver whose context is lost may also say that it has no memory.
   if (absl::IsUnavailable(status) || size == 1) TestDevice(held);
@@ -103,10 +133,13 @@ void BatchExecutor::Count(std::span<const DeviceWork> batch, const BatchReport& 
 
 // Writing answers to their sockets takes longer than their batch did, and the queue would be idle.
 void BatchExecutor::Deliver(std::span<DeviceWork> batch, const BatchReport& report, Time start) {
-  const auto answer = [report, start,
+  const auto answer = [report, start, shares = TimeShares(batch, report.times),
                        size = static_cast<int>(batch.size())](std::span<DeviceWork> part) {
     for (DeviceWork& work : part) {
-      work.Answer({.batch = report, .batch_size = size, .waited = start - work.submitted});
+      work.Answer({.batch = report,
+                   .batch_size = size,
+                   .waited = start - work.submitted,
+                   .device_time = shares.Of(work)});
     }
   };
   if (batch.size() == 1 && (running_ == 1 || batch[0].flow.priority == Priority::kHigh)) {

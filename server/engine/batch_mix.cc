@@ -31,7 +31,8 @@ class MixJob final : public Job {
   };
 
   MixJob(Engine& engine, const Request& request, int device, Task task)
-      : Job(engine, {FlowOf(request), request.stop_condition, device, request.warm_up}),
+      : Job(engine,
+            {FlowOf(request), request.stop_condition, device, request.warm_up, request.usage}),
         message_bytes_(OverheadBytes(request.message)),
         task_(std::move(task)) {}
 

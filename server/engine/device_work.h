@@ -29,6 +29,8 @@ struct WorkOutcome {
   BatchReport batch;
   int batch_size = 0;
   Duration waited{};
+  // Its share of the time that its batch had on the device.
+  Duration device_time{};
 };
 
 struct DeviceWork {
@@ -55,7 +57,10 @@ struct DeviceWork {
   bool IsUnwanted(Time now) const { return !stop_condition->Check(now).ok(); }
   void Answer(const WorkOutcome& outcome);
   // Answers that it has expired or been cancelled.
-  void AnswerUnwanted() { Answer({stop_condition->Check(Clock::now())}); }
+  void AnswerUnwanted() {
+    const Time now = Clock::now();
+    Answer({.status = stop_condition->Check(now), .waited = now - submitted});
+  }
 };
 
 // The bytes that a plan's time on the device follows.

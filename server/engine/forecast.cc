@@ -22,17 +22,17 @@ double AllowedSeconds(const Forecast::Request& request) {
   return std::max(Seconds(request.deadline - request.arrived), 1e-6);
 }
 
-bool RanOutOfTime(const Forecast::Request& request, const Status& status, Time now) {
-  const bool late = Seconds(now - request.arrived) > kShareBeforeGivingUp * AllowedSeconds(request);
-  return now >= request.deadline || (absl::IsCancelled(status) && late);
-}
-
 // It falls at once, since other batches and first runs only ever add to a kernel's time.
 void LearnKernelSeconds(double seen, double& estimate) {
   estimate = estimate == 0 ? seen : std::min(seen, estimate + (seen - estimate) / 8);
 }
 
 }  // namespace
+
+bool RanOutOfTime(Time arrived, Time deadline, const Status& status, Time now) {
+  const bool late = Seconds(now - arrived) > kShareBeforeGivingUp * Seconds(deadline - arrived);
+  return now >= deadline || (absl::IsCancelled(status) && late);
+}
 
 void Forecast::Kind::AdvanceTo(Time now, double memory_seconds) {
   if (now <= updated) return;
@@ -86,7 +86,8 @@ void Forecast::End(const Request& request, const Status& status, double kernel_s
   Client& client = clients_[{request.kind, request.client}];
   kind.AdvanceTo(now, kPaceMemory * AllowedSeconds(request));
   if (--kind.in_flight[request.client] == 0) kind.in_flight.erase(request.client);
-  if (RanOutOfTime(request, status, now)) client.overloaded_until = now + kMemory;
+  if (RanOutOfTime(request.arrived, request.deadline, status, now))
+    client.overloaded_until = now + kMemory;
   if (!status.ok()) return;
   kind.answers += 1;
   LearnKernelSeconds(kernel_seconds, kind.kernel_seconds);

@@ -13,6 +13,9 @@
 
 namespace pixmill {
 
+// Whether a request that ended with `status` came too late for its client.
+bool RanOutOfTime(Time arrived, Time deadline, const Status& status, Time now);
+
 // Under overload, requests are served just as they expire, and nearly all the work is wasted. So a
 // request is refused if those ahead of it, at the pace at which its kind is being answered, would
 // take too much of its time. The pace is used, and not how long each request took, since an expired

@@ -9,7 +9,8 @@ constexpr int64_t kItemOverhead = 32 << 10;
 }  // namespace
 
 ItemJob::ItemJob(Engine& engine, std::shared_ptr<BatchCall> call, int item, Inputs inputs)
-    : Job(engine, {call->flow(), call->StopConditionFor(item), call->device(), call->is_warm_up()}),
+    : Job(engine, {call->flow(), call->StopConditionFor(item), call->device(), call->is_warm_up(),
+                   call->usage()}),
       call_(std::move(call)),
       item_(item) {
   inputs_ = std::move(inputs);

@@ -198,7 +198,7 @@ Status Job::PlanNext() {
   work_bytes_ = WorkOf(*plan_, device().traits());
   SetLoad(kRequestOverhead + work_bytes_);
   stats_.set_device_bytes(std::max(stats_.device_bytes(), plan_->device_bytes));
-  RunHostStages(plan_->before, Metrics::Stage::kDecode, &Job::AwaitPrograms);
+  RunHostStages(plan_->before, Stage::kDecode, &Job::AwaitPrograms);
   return OkStatus();
 }
 
@@ -212,8 +212,7 @@ Status Job::RunHostStage(const HostStage& stage) try {
   return NoHostMemory();
 }
 
-void Job::RunHostStages(const std::vector<HostStage>& stages, Metrics::Stage metric,
-                        Continuation next) {
+void Job::RunHostStages(const std::vector<HostStage>& stages, Stage metric, Continuation next) {
   // The last stage to end moves on and replaces the plan, so read nothing of it after posting.
   const size_t count = stages_left_ = stages.size();
   if (count == 0) return Continue(next);
@@ -225,12 +224,13 @@ void Job::RunHostStages(const std::vector<HostStage>& stages, Metrics::Stage met
     engine_.host_threads().Post(
         options_.flow, bytes, [this, self = shared_from_this(), stage, metric, next, posted] {
           const Time start = Clock::now();
-          StageEnded(Metrics::Stage::kHostQueue, start - posted);
+          StageEnded(Stage::kHostQueue, start - posted);
           Status status = options_.stop_condition.Check(start);
           if (status.ok()) {
             status = AtStep(stage->step, stage->op_name, RunHostStage(*stage));
             const Duration time = Clock::now() - start;
             StageEnded(metric, time);
+            if (options_.usage != nullptr) options_.usage->AddCodecTime(time);
             if (status.ok()) worker_->ways->StageRan(*stage, time);
           }
           {
@@ -256,7 +256,7 @@ Status Job::AwaitPrograms() {
   worker->device->programs().Get(
       KernelsOf(*plan_),
       [this, self = shared_from_this(), start = Clock::now()](ProgramCache::Result programs) {
-        StageEnded(Metrics::Stage::kCompile, Clock::now() - start);
+        StageEnded(Stage::kCompile, Clock::now() - start);
         OnPrograms(std::move(programs));
       },
       [this] { return options_.stop_condition.Check(Clock::now()); });
@@ -288,10 +288,14 @@ void Job::Submit(DeviceWork work) {
 }
 
 void Job::OnOutcome(const WorkOutcome& outcome) {
+  if (options_.usage != nullptr) options_.usage->AddDeviceTime(outcome.device_time);
   if (outcome.status.ok()) {
     Record(outcome);
     return Continue(&Job::AfterDevice);
   }
+  // The log is to say where a request was when its time ran out.
+  AddToUsage(Stage::kQueue, outcome.waited);
+  AddToUsage(Stage::kKernels, outcome.batch.times.kernels);
   const bool lost = outcome.loss != DeviceLoss::kNone;
   if (Status status = lost ? SurviveLoss(outcome.loss) : outcome.status; !status.ok()) {
     EndWith(status);
@@ -315,16 +319,23 @@ Status Job::SurviveLoss(DeviceLoss loss) {
   return OkStatus();
 }
 
-void Job::StageEnded(Metrics::Stage stage, Duration duration) {
+void Job::StageEnded(Stage stage, Duration duration) {
   if (!options_.warm_up) engine_.metrics().StageEnded(stage, duration);
+  AddToUsage(stage, duration);
+}
+
+void Job::AddToUsage(Stage stage, Duration duration) {
+  if (options_.usage == nullptr) return;
+  const Duration total(stage_times_[static_cast<size_t>(stage)] += duration.count());
+  options_.usage->RaiseStage(stage, total);
 }
 
 void Job::Record(const WorkOutcome& outcome) {
   const PhaseTimes& times = outcome.batch.times;
-  StageEnded(Metrics::Stage::kQueue, outcome.waited);
-  if (times.upload) StageEnded(Metrics::Stage::kUpload, *times.upload);
-  StageEnded(Metrics::Stage::kKernels, times.kernels);
-  if (times.download) StageEnded(Metrics::Stage::kDownload, *times.download);
+  StageEnded(Stage::kQueue, outcome.waited);
+  if (times.upload) StageEnded(Stage::kUpload, *times.upload);
+  StageEnded(Stage::kKernels, times.kernels);
+  if (times.download) StageEnded(Stage::kDownload, *times.download);
   if (requests_in_flight_) {
     const Duration time = outcome.waited + times.upload.value_or(Duration{}) + times.kernels;
     worker_->ways->BatchRan(*plan_, *requests_in_flight_, time);
@@ -338,7 +349,7 @@ void Job::Record(const WorkOutcome& outcome) {
 
 Status Job::AfterDevice() {
   if (!plan_->after.empty() && Planner::AnyAttemptFailed(*plan_)) return Collect();
-  RunHostStages(plan_->after, Metrics::Stage::kEncode, &Job::Collect);
+  RunHostStages(plan_->after, Stage::kEncode, &Job::Collect);
   return OkStatus();
 }
 

@@ -39,6 +39,7 @@ class Job : public std::enable_shared_from_this<Job> {
     // As in Request.
     std::optional<int> device;
     bool warm_up = false;
+    std::shared_ptr<Usage> usage;
   };
 
   Job(Engine& engine, Options options);
@@ -96,13 +97,13 @@ class Job : public std::enable_shared_from_this<Job> {
 
   void Continue(Continuation next);
   void SetLoad(int64_t bytes);
-  void RunHostStages(const std::vector<HostStage>& stages, Metrics::Stage metric,
-                     Continuation next);
+  void RunHostStages(const std::vector<HostStage>& stages, Stage metric, Continuation next);
   Status RunHostStage(const HostStage& stage);
   void OnPrograms(ProgramCache::Result programs);
   void OnOutcome(const WorkOutcome& outcome);
   Status SurviveLoss(DeviceLoss loss);
-  void StageEnded(Metrics::Stage stage, Duration duration);
+  void StageEnded(Stage stage, Duration duration);
+  void AddToUsage(Stage stage, Duration duration);
   void Record(const WorkOutcome& outcome);
   void LeaveWorker();
   void EndWith(Status error);
@@ -120,6 +121,7 @@ class Job : public std::enable_shared_from_this<Job> {
   int64_t work_bytes_ = 0;
   // On the worker, if the ways were chosen by that.
   std::optional<int> requests_in_flight_;
+  std::array<std::atomic<Duration::rep>, kStageNames.size()> stage_times_{};
 
   // For the host stages that are running side by side.
   std::mutex mutex_;

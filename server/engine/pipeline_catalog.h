@@ -15,6 +15,8 @@ class PipelineCatalog {
   // The same. Each item is checked as it starts, and no output is kept.
   virtual Status Expand(BatchRequest& request) const = 0;
   virtual std::vector<v1::PipelineInfo> Describe() const = 0;
+  // By name, what is wrong with each one whose latest version does not load.
+  virtual std::map<std::string, std::string> Faults() const = 0;
 };
 
 }  // namespace pixmill

@@ -12,6 +12,7 @@
 #include "pixmill/v1/service.pb.h"
 #include "server/base/clock.h"
 #include "server/base/host_bytes.h"
+#include "server/engine/usage.h"
 #include "server/plan/plan.h"
 
 namespace pixmill {
@@ -25,6 +26,8 @@ struct Caller {
   uint64_t client = 0;
   // Whether it is on this host, and so may use shared memory.
   bool local = true;
+  // For metrics and the log. Empty if its token has none.
+  std::string token_name;
 };
 
 // How long an answer is of use.
@@ -58,6 +61,8 @@ struct Request {
   std::optional<int> device;
   // The daemon's own, so it stays out of the metrics of clients' requests.
   bool warm_up = false;
+  // May be null. It is complete by the time of the answer.
+  std::shared_ptr<Usage> usage;
 };
 
 // An unread slice of a small result would keep its whole batch's results in memory.

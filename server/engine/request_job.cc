@@ -41,7 +41,8 @@ void ChargeUntilSent(Reply& reply, const std::shared_ptr<Admission::Ticket>& tic
 }  // namespace
 
 RequestJob::RequestJob(Engine& engine, Request request, Engine::Done done)
-    : Job(engine, {FlowOf(request), request.stop_condition, request.device, request.warm_up}),
+    : Job(engine, {FlowOf(request), request.stop_condition, request.device, request.warm_up,
+                   request.usage}),
       request_(std::move(request)),
       done_(std::move(done)) {}
 

@@ -4,7 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "server/gateway/logging.h"
+#include "server/engine/forecast.h"
 
 namespace pixmill {
 namespace {
@@ -18,10 +18,41 @@ std::string_view BearerToken(std::string_view authorization) {
   return {token.data(), token.size()};
 }
 
-void Count(Metrics& metrics, const std::string& id, const Status& status, Time arrived) {
-  const Duration duration = Clock::now() - arrived;
-  metrics.RequestEnded(status.code(), duration);
-  LogRequest(id, status, duration);
+Status UnknownToken() {
+  return absl::UnauthenticatedError("the token is not in the daemon's token-file");
+}
+
+// A result that nobody waits for is no success, and a client that times out is seen to cancel.
+Status AsTheClientSawIt(const RequestRecord& record, Status status, Time now) {
+  if (!status.ok() && !absl::IsCancelled(status)) return status;
+  const auto& [deadline, cancelled] = record.stop_condition;
+  if (status.ok() && cancelled && cancelled()) {
+    status = absl::CancelledError("the client left before its answer was ready");
+  }
+  if (deadline == Time::max() || !RanOutOfTime(record.arrived, deadline, status, now))
+    return status;
+  return absl::DeadlineExceededError("the client's deadline passed before its answer was ready");
+}
+
+Metrics::RequestLabels LabelsOf(const RequestRecord& record) {
+  Metrics::RequestLabels labels{record.method, Breakdown::kUnknown, Breakdown::kUnknown};
+  if (record.pipeline) labels.pipeline = *record.pipeline;
+  // No pipeline's name starts so, and a client must not pass its request off as another kind.
+  if (labels.pipeline.starts_with('(')) labels.pipeline = Breakdown::kUnknown;
+  if (labels.pipeline.empty()) labels.pipeline = Metrics::kOwnSteps;
+  if (record.caller.ok()) labels.token = record.caller->token_name;
+  if (labels.token.empty()) labels.token = Metrics::kUnnamedToken;
+  return labels;
+}
+
+void NoteItems(const Reply& /*reply*/, RequestRecord& /*record*/) {}
+
+void NoteItems(const BatchReply& reply, RequestRecord& record) {
+  record.failed_items = std::ssize(reply.errors);
+  record.items = std::ssize(reply.placements) + record.failed_items;
+  if (reply.errors.empty()) return;
+  const auto& [item, error] = *reply.errors.begin();
+  record.first_item_error = Within(StrCat("item ", item), error);
 }
 
 void DescribeLimits(const Engine& engine, v1::DescribeResponse& response) {
@@ -48,6 +79,12 @@ void DescribeLimits(const Engine& engine, v1::DescribeResponse& response) {
 
 }  // namespace
 
+Gateway::Gateway(Engine& engine, const Tokens* tokens, const PipelineCatalog& pipelines,
+                 const RequestLogOptions& log)
+    : engine_(engine), tokens_(tokens), pipelines_(pipelines), log_(log) {
+  if (tokens_ != nullptr) engine_.metrics().SetTokenNames(tokens_->names());
+}
+
 StatusOr<Caller> Gateway::Identify(const Peer& peer) const {
   Caller caller{.client = std::hash<std::string_view>()(peer.address), .local = peer.local};
   if (tokens_ == nullptr) return caller;
@@ -59,16 +96,18 @@ StatusOr<Caller> Gateway::Identify(const Peer& peer) const {
   caller.owner = Tokens::OwnerOf(token);
   // A proxy brings many tokens' calls over one connection.
   caller.client ^= std::hash<std::string>()(caller.owner);
-  RETURN_IF_ERROR(Recheck(caller));
+  std::optional<std::string> name = tokens_->NameOf(caller.owner);
+  if (!name) return UnknownToken();
+  caller.token_name = *std::move(name);
   return caller;
 }
 
 Status Gateway::Recheck(const Caller& caller) const {
-  if (tokens_ == nullptr || tokens_->Admits(caller.owner)) return OkStatus();
-  return absl::UnauthenticatedError("the token is not in the daemon's token-file");
+  return tokens_ == nullptr || tokens_->Admits(caller.owner) ? OkStatus() : UnknownToken();
 }
 
-void Gateway::EndWhatWasWithdrawn() {
+void Gateway::FollowTokens() {
+  engine_.metrics().SetTokenNames(tokens_->names());
   std::map<std::string, bool> verdicts;  // Few owners have many handles.
   const auto withdrawn = [&](const std::string& owner) {
     const auto [verdict, is_new] = verdicts.try_emplace(owner);
@@ -88,35 +127,51 @@ StatusOr<Gateway::Arrival> Gateway::Admit(const Caller& caller, int64_t bytes) {
 }
 
 template <typename Call, typename Done>
-std::optional<Done> Gateway::Prepare(Call& call, const v1::RunRequest& message, Time arrived,
-                                     Done done) {
+std::optional<Done> Gateway::Prepare(Call& call, Request& common, RequestRecord record, Done done) {
+  const v1::RunRequest& message = common.message;
+  record.message_id = message.id();
+  if (!record.pipeline) record.pipeline = message.pipeline();
+  record.usage = common.usage = std::make_shared<Usage>();
   // The engine refuses any name that is left.
   if (!message.pipeline().empty() && message.steps().empty()) {
     if (const Status status = pipelines_.Expand(call); !status.ok()) {
-      Ended(message.id(), status, arrived);
+      Ended(record, status);
       done(status);
       return std::nullopt;
     }
   }
-  return [&metrics = engine_.metrics(), id = message.id(), arrived,
-          done = std::move(done)](auto reply) {
-    Count(metrics, id, reply.status(), arrived);
+  return [this, record = std::move(record), done = std::move(done)](auto reply) mutable {
+    if (reply.ok()) NoteItems(*reply, record);
+    Ended(record, reply.status());
     done(std::move(reply));
   };
 }
 
-int64_t Gateway::Run(Request request, Time arrived, Engine::Done done) {
-  auto counted = Prepare(request, request.message, arrived, std::move(done));
+int64_t Gateway::Run(Request request, RequestRecord record, Engine::Done done) {
+  auto counted = Prepare(request, request, std::move(record), std::move(done));
   return counted ? engine_.Run(std::move(request), *std::move(counted)) : 0;
 }
 
-void Gateway::RunBatch(BatchRequest request, Time arrived, Engine::BatchDone done) {
-  auto counted = Prepare(request, request.common.message, arrived, std::move(done));
+void Gateway::RunBatch(BatchRequest request, RequestRecord record, Engine::BatchDone done) {
+  auto counted = Prepare(request, request.common, std::move(record), std::move(done));
   if (counted) engine_.RunBatch(std::move(request), *std::move(counted));
 }
 
-void Gateway::Ended(const std::string& id, const Status& status, Time arrived) {
-  Count(engine_.metrics(), id, status, arrived);
+void Gateway::Ended(const RequestRecord& record, const Status& status) {
+  const Time now = Clock::now();
+  const Status seen = AsTheClientSawIt(record, status, now);
+  RequestTotals totals{.code = seen.code(), .duration = now - record.arrived};
+  if (seen.ok()) totals.items = record.items > 0 ? record.items - record.failed_items : 1;
+  if (record.usage != nullptr) {
+    totals.device_time = record.usage->device_time();
+    totals.codec_time = record.usage->codec_time();
+  }
+  engine_.metrics().RequestEnded(LabelsOf(record), totals);
+  log_.Write(record, seen, now);
+}
+
+void Gateway::LogIfFailed(const RequestRecord& record, const Status& status) {
+  if (!status.ok()) log_.Write(record, status, Clock::now());
 }
 
 v1::DescribeResponse Gateway::Describe() const {
@@ -139,6 +194,8 @@ v1::DescribeResponse Gateway::Describe() const {
     response.add_pipelines(pipeline.name());
     *response.add_pipeline_info() = std::move(pipeline);
   }
+  const std::map<std::string, std::string> faults = pipelines_.Faults();
+  response.mutable_broken_pipelines()->insert(faults.begin(), faults.end());
   return response;
 }
 

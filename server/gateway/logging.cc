@@ -11,10 +11,22 @@
 namespace pixmill {
 namespace {
 
-constexpr size_t kLongestId = 128;
+struct LoggedRequest {
+  const std::string& id;
+  const std::vector<LogField>& fields;
+};
 
 // The request that this thread is logging about. spdlog formats on the calling thread.
-thread_local const std::string* request_id = nullptr;
+thread_local const LoggedRequest* logged_request = nullptr;
+
+// Not for text.
+std::string NumberOf(const LogField& field) {
+  const auto* whole = std::get_if<int64_t>(&field.value);
+  return whole != nullptr ? fmt::format("{}", *whole)
+                          : fmt::format("{:.3f}", std::get<double>(field.value));
+}
+
+std::string QuotedInFull(const std::string& text) { return '"' + absl::CHexEscape(text) + '"'; }
 
 void AppendJson(std::string_view text, spdlog::memory_buf_t& out) {
   using google::protobuf::internal::IsStructurallyValidUTF8;
@@ -38,13 +50,39 @@ class JsonFields : public spdlog::custom_flag_formatter {
               spdlog::memory_buf_t& out) override {
     out.append(std::string_view(R"("message":)"));
     AppendJson({message.payload.data(), message.payload.size()}, out);
-    if (request_id == nullptr) return;
+    if (logged_request == nullptr) return;
     out.append(std::string_view(R"(,"request_id":)"));
-    AppendJson(std::string_view(*request_id).substr(0, kLongestId), out);
+    AppendJson(logged_request->id, out);
+    for (const LogField& field : logged_request->fields) {
+      fmt::format_to(std::back_inserter(out), R"(,"{}":)", field.name);
+      if (const auto* text = std::get_if<std::string>(&field.value)) {
+        AppendJson(*text, out);
+      } else {
+        out.append(NumberOf(field));
+      }
+    }
   }
 
   std::unique_ptr<custom_flag_formatter> clone() const override {
     return std::make_unique<JsonFields>();
+  }
+};
+
+class TextFields : public spdlog::custom_flag_formatter {
+ public:
+  void format(const spdlog::details::log_msg& /*message*/, const std::tm& /*time*/,
+              spdlog::memory_buf_t& out) override {
+    if (logged_request == nullptr) return;
+    out.append(std::string_view(" |"));
+    for (const LogField& field : logged_request->fields) {
+      const auto* text = std::get_if<std::string>(&field.value);
+      fmt::format_to(std::back_inserter(out), " {}={}", field.name,
+                     text != nullptr ? QuotedInFull(*text) : NumberOf(field));
+    }
+  }
+
+  std::unique_ptr<custom_flag_formatter> clone() const override {
+    return std::make_unique<TextFields>();
   }
 };
 
@@ -57,9 +95,9 @@ void LogLibrary(const char* library, spdlog::level::level_enum level, const std:
 void StartLogging(const std::string& format, const std::string& level) {
   spdlog::set_default_logger(spdlog::stderr_color_mt("pixmilld"));
   auto formatter = std::make_unique<spdlog::pattern_formatter>();
-  formatter->add_flag<JsonFields>('*').set_pattern(
+  formatter->add_flag<JsonFields>('*').add_flag<TextFields>('~').set_pattern(
       format == "json" ? R"({"time":"%Y-%m-%dT%H:%M:%S.%e%z","level":"%l",%*})"
-                       : "%Y-%m-%dT%H:%M:%S.%e%z %^%l%$ %v");
+                       : "%Y-%m-%dT%H:%M:%S.%e%z %^%l%$ %v%~");
   spdlog::set_formatter(std::move(formatter));
   spdlog::set_level(spdlog::level::from_str(level));
 
@@ -71,16 +109,12 @@ void StartLogging(const std::string& format, const std::string& level) {
       });
 }
 
-void LogRequest(const std::string& id, const Status& status, Duration duration) {
-  const auto level = absl::IsInternal(status) ? spdlog::level::err : spdlog::level::debug;
-  if (!spdlog::should_log(level)) return;
-  request_id = &id;
-  if (status.ok()) {
-    spdlog::log(level, "request {} took {:.3f} ms", Quote(id), Seconds(duration) * 1e3);
-  } else {
-    spdlog::log(level, "request {} failed: {}", Quote(id), std::string(status.message()));
-  }
-  request_id = nullptr;
+void LogRequest(spdlog::level::level_enum level, const std::string& id, const std::string& outcome,
+                const std::vector<LogField>& fields) {
+  const LoggedRequest request{id, fields};
+  logged_request = &request;
+  spdlog::log(level, "request {} {}", QuotedInFull(id), outcome);
+  logged_request = nullptr;
 }
 
 }  // namespace pixmill

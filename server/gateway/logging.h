@@ -3,10 +3,10 @@
 
 #include <spdlog/common.h>
 
+#include <cstdint>
 #include <string>
-
-#include "server/base/clock.h"
-#include "server/base/status.h"
+#include <variant>
+#include <vector>
 
 namespace pixmill {
 
@@ -16,7 +16,13 @@ void StartLogging(const std::string& format, const std::string& level);
 // A message from a library. It is escaped, since it may quote what a peer sent.
 void LogLibrary(const char* library, spdlog::level::level_enum level, const std::string& text);
 
-// An error for a request that made a device fail, and otherwise a debug message.
-void LogRequest(const std::string& id, const Status& status, Duration duration);
+struct LogField {
+  std::string name;
+  std::variant<std::string, int64_t, double> value;
+};
+
+// The id and the fields may hold any text. The fields become keys in JSON, and else NAME=VALUE.
+void LogRequest(spdlog::level::level_enum level, const std::string& id, const std::string& outcome,
+                const std::vector<LogField>& fields);
 
 }  // namespace pixmill

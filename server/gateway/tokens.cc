@@ -11,30 +11,61 @@
 #include "server/base/files.h"
 
 namespace pixmill {
+namespace {
+
+constexpr size_t kLongestTokenName = 64;
+
+bool IsTokenName(absl::string_view name) {
+  const auto allowed = [](char letter) {
+    return absl::ascii_isalnum(letter) || letter == '-' || letter == '_' || letter == '.';
+  };
+  return !name.empty() && name.size() <= kLongestTokenName && std::ranges::all_of(name, allowed);
+}
+
+}  // namespace
 
 StatusOr<bool> Tokens::Load() {
   const std::string context = StrCat("--token-file ", Quote(file_.string()));
   const std::optional<std::string> text = ReadFile(file_);
   if (!text) return absl::NotFoundError(StrCat(context, " cannot be read"));
-  std::vector<std::string> owners;
+  std::vector<Entry> entries;
   int number = 0;
   for (absl::string_view line : absl::StrSplit(absl::StripPrefix(*text, "\xEF\xBB\xBF"), '\n')) {
     ++number;
     line = absl::StripAsciiWhitespace(line);
     if (line.empty() || line.front() == '#') continue;
-    if (!std::ranges::all_of(line, absl::ascii_isgraph)) {
+    const std::vector<absl::string_view> words =
+        absl::StrSplit(line, absl::ByAnyChar(" \t"), absl::SkipEmpty());
+    // The prefix keeps the second half of a mistyped token out of the metrics.
+    absl::string_view name = words.size() > 1 ? words[1] : "";
+    const bool named = absl::ConsumePrefix(&name, "name=");
+    if (words.size() != (named ? 2 : 1) || !std::ranges::all_of(words[0], absl::ascii_isgraph)) {
       return absl::InvalidArgumentError(
-          StrCat(context, ", line ", number, ": a token is printable ASCII without spaces"));
+          StrCat(context, ", line ", number,
+                 ": a token is printable ASCII without spaces, and only name=NAME may follow it"));
     }
-    owners.push_back(OwnerOf({line.data(), line.size()}));
+    if (named && !IsTokenName(name)) {
+      return absl::InvalidArgumentError(StrCat(context, ", line ", number, ": a name has 1 to ",
+                                               kLongestTokenName, " letters, digits and -_."));
+    }
+    entries.push_back({OwnerOf({words[0].data(), words[0].size()}), std::string(name)});
   }
   const std::lock_guard lock(mutex_);
-  return std::exchange(owners_, owners) != owners;
+  return std::exchange(entries_, entries) != entries;
 }
 
 bool Tokens::empty() const {
   const std::lock_guard lock(mutex_);
-  return owners_.empty();
+  return entries_.empty();
+}
+
+std::set<std::string> Tokens::names() const {
+  std::set<std::string> names;
+  const std::lock_guard lock(mutex_);
+  for (const Entry& entry : entries_) {
+    if (!entry.name.empty()) names.insert(entry.name);
+  }
+  return names;
 }
 
 std::string Tokens::OwnerOf(std::string_view token) {
@@ -44,14 +75,14 @@ std::string Tokens::OwnerOf(std::string_view token) {
   return digest;
 }
 
-bool Tokens::Admits(const std::string& owner) const {
-  if (owner.size() != SHA256_DIGEST_LENGTH) return false;
-  int matches = 0;
+std::optional<std::string> Tokens::NameOf(const std::string& owner) const {
+  if (owner.size() != SHA256_DIGEST_LENGTH) return std::nullopt;
+  const Entry* match = nullptr;
   const std::lock_guard lock(mutex_);
-  for (const std::string& known : owners_) {
-    matches += static_cast<int>(CRYPTO_memcmp(known.data(), owner.data(), owner.size()) == 0);
+  for (const Entry& known : entries_) {
+    if (CRYPTO_memcmp(known.owner.data(), owner.data(), owner.size()) == 0) match = &known;
   }
-  return matches > 0;
+  return match == nullptr ? std::nullopt : std::optional(match->name);
 }
 
 }  // namespace pixmill

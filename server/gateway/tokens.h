@@ -2,6 +2,8 @@
 
 #include <filesystem>
 #include <mutex>
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,13 +23,22 @@ class Tokens {
 
   // A name for the token that does not give it away, whether it is a valid one or not.
   static std::string OwnerOf(std::string_view token);
-  // Takes the same time whichever token matches, and however nearly one does.
-  bool Admits(const std::string& owner) const;
+  // The name that the file gives a valid token, which may be empty. It takes the same time however
+  // nearly a token matches.
+  std::optional<std::string> NameOf(const std::string& owner) const;
+  bool Admits(const std::string& owner) const { return NameOf(owner).has_value(); }
+  std::set<std::string> names() const;
 
  private:
+  struct Entry {
+    std::string owner;
+    std::string name;
+    bool operator==(const Entry&) const = default;
+  };
+
   const std::filesystem::path file_;
   mutable std::mutex mutex_;
-  std::vector<std::string> owners_;
+  std::vector<Entry> entries_;
 };
 
 }  // namespace pixmill

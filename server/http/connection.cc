@@ -81,6 +81,7 @@ asio::awaitable<bool> Connection::Exchange(const Status& admitted) {
     co_return false;
   }
 
+  head.ids = RequestIds::From(head.x_request_id, head.traceparent);
   Routed routed;
   if (!read.ok()) {
     routed = ReasonOf(read) == Reason::kOverLimit ? ErrorResponse(431, read) : ErrorResponse(read);
@@ -94,7 +95,8 @@ asio::awaitable<bool> Connection::Exchange(const Status& admitted) {
     Response result = co_await Run(reader, *std::get<1>(routed));
     routed = std::move(result);
   }
-  const Response& response = std::get<Response>(routed);
+  auto& response = std::get<Response>(routed);
+  Complete(response, head.ids.id);
   if (options_.on_answer) options_.on_answer(head, response);
 
   const bool keep_alive = admitted.ok() && head.keep_alive && reader.done() && keep_alive_ &&

@@ -34,19 +34,26 @@ int HttpStatusOf(const Status& error) {
 Response ErrorResponse(const Status& error) { return ErrorResponse(HttpStatusOf(error), error); }
 
 Response ErrorResponse(int status, const Status& error) {
-  Json::Value json;
-  json["message"] = std::string(error.message());
-  json["code"] = absl::StatusCodeToString(error.code());
-  if (const Reason reason = ReasonOf(error); reason != Reason::kUnspecified) {
-    json["reason"] = v1::Error::Reason_Name(static_cast<v1::Error::Reason>(reason));
-  }
-  Response response{.status = status, .type = "application/json", .text = json.toStyledString()};
+  Response response{.status = status, .type = "application/json", .error = error};
   if (status == 401) response.headers["WWW-Authenticate"] = "Bearer realm=\"pixmill\"";
   if (status == 503) {
     const int milliseconds = std::max(RetryAfterOf(error).value_or(0), 1);
     response.headers["Retry-After"] = StrCat((milliseconds + 999) / 1000);
   }
   return response;
+}
+
+void Complete(Response& response, const std::string& request_id) {
+  response.headers["X-Request-Id"] = request_id;
+  if (response.error.ok()) return;
+  Json::Value json;
+  json["message"] = std::string(response.error.message());
+  json["code"] = absl::StatusCodeToString(response.error.code());
+  if (const Reason reason = ReasonOf(response.error); reason != Reason::kUnspecified) {
+    json["reason"] = v1::Error::Reason_Name(static_cast<v1::Error::Reason>(reason));
+  }
+  json["request_id"] = request_id;
+  response.text = json.toStyledString();
 }
 
 }  // namespace pixmill::http

@@ -11,6 +11,7 @@
 
 #include "server/base/host_bytes.h"
 #include "server/base/status.h"
+#include "server/gateway/request_ids.h"
 
 namespace pixmill::http {
 
@@ -20,8 +21,10 @@ struct Head {
   // Without the query, and with %XX decoded.
   std::string path;
   std::string authorization;
-  // From X-Request-Id.
-  std::string id;
+  std::string x_request_id;
+  std::string traceparent;
+  // From those two, once the head has been read.
+  RequestIds ids;
   // Unset if the body comes in chunks.
   std::optional<int64_t> body_bytes;
   bool expects_continue = false;
@@ -37,6 +40,9 @@ struct Response {
   // The body is these two together, so that a result is never copied.
   std::string text;
   HostBytes data;
+  // For ErrorResponse(): the cause, and whether the log has it already.
+  Status error;
+  bool logged = false;
 };
 
 // A request that its route has accepted, and whose body is yet to be read.
@@ -58,8 +64,10 @@ class Upload {
 
 using Routed = std::variant<Response, std::unique_ptr<Upload>>;
 
-// JSON with the error's message, code and reason, under the HTTP status that suits it.
+// Under the HTTP status that suits the error. Complete() writes its body.
 Response ErrorResponse(const Status& error);
 Response ErrorResponse(int status, const Status& error);
+// Adds the request's id, and for an error the JSON with its message, code and reason.
+void Complete(Response& response, const std::string& request_id);
 
 }  // namespace pixmill::http

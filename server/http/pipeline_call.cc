@@ -33,13 +33,21 @@ Response FirstOutput(const Reply& reply, bool is_file) {
   return {.type = "application/x-npy", .text = NpyHeader(reply.message.outputs(0)), .data = data};
 }
 
+// For an error that the gateway has counted and logged.
+Response CountedError(const Status& error) {
+  Response response = ErrorResponse(error);
+  response.logged = true;
+  return response;
+}
+
 class PipelineCall final : public Upload {
  public:
-  PipelineCall(Gateway& gateway, std::string id) : gateway_(gateway), id_(std::move(id)) {}
+  PipelineCall(Gateway& gateway, RequestRecord record)
+      : gateway_(gateway), record_(std::move(record)) {}
 
-  Status Begin(const PipelineSet& pipelines, const std::string& name, const Head& head,
-               const StatusOr<Caller>& caller) {
-    ASSIGN_OR_RETURN(caller_, caller);
+  Status Begin(const PipelineSet& pipelines, const std::string& name, const Head& head) {
+    record_.pipeline = name;
+    ASSIGN_OR_RETURN(caller_, record_.caller);
     ASSIGN_OR_RETURN(pipeline_, pipelines.Find(name));
     const auto& inputs = pipeline_->info().inputs();
     if (inputs.size() != 1 || !inputs[0].image_file()) {
@@ -56,8 +64,9 @@ class PipelineCall final : public Upload {
 
   Status Reserve(int64_t bytes) override {
     const int64_t limit = gateway_.engine().limits().max_request_bytes;
-    if (bytes > limit) return OverLimit("the body is over max-request-bytes (", limit, ")");
-    return ticket_->Resize(bytes);
+    if (bytes <= limit) return ticket_->Resize(bytes);
+    gateway_.engine().metrics().OversizedRequest(Metrics::Protocol::kHttp);
+    return OverLimit("the body is over max-request-bytes (", limit, ")");
   }
 
   int64_t most_bytes() const override {
@@ -67,17 +76,17 @@ class PipelineCall final : public Upload {
 
   void Run(std::string body, std::function<bool()> cancelled, Respond respond) override {
     // As for gRPC, a request's time begins once all of it is here.
-    arrived_ = Clock::now();
+    record_.arrived = Clock::now();
     Metrics& metrics = gateway_.engine().metrics();
     metrics.BytesMoved(Metrics::Direction::kReceived, std::ssize(body));
     StatusOr<Request> request = MakeRequest(body);
     if (!request.ok()) return respond(Refuse(request.status()));
-    request->stop_condition.cancelled = std::move(cancelled);
+    request->stop_condition = record_.stop_condition = {.cancelled = std::move(cancelled)};
     ticket_.reset();  // The engine counts the file from here on.
     const bool is_file = pipeline_->info().outputs(0).image_file();
-    gateway_.Run(*std::move(request), *arrived_,
+    gateway_.Run(*std::move(request), std::move(record_),
                  [&metrics, is_file, respond = std::move(respond)](StatusOr<Reply> reply) {
-                   if (!reply.ok()) return respond(ErrorResponse(reply.status()));
+                   if (!reply.ok()) return respond(CountedError(reply.status()));
                    Response response = FirstOutput(*reply, is_file);
                    *reply = {};  // So that its room is free as soon as the answer is sent.
                    metrics.BytesMoved(Metrics::Direction::kSent,
@@ -88,8 +97,9 @@ class PipelineCall final : public Upload {
 
   Response Refuse(const Status& status) override {
     ticket_.reset();
-    gateway_.Ended(id_, status, arrived_.value_or(Clock::now()));
-    return ErrorResponse(status);
+    record_.arrived = Clock::now();  // The time so far was the client's.
+    gateway_.Ended(record_, status);
+    return CountedError(status);
   }
 
  private:
@@ -100,7 +110,6 @@ class PipelineCall final : public Upload {
     const v1::PipelineInfo& info = pipeline_->info();
     const std::string& input = info.inputs(0).name();
     Request request{.unread_bytes = std::ssize(file), .caller = caller_};
-    request.message.set_id(id_);
     Describe({DataType::kUint8, {std::ssize(file)}}, (*request.message.mutable_inputs())[input]);
     request.message.add_outputs()->set_name(info.outputs(0).name());
     request.read_data = [file, input](const HostAllocator& allocate, InputData& data) -> Status {
@@ -113,8 +122,7 @@ class PipelineCall final : public Upload {
   }
 
   Gateway& gateway_;
-  const std::string id_;
-  std::optional<Time> arrived_;
+  RequestRecord record_;
   Caller caller_;
   // The version that was checked, whatever is reloaded while the body comes.
   std::shared_ptr<const Pipeline> pipeline_;
@@ -124,10 +132,9 @@ class PipelineCall final : public Upload {
 }  // namespace
 
 Routed BeginPipelineCall(Gateway& gateway, const PipelineSet& pipelines, const std::string& name,
-                         const Head& head, const StatusOr<Caller>& caller) {
-  constexpr size_t kLongestId = 128;
-  auto call = std::make_unique<PipelineCall>(gateway, head.id.substr(0, kLongestId));
-  const Status status = call->Begin(pipelines, name, head, caller);
+                         const Head& head, RequestRecord record) {
+  auto call = std::make_unique<PipelineCall>(gateway, std::move(record));
+  const Status status = call->Begin(pipelines, name, head);
   if (!status.ok()) return call->Refuse(status);
   return call;
 }

@@ -11,6 +11,6 @@ namespace pixmill::http {
 
 // Refuses whatever the head alone shows to be wrong, before any of the body is read.
 Routed BeginPipelineCall(Gateway& gateway, const PipelineSet& pipelines, const std::string& name,
-                         const Head& head, const StatusOr<Caller>& caller);
+                         const Head& head, RequestRecord record);
 
 }  // namespace pixmill::http

@@ -74,7 +74,8 @@ class RequestReader::Parser final : public beast::http::basic_parser<true> {
     if (field == beast::http::field::expect) {
       head.expects_continue = !is_1_0_ && beast::iequals(value, "100-continue");
     }
-    if (beast::iequals(name, "x-request-id")) head.id = value;
+    if (beast::iequals(name, "x-request-id")) head.x_request_id = value;
+    if (beast::iequals(name, "traceparent")) head.traceparent = value;
   }
 
   void on_header_impl(Error&) override {

@@ -19,16 +19,24 @@ Response WrongMethod(const Head& head, const char* allowed) {
   return response;
 }
 
-Routed Route(Gateway& gateway, const PipelineSet& pipelines, bool ready, const Head& head) {
+RequestRecord RecordOf(const Gateway& gateway, const Head& head) {
   // A host is one client, however many connections it needs to keep its requests in flight.
-  const StatusOr<Caller> caller =
-      gateway.Identify({.address = head.peer, .authorization = head.authorization});
+  return {.method = "HTTP",
+          .peer = head.peer,
+          .ids = head.ids,
+          .caller = gateway.Identify({.address = head.peer, .authorization = head.authorization})};
+}
+
+Routed Route(Gateway& gateway, const PipelineSet& pipelines, bool ready, const Head& head) {
+  RequestRecord record = RecordOf(gateway, head);
   const std::string& path = head.path;
   if (path.starts_with(kCallPrefix) && path != kCallPrefix) {
     if (head.method != "POST") return WrongMethod(head, "POST");
-    return BeginPipelineCall(gateway, pipelines, path.substr(kCallPrefix.size()), head, caller);
+    return BeginPipelineCall(gateway, pipelines, path.substr(kCallPrefix.size()), head,
+                             std::move(record));
   }
 
+  const StatusOr<Caller>& caller = record.caller;
   std::optional<Response> response = AnswerProbe(path, ready);
   if (path == "/") {
     response = caller.ok() ? Page(pipelines.Describe()) : Page(std::nullopt);
@@ -52,6 +60,9 @@ void SetRoutes(Gateway& gateway, const PipelineSet& pipelines, std::function<boo
   };
   options.on_answer = [&gateway](const Head& head, const Response& response) {
     gateway.engine().metrics().HttpAnswered(response.status);
+    if (!response.error.ok() && !response.logged) {
+      gateway.LogIfFailed(RecordOf(gateway, head), response.error);
+    }
     if (!spdlog::should_log(spdlog::level::debug)) return;
     spdlog::debug("HTTP {} {} from {}: {}", Quote(head.method), Quote(head.path),
                   head.peer.empty() ? "a Unix socket" : head.peer, response.status);

@@ -9,6 +9,8 @@
 #include <mutex>
 #include <vector>
 
+#include "server/metrics/process.h"
+
 namespace pixmill {
 namespace {
 
@@ -16,11 +18,6 @@ using prometheus::Counter;
 using prometheus::Family;
 using prometheus::Gauge;
 using prometheus::Histogram;
-
-Histogram::BucketBoundaries LatencyBuckets() {
-  return {25e-6, 50e-6, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01,
-          0.025, 0.05,  0.1,  0.25,   0.5,  1,    2.5,    5,    10};
-}
 
 }  // namespace
 
@@ -85,6 +82,16 @@ struct Metrics::Series {
   Family<Counter>& busy = Counters("pixmill_device_busy_seconds_total",
                                    "Time during which the device had a batch in flight.");
 
+  Family<Counter>& oversized =
+      Counters("pixmill_oversized_requests_total", "Requests over max-request-bytes.");
+  Counter& oversized_grpc = oversized.Add({{"protocol", "grpc"}});
+  Counter& oversized_http = oversized.Add({{"protocol", "http"}});
+  Breakdown by_method{registry,
+                      "method",
+                      {"Run", "RunStream", "RunBatch", "ModelInfer", "ModelStreamInfer", "HTTP"}};
+  Breakdown by_pipeline{registry, "pipeline", {kOwnSteps}};
+  Breakdown by_token{registry, "token", {kUnnamedToken}};
+
   std::vector<Counter*> requests;  // By status code.
   std::vector<Histogram*> stages;
   std::vector<Counter*> flows;
@@ -101,8 +108,7 @@ Metrics::Metrics() : series_(std::make_unique<Series>()) {
   }
   auto& stages = series_->Histograms("pixmill_stage_duration_seconds",
                                      "Time that a request, or its batch, spent in each stage.");
-  for (const char* stage :
-       {"decode", "compile", "queue", "upload", "kernels", "download", "encode", "host_queue"}) {
+  for (const char* stage : kStageNames) {
     series_->stages.push_back(&stages.Add({{"stage", stage}}, LatencyBuckets()));
   }
   auto& flows = series_->Counters("pixmill_bytes_total",
@@ -117,6 +123,9 @@ Metrics::Metrics() : series_(std::make_unique<Series>()) {
     series_->http_responses.Add({{"status", StrCat(status)}});
   }
   SetPipelines(0, 0);
+  series_->Gauges("pixmill_build_info", "The daemon's version.")
+      .Add({{"version", PIXMILL_VERSION}})
+      .Set(1);
 }
 
 Metrics::~Metrics() = default;
@@ -127,9 +136,24 @@ void Metrics::AddDevice(int index, const std::string& name) {
   series_->losses.Add({{"device", StrCat(index)}});
 }
 
-void Metrics::RequestEnded(absl::StatusCode code, Duration duration) {
-  series_->requests.at(static_cast<size_t>(code))->Increment();
-  series_->request_duration.Observe(Seconds(duration));
+void Metrics::SetPipelineNames(const std::set<std::string>& names) {
+  series_->by_pipeline.SetNames(names);
+}
+
+void Metrics::SetTokenNames(const std::set<std::string>& names) {
+  series_->by_token.SetNames(names);
+}
+
+void Metrics::RequestEnded(const RequestLabels& labels, const RequestTotals& totals) {
+  series_->requests.at(static_cast<size_t>(totals.code))->Increment();
+  series_->request_duration.Observe(Seconds(totals.duration));
+  series_->by_method.Count(labels.method, totals);
+  series_->by_pipeline.Count(labels.pipeline, totals);
+  series_->by_token.Count(labels.token, totals);
+}
+
+void Metrics::OversizedRequest(Protocol protocol) {
+  (protocol == Protocol::kGrpc ? series_->oversized_grpc : series_->oversized_http).Increment();
 }
 
 void Metrics::ItemsEnded(int64_t succeeded, int64_t failed) {
@@ -216,7 +240,9 @@ void Metrics::SetPipelines(int serving, int broken) {
 }
 
 std::string Metrics::Page() const {
-  return prometheus::TextSerializer().Serialize(series_->registry.Collect());
+  const prometheus::TextSerializer serializer;
+  return serializer.Serialize(series_->registry.Collect()) +
+         serializer.Serialize(CollectProcessSeries());
 }
 
 }  // namespace pixmill

@@ -2,18 +2,32 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string>
+#include <string_view>
 
 #include "server/base/clock.h"
 #include "server/base/status.h"
+#include "server/metrics/breakdown.h"
+#include "server/metrics/stage.h"
 
 namespace pixmill {
 
 // Thread-safe. Devices are numbered from 0 in the order of AddDevice().
 class Metrics {
  public:
-  enum class Stage { kDecode, kCompile, kQueue, kUpload, kKernels, kDownload, kEncode, kHostQueue };
+  enum class Protocol { kGrpc, kHttp };
   enum class Direction { kReceived, kSent, kUploaded, kDownloaded };
+
+  // The labels of a request that brings its own steps, and of one whose token has no name.
+  static constexpr char kOwnSteps[] = "(steps)";
+  static constexpr char kUnnamedToken[] = "(unnamed)";
+  // A value that was not declared counts as Breakdown::kUnknown.
+  struct RequestLabels {
+    std::string_view method;
+    std::string_view pipeline;
+    std::string_view token;
+  };
 
   struct DeviceState {
     bool healthy = false;
@@ -45,7 +59,10 @@ class Metrics {
   // Only before any other call.
   void AddDevice(int index, const std::string& name);
 
-  void RequestEnded(absl::StatusCode code, Duration duration);
+  void SetPipelineNames(const std::set<std::string>& names);
+  void SetTokenNames(const std::set<std::string>& names);
+  void RequestEnded(const RequestLabels& labels, const RequestTotals& totals);
+  void OversizedRequest(Protocol protocol);
   void ItemsEnded(int64_t succeeded, int64_t failed);
   void StageEnded(Stage stage, Duration duration);
   void BytesMoved(Direction direction, int64_t bytes);

@@ -2,6 +2,11 @@
 
 #include <spdlog/spdlog.h>
 
+#include <set>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_join.h"
+
 namespace pixmill {
 namespace {
 
@@ -18,6 +23,11 @@ StatusOr<std::shared_ptr<const Pipeline>> Current(const std::filesystem::path& f
   return Within(file_name, NoHostMemory());
 }
 
+std::string AsUtf8(const std::string& text) {
+  const bool valid = google::protobuf::internal::IsStructurallyValidUTF8(text);
+  return valid ? text : absl::CHexEscape(text);
+}
+
 }  // namespace
 
 PipelineSet::PipelineSet(std::filesystem::path folder, Engine& engine)
@@ -30,7 +40,8 @@ Status PipelineSet::Reload(const StopCondition& stop_condition) {
   const std::shared_ptr<const Entries> before = entries();
   auto after = std::make_shared<Entries>();
   int serving = 0;
-  int broken = 0;
+  std::vector<std::string> broken_files;
+  std::set<std::string> names;
   for (const auto& [name, file_name] : files) {
     const auto old = before->contains(name) ? before->at(name).serving : nullptr;
     const auto current = Current(folder_, file_name, old, engine_, stop_condition);
@@ -43,16 +54,32 @@ Status PipelineSet::Reload(const StopCondition& stop_condition) {
       spdlog::info("loaded the pipeline {}", name);
     }
     serving += entry.serving != nullptr ? 1 : 0;
-    broken += entry.fault.ok() ? 0 : 1;
-    if (IsPipelineName(name)) after->emplace(name, std::move(entry));
+    if (!entry.fault.ok()) broken_files.push_back(Quote(file_name));
+    if (!IsPipelineName(name)) continue;
+    names.insert(name);
+    after->emplace(name, std::move(entry));
   }
+  const auto broken = static_cast<int>(broken_files.size());
+  engine_.metrics().SetPipelineNames(names);
   {
     const std::lock_guard lock(mutex_);
     entries_ = std::move(after);
+    broken_files_ = std::move(broken_files);
   }
   engine_.metrics().SetPipelines(serving, broken);
   spdlog::info("pipelines: {} serving, {} broken", serving, broken);
   return OkStatus();
+}
+
+Status PipelineSet::CheckAllLoaded() const {
+  const std::lock_guard lock(mutex_);
+  if (!broken_files_.empty()) {
+    return absl::FailedPreconditionError(
+        StrCat("these pipeline files do not load: ", absl::StrJoin(broken_files_, ", ")));
+  }
+  if (folder_.empty() || !entries_->empty()) return OkStatus();
+  return absl::FailedPreconditionError(
+      StrCat("--pipelines: ", Quote(folder_.string()), " has no NAME.json"));
 }
 
 std::shared_ptr<const PipelineSet::Entries> PipelineSet::entries() const {
@@ -89,6 +116,16 @@ std::vector<v1::PipelineInfo> PipelineSet::Describe() const {
     if (entry.serving != nullptr) infos.push_back(entry.serving->info());
   }
   return infos;
+}
+
+std::map<std::string, std::string> PipelineSet::Faults() const {
+  const std::shared_ptr<const Entries> all = entries();
+  std::map<std::string, std::string> faults;
+  for (const auto& [name, entry] : *all) {
+    // A parser's message may quote bytes of the file, and protobuf sends only UTF-8.
+    if (!entry.fault.ok()) faults[name] = AsUtf8(std::string(entry.fault.message()));
+  }
+  return faults;
 }
 
 }  // namespace pixmill

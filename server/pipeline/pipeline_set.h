@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <vector>
 
 #include "server/engine/pipeline_catalog.h"
 #include "server/pipeline/pipeline.h"
@@ -30,6 +31,9 @@ class PipelineSet : public PipelineCatalog {
   // the stop condition ends it.
   Status Reload(const StopCondition& stop_condition);
 
+  // An error unless the last Reload() found pipelines in the folder, and none was broken.
+  Status CheckAllLoaded() const;
+
   std::shared_ptr<const Entries> entries() const;
   // NOT_FOUND unless some version of it serves.
   StatusOr<std::shared_ptr<const Pipeline>> Find(const std::string& name) const;
@@ -37,6 +41,7 @@ class PipelineSet : public PipelineCatalog {
   Status Expand(Request& request) const override;
   Status Expand(BatchRequest& request) const override;
   std::vector<v1::PipelineInfo> Describe() const override;
+  std::map<std::string, std::string> Faults() const override;
 
  private:
   const std::filesystem::path folder_;
@@ -44,6 +49,8 @@ class PipelineSet : public PipelineCatalog {
   std::mutex reloading_;
   mutable std::mutex mutex_;
   std::shared_ptr<const Entries> entries_ = std::make_shared<Entries>();
+  // Also those whose names are no pipeline's.
+  std::vector<std::string> broken_files_;
 };
 
 }  // namespace pixmill

@@ -5,7 +5,19 @@
 #include <chrono>
 #include <string>
 
+#include "absl/strings/str_replace.h"
+
 namespace pixmill {
+namespace {
+
+// HOST:PORT, from gRPC's URL for a peer. Empty for a Unix socket.
+std::string AddressOf(const std::string& peer) {
+  if (peer.starts_with("ipv4:")) return peer.substr(5);
+  if (!peer.starts_with("ipv6:")) return "";
+  return absl::StrReplaceAll(peer.substr(5), {{"%5B", "["}, {"%5D", "]"}});
+}
+
+}  // namespace
 
 bool IsLocalPeer(const std::string& peer) {
   // Only a Unix socket's connections are handed to gRPC as bare descriptors.
@@ -14,23 +26,24 @@ bool IsLocalPeer(const std::string& peer) {
       [&](const char* prefix) { return peer.starts_with(prefix); });
 }
 
-StatusOr<Caller> Identify(const Gateway& gateway, const grpc::ServerContextBase& context) {
-  const std::string address = context.peer();
-  Peer peer{.address = address, .local = IsLocalPeer(address)};
-  if (gateway.needs_token()) {
-    const auto& metadata = context.client_metadata();
-    if (const auto found = metadata.find("authorization"); found != metadata.end()) {
-      peer.authorization = {found->second.data(), found->second.size()};
-    }
-  }
-  return gateway.Identify(peer);
-}
-
-StopCondition StopConditionOf(const grpc::CallbackServerContext& context) {
-  StopCondition condition{.cancelled = [&context] { return context.IsCancelled(); }};
+RequestRecord RecordOf(const Gateway& gateway, const char* method,
+                       const grpc::ServerContextBase& context) {
+  const auto header = [&metadata = context.client_metadata()](const char* name) {
+    const auto found = metadata.find(name);
+    if (found == metadata.end()) return std::string_view();
+    return std::string_view(found->second.data(), found->second.size());
+  };
+  const std::string peer = context.peer();
+  RequestRecord record{
+      .method = method,
+      .peer = AddressOf(peer),
+      .ids = RequestIds::From(header("x-request-id"), header("traceparent")),
+      .caller = gateway.Identify(
+          {.address = peer, .local = IsLocalPeer(peer), .authorization = header("authorization")}),
+      .stop_condition = {.cancelled = [&context] { return context.IsCancelled(); }}};
   const auto left = context.deadline() - std::chrono::system_clock::now();
-  if (left < std::chrono::years(1)) condition.deadline = Clock::now() + left;
-  return condition;
+  if (left < std::chrono::years(1)) record.stop_condition.deadline = Clock::now() + left;
+  return record;
 }
 
 }  // namespace pixmill

@@ -10,11 +10,9 @@ namespace pixmill {
 // Whether gRPC's name for a peer means a Unix socket or loopback.
 bool IsLocalPeer(const std::string& peer);
 
-// Gateway::Identify(), for the call's peer and metadata.
-StatusOr<Caller> Identify(const Gateway& gateway, const grpc::ServerContextBase& context);
-
-// The call's deadline and cancellation. It refers to `context`, so the call must not finish until
-// its requests are answered.
-StopCondition StopConditionOf(const grpc::CallbackServerContext& context);
+// For a call that has just begun: who makes it, under which ids, and until when. The record refers
+// to `context`, so the call must not finish until its requests are answered.
+RequestRecord RecordOf(const Gateway& gateway, const char* method,
+                       const grpc::ServerContextBase& context);
 
 }  // namespace pixmill

@@ -13,10 +13,11 @@ v1::Error ToError(const Status& status) {
   return error;
 }
 
-grpc::Status Answer(const Status& status, grpc::ServerContextBase& context) {
+grpc::Status Answer(const Status& status, const std::string& id, grpc::ServerContextBase& context) {
   if (status.ok()) return grpc::Status::OK;
   const v1::Error error = ToError(status);
   context.AddTrailingMetadata("pixmill-error-bin", error.SerializeAsString());
+  context.AddTrailingMetadata("x-request-id", id);
   if (error.retry_after_ms() > 0) {
     context.AddTrailingMetadata("grpc-retry-pushback-ms", StrCat(error.retry_after_ms()));
   }

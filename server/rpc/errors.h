@@ -10,7 +10,7 @@ namespace pixmill {
 
 v1::Error ToError(const Status& status);
 
-// Also sets the trailers: the error with its reason and step, and any retry hint.
-grpc::Status Answer(const Status& status, grpc::ServerContextBase& context);
+// For an error it also sets the trailers: the reason and step, the call's id and any retry hint.
+grpc::Status Answer(const Status& status, const std::string& id, grpc::ServerContextBase& context);
 
 }  // namespace pixmill

@@ -4,6 +4,7 @@
 
 #include "server/rpc/call_context.h"
 #include "server/rpc/errors.h"
+#include "server/rpc/message_size.h"
 
 namespace pixmill {
 namespace {
@@ -23,7 +24,7 @@ constexpr int64_t kRoomForUnplanned = 1 << 30;
 
 }  // namespace
 
-OrderedStream::OrderedStream(Gateway& gateway, OpenCalls& calls,
+OrderedStream::OrderedStream(Gateway& gateway, OpenCalls& calls, const char* method,
                              grpc::CallbackServerContext& context, Handler handler)
     : gateway_(gateway),
       calls_(calls),
@@ -31,22 +32,21 @@ OrderedStream::OrderedStream(Gateway& gateway, OpenCalls& calls,
       handler_(std::move(handler)),
       window_bytes_(std::min(kLargestWindowBytes,
                              gateway.engine().limits().max_queued_bytes / kWindowsInLimit)),
-      deadline_(StopConditionOf(context).deadline) {}
+      record_(RecordOf(gateway, method, context)) {}
 
-OrderedStream* OrderedStream::Serve(Gateway& gateway, OpenCalls& calls,
+OrderedStream* OrderedStream::Serve(Gateway& gateway, OpenCalls& calls, const char* method,
                                     grpc::CallbackServerContext& context, Handler handler) {
   const std::shared_ptr<OrderedStream> stream(
-      new OrderedStream(gateway, calls, context, std::move(handler)));
+      new OrderedStream(gateway, calls, method, context, std::move(handler)));
   const bool open = calls.AddStream(stream);
-  StatusOr<Caller> caller = Identify(gateway, context);
-  if (!caller.ok()) gateway.Ended("", caller.status(), Clock::now());
+  const StatusOr<Caller>& caller = stream->record_.caller;
+  if (!caller.ok()) gateway.Ended(stream->record_, caller.status());
 
   const std::lock_guard lock(stream->mutex_);
   if (!caller.ok() || !open) {
     stream->end_ = caller.ok() ? Stopping() : caller.status();
   } else {
-    stream->caller_ = *std::move(caller);
-    stream->ticket_ = gateway.engine().IssueTicket(stream->caller_);
+    stream->ticket_ = gateway.engine().IssueTicket(*caller);
   }
   stream->Advance();
   return stream.get();
@@ -60,7 +60,7 @@ void OrderedStream::End(const Status& status) {
 
 void OrderedStream::EndIfWithdrawn() {
   std::unique_lock lock(mutex_);
-  const Status allowed = ticket_ != nullptr ? gateway_.Recheck(caller_) : OkStatus();
+  const Status allowed = ticket_ != nullptr ? gateway_.Recheck(*record_.caller) : OkStatus();
   lock.unlock();
   if (!allowed.ok()) End(allowed);
 }
@@ -99,22 +99,36 @@ void OrderedStream::Advance() {
     finished_ = true;
     slots_.clear();
     ticket_.reset();
-    Finish(Answer(*end_, context_));
+    Finish(Answer(*end_, record_.ids.id, context_));
   }
 }
 
 void OrderedStream::OnReadDone(bool ok) {
   if (!ok) return End(OkStatus());
-  if (const Status allowed = gateway_.Recheck(caller_); !allowed.ok()) return End(allowed);
+  if (const Status allowed = gateway_.Recheck(*record_.caller); !allowed.ok()) return End(allowed);
   Accept();
 }
 
+RequestRecord OrderedStream::NextRecord() {
+  RequestRecord record = record_;
+  absl::StrAppend(&record.ids.id, ".", messages_++);
+  record.stop_condition.cancelled = [self = shared_from_this()] { return self->broken_.load(); };
+  record.arrived = Clock::now();
+  return record;
+}
+
 void OrderedStream::Accept() {
+  RequestRecord record;
   const auto slot = std::make_shared<Slot>();
   grpc::ByteBuffer message;
   {
     const std::lock_guard lock(mutex_);
     if (end_) return;
+    record = NextRecord();
+    if (const Status refusal = RefuseIfOversized(gateway_, record, message_); !refusal.ok()) {
+      end_ = refusal;
+      return Advance();
+    }
     message.Swap(&message_);
     reading_ = false;
     // Until its handler has said what it holds, it counts at least as the one before.
@@ -124,7 +138,6 @@ void OrderedStream::Accept() {
     if (slots_.size() > kBacklog) Advance();
   }
   const std::shared_ptr<OrderedStream> self = shared_from_this();
-  const StopCondition stop_condition{deadline_, [self] { return self->broken_.load(); }};
   const auto respond = [self, slot](grpc::ByteBuffer answer, std::function<void()> undo) {
     const std::lock_guard lock(self->mutex_);
     slot->undo = std::move(undo);
@@ -133,7 +146,7 @@ void OrderedStream::Accept() {
     self->bytes_ += bytes - std::exchange(slot->bytes, bytes);
     self->Advance();
   };
-  const int64_t bytes = handler_(message, caller_, stop_condition, respond);
+  const int64_t bytes = handler_(message, std::move(record), respond);
   message.Clear();
 
   const std::lock_guard lock(mutex_);

@@ -24,13 +24,14 @@ class OrderedStream final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grp
   // sent.
   using Respond = std::function<void(grpc::ByteBuffer, std::function<void()> undo)>;
   // Starts on one message, without blocking, and gives the bytes that it holds until it is
-  // answered. The message is valid only during the call. The stop condition may be used even after
-  // the stream ends. Calls may overlap.
-  using Handler = std::function<int64_t(grpc::ByteBuffer& message, const Caller& caller,
-                                        const StopCondition& stop_condition, Respond respond)>;
+  // answered. The message is valid only during the call. The record's stop condition may be used
+  // even after the stream ends, and its id is the call's with the message's number: ID.0, ID.1...
+  // Calls may overlap.
+  using Handler =
+      std::function<int64_t(grpc::ByteBuffer& message, RequestRecord record, Respond respond)>;
 
   // What a raw callback method returns. It checks the token, and deletes itself.
-  static OrderedStream* Serve(Gateway& gateway, OpenCalls& calls,
+  static OrderedStream* Serve(Gateway& gateway, OpenCalls& calls, const char* method,
                               grpc::CallbackServerContext& context, Handler handler);
 
   // Reads no more, and ends with `status` once all that it has read is answered.
@@ -54,14 +55,16 @@ class OrderedStream final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grp
     std::optional<grpc::ByteBuffer> answer;
   };
 
-  OrderedStream(Gateway& gateway, OpenCalls& calls, grpc::CallbackServerContext& context,
-                Handler handler);
+  OrderedStream(Gateway& gateway, OpenCalls& calls, const char* method,
+                grpc::CallbackServerContext& context, Handler handler);
 
   void OnReadDone(bool ok) override;
   void OnWriteDone(bool ok) override;
   void OnCancel() override;
   void OnDone() override;
 
+  // For the message that has just been read. The caller holds the mutex.
+  RequestRecord NextRecord();
   void Accept();
   bool HasRoom();
   // Starts whatever can start. The caller holds the mutex.
@@ -72,8 +75,8 @@ class OrderedStream final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grp
   grpc::CallbackServerContext& context_;
   const Handler handler_;
   const int64_t window_bytes_;
-  Caller caller_;
-  const Time deadline_;
+  // Of the call as a whole.
+  const RequestRecord record_;
   std::atomic<bool> broken_ = false;
 
   std::mutex mutex_;
@@ -82,6 +85,7 @@ class OrderedStream final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grp
   std::deque<std::shared_ptr<Slot>> slots_;
   int64_t bytes_ = 0;
   int64_t last_bytes_ = 0;
+  int64_t messages_ = 0;
   // The calls of the handler that have not returned.
   int starting_ = 0;
   // For the slots themselves, since errors are counted nowhere else.

@@ -3,7 +3,6 @@
 #include <grpcpp/support/proto_buffer_reader.h>
 
 #include "server/gateway/probe.h"
-#include "server/rpc/call_context.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/raw_message.h"
 
@@ -37,27 +36,29 @@ StatusOr<v1::ProbeResponse> ProbeMessage(grpc::ByteBuffer& message, Admission::T
 
 void AddProbeMethod(RawService& service, Gateway& gateway) {
   service.AddUnaryCallback(
-      "Probe", [&service, &gateway](grpc::CallbackServerContext& context, grpc::ByteBuffer& message,
-                                    grpc::ByteBuffer& response) {
-        UnaryCall* call = service.StartUnary(context);
+      "Probe", [&gateway](UnaryCall* call, const RequestRecord& record, grpc::ByteBuffer& message,
+                          grpc::ByteBuffer& response) {
+        const auto end = [&gateway, call, record](const Status& status) {
+          gateway.LogIfFailed(record, status);
+          call->End(status);
+        };
         const auto start = [&]() -> Status {
           Engine& engine = gateway.engine();
           const auto length = static_cast<int64_t>(message.Length());
           engine.metrics().BytesMoved(Metrics::Direction::kReceived, length);
-          ASSIGN_OR_RETURN(const Caller caller, Identify(gateway, context));
+          ASSIGN_OR_RETURN(const Caller caller, record.caller);
           const auto ticket = engine.IssueTicket(caller);
           RETURN_IF_ERROR(ticket->Resize(length));
           // A header can be as long as its file, so gRPC's thread does not read it.
           engine.host_threads().Post(
-              {caller.client, Priority::kNormal}, length, [&message, &response, call, ticket] {
+              {caller.client, Priority::kNormal}, length, [&message, &response, end, ticket] {
                 const StatusOr<v1::ProbeResponse> answer = ProbeMessage(message, *ticket);
                 if (answer.ok()) response = SerializeSmall(*answer);
-                call->End(answer.status());
+                end(answer.status());
               });
           return OkStatus();
         };
-        if (const Status refusal = start(); !refusal.ok()) call->End(refusal);
-        return call;
+        if (const Status refusal = start(); !refusal.ok()) end(refusal);
       });
 }
 

@@ -29,19 +29,19 @@ class RawService : public grpc::Service {
     grpc::ServerContext& context;
     Stream& stream;
     CallWatch::Watched& watched;
+    std::function<Status(grpc::ByteBuffer&)> refuse_if_oversized;
 
     // False when there is no more, or the call has been cancelled.
-    bool Read(grpc::ByteBuffer& message) const;
+    StatusOr<bool> Read(grpc::ByteBuffer& message) const;
     bool Write(const grpc::ByteBuffer& message) const;
     // The one message, each way, of a call that has no stream.
     Status ReadOnly(google::protobuf::Message& request) const;
     void WriteOnly(const google::protobuf::Message& response) const;
   };
   enum class Access { kWithToken, kOpen };
-  using UnaryCallback = std::function<grpc::ServerUnaryReactor*(
-      grpc::CallbackServerContext&, grpc::ByteBuffer& request, grpc::ByteBuffer& response)>;
-  using StreamCallback = std::function<grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>*(
-      grpc::CallbackServerContext&)>;
+  // It sees to it that `call` is ended.
+  using UnaryCallback = std::function<void(UnaryCall* call, RequestRecord record,
+                                           grpc::ByteBuffer& request, grpc::ByteBuffer& response)>;
 
   // `name` is the service's full one. Add the methods before the server starts.
   RawService(Gateway& gateway, OpenCalls& calls, std::string name)
@@ -77,16 +77,10 @@ class RawService : public grpc::Service {
                 });
   }
 
-  // These must not block, and check the token themselves. They may empty the request.
+  // These must not block, and may empty the request. The first must refuse a caller that is not
+  // let in.
   void AddUnaryCallback(const char* method, UnaryCallback serve);
-  void AddStreamCallback(const char* method, StreamCallback serve);
-  // What those callbacks return.
-  UnaryCall* StartUnary(grpc::CallbackServerContext& context) {
-    return UnaryCall::Start(calls_.unread_answers(), context);
-  }
-  OrderedStream* StartStream(grpc::CallbackServerContext& context, OrderedStream::Handler handler) {
-    return OrderedStream::Serve(gateway_, calls_, context, std::move(handler));
-  }
+  void AddStream(const char* method, OrderedStream::Handler handler);
 
  private:
   void AddQuickRaw(

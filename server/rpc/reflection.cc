@@ -66,8 +66,11 @@ std::shared_ptr<grpc::Service> MakeVersion(Gateway& gateway, OpenCalls& calls,
                                            const std::string& name,
                                            const std::vector<std::string>& names) {
   const auto service = std::make_shared<RawService>(gateway, calls, name);
-  service->AddBlocking("ServerReflectionInfo", [names](const RawService::Call& call) {
-    for (grpc::ByteBuffer buffer; call.Read(buffer);) {
+  service->AddBlocking("ServerReflectionInfo", [names](const RawService::Call& call) -> Status {
+    while (true) {
+      grpc::ByteBuffer buffer;
+      ASSIGN_OR_RETURN(const bool has_message, call.Read(buffer));
+      if (!has_message) break;
       Question question;
       RETURN_IF_ERROR(ParseSmall(buffer, question));
       if (!call.Write(SerializeSmall(AnswerTo(question, names)))) break;

@@ -9,6 +9,7 @@
 #include "server/gateway/listener.h"
 #include "server/gateway/logging.h"
 #include "server/rpc/descriptor_server.h"
+#include "server/rpc/message_size.h"
 #include "server/rpc/reflection.h"
 #include "server/rpc/service.h"
 #include "server/rpc/tls.h"
@@ -27,13 +28,16 @@ constexpr int kShortestPingIntervalMs = 500;
 constexpr int kIdleConnectionMs = 3'600'000;
 
 void SetLimits(const Limits& limits, const RpcOptions& options, grpc::ServerBuilder& builder) {
-  builder.SetMaxReceiveMessageSize(static_cast<int>(limits.max_request_bytes));
+  // gRPC holds a whole message before the daemon sees it. Past this much it cancels calls.
+  const int64_t buffer_bytes =
+      std::max({limits.max_queued_bytes / 2, 2 * limits.max_request_bytes, int64_t{64} << 20});
+  // See message_size.h for max-request-bytes.
+  builder.SetMaxReceiveMessageSize(static_cast<int>(std::min<int64_t>(buffer_bytes, INT32_MAX)));
+  BoundHealthMessages(builder);
   builder.SetMaxSendMessageSize(-1);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, static_cast<int>(limits.max_streams));
-  // gRPC holds a whole message before the daemon sees it. Past this much it cancels calls.
   grpc::ResourceQuota quota;
-  quota.Resize(
-      std::max({limits.max_queued_bytes / 2, 2 * limits.max_request_bytes, int64_t{64} << 20}));
+  quota.Resize(buffer_bytes);
   quota.SetMaxThreads(kMostThreads);
   builder.SetResourceQuota(quota);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, options.allow_compression);

@@ -1,7 +1,6 @@
 #include "server/rpc/service.h"
 
 #include "server/rpc/batch_wire.h"
-#include "server/rpc/call_context.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/ordered_stream.h"
 #include "server/rpc/probe.h"
@@ -50,21 +49,20 @@ Undo UndoOf(const StatusOr<Reply>& reply, HandleTable& handles, const std::strin
 }
 
 // Empties `message`. Gives the bytes that the request holds.
-int64_t Start(Gateway& gateway, grpc::ByteBuffer& message, const StatusOr<Caller>& caller,
-              const StopCondition& stop_condition, const Done& done) {
-  const Time arrived = Clock::now();
+int64_t Start(Gateway& gateway, grpc::ByteBuffer& message, RequestRecord record, const Done& done) {
+  const StatusOr<Caller>& caller = record.caller;
   Metrics& metrics = gateway.engine().metrics();
   metrics.BytesMoved(Metrics::Direction::kReceived, static_cast<int64_t>(message.Length()));
   grpc::ByteBuffer taken;
   taken.Swap(&message);
   StatusOr<Request> request = caller.ok() ? ParseRequest(taken) : caller.status();
   if (!request.ok()) {
-    gateway.Ended("", request.status(), arrived);
+    gateway.Ended(record, request.status());
     done("", request.status(), nullptr);
     return 0;
   }
   request->caller = *caller;
-  request->stop_condition = stop_condition;
+  request->stop_condition = record.stop_condition;
   auto answer = [&engine = gateway.engine(), done, id = request->message.id(),
                  owner = caller->owner](StatusOr<Reply> reply) {
     Undo undo = UndoOf(reply, engine.handles(), owner);
@@ -72,59 +70,52 @@ int64_t Start(Gateway& gateway, grpc::ByteBuffer& message, const StatusOr<Caller
     if (!buffer.ok() && undo) std::exchange(undo, nullptr)();
     done(id, std::move(buffer), std::move(undo));
   };
-  return gateway.Run(*std::move(request), arrived, std::move(answer));
+  return gateway.Run(*std::move(request), std::move(record), std::move(answer));
 }
 
 void AddRunMethods(RawService& service, Gateway& gateway) {
-  service.AddUnaryCallback("Run", [&service, &gateway](grpc::CallbackServerContext& context,
-                                                       grpc::ByteBuffer& request,
-                                                       grpc::ByteBuffer& response) {
-    UnaryCall* call = service.StartUnary(context);
-    const auto start = [&gateway, &context, &request, &response, call] {
-      Start(gateway, request, Identify(gateway, context), StopConditionOf(context),
+  service.AddUnaryCallback("Run", [&gateway](UnaryCall* call, RequestRecord record,
+                                             grpc::ByteBuffer& request,
+                                             grpc::ByteBuffer& response) {
+    auto start = [&gateway, record = std::move(record), &request, &response, call]() mutable {
+      Start(gateway, request, std::move(record),
             [&response, call](const std::string&, StatusOr<grpc::ByteBuffer> answer, Undo undo) {
               if (answer.ok()) response.Swap(&*answer);
               call->End(answer.status(), std::move(undo));
             });
     };
     if (request.Length() <= kLargestSmallRequest) {
-      gateway.engine().OnWarmThread(start);
+      gateway.engine().OnWarmThread(std::move(start));
     } else {
       start();
     }
-    return call;
   });
 
-  const auto on_message = [&gateway](grpc::ByteBuffer& message, const Caller& caller,
-                                     const StopCondition& stop_condition,
-                                     OrderedStream::Respond respond) {
-    return Start(gateway, message, caller, stop_condition,
+  service.AddStream("RunStream", [&gateway](grpc::ByteBuffer& message, RequestRecord record,
+                                            OrderedStream::Respond respond) {
+    return Start(gateway, message, std::move(record),
                  [respond = std::move(respond)](const std::string& id,
                                                 StatusOr<grpc::ByteBuffer> answer, Undo undo) {
                    respond(answer.ok() ? *answer : SerializeError(id, answer.status()),
                            std::move(undo));
                  });
-  };
-  service.AddStreamCallback("RunStream",
-                            [&service, on_message](grpc::CallbackServerContext& context) {
-                              return service.StartStream(context, on_message);
-                            });
+  });
 }
 
 // Empties `message`.
 StatusOr<BatchRequest> ReadBatch(Gateway& gateway, grpc::ByteBuffer& message,
-                                 const grpc::CallbackServerContext& context) try {
+                                 const RequestRecord& record) try {
   grpc::ByteBuffer taken;
   taken.Swap(&message);
   const auto length = static_cast<int64_t>(taken.Length());
   gateway.engine().metrics().BytesMoved(Metrics::Direction::kReceived, length);
-  ASSIGN_OR_RETURN(const Caller caller, Identify(gateway, context));
+  ASSIGN_OR_RETURN(const Caller caller, record.caller);
   ASSIGN_OR_RETURN(Gateway::Arrival arrival, gateway.Admit(caller, length));
   ASSIGN_OR_RETURN(BatchRequest request,
                    ParseBatchRequest(taken, arrival.worker->device->host_allocator()));
   request.ticket = std::move(arrival.ticket);
   request.common.caller = caller;
-  request.common.stop_condition = StopConditionOf(context);
+  request.common.stop_condition = record.stop_condition;
   // Inline bytes are in that device's pinned memory by now.
   if (taken.Length() > kLargestSmallRequest) request.common.device = arrival.worker->index;
   return request;
@@ -134,23 +125,19 @@ StatusOr<BatchRequest> ReadBatch(Gateway& gateway, grpc::ByteBuffer& message,
 
 void AddBatchMethod(RawService& service, Gateway& gateway) {
   service.AddUnaryCallback(
-      "RunBatch", [&service, &gateway](grpc::CallbackServerContext& context,
-                                       grpc::ByteBuffer& message, grpc::ByteBuffer& response) {
-        UnaryCall* call = service.StartUnary(context);
-        const Time arrived = Clock::now();
-        StatusOr<BatchRequest> request = ReadBatch(gateway, message, context);
+      "RunBatch", [&gateway](UnaryCall* call, RequestRecord record, grpc::ByteBuffer& message,
+                             grpc::ByteBuffer& response) {
+        StatusOr<BatchRequest> request = ReadBatch(gateway, message, record);
         if (!request.ok()) {
-          gateway.Ended("", request.status(), arrived);
-          call->End(request.status());
-          return call;
+          gateway.Ended(record, request.status());
+          return call->End(request.status());
         }
-        gateway.RunBatch(*std::move(request), arrived,
+        gateway.RunBatch(*std::move(request), std::move(record),
                          [&gateway, &response, call](StatusOr<BatchReply> reply) {
                            auto answer = Serialize(std::move(reply), gateway.engine().metrics());
                            if (answer.ok()) response.Swap(&*answer);
                            call->End(answer.status());
                          });
-        return call;
       });
 }
 

@@ -27,7 +27,8 @@ class Pieces {
     data_ = {};
     ticket_->ForceResize(kept);
     grpc::ByteBuffer buffer;
-    if (!call_.Read(buffer)) return false;
+    ASSIGN_OR_RETURN(const bool has_message, call_.Read(buffer));
+    if (!has_message) return false;
     const auto length = static_cast<int64_t>(buffer.Length());
     engine_.metrics().BytesMoved(Metrics::Direction::kReceived, length);
     RETURN_IF_ERROR(ticket_->Resize(kept + length));

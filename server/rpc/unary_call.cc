@@ -21,7 +21,7 @@ void UnaryCall::End(const Status& status, std::function<void()> undo) {
     const std::lock_guard lock(unread_.mutex_);
     entry_ = unread_.entries_.insert(unread_.entries_.end(), {&context_, Clock::now()});
   }
-  Finish(Answer(status, context_));
+  Finish(Answer(status, id_, context_));
 }
 
 void UnaryCall::OnDone() {

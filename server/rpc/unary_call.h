@@ -5,6 +5,7 @@
 #include <functional>
 #include <list>
 #include <mutex>
+#include <string>
 
 #include "server/base/clock.h"
 #include "server/base/status.h"
@@ -34,16 +35,17 @@ class UnreadAnswers {
 class UnaryCall final : public grpc::ServerUnaryReactor {
  public:
   // What a raw callback method returns. It deletes itself, some time after End().
-  static UnaryCall* Start(UnreadAnswers& unread, grpc::CallbackServerContext& context) {
-    return new UnaryCall(unread, context);
+  static UnaryCall* Start(UnreadAnswers& unread, grpc::CallbackServerContext& context,
+                          std::string id) {
+    return new UnaryCall(unread, context, std::move(id));
   }
 
   // Exactly once, on any thread. `undo` is called if the call turns out to have been cancelled.
   void End(const Status& status, std::function<void()> undo = nullptr);
 
  private:
-  UnaryCall(UnreadAnswers& unread, grpc::CallbackServerContext& context)
-      : unread_(unread), context_(context) {}
+  UnaryCall(UnreadAnswers& unread, grpc::CallbackServerContext& context, std::string id)
+      : unread_(unread), context_(context), id_(std::move(id)) {}
 
   void OnDone() override;
   // OnDone() never blocks, so it need not cost a change of threads.
@@ -51,6 +53,7 @@ class UnaryCall final : public grpc::ServerUnaryReactor {
 
   UnreadAnswers& unread_;
   grpc::CallbackServerContext& context_;
+  const std::string id_;
   std::list<UnreadAnswers::Entry>::iterator entry_;
   std::function<void()> undo_;
 };

@@ -35,6 +35,9 @@ StatusOr<bool> HasBatchAxis(const inference::InferTensor& tensor, const v1::Tens
   const char* type = TypeName(static_cast<DataType>(declared.dtype()));
   if (tensor.datatype() == type && FitsShape(shape, batch)) return true;
   if (tensor.datatype() == type && FitsShape(shape, item)) return false;
+  // A model's configuration has no scalars.
+  if (tensor.datatype() == type && item.empty() && FitsShape(shape, Shape{kAnySize, 1}))
+    return true;
   if (declared.image_file() && tensor.datatype() == kBytesType) {
     if (shape.empty()) return false;
     if (FitsShape(shape, Shape{kAnySize}) || FitsShape(shape, Shape{kAnySize, 1})) return true;
@@ -83,6 +86,7 @@ Status BatchInputs::Add(const inference::InferTensor& tensor, const v1::TensorIn
                          {tensor.shape().begin(), tensor.shape().end()}};
   if (!declared.image_file()) {
     input.desc = {whole.dtype, {whole.shape.begin() + (input.has_axis ? 1 : 0), whole.shape.end()}};
+    if (declared.shape().empty()) input.desc->shape.clear();
     if (source.shared) return CheckLength(source.shared->span.size, whole);
   }
 

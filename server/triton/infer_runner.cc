@@ -20,7 +20,7 @@ StatusOr<std::shared_ptr<const Pipeline>> FindModel(const PipelineSet& pipelines
 
 class InferRunner::Call : public std::enable_shared_from_this<Call> {
  public:
-  Call(InferRunner& runner, Caller caller, StopCondition stop_condition, Done done);
+  Call(InferRunner& runner, RequestRecord record, Done done);
   ~Call();
 
   int64_t Start(grpc::ByteBuffer& message);
@@ -34,23 +34,20 @@ class InferRunner::Call : public std::enable_shared_from_this<Call> {
 
   InferRunner& runner_;
   Engine& engine_;
-  const Time arrived_ = Clock::now();
-  const Caller caller_;
-  const StopCondition stop_condition_;
+  RequestRecord record_;
+  const Caller& caller_ = *record_.caller;
   Done done_;
 
-  std::string id_;
   std::shared_ptr<const Pipeline> model_;
   Flow flow_;
   // Let go before the answer, since the client may then reuse its shared memory.
   std::optional<BatchOutputs> outputs_;
 };
 
-InferRunner::Call::Call(InferRunner& runner, Caller caller, StopCondition stop_condition, Done done)
+InferRunner::Call::Call(InferRunner& runner, RequestRecord record, Done done)
     : runner_(runner),
       engine_(runner.gateway_.engine()),
-      caller_(std::move(caller)),
-      stop_condition_(std::move(stop_condition)),
+      record_(std::move(record)),
       done_(std::move(done)) {
   const std::lock_guard lock(runner_.mutex_);
   ++runner_.calls_;
@@ -80,15 +77,18 @@ StatusOr<BatchRequest> InferRunner::Call::Prepare(grpc::ByteBuffer& message) try
 
   const inference::ModelInferRequest& fields = request.message;
   RETURN_IF_ERROR(CheckId(fields.id()));
-  id_ = fields.id();
+  record_.message_id = fields.id();
+  if (!fields.model_name().empty()) record_.pipeline = fields.model_name();
+  record_.usage = std::make_shared<Usage>();
   ASSIGN_OR_RETURN(model_,
                    FindModel(runner_.pipelines_, fields.model_name(), fields.model_version()));
   ASSIGN_OR_RETURN(const v1::RunRequest::Priority priority, PriorityOf(fields.parameters()));
-  ASSIGN_OR_RETURN(const Time deadline, DeadlineOf(fields.parameters(), arrived_));
+  ASSIGN_OR_RETURN(const Time deadline, DeadlineOf(fields.parameters(), record_.arrived));
+  const auto& [call_deadline, cancelled] = record_.stop_condition;
   BatchRequest batch{.common = {.caller = caller_,
-                                .stop_condition = {std::min(stop_condition_.deadline, deadline),
-                                                   stop_condition_.cancelled},
-                                .device = worker->index},
+                                .stop_condition = {std::min(call_deadline, deadline), cancelled},
+                                .device = worker->index,
+                                .usage = record_.usage},
                      .all_or_nothing = true};
   batch.common.message.set_priority(priority);
   ASSIGN_OR_RETURN(*batch.common.message.mutable_draws(), DrawsOf(fields.parameters()));
@@ -133,11 +133,13 @@ void InferRunner::Call::OnReply(StatusOr<BatchReply> reply) {
 
 StatusOr<InferResponse> InferRunner::Call::Join(BatchReply& reply) try {
   ASSIGN_OR_RETURN(InferResponse response, outputs_->Join(reply));
-  runner_.statistics_.Succeeded(model_->info().name(), Clock::now() - arrived_, reply);
+  runner_.statistics_.Succeeded(model_->info().name(), Clock::now() - record_.arrived, reply,
+                                *record_.usage);
+  record_.items = std::ssize(reply.placements);
   reply = {};
   response.message.set_model_name(model_->info().name());
   response.message.set_model_version(kModelVersion);
-  response.message.set_id(id_);
+  response.message.set_id(record_.message_id);
   return response;
 } catch (const std::bad_alloc&) {
   return NoHostMemory();
@@ -145,12 +147,12 @@ StatusOr<InferResponse> InferRunner::Call::Join(BatchReply& reply) try {
 
 void InferRunner::Call::Finish(StatusOr<InferResponse> response) {
   if (!response.ok() && model_ != nullptr) {
-    runner_.statistics_.Failed(model_->info().name(), Clock::now() - arrived_);
+    runner_.statistics_.Failed(model_->info().name(), Clock::now() - record_.arrived);
   }
   outputs_.reset();
   model_.reset();
-  runner_.gateway_.Ended(id_, response.status(), arrived_);
-  std::exchange(done_, nullptr)(id_, std::move(response));
+  runner_.gateway_.Ended(record_, response.status());
+  std::exchange(done_, nullptr)(record_.message_id, std::move(response));
 }
 
 InferRunner::InferRunner(Gateway& gateway, const PipelineSet& pipelines,
@@ -162,9 +164,8 @@ InferRunner::~InferRunner() {
   idle_.wait(lock, [this] { return calls_ == 0; });
 }
 
-int64_t InferRunner::Start(grpc::ByteBuffer& message, const Caller& caller,
-                           const StopCondition& stop_condition, Done done) {
-  return std::make_shared<Call>(*this, caller, stop_condition, std::move(done))->Start(message);
+int64_t InferRunner::Start(grpc::ByteBuffer& message, RequestRecord record, Done done) {
+  return std::make_shared<Call>(*this, std::move(record), std::move(done))->Start(message);
 }
 
 }  // namespace pixmill::triton

@@ -30,9 +30,8 @@ class InferRunner {
   ~InferRunner();
 
   // Takes `message`, and does not wait for a device. Gives the bytes that the request counts
-  // against max-queued-bytes so far.
-  int64_t Start(grpc::ByteBuffer& message, const Caller& caller,
-                const StopCondition& stop_condition, Done done);
+  // against max-queued-bytes so far. The record's caller has been let in.
+  int64_t Start(grpc::ByteBuffer& message, RequestRecord record, Done done);
 
  private:
   class Call;

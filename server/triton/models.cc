@@ -15,14 +15,16 @@ void Describe(const v1::TensorInfo& info, inference::ModelMetadataResponse::Tens
   if (!info.image_file()) tensor.mutable_shape()->MergeFrom(info.shape());
 }
 
-// A configuration leaves the batch axis out.
+// A configuration leaves the batch axis out. It needs some other, so a single element is [1].
 template <typename InputOrOutput>
 void Configure(const v1::TensorInfo& info, InputOrOutput& tensor) {
   tensor.set_name(info.name());
   tensor.set_data_type(info.image_file() ? inference::ModelConfigResponse::TYPE_STRING
                                          : ConfigType(static_cast<DataType>(info.dtype())));
-  if (info.image_file()) return;
-  tensor.mutable_dims()->Assign(info.shape().begin() + (info.joined() ? 1 : 0), info.shape().end());
+  if (!info.image_file()) {
+    tensor.mutable_dims()->Add(info.shape().begin() + (info.joined() ? 1 : 0), info.shape().end());
+  }
+  if (tensor.dims().empty()) tensor.add_dims(1);
 }
 
 }  // namespace
@@ -32,7 +34,11 @@ inference::ModelMetadataResponse MetadataOf(const v1::PipelineInfo& pipeline) {
   metadata.set_name(pipeline.name());
   metadata.add_versions(std::string(kModelVersion));
   metadata.set_platform(kPlatform);
-  for (const v1::TensorInfo& input : pipeline.inputs()) Describe(input, *metadata.add_inputs());
+  for (const v1::TensorInfo& input : pipeline.inputs()) {
+    auto& tensor = *metadata.add_inputs();
+    Describe(input, tensor);
+    if (tensor.shape_size() == 1) tensor.add_shape(1);  // As the configuration has it.
+  }
   for (const v1::TensorInfo& output : pipeline.outputs()) Describe(output, *metadata.add_outputs());
   return metadata;
 }

@@ -1,6 +1,5 @@
 #include "server/triton/service.h"
 
-#include "server/rpc/call_context.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/ordered_stream.h"
 #include "server/rpc/raw_service.h"
@@ -11,7 +10,6 @@ namespace pixmill::triton {
 namespace {
 
 using grpc::ByteBuffer;
-using grpc::CallbackServerContext;
 using inference::Empty;
 using inference::ModelName;
 using inference::RegionName;
@@ -51,8 +49,8 @@ class Service final : public RawService {
   Status ListRegions(const Caller& caller, const RegionName& in, inference::Regions& out);
   Status NoCudaRegions(const Caller&, const RegionName& in, Empty&);
 
-  grpc::ServerUnaryReactor* Infer(CallbackServerContext& context, ByteBuffer& in, ByteBuffer& out);
-  OrderedStream* StreamInfer(CallbackServerContext& context);
+  void Infer(UnaryCall* call, RequestRecord record, ByteBuffer& in, ByteBuffer& out);
+  int64_t StreamInfer(ByteBuffer& message, RequestRecord record, OrderedStream::Respond respond);
   ByteBuffer Counted(ByteBuffer response);
 
   Gateway& gateway_;
@@ -85,7 +83,7 @@ Service::Service(Gateway& gateway, OpenCalls& calls, const PipelineSet& pipeline
   Add("CudaSharedMemoryUnregister", &Service::NoCudaRegions);
   Add("CudaSharedMemoryStatus", &Service::NoCudaRegions);
   AddUnaryCallback("ModelInfer", std::bind_front(&Service::Infer, this));
-  AddStreamCallback("ModelStreamInfer", std::bind_front(&Service::StreamInfer, this));
+  AddStream("ModelStreamInfer", std::bind_front(&Service::StreamInfer, this));
 }
 
 Status Service::Live(const Caller&, const Empty&, inference::Liveness& out) {
@@ -179,36 +177,27 @@ ByteBuffer Service::Counted(ByteBuffer response) {
   return response;
 }
 
-grpc::ServerUnaryReactor* Service::Infer(CallbackServerContext& context, ByteBuffer& in,
-                                         ByteBuffer& out) {
-  UnaryCall* call = StartUnary(context);
-  const StatusOr<Caller> caller = Identify(gateway_, context);
-  if (!caller.ok()) {
-    gateway_.Ended("", caller.status(), Clock::now());
-    call->End(caller.status());
-    return call;
+void Service::Infer(UnaryCall* call, RequestRecord record, ByteBuffer& in, ByteBuffer& out) {
+  if (!record.caller.ok()) {
+    gateway_.Ended(record, record.caller.status());
+    return call->End(record.caller.status());
   }
-  runner_.Start(in, *caller, StopConditionOf(context),
+  runner_.Start(in, std::move(record),
                 [this, &out, call](const std::string&, StatusOr<InferResponse> answer) {
                   const Status status = answer.status();
                   if (status.ok()) out = Counted(SerializeResponse(*std::move(answer)));
                   call->End(status);
                 });
-  return call;
 }
 
-OrderedStream* Service::StreamInfer(CallbackServerContext& context) {
-  return StartStream(
-      context, [this](ByteBuffer& message, const Caller& caller,
-                      const StopCondition& stop_condition, OrderedStream::Respond respond) {
-        return runner_.Start(message, caller, stop_condition,
-                             [this, respond = std::move(respond)](const std::string& id,
-                                                                  StatusOr<InferResponse> answer) {
-                               respond(answer.ok()
-                                           ? Counted(SerializeStreamResponse(*std::move(answer)))
-                                           : SerializeStreamError(id, answer.status()),
-                                       nullptr);
-                             });
+int64_t Service::StreamInfer(ByteBuffer& message, RequestRecord record,
+                             OrderedStream::Respond respond) {
+  return runner_.Start(
+      message, std::move(record),
+      [this, respond = std::move(respond)](const std::string& id, StatusOr<InferResponse> answer) {
+        respond(answer.ok() ? Counted(SerializeStreamResponse(*std::move(answer)))
+                            : SerializeStreamError(id, answer.status()),
+                nullptr);
       });
 }
 

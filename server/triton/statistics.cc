@@ -5,7 +5,8 @@
 
 namespace pixmill::triton {
 
-void Statistics::Succeeded(const std::string& model, Duration duration, const BatchReply& reply) {
+void Statistics::Succeeded(const std::string& model, Duration duration, const BatchReply& reply,
+                           const Usage& usage) {
   const std::lock_guard lock(mutex_);
   Counts& counts = counts_[model];
   ++counts.successes;
@@ -13,6 +14,8 @@ void Statistics::Succeeded(const std::string& model, Duration duration, const Ba
   counts.batches += reply.batches;
   counts.success_time += duration;
   counts.queue_time += std::chrono::microseconds(reply.message.stats().queue_micros());
+  counts.input_time += usage.stage(Stage::kDecode) + usage.stage(Stage::kUpload);
+  counts.output_time += usage.stage(Stage::kDownload) + usage.stage(Stage::kEncode);
   counts.kernel_time += std::chrono::microseconds(reply.message.stats().kernel_micros());
   counts.last = std::chrono::system_clock::now();
 }
@@ -42,7 +45,9 @@ void Statistics::Report(const std::string& model,
   set(*durations.mutable_success(), counts.successes, counts.success_time);
   set(*durations.mutable_fail(), counts.failures, counts.failure_time);
   set(*durations.mutable_queue(), counts.successes, counts.queue_time);
+  set(*durations.mutable_compute_input(), counts.successes, counts.input_time);
   set(*durations.mutable_compute_infer(), counts.successes, counts.kernel_time);
+  set(*durations.mutable_compute_output(), counts.successes, counts.output_time);
 }
 
 }  // namespace pixmill::triton

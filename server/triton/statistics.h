@@ -13,7 +13,8 @@ namespace pixmill::triton {
 // What ModelStatistics reports: this front end's requests, by model, across reloads. Thread-safe.
 class Statistics {
  public:
-  void Succeeded(const std::string& model, Duration duration, const BatchReply& reply);
+  void Succeeded(const std::string& model, Duration duration, const BatchReply& reply,
+                 const Usage& usage);
   void Failed(const std::string& model, Duration duration);
   void Report(const std::string& model, inference::ModelStatisticsResponse::Model& report) const;
 
@@ -27,7 +28,9 @@ class Statistics {
     Duration success_time{};
     Duration failure_time{};
     Duration queue_time{};
+    Duration input_time{};
     Duration kernel_time{};
+    Duration output_time{};
     std::chrono::system_clock::time_point last;
   };
 

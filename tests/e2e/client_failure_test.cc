@@ -39,6 +39,25 @@ TEST(ReplicaTest, HandlesAndRegionsStayWithTheirReplicaUntilItDies) {
   for (Daemon& daemon : daemons) daemon.Kill();
 }
 
+TEST(RequestIdTest, EndsAnErrorOfEachKindOfCall) {
+  Daemon daemon;
+  const Client client = daemon.Connect();
+  v1::RunRequest request;
+  request.set_pipeline("absent");
+  const absl::Status named = client.Run(request, {.request_id = "order-17"}).status();
+  EXPECT_EQ(RequestIdOf(named), "order-17");
+  EXPECT_THAT(std::string(named.message()), testing::EndsWith(" (request order-17)"));
+  EXPECT_EQ(ErrorOf(named).reason(), v1::Error::UNKNOWN_PIPELINE);
+  EXPECT_THAT(RequestIdOf(client.RunAsync(request).get().status()), testing::SizeIs(16));
+  EXPECT_TRUE(absl::IsInvalidArgument(client.Run(request, {.request_id = "a\nb"}).status()));
+
+  Stream stream(client);
+  for (const char* number : {".0", ".1"}) {
+    stream.Send(request);
+    EXPECT_THAT(RequestIdOf(stream.Receive()->status()), testing::EndsWith(number));
+  }
+}
+
 TEST(ReplicaTest, LargeCallsInFlightOutliveTheirDaemon) {
   // It takes requests and never runs them.
   Daemon first({kSharing, "--batch-delay-us=60000000"});

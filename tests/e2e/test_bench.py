@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -87,7 +88,10 @@ def test_failures_are_counted_and_fail_the_command():
     report = json.loads(done.stdout)
     assert (report["requests"], report["errors"], report["mean_batch_size"]) == (20, 5, 7)
     assert report["rate"] == pytest.approx(15 / report["seconds"], rel=1e-2)
-    assert (done.returncode, done.stderr) == (1, "pixmill: 5 requests failed; one said: full\n")
+    assert done.returncode == 1
+    assert re.fullmatch(
+        r"pixmill: 5 requests failed; one said: full \(request \w+\)\n", done.stderr
+    )
 
 
 def report_of(done):

@@ -74,7 +74,7 @@ def test_a_stream_of_sound_and_faulty_files_ends_as_on_the_host(on_device, on_ho
     expected, host_counts = decode(on_host, files)
     assert (counts, host_counts) == ((2, 9), (11, 0))
     assert isinstance(items[0].error, pixmill.BadImage)
-    assert str(items[0].error) == str(expected[0].error)
+    assert items[0].error.args == expected[0].error.args
     for item, other in zip(items[1:], expected[1:], strict=True):
         np.testing.assert_array_equal(item.array, other.array)
     for item in items[3:]:

@@ -146,13 +146,14 @@ def test_health_and_metadata(client):
 
     model = client.get_model_metadata("face-align")
     assert [(t.name, t.datatype, t.shape) for t in [*model.inputs, *model.outputs]] == [
-        ("image", "BYTES", [-1]),
+        ("image", "BYTES", [-1, 1]),
         ("matrices", "FP32", [-1, -1, 2, 3]),
         ("faces", "FP32", [-1, -1, 3, 112, 112]),
     ]
     config = client.get_model_config("imagenet", as_json=True)["config"]
     assert config["max_batch_size"] == 1024
-    assert config["input"] == [{"name": "image", "data_type": "TYPE_STRING"}]
+    assert config["input"] == [{"name": "image", "data_type": "TYPE_STRING", "dims": ["1"]}]
+    assert client.get_model_config("thumbnail").config.output[0].dims == [1]
     assert config["output"] == [
         {"name": "tensor", "data_type": "TYPE_FP32", "dims": ["3", "224", "224"]}
     ]
@@ -495,10 +496,35 @@ def test_statistics_count_this_protocols_requests_across_a_reload(tmp_path):
         assert (model.inference_count, counts.success.count, counts.fail.count) == (6, 2, 1)
         assert model.execution_count == batches
         assert counts.success.ns > counts.queue.ns > 0
+        parts = [counts.compute_input, counts.compute_infer, counts.compute_output]
+        assert [part.count for part in parts] == [2, 2, 2]
         assert abs(model.last_inference / 1000 - time.time()) < 600
         assert daemon.metric("pixmill_requests_total", '"OK"') == 2
         y = client.infer("adder", [tensor("x", X)]).as_numpy("y")
         np.testing.assert_array_equal(y, added(X, 3))
+
+
+def test_a_scalar_input_takes_the_axis_that_its_configuration_gives_it(tmp_path):
+    inputs = [{"name": "x", "dtype": "FLOAT32", "shape": []}]
+    write_pipeline(tmp_path, "twice", inputs=inputs, steps=[{"inputs": ["x", "x"], "add": {}}])
+    with serving_adder(tmp_path) as (_, client):
+        assert client.get_model_config("twice").config.input[0].dims == [1]
+        for x in (np.float32([1, 2, 3]), np.float32([[1], [2], [3]])):
+            assert client.infer("twice", [tensor("x", x)]).as_numpy("output").tolist() == [2, 4, 6]
+
+
+def test_requests_count_under_their_model_and_are_logged_by_their_ids(daemon, client):
+    def counts():
+        labels = {"pipeline": 'pipeline="decode"', "method": 'method="ModelInfer"'}
+        return np.array([daemon.metric(f"pixmill_{x}_items_total", y) for x, y in labels.items()])
+
+    before = counts()
+    client.infer("decode", [tensor("image", as_bytes([FILES[1]] * 3))])
+    assert (counts() - before).tolist() == [3, 3]
+    with refused("NOT_FOUND", "broken.json"):
+        client.infer("broken", [], request_id="mine", headers={"x-request-id": "the-proxys"})
+    (line,) = (line for line in daemon.log().splitlines() if '"mine"' in line)
+    assert 'call_id="the-proxys" status="NOT_FOUND" method="ModelInfer" pipeline="broken"' in line
 
 
 def test_items_may_differ_in_size(client, region):

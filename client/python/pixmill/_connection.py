@@ -16,6 +16,7 @@ from ._addresses import Addresses
 from ._channel import Channel, Tls, credentials_of
 from ._contract import Message
 from ._errors import Busy, Error, Unavailable, error_of_call
+from ._request_ids import HEADER, request_id_for
 from ._waiting import Waiter
 
 T = TypeVar("T")
@@ -108,7 +109,12 @@ class Connection:
                 self._left = [*(channel for channel in self._left if channel is not home), home]
 
     async def call(
-        self, route: Route | Channel, method: str, request: Any, timeout: float | None = None
+        self,
+        route: Route | Channel,
+        method: str,
+        request: Any,
+        timeout: float | None = None,
+        request_id: str = "",
     ) -> tuple[Message, Channel]:
         """The response, and where it came from."""
 
@@ -117,12 +123,18 @@ class Connection:
             messages = request() if callable(request) else request
             return await self.waiter.call(getattr(channel, method), messages, **options), channel
 
-        return await self.retry(route, attempt, timeout)
+        return await self.retry(route, attempt, timeout, request_id)
 
     async def retry(
-        self, route: Route | Channel, attempt: Callable[..., Awaitable[T]], timeout: float | None
+        self,
+        route: Route | Channel,
+        attempt: Callable[..., Awaitable[T]],
+        timeout: float | None,
+        request_id: str = "",
     ) -> T:
         """Calls attempt(channel, timeout=, metadata=) until it succeeds, or cannot."""
+        request_id = request_id_for(request_id)
+        metadata = [*self.metadata, (HEADER, request_id)]
         timeout = self.timeout if timeout is None else timeout
         deadline = math.inf if timeout is None else time.monotonic() + timeout
         failures, first_failure, way = 0, math.inf, route
@@ -131,11 +143,11 @@ class Connection:
             try:
                 channel = await self.channel(way)
                 left = None if deadline == math.inf else deadline - time.monotonic()
-                result = await attempt(channel, timeout=left, metadata=self.metadata)
+                result = await attempt(channel, timeout=left, metadata=metadata)
                 self._answered = True
                 return result
             except grpc.RpcError as failed:
-                error = error_of_call(failed, str(self.addresses))
+                error = error_of_call(failed, str(self.addresses), request_id)
             except Unavailable as failed:  # A name may have no address while replicas restart.
                 error = failed
             if isinstance(error, Unavailable) and (reason := self.why_gone()):

@@ -1,6 +1,6 @@
 """What a daemon says of itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,8 @@ class Description:
     limits: dict[str, int]
     """By the name of the flag that sets each."""
     pipelines: dict[str, PipelineInfo]
+    broken_pipelines: dict[str, str] = field(default_factory=dict)
+    """By name, what is wrong with each file that does not load."""
 
 
 def _tensors(infos: list[Message]) -> dict[str, TensorInfo]:
@@ -61,4 +63,5 @@ def description_of(response: Message) -> Description:
             x.name: PipelineInfo(x.description, _tensors(x.inputs), _tensors(x.outputs))
             for x in response.pipeline_info
         },
+        dict(response.broken_pipelines),
     )

@@ -16,7 +16,12 @@ class Error(Exception):
     """The step at fault, counted from 0. The decodes that the client adds count too."""
     retry_after: float | None = None
     """Seconds after which a full daemon asked to be tried again."""
+    request_id: str | None = None
+    """What to look for in the daemon's log. None if no daemon answered, and for an item."""
     _unnamed = ""  # The daemon's message, if a file's name was put before it.
+
+    def __str__(self) -> str:
+        return super().__str__() + (f" (request {self.request_id})" if self.request_id else "")
 
 
 class BadRequest(Error, ValueError):
@@ -137,7 +142,14 @@ def needed_bytes(call: grpc.RpcError) -> list[int]:
     return [] if (message := _message_of(call)) is None else list(message.needed_bytes)
 
 
-def error_of_call(call: grpc.RpcError, address: str) -> Error:
+def error_of_call(call: grpc.RpcError, address: str, request_id: str) -> Error:
+    error = _error_of_call(call, address)
+    if not isinstance(error, Unavailable) or _message_of(call) is not None:
+        error.request_id = request_id
+    return error
+
+
+def _error_of_call(call: grpc.RpcError, address: str) -> Error:
     if (message := _message_of(call)) is not None:
         return error_of_message(message)
     code, details = call.code().name, call.details() or ""

@@ -10,6 +10,7 @@ from ._addresses import Addresses
 from ._channel import Channel
 from ._contract import Message
 from ._errors import Error, error_of_call
+from ._request_ids import HEADER
 
 
 class Abandoned(Exception):
@@ -68,4 +69,4 @@ class Link:
             del call
 
     def error_of(self, failed: grpc.RpcError) -> Error:
-        return error_of_call(failed, str(self.addresses))
+        return error_of_call(failed, str(self.addresses), dict(self._metadata)[HEADER])

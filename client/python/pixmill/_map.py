@@ -37,6 +37,7 @@ class _Sent:
     request: Request
     stream: Stream
     answer: Future[Answer]
+    id: str
     awaited_since: float | None = None
 
     def time_left(self, timeout: float | None) -> float | None:
@@ -128,7 +129,7 @@ class Mapper(Generic[S]):
             self._stream.end()
         while not (self._stream and (answer := self._stream.send(request.serialized))):
             self._stream = Stream(channel, self._connection.metadata)
-        return _Sent(request, self._stream, answer)
+        return _Sent(request, self._stream, answer, self._stream.last_id)
 
     async def _next_item(self) -> Item[S]:
         source, sent = self._pending[0]
@@ -153,13 +154,16 @@ class Mapper(Generic[S]):
         await self._waiter.wait(sent.answer, sent.time_left(self._timeout))
         if not sent.answer.done():
             sent.stream.cancel()
-            raise no_answer_in_time(str(self._connection.addresses))
+            late = no_answer_in_time(str(self._connection.addresses))
+            late.request_id = sent.id
+            raise late
         response, arrival = sent.answer.result()
         if response is not None:
             self._connection.mark_answered()
             if not response.HasField("error"):
                 return sent.request.read(response, sent.stream.channel)
             error = error_of_message(response.error)
+            error.request_id = sent.id
             if not is_worth_retrying(error):
                 raise error
             if isinstance(error, Busy):
@@ -181,6 +185,6 @@ class Mapper(Generic[S]):
         """So that a request which breaks its stream takes no other with it."""
         request = sent.request
         answer = await self._connection.call(
-            request.route, "run", request.serialized, self._timeout
+            request.route, "run", request.serialized, self._timeout, sent.id
         )
         return request.read(*answer)

@@ -221,7 +221,7 @@ class Request:
             yield
         except Error as error:
             if files := [self._files[x] for x in self.suspects(error) if x in self._files]:
-                error.args = (f"{' or '.join(files)}: {error}",)
+                error.args = (f"{' or '.join(files)}: {error.args[0]}",)
             raise
 
     def suspects(self, error: Error) -> Collection[str]:

@@ -152,7 +152,7 @@ class Session:
         outputs: which to return. By default, all.
         out: memory from shared() for the first output, or a dict of it by output name.
         keep: True, or the names of outputs that stay in the daemon as handles.
-        id: shown in the daemon's log.
+        id: names the request in the daemon's log and in an error. By default, a random one.
         seed: for steps that draw at random. The request is the item at position 0.
         draws: whether the result is to say what those steps did.
         placements: False spares the daemon the work for placement().
@@ -174,7 +174,9 @@ class Session:
             request = await self._waiter.work(prepare, work, inputs, self._holdings, pipeline)
             route, serialized = request.route, request.serialized
             with request.naming_files():
-                answer = await self._connection.call(route, "run", serialized, timeout)
+                answer = await self._connection.call(
+                    route, "run", serialized, timeout, request_id=id
+                )
             return request.read(*answer)
 
         return await self._with_weights(work, timeout, call)

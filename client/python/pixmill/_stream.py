@@ -13,6 +13,7 @@ import grpc
 
 from ._channel import Channel
 from ._contract import Message
+from ._request_ids import HEADER, request_id_for
 
 # A stream stays with one replica, so short ones are what spreads the work, and lets a replica
 # that is stopping finish.
@@ -31,12 +32,19 @@ class Stream:
 
     def __init__(self, channel: Channel, metadata: list[tuple[str, str]]) -> None:
         self.channel = channel
-        self._metadata = metadata
+        self._id = request_id_for()
+        self._metadata = [*metadata, (HEADER, self._id)]
+        self._sent = 0
         self._lock = threading.Lock()
         self._room = _MAX_REQUESTS
         self._unsent: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._unanswered: collections.deque[Future[Answer]] = collections.deque()
         self._call: Any = None
+
+    @property
+    def last_id(self) -> str:
+        """What the daemon calls the request that was sent last."""
+        return f"{self._id}.{self._sent - 1}"
 
     def send(self, request: bytes) -> Future[Answer] | None:
         """None if it takes no more."""
@@ -44,6 +52,7 @@ class Stream:
             if self._room == 0:
                 return None
             self._room -= 1
+            self._sent += 1
             future: Future[Answer] = Future()
             self._unanswered.append(future)
             self._unsent.put(request)

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "absl/strings/cord.h"
+#include "pixmill/client/internal/request_id.h"
 
 namespace pixmill::client {
 namespace {
@@ -19,6 +20,10 @@ v1::Error ErrorOf(const absl::Status& status) {
   error.set_code(static_cast<int>(status.code()));
   error.set_message(std::string(status.message()));
   return error;
+}
+
+std::string RequestIdOf(const absl::Status& status) {
+  return std::string(status.GetPayload(internal::kRequestIdPayload).value_or(absl::Cord()));
 }
 
 absl::Status StatusOf(const v1::Error& error) {

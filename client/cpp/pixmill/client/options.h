@@ -48,6 +48,8 @@ struct CallOptions {
   std::stop_token stop;
   // For the random parameters of a run or a batch, in place of the seed in its request's `draws`.
   std::optional<uint64_t> seed;
+  // What the daemon's log and this call's error name it by. Empty makes a random one.
+  std::string request_id;
 };
 
 }  // namespace pixmill::client

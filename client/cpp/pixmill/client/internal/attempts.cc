@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "pixmill/client/error.h"
+#include "pixmill/client/internal/request_id.h"
 #include "pixmill/client/transport.h"
 
 namespace pixmill::client::internal {
@@ -134,7 +135,10 @@ std::shared_ptr<Region> Regions::Find(const std::string& name) {
 
 Attempts::Attempts(Replicas& replicas, Regions& regions, Affinity affinity,
                    const CallOptions& options)
-    : replicas_(replicas), affinity_(std::move(affinity)), stop_(options.stop) {
+    : replicas_(replicas),
+      affinity_(std::move(affinity)),
+      stop_(options.stop),
+      request_id_(options.request_id.empty() ? NewRequestId() : options.request_id) {
   if (const auto timeout = options.timeout ? options.timeout : replicas.options().timeout) {
     deadline_ = Clock::now() + Bounded(*timeout);
   }
@@ -147,6 +151,7 @@ absl::Status Attempts::Prepare() {
   channel_ = nullptr;
   if (!replicas_.problem().ok()) return replicas_.problem();
   if (stop_.stop_requested()) return absl::CancelledError();
+  if (absl::Status status = CheckRequestId(request_id_); !status.ok()) return status;
   if (absl::Status status = ChooseChannel(); !status.ok()) return status;
   for (Use& use : uses_) {
     auto id = use.region->IdOn(channel_, replicas_, deadline_);
@@ -172,6 +177,11 @@ absl::Status Attempts::ChooseChannel() {
   auto channel = free ? replicas_.Any() : replicas_.Home(deadline_);
   if (channel.ok()) channel_ = *channel;
   return channel.status();
+}
+
+void Attempts::Configure(grpc::ClientContext& context) const {
+  replicas_.Configure(context, deadline_);
+  context.AddMetadata(kRequestIdHeader, request_id_);
 }
 
 bool Attempts::renames() const {
@@ -205,7 +215,7 @@ void Attempts::Rename(v1::BatchRequest& request) const {
 
 Outcome Attempts::OutcomeOf(const grpc::Status& status, const grpc::ClientContext& context) const {
   if (status.ok()) return {};
-  return {replicas_.StatusOf(status, context, *channel_), DaemonAnswered(context)};
+  return {replicas_.StatusOf(status, context, *channel_), DaemonAnswered(context), request_id_};
 }
 
 bool Attempts::CanRepeat(const Outcome& outcome) const {
@@ -214,6 +224,16 @@ bool Attempts::CanRepeat(const Outcome& outcome) const {
 }
 
 std::optional<Time> Attempts::EndAttempt(Outcome& outcome) {
+  const std::optional<Time> next = NextAttempt(outcome);
+  const bool unreached = absl::IsUnavailable(outcome.status) && !outcome.settled;
+  if (!next && !outcome.status.ok() && !outcome.request_id.empty() && !unreached &&
+      !stop_.stop_requested()) {
+    outcome.status = WithRequestId(outcome.status, outcome.request_id);
+  }
+  return next;
+}
+
+std::optional<Time> Attempts::NextAttempt(Outcome& outcome) {
   if (outcome.status.ok()) {
     replicas_.NoteAnswer();
     return std::nullopt;

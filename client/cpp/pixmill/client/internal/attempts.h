@@ -66,6 +66,8 @@ struct Outcome {
   absl::Status status;
   // Whether the daemon is known to have done with the request.
   bool settled = true;
+  // Empty unless it may have reached a daemon.
+  std::string request_id;
 };
 
 // Of one call: Prepare(), send on channel(), EndAttempt(), and so on.
@@ -77,6 +79,8 @@ class Attempts {
   absl::Status Prepare();
   const ChannelPtr& channel() const { return channel_; }
   Time deadline() const { return deadline_; }
+  // Sets the deadline, the token and the id, which is the same for every attempt.
+  void Configure(grpc::ClientContext& context) const;
 
   // Whether the request must pass through Rename(), since a region has a new id.
   bool renames() const;
@@ -84,8 +88,8 @@ class Attempts {
   void Rename(v1::BatchRequest& request) const;
 
   Outcome OutcomeOf(const grpc::Status& status, const grpc::ClientContext& context) const;
-  // When to try again, if at all. If not, the call's status is outcome.status, which a stop
-  // changes.
+  // When to try again, if at all. If not, the call's status is outcome.status, which then
+  // has the request's id, or says that it was stopped.
   std::optional<Time> EndAttempt(Outcome& outcome);
 
  private:
@@ -101,12 +105,14 @@ class Attempts {
   template <typename Request>
   void RenameInputsAndOutputs(Request& request) const;
   absl::Status ChooseChannel();
+  std::optional<Time> NextAttempt(Outcome& outcome);
   bool CanRepeat(const Outcome& outcome) const;
   bool OutageIsTooLong(Time now);
 
   Replicas& replicas_;
   const Affinity affinity_;
   const std::stop_token stop_;
+  const std::string request_id_;
   Time deadline_ = Time::max();
   std::vector<Use> uses_;
   ChannelPtr channel_;

@@ -79,7 +79,7 @@ class Session::AsyncCall : public std::enable_shared_from_this<AsyncCall> {
     }
     const std::lock_guard lock(mutex_);
     Unary& call = unary_.emplace();
-    session_.replicas_.Configure(call.context, attempts_.deadline());
+    attempts_.Configure(call.context);
     if (stopped_) call.context.TryCancel();
     call.reader = channel->raw_stub.PrepareUnaryCall(&call.context, method_, *bytes,
                                                      session_.pollers_.Queue(channel->number));
@@ -163,7 +163,7 @@ absl::StatusOr<ChannelPtr> Session::Call(Affinity affinity, const CallOptions& o
                                          const Exchange& exchange) {
   return Repeat(std::move(affinity), options, [&](const Attempts& attempts) {
     grpc::ClientContext context;
-    replicas_.Configure(context, attempts.deadline());
+    attempts.Configure(context);
     const std::stop_callback on_stop(options.stop, [&] { context.TryCancel(); });
     return attempts.OutcomeOf(exchange(attempts, context), context);
   });

@@ -12,6 +12,7 @@
 #include "grpcpp/alarm.h"
 #include "grpcpp/support/proto_buffer_reader.h"
 #include "pixmill/client/error.h"
+#include "pixmill/client/internal/request_id.h"
 
 namespace pixmill::client::internal {
 
@@ -74,9 +75,10 @@ class Streams::Call : public std::enable_shared_from_this<Call> {
     const std::lock_guard lock(mutex_);
     if (ended_) return false;
     unwritten_.push_back(request);
-    unanswered_.push_back({deadline, std::move(done)});
+    unanswered_.push_back({deadline, std::move(done), sent_++});
     if (stream_ == nullptr) {
       replicas_.Configure(context_, Time::max());
+      context_.AddMetadata(kRequestIdHeader, id_);
       stream_ = channel_->raw_stub.PrepareCall(&context_, "/pixmill.v1.Pixmill/RunStream", queue_);
       stream_->StartCall(Tag(&Call::OnStarted));
     }
@@ -91,7 +93,11 @@ class Streams::Call : public std::enable_shared_from_this<Call> {
   struct Request {
     Time deadline;
     Done done;
+    int64_t number = 0;
   };
+
+  // As the daemon names a stream's messages.
+  std::string IdOf(const Request& request) const { return absl::StrCat(id_, ".", request.number); }
 
   void* Tag(void (Call::*handler)(bool)) {
     return pollers_.Tag([self = shared_from_this(), handler](bool ok) { (*self.*handler)(ok); });
@@ -141,18 +147,18 @@ class Streams::Call : public std::enable_shared_from_this<Call> {
 
   void OnRead(bool ok) {
     if (!ok) return End();
-    Done done;
+    Request request;
     if (const std::lock_guard lock(mutex_); !unanswered_.empty()) {
-      done = std::move(unanswered_.front().done);
+      request = std::move(unanswered_.front());
       unanswered_.pop_front();
     }
     grpc::ByteBuffer response;
     response.Swap(&response_);
     stream_->Read(&response_, Tag(&Call::OnRead));
-    if (!done) return Cancel();  // An answer to nothing, so none can be trusted.
+    if (!request.done) return Cancel();  // An answer to nothing, so none can be trusted.
     v1::Error error;
     const bool failed = ParseField(response, v1::RunResponse::kErrorFieldNumber, error);
-    done({failed ? StatusOf(error) : absl::OkStatus()}, response);
+    request.done(failed ? Outcome{StatusOf(error), true, IdOf(request)} : Outcome(), response);
   }
 
   void End() {
@@ -170,7 +176,9 @@ class Streams::Call : public std::enable_shared_from_this<Call> {
     const Time now = Clock::now();
     for (const Request& request : std::exchange(unanswered_, {})) {
       const bool late = request.deadline <= now;
-      request.done({late ? absl::DeadlineExceededError("Deadline Exceeded") : status, false}, {});
+      request.done(
+          {late ? absl::DeadlineExceededError("Deadline Exceeded") : status, false, IdOf(request)},
+          {});
     }
   }
 
@@ -178,6 +186,7 @@ class Streams::Call : public std::enable_shared_from_this<Call> {
   Pollers& pollers_;
   const ChannelPtr channel_;
   grpc::CompletionQueue* const queue_;
+  const std::string id_ = NewRequestId();
   grpc::ClientContext context_;
   std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream_;
   grpc::ByteBuffer response_;
@@ -186,6 +195,7 @@ class Streams::Call : public std::enable_shared_from_this<Call> {
   std::mutex mutex_;
   std::deque<grpc::ByteBuffer> unwritten_;
   std::deque<Request> unanswered_;
+  int64_t sent_ = 0;
   std::optional<grpc::Alarm> alarm_;
   bool writable_ = false;
   bool watching_ = false;
