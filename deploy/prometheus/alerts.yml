@@ -43,9 +43,47 @@ groups:
           summary: "{{ $labels.instance }} fails {{ $value | humanizePercentage }} of its requests."
           action: Read its log for the kernel or device at fault; roll back if this began with a new version or driver.
 
+      # A client that times out by itself, as over HTTP or on a stream, is seen to cancel.
+      - alert: PixmillTimeouts
+        expr: |
+          sum without (code) (rate(pixmill_requests_total{code=~"DEADLINE_EXCEEDED|CANCELLED"}[5m]))
+            / sum without (code) (rate(pixmill_requests_total[5m])) > 0.05
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Clients give up on {{ $value | humanizePercentage }} of their requests to {{ $labels.instance }}."
+          action: The log says in which stage they were. See on the dashboard whose work fills the device or the codecs.
+
+      - alert: PixmillPipelineFails
+        expr: |
+          sum without (code, instance, pod) (rate(pixmill_pipeline_requests_total{code!="OK", pipeline!~"[(].*"}[5m]))
+            / sum without (code, instance, pod) (rate(pixmill_pipeline_requests_total[5m])) > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The pipeline {{ $labels.pipeline }} fails {{ $value | humanizePercentage }} of its requests."
+          action: Search the log for its name; roll back if this began with a change to it or to its client.
+
+      - alert: PixmillRequestsTooLarge
+        expr: increase(pixmill_oversized_requests_total[15m]) > 10
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refuses {{ $labels.protocol }} requests for their size."
+          action: The log names the client. Have it send less at a time, or raise --max-request-bytes.
+
+      - alert: PixmillRestarts
+        expr: changes(process_start_time_seconds{job="pixmill"}[30m]) > 2
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has restarted several times in 30 minutes."
+          action: Read the end of its former log. If that says nothing, it was killed, most likely for its memory.
+
+      # gRPC gives a message that is too large the same code. Older daemons do not count those.
       - alert: PixmillSheddingLoad
         expr: |
-          sum without (code) (rate(pixmill_requests_total{code="RESOURCE_EXHAUSTED"}[5m]))
+          (sum without (code) (rate(pixmill_requests_total{code="RESOURCE_EXHAUSTED"}[5m]))
+            - (sum without (protocol) (rate(pixmill_oversized_requests_total{protocol="grpc"}[5m]))
+              or 0 * sum without (code) (rate(pixmill_requests_total[5m]))))
             / sum without (code) (rate(pixmill_requests_total[5m])) > 0.05
         for: 10m
         labels: {severity: warning}
@@ -59,7 +97,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The 99th percentile of {{ $labels.instance }} is {{ $value | humanizeDuration }}."
-          action: Find the longest stage on the dashboard; decode and encode want cores, kernels want devices.
+          action: See on the dashboard whose work it is, and the longest stage; decode and encode want cores, kernels want devices.
 
       - alert: PixmillRequestsWait
         expr: |

@@ -160,3 +160,54 @@ tests:
       - expr: *firing
         eval_time: 6m
         exp_samples: [{labels: '{alertname="PixmillPipelineBroken", instance="a"}', value: 1}]
+
+  - name: requests time out, whether by a deadline or by their client's own clock
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'pixmill_requests_total{instance="a", code="OK"}', values: 0+94x20}
+      - {series: 'pixmill_requests_total{instance="a", code="DEADLINE_EXCEEDED"}', values: 0+3x20}
+      - {series: 'pixmill_requests_total{instance="a", code="CANCELLED"}', values: 0+3x20}
+      - {series: 'pixmill_requests_total{instance="b", code="OK"}', values: 0+96x20}
+      - {series: 'pixmill_requests_total{instance="b", code="CANCELLED"}', values: 0+4x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 10m
+        exp_samples: [{labels: '{alertname="PixmillTimeouts", instance="a"}', value: 1}]
+
+  - name: one pipeline fails, while names that are not loaded raise nothing
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'pixmill_pipeline_requests_total{instance="a", pipeline="bad", code="OK"}', values: 0+4x20}
+      - {series: 'pixmill_pipeline_requests_total{instance="b", pipeline="bad", code="NOT_FOUND"}', values: 0+6x20}
+      - {series: 'pixmill_pipeline_requests_total{instance="a", pipeline="fair", code="OK"}', values: 0+6x20}
+      - {series: 'pixmill_pipeline_requests_total{instance="b", pipeline="fair", code="NOT_FOUND"}', values: 0+4x20}
+      - {series: 'pixmill_pipeline_requests_total{instance="a", pipeline="(unknown)", code="NOT_FOUND"}', values: 0+9x20}
+    promql_expr_test:
+      - expr: 'count by (alertname, pipeline) (ALERTS{alertstate="firing"})'
+        eval_time: 15m
+        exp_samples: [{labels: '{alertname="PixmillPipelineFails", pipeline="bad"}', value: 1}]
+
+  - name: requests that are too large do not mean a full daemon
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'pixmill_requests_total{instance="a", code="RESOURCE_EXHAUSTED"}', values: 0+5x20}
+      - {series: 'pixmill_oversized_requests_total{instance="a", protocol="grpc"}', values: 0+5x20}
+      - {series: 'pixmill_oversized_requests_total{instance="b", protocol="http"}', values: 0x10 9x10}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{labels: '{alertname="PixmillRequestsTooLarge", instance="a"}', value: 1}]
+
+  - name: a replica restarts again and again
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'process_start_time_seconds{job="pixmill", instance="a"}', values: 1x5 2x5 3x5 4x5}
+      - {series: 'process_start_time_seconds{job="pixmill", instance="b"}', values: 1x5 2x5 3x11}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 22m
+        exp_samples: [{labels: '{alertname="PixmillRestarts", instance="a"}', value: 1}]

@@ -2,13 +2,14 @@
 
 import json
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import yaml
 from cluster import control_plane
-from harness import BUILD, pixmill
+from harness import BUILD, execute, pixmill
 from rig import (
     DEPLOY,
     ROOT,
@@ -80,6 +81,10 @@ class Release:
         manifests = self.cluster.run("helm", "template", *place, *options)
         self.kubectl("apply", "--dry-run=server", "--validate=strict", "-f", "-", input=manifests)
         self.cluster.run("helm", "upgrade", "--install", *place, *options)
+
+    def install_values(self, folder, values):
+        (folder / "values.json").write_text(json.dumps(values))
+        self.install("-f", folder / "values.json")
 
     def kubectl(self, *arguments, **options):
         return self.cluster.run("kubectl", "-n", self.namespace, *arguments, **options)
@@ -189,6 +194,123 @@ def test_http_has_a_port_and_a_service_only_when_asked_for(release):
     assert flags_of(template())["http-listen"] == f"0.0.0.0:{ports[port['targetPort']]}"
 
 
+def test_ports_probes_and_services_follow_the_flags(release, tmp_path):
+    flags = {
+        "listen": "unix:/tmp/a:1,127.0.0.1:2,0.0.0.0:6000",
+        "metrics-listen": "[::]:6001",
+        "http-listen": "0.0.0.0:6002",
+    }
+    release.install_values(tmp_path, {"flags": flags, "http": {"enabled": True}})
+    pod = release.placed_pods(2)[0]
+    assert flags.items() <= flags_of(pod).items()
+    (container,) = pod["spec"]["containers"]
+    ports = {port["name"]: port["containerPort"] for port in container["ports"]}
+    assert ports == {"grpc": 6000, "metrics": 6001, "http": 6002}
+    assert ports[container["readinessProbe"]["httpGet"]["port"]] == 6001
+    # Clients of a headless Service connect to the pods themselves.
+    (headless,) = (x["spec"] for x in release.list("services") if x["spec"]["clusterIP"] == "None")
+    assert [port["port"] for port in headless["ports"]] == [6000, 6001]
+
+
+def test_a_platforms_own_settings_reach_the_pod(release, tmp_path):
+    digest = "sha256:" + "ab" * 32
+    values = {
+        "image": {"digest": digest},
+        "env": [{"name": "POCL_MAX_PTHREAD_COUNT", "value": "4"}],
+        "envFrom": [{"configMapRef": {"name": "settings"}}],
+        "serviceAccount": {"create": True, "annotations": {"example.invalid/role": "reader"}},
+        "extraVolumes": [{"name": "more", "emptyDir": {}}],
+        "extraVolumeMounts": [{"name": "more", "mountPath": "/more"}],
+        "podSecurityContext": {"runAsUser": None, "fsGroup": 1000680000},
+    }
+    release.install_values(tmp_path, values)
+    spec = release.placed_pods(2)[0]["spec"]
+    (container,) = spec["containers"]
+    assert container["image"] == f"pixmill@{digest}"
+    assert (container["env"], container["envFrom"]) == (values["env"], values["envFrom"])
+    assert values["extraVolumes"][0] in spec["volumes"]
+    assert values["extraVolumeMounts"][0] in container["volumeMounts"]
+    accounts = {x["metadata"]["name"]: x["metadata"] for x in release.list("serviceaccounts")}
+    assert accounts[spec["serviceAccountName"]]["annotations"]["example.invalid/role"] == "reader"
+    security = spec["securityContext"]
+    assert (security["fsGroup"], security["runAsNonRoot"]) == (1000680000, True)
+    assert "runAsUser" not in security
+
+
+def test_the_network_policy_names_the_pods_ports_and_is_never_open(release, tmp_path):
+    web = {"podSelector": {"matchLabels": {"app": "web"}}}
+    values = {"http": {"enabled": True}, "networkPolicy": {"enabled": True, "clients": [web]}}
+    release.install_values(tmp_path, values)
+    pod = release.placed_pods(2)[0]
+    (policy,) = (item["spec"] for item in release.list("networkpolicies"))
+    assert policy["podSelector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
+    peers = {port["port"]: rule["from"] for rule in policy["ingress"] for port in rule["ports"]}
+    assert peers == {"grpc": [web], "http": [web], "metrics": [{"podSelector": {}}]}
+    assert set(peers) == {port["name"] for port in pod["spec"]["containers"][0]["ports"]}
+    assert "Egress" in policy["policyTypes"] and "egress" not in policy
+
+
+def test_pods_can_share_their_compiled_kernels(release):
+    def cache():
+        volumes = release.list("deployments")[0]["spec"]["template"]["spec"]["volumes"]
+        return next(volume for volume in volumes if volume["name"] == "cache")
+
+    release.install("--set=cache.claim.enabled=true,cache.claim.storageClassName=shared")
+    (claim,) = release.list("pvc")
+    assert cache()["persistentVolumeClaim"] == {"claimName": claim["metadata"]["name"]}
+    assert claim["spec"]["accessModes"] == ["ReadWriteMany"]
+    assert claim["spec"]["storageClassName"] == "shared"
+    release.install("--set=cache.volume.persistentVolumeClaim.claimName=mine")
+    assert cache()["persistentVolumeClaim"] == {"claimName": "mine"}
+
+
+def test_a_typo_in_a_pipeline_stops_the_rollout(release, tmp_path):
+    release.install("--set=gpu.vendor=none")
+    good = release.placed_pods(2)
+    for number, pod in enumerate(good, 1):
+        release.report_ready(pod, f"192.0.2.{number}")
+    files = {"typo.json": '{"format_version": 1, "stepz": []}'}
+    release.install_values(tmp_path, {"gpu": {"vendor": "none"}, "pipelines": {"files": files}})
+    (new,) = (pod for pod in release.placed_pods(3) if "podIP" not in pod["status"])
+    mount(tmp_path / "pipelines", files)
+    here = dict(zip(("listen", "metrics-listen"), addresses(2), strict=True))
+    here |= {"pipelines": tmp_path / "pipelines", "cache-dir": BUILD / "tests/cache"}
+    flags = [f"--{name}={value}" for name, value in (flags_of(new) | here).items()]
+    ended = execute(BUILD / "bin/pixmilld", *flags)
+    assert ended.returncode == 1 and "did you mean steps" in ended.stderr
+    assert not any("deletionTimestamp" in pod["metadata"] for pod in release.list("pods"))
+
+
+SIDECARS_MODEL = """
+import pixmill, numpy
+(batch,) = pixmill.Loader("imagenet", ["photo.jpg"] * 2, batch_size=2, device="cpu")
+numpy.save("tensor.npy", batch.array[1])
+print(batch.transport, pixmill.Client().describe().limits["max-device-bytes"])
+"""
+
+
+def test_the_sidecar_is_admitted_and_feeds_its_model(release, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    release.kubectl("apply", "--validate=strict", "-f", DEPLOY / "kubernetes/sidecar.yaml")
+    spec = eventually("a pod", lambda: release.list("pods"))[0]["spec"]
+    (sidecar,), (model,) = spec["initContainers"], spec["containers"]
+    assert sidecar["resources"]["claims"] == model["resources"]["claims"]
+    assert all(mounted in sidecar["volumeMounts"] for mounted in model["volumeMounts"])
+
+    Path("run/pixmill").mkdir(parents=True)
+    (metrics,) = addresses(1)
+    arguments = [x.replace(":/", ":./").replace("0.0.0.0:9464", metrics) for x in sidecar["args"]]
+    of_image = [f"--pipelines={ROOT}/pipelines", f"--cache-dir={BUILD}/tests/cache"]
+    variables = {x["name"]: x["value"].replace(":/", ":./") for x in model["env"]}
+    photo = write_photo(tmp_path / "photo.jpg")
+    with running(BUILD / "bin/pixmilld", *arguments, *of_image):
+        eventually("the sidecar", lambda: get(f"http://{metrics}/readyz"), 600)
+        variables["PYTHONPATH"] = str(ROOT / "client/python")
+        transport, limit = output(sys.executable, "-B", "-c", SIDECARS_MODEL, env=variables).split()
+    assert transport == "host" and int(limit) <= 4 << 30
+    assert_is_imagenet_tensor(np.load("tensor.npy"), photo)
+
+
 def test_monitoring_and_autoscaling_find_their_targets(release):
     alerts, dashboard = DEPLOY / "prometheus/alerts.yml", DEPLOY / "grafana/dashboards/pixmill.json"
     options = [
@@ -231,8 +353,7 @@ def test_every_other_value_reaches_the_pod(release, tmp_path):
         "nodeSelector": {"pool": "gpu"},
         "tolerations": [{"key": "spot", "operator": "Exists"}],
     }
-    (tmp_path / "values.json").write_text(json.dumps(values))
-    release.install("-f", tmp_path / "values.json")
+    release.install_values(tmp_path, values)
     pod = eventually("a pod", lambda: release.list("pods"))[0]
     spec, (container,) = pod["spec"], pod["spec"]["containers"]
     assert container["image"] == "example.invalid/pixmill:7"
@@ -254,6 +375,10 @@ def test_every_other_value_reaches_the_pod(release, tmp_path):
         ("replica=3", "replica"),
         ("secrets.clientCa=ca", "needs secrets.tls"),
         ("flags.drain-seconds=1", "flags.drain-seconds"),
+        ("flags.listen=127.0.0.1:50051", "flags.listen"),
+        ("flags.metrics-listen=off", "probes need"),
+        ("image.digest=latest", "digest"),
+        ("cache.claim.enabled=true,cache.volume.emptyDir.medium=Memory", "not both"),
         ("monitoring.alerts=alerts.yml", "--set-file"),
         ("pipelines.files.a=b,pipelines.volume.emptyDir.medium=Memory", "not both"),
     ],

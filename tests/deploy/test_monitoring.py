@@ -9,7 +9,10 @@ import urllib.parse
 
 import pytest
 import yaml
-from harness import BUILD, TRANSPOSE, Daemon, pixmill
+from batches import batch
+from harness import BUILD, TRANSPOSE, pixmill
+from http_calls import HttpDaemon, write_decoder
+from raw import Connection
 from rig import DEPLOY, addresses, eventually, get, output, running, tools, write_photo
 
 DASHBOARD = json.loads((DEPLOY / "grafana/dashboards/pixmill.json").read_text())
@@ -38,8 +41,10 @@ class Prometheus:
 
 
 @pytest.fixture(scope="module")
-def daemon():
-    with Daemon() as started:
+def daemon(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pipelines")
+    write_decoder(folder, "pixels")
+    with HttpDaemon(folder, jpeg_decoder="host") as started:
         yield started
 
 
@@ -78,9 +83,14 @@ def prometheus(daemon, tmp_path_factory):
         ]
         with running(BUILD / "bin/pixmill", "bench", *load, photo):
             eventually("served requests", more_than(20, "OK"))
+            file = photo.read_bytes()
+            with Connection(daemon.address) as client:
+                client.RunBatch(batch([], [file, b"no photo"], pipeline="pixels"))
+            assert [daemon.post("pixels", body).status for body in (file, b"no")] == [200, 400]
             bad = ["-s", '[{"crop": {"width": 9999, "height": 1}}]', "-o", folder / "no.npy"]
             assert pixmill("run", daemon.address, *bad, "-i", photo).returncode == 2
-            eventually("the refused request", more_than(0, "INVALID_ARGUMENT"))
+            assert daemon.post("absent", file).status == 404
+            eventually("the refused request", more_than(0, "NOT_FOUND"))
             yield server
 
 

@@ -27,29 +27,36 @@ spec:
         {{- toYaml . | nindent 8 }}
         {{- end }}
     spec:
-      automountServiceAccountToken: false
+      automountServiceAccountToken: {{ (.Values.serviceAccount).automountToken | default false }}
       # A Service named pixmill would set variables PIXMILL_*, which is where the daemon reads flags.
       enableServiceLinks: false
       terminationGracePeriodSeconds: {{ add .Values.drainSeconds .Values.graceSeconds 10 }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 10001
-        runAsGroup: 10001
-        fsGroup: 10001
-        seccompProfile: {type: RuntimeDefault}
-        {{- with .Values.gpu.groups }}
-        supplementalGroups: {{ toJson . }}
-        {{- end }}
+      {{- with include "pixmill.serviceAccount" . }}
+      serviceAccountName: {{ quote . }}
+      {{- end }}
+      {{- /* Not in values.yaml, so that an upgrade with --reuse-values has them too. */}}
+      {{- $security := dict "runAsNonRoot" true "runAsUser" 10001 "runAsGroup" 10001 "fsGroup" 10001 "fsGroupChangePolicy" "OnRootMismatch" "seccompProfile" (dict "type" "RuntimeDefault") }}
+      {{- with .Values.gpu.groups }}{{ $_ := set $security "supplementalGroups" . }}{{ end }}
+      {{- range $name, $value := .Values.podSecurityContext }}
+      {{- if kindIs "invalid" $value }}{{ $_ := unset $security $name }}{{ else }}{{ $_ := set $security $name $value }}{{ end }}
+      {{- end }}
+      securityContext: {{ toJson $security }}
       containers:
         - name: pixmill
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default (printf "%s-%s" .Chart.AppVersion (empty $gpu | ternary "cpu" "gpu"))) | quote }}
+          image: {{ include "pixmill.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args: {{- include "pixmill.args" . | trim | nindent 12 }}
+          {{- with .Values.env }}
+          env: {{- toYaml . | nindent 12 }}
+          {{- end }}
+          {{- with .Values.envFrom }}
+          envFrom: {{- toYaml . | nindent 12 }}
+          {{- end }}
           ports:
-            - {name: grpc, containerPort: 50051}
-            - {name: metrics, containerPort: 9464}
+            - {name: grpc, containerPort: {{ include "pixmill.port" (list . "listen") }}}
+            - {name: metrics, containerPort: {{ include "pixmill.port" (list . "metrics-listen") }}}
             {{- if (.Values.http).enabled }}
-            - {name: http, containerPort: 8080}
+            - {name: http, containerPort: {{ include "pixmill.port" (list . "http-listen") }}}
             {{- end }}
           startupProbe:
             httpGet: {path: /readyz, port: metrics}
@@ -86,8 +93,16 @@ spec:
             - {name: {{ $name }}, mountPath: /etc/pixmill/{{ $name }}, readOnly: true}
             {{- end }}
             {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
       volumes:
-        - {name: cache, emptyDir: {}}
+        - name: cache
+          {{- if ((.Values.cache).claim).enabled }}
+          persistentVolumeClaim: {claimName: {{ include "pixmill.name" . }}-cache}
+          {{- else }}
+          {{- (.Values.cache).volume | default (dict "emptyDir" dict) | toYaml | nindent 10 }}
+          {{- end }}
         {{- if .Values.pipelines.files }}
         - name: pipelines
           configMap: {name: {{ include "pixmill.name" . }}-pipelines}
@@ -100,6 +115,9 @@ spec:
         - name: {{ $name }}
           secret: {secretName: {{ quote $secret }}, defaultMode: 288} # 0440
         {{- end }}
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
         {{- end }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname

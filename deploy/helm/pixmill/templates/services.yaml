@@ -11,7 +11,7 @@ spec:
   type: {{ .Values.service.type }}
   selector: {{- include "pixmill.selector" . | nindent 4 }}
   ports:
-    - {name: grpc, port: 50051, targetPort: grpc}
+    - {name: grpc, port: {{ include "pixmill.port" (list . "listen") }}, targetPort: grpc}
 ---
 # Every ready pod's address, for clients that balance and for Prometheus.
 apiVersion: v1
@@ -25,8 +25,8 @@ spec:
   clusterIP: None
   selector: {{- include "pixmill.selector" . | nindent 4 }}
   ports:
-    - {name: grpc, port: 50051, targetPort: grpc}
-    - {name: metrics, port: 9464, targetPort: metrics}
+    - {name: grpc, port: {{ include "pixmill.port" (list . "listen") }}, targetPort: grpc}
+    - {name: metrics, port: {{ include "pixmill.port" (list . "metrics-listen") }}, targetPort: metrics}
 {{- if (.Values.http).enabled }}
 {{- $scheme := empty .Values.secrets.tls | ternary "http" "https" }}
 ---
