@@ -20,7 +20,7 @@ readonly USAGE="usage: ./dev.sh COMMAND
                 the same on Intel's CPU runtime, with the kernels that a GPU gets; x86-64 only
   compile-amd   compile the kernels for AMD's GPUs, and fail on errors and spills; needs micromamba
   bench         run the benchmarks beside their peers; arguments go to tests/bench/run.py
-  package       make the relocatable build/pixmill-VERSION.tar.gz, and the two wheels beside it
+  package       make the relocatable build/pixmill-VERSION.tar.gz, the two wheels, and the client's sdist
   package-tests that archive with the tests' programs, for tests/on_device.sh on another machine
   deps          install what building, testing and linting need; package-deps, what package needs
 

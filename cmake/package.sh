@@ -86,12 +86,15 @@ if ((${#test_files[@]} == 0)); then
   cp -r "$source/deploy/wheel" "$stage/wheel"
   cp -rL "$root/." "$stage/wheel/pixmill_daemon"
   rm -f "$build"/pixmill{,_daemon}-*.whl
-  for project in "$stage/wheel" "$source/client/python"; do
-    # Debian's Python, which sees python3-hatchling.
-    (cd "$project" && PIXMILL_VERSION=$version /usr/bin/python3 -B -m hatchling build -t wheel -d "$build") \
+  hatch() { # Debian's Python, which sees python3-hatchling.
+    (cd "$1" && PIXMILL_VERSION=$version /usr/bin/python3 -B -m hatchling build -t "$2" -d "$3") \
       >"$stage/log" 2>&1 || die "$(<"$stage/log")"
-  done
-  made+=("$build"/pixmill{_daemon,}-*.whl)
+  }
+  hatch "$stage/wheel" wheel "$build"
+  hatch "$source/client/python" wheel "$build"
+  rm -rf "$build/sdist" # A folder of its own, since it has the archive's name.
+  hatch "$source/client/python" sdist "$build/sdist"
+  made+=("$build"/pixmill{_daemon,}-*.whl "$build"/sdist/*)
 fi
 for file in "${made[@]}"; do
   echo "$file ($(stat -c %s "$file" | numfmt --to=si --suffix=B))"

@@ -9,6 +9,10 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 
 class ContractHook(BuildHookInterface):
+    def dependencies(self) -> list[str]:
+        """grpcio-tools has protoc, which a source archive does not need."""
+        return [] if Path(self.root, "pixmill/contract.desc").exists() else ["grpcio-tools"]
+
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         self._scratch = tempfile.TemporaryDirectory()
         package = Path(self.root, "pixmill")

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import zipfile
 
 import pytest
 from conftest import ROOT
@@ -41,7 +42,8 @@ def checkout(tmp_path):
     root = tmp_path / "checkout"
     for folder in ("client/python", "proto"):
         shutil.copytree(ROOT / folder, root / folder, ignore=shutil.ignore_patterns("__pycache__"))
-    shutil.copy(ROOT / "LICENSE", root)
+    for file in ("LICENSE", ".gitignore"):  # hatchling follows the second.
+        shutil.copy(ROOT / file, root)
     git = ["git", "-C", root, "-c", "user.name=test", "-c", "user.email=test@localhost"]
     for arguments in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "All"]):
         succeed(*git, *arguments)
@@ -62,12 +64,28 @@ def test_it_installs_beside_the_systems_packages(source, checkout, tmp_path, dae
     elif source == "archive":
         hatchling = [sys.executable, "-m", "hatchling"]
         succeed(*hatchling, "build", "-t", "sdist", "-d", built, cwd=checkout / "client/python")
+        shutil.rmtree(checkout / "proto")
     package = git_url(checkout) if source == "git" else next(built.iterdir())
     succeed(*pip, "install", *offline, "--no-compile", "--target", site, package)
     shutil.rmtree(checkout)
     variables = {"PYTHONPATH": str(site), "PIXMILL_ADDRESS": daemon.address, "PATH": ""}
     printed = succeed(sys.executable, "-B", "-c", PROGRAM, env=variables, cwd=tmp_path)
     assert printed == f"{site}/pixmill/__init__.py [[1], [2]]\n"
+
+
+@pytest.mark.registry
+def test_the_source_archive_builds_with_hatchling_alone(checkout, tmp_path):
+    python = tmp_path / "venv/bin/python"
+    succeed(sys.executable, "-m", "venv", tmp_path / "venv")
+    succeed(python, "-m", "pip", "install", "--quiet", "build", "hatchling")
+    succeed(python, "-m", "build", "--sdist", "-o", tmp_path / "sdist", checkout / "client/python")
+    shutil.rmtree(checkout)
+    shutil.unpack_archive(next((tmp_path / "sdist").iterdir()), tmp_path / "source")
+    (source,) = (tmp_path / "source").iterdir()
+    succeed(python, "-m", "build", "--wheel", "--no-isolation", source, env={"PATH": ""})
+    with zipfile.ZipFile(next((source / "dist").iterdir())) as wheel:
+        made = {"pixmill/_operators.py", "pixmill/contract.desc", "pixmill/LICENSE"}
+        assert made <= set(wheel.namelist())
 
 
 @pytest.mark.registry
