@@ -2,16 +2,17 @@
 # The deployment's slow tests. Each part installs what it needs, and starts no system service.
 set -euo pipefail
 
-readonly PARTS=(compose chart replicas deb images)
+readonly PARTS=(compose chart tools replicas deb images)
 readonly USAGE="usage: tests/deploy/full.sh [PART...]
 
   compose   the compose files, read by Docker Compose
   chart     the Helm chart, in a real control plane
+  tools     perf_analyzer, grpcurl, the Go example, and Java's generated code
   replicas  three replicas that restart and die under load, directly and through HAProxy
   deb       the Debian package, in a throwaway root
   images    both images, built from source, and the main job in the cpu one
 
-compose and chart need micromamba. deb and images run as root, through sudo if need be."
+compose, chart and tools need micromamba. deb and images run as root, through sudo if need be."
 readonly PYTEST=(/usr/bin/python3 -B -m pytest -q)
 cd "$(dirname "$0")/../.."
 export PIXMILL_BUILD=$PWD/build
@@ -34,6 +35,7 @@ run_part() {
   case $1 in
     compose) "${PYTEST[@]}" tests/deploy/test_compose.py ;;
     chart) install_packages openssl && ./dev.sh build && "${PYTEST[@]}" tests/deploy/test_chart.py ;;
+    tools) ./dev.sh build && "${PYTEST[@]}" tests/deploy/test_tools.py ;;
     replicas) ./dev.sh build && "${PYTEST[@]}" tests/deploy/test_replicas.py ;;
     deb)
       install_packages buildah mmdebstrap dpkg-dev file && ./dev.sh build &&
@@ -51,7 +53,7 @@ for part in "$@"; do
   }
 done
 
-install_packages python3-{pytest,grpcio,protobuf,numpy,pil,yaml}
+install_packages python3-{pip,pytest,grpcio,protobuf,numpy,pil,yaml}
 failed=()
 for part in "$@"; do
   start=$SECONDS

@@ -8,7 +8,8 @@ die() {
   exit 1
 }
 
-(($# == 2)) || die "usage: tools.sh DIR prometheus|haproxy|kubernetes|compose|amd-compiler"
+(($# == 2)) ||
+  die "usage: tools.sh DIR prometheus|haproxy|kubernetes|compose|amd-compiler|go|grpcurl|perf-analyzer"
 mkdir -p "$1/bin"
 tools=$(readlink -f "$1")
 readonly tools name=$2 prefix=$tools/$2
@@ -68,6 +69,25 @@ case $name in
     ;;
   amd-compiler) # Debian 12's device libraries are older than its compilers and AMD's later GPUs.
     from_conda clang-19 rocm-device-libs=6.4
+    ;;
+  go) # With gRPC's sources in usr/share/gocode.
+    from_debian golang-1.19-{go,src} protoc-gen-go{,-grpc} golang-google-{grpc,protobuf,genproto}-dev \
+      golang-github-golang-protobuf-1-5-dev golang-golang-x-{net,sys,text}-dev
+    expose usr/lib/go-1.19/bin/{go,gofmt} usr/bin/protoc-gen-go{,-grpc}
+    ;;
+  grpcurl)
+    from_conda grpcurl
+    expose bin/grpcurl
+    ;;
+  perf-analyzer) # It needs glibc 2.38, which Debian 12 lacks, so it runs on conda-forge's.
+    from_conda sysroot_linux-64=2.39 libstdcxx
+    /usr/bin/python3 -m pip install --quiet --no-deps --platform manylinux_2_38_x86_64 \
+      --target "$prefix/wheel" perf-analyzer==2.60.0
+    glibc=$prefix/x86_64-conda-linux-gnu/sysroot/lib64
+    printf '#!/usr/bin/env bash\nexec %q --library-path %q %q "$@"\n' "$glibc/ld-linux-x86-64.so.2" \
+      "$glibc:$prefix/lib:/usr/lib/x86_64-linux-gnu" "$prefix/wheel/perf_analyzer/bin/perf_analyzer" \
+      >"$tools/bin/perf_analyzer"
+    chmod +x "$tools/bin/perf_analyzer"
     ;;
   *) die "there is no tool $name" ;;
 esac
