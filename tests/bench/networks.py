@@ -35,7 +35,7 @@ class NetworkTiming:
 
 
 def _upscaler(torch: Any) -> Any:
-    """As Real-ESRGAN's compact network."""
+    """As Real-ESRGAN's compact network, whose layers lie between a first and a last one."""
     nn, layers, inputs = torch.nn, [], 3
     for _ in range(UPSCALER_LAYERS + 1):
         layers += [nn.Conv2d(inputs, UPSCALER_CHANNELS, 3, padding=1), nn.PReLU(UPSCALER_CHANNELS)]
@@ -75,7 +75,7 @@ def pixmill_timing(
     file, axes = io.BytesIO(), {"x": {0: "batch", 2: "height", 3: "width"}}
     example = (torch.zeros(1, 3, 32, 32),)
     names = {"input_names": ["x"], "output_names": ["y"]}
-    torch.onnx.export(model, example, file, **names, dynamic_axes=axes, dynamo=False)
+    torch.onnx.export(model, example, file, dynamic_axes=axes, dynamo=False, **names)
     net = pixmill.from_onnx(onnx.load_from_string(file.getvalue()), "float16")
     graph, is_image = net(pixmill.Input().transpose(0, 3, 1, 2)), expected.ndim == 4
     if is_image:

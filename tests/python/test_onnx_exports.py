@@ -64,8 +64,16 @@ def answer(model, x):
         return model(torch.from_numpy(x)).numpy()
 
 
-@pytest.mark.parametrize("dynamo", [False, True])
-@pytest.mark.parametrize("name", ["restorer", "mobilenetv2_035", "tf_efficientnet_lite0"])
+@pytest.mark.parametrize(
+    ("name", "dynamo"),
+    [
+        ("restorer", False),
+        ("restorer", True),
+        ("mobilenetv2_035", False),
+        ("mobilenetv2_035", True),
+        ("tf_efficientnet_lite0", False),  # The newer exporter takes minutes for its padding.
+    ],
+)
 def test_exports_of_any_size(client, tmp_path, name, dynamo):
     torch.manual_seed(0)
     model = Restorer() if name == "restorer" else timm.create_model(name)

@@ -129,6 +129,15 @@ def scaled_in_floats(b, x):
     return b.Resize(x, "", "", sizes, mode="cubic")
 
 
+def shrunk_often(b, x):
+    """Each size is needed twice for the next."""
+    for _ in range(12):
+        sides = b.Shape(x, start=2)
+        x = b.Slice(x, [0, 0], b.Max(b.Sub(sides, b.Mod(sides, 3)), [20, 20]), [2, 3])
+        x = b.Pad(x, [0, 0, 1, 0, 0, 0, 0, 1])
+    return x
+
+
 LOCAL = {
     "transposed 2 by 2": lambda b, x: transposed(b, x, (2, 2), strides=[2, 2]),
     "transposed with output_padding": lambda b, x: transposed(
@@ -162,6 +171,7 @@ LOCAL = {
 }
 GLOBAL = {
     "mirrored": lambda b, x: b.Add(x, b.Slice(x, [-1], [-(2**62)], [3], [-1])),
+    "sizes of sizes": shrunk_often,
     "centre crop": centre_cropped,
     "group norm": group_normalized,
     "squeeze and excite": excited,

@@ -16,6 +16,7 @@ Dim: TypeAlias = "int | Size"
 
 _DIVIDE, _MINIMUM, _MAXIMUM = 3, 4, 5  # As in Formula.Operation.
 _MOST_TERMS = 1024
+_LONGEST_TRIED_PERIOD = 256
 _serials = itertools.count()
 
 
@@ -151,7 +152,18 @@ def is_not_negative(number: Number) -> bool:
         known = map(is_not_negative, (factor.a, factor.b))
         return any(known) if factor.kind == _MAXIMUM else all(known)
 
-    return all(times >= 0 and all(map(holds, x)) for x, times in _terms_of(number).items())
+    if all(times >= 0 and all(map(holds, x)) for x, times in _terms_of(number).items()):
+        return True
+    # Divisions of one side repeat themselves, so one period shows all.
+    growth = slope(number) if len(origins(number)) == 1 and not _has_extremes(number) else None
+    if growth is None or growth < 0 or period(number) > _LONGEST_TRIED_PERIOD:
+        return False
+    return all(value_at(number, 1 + rest) >= 0 for rest in range(period(number)))
+
+
+def _has_extremes(number: Number) -> bool:
+    operations = (x for x in itertools.chain(*_terms_of(number)) if isinstance(x, _Operation))
+    return any(x.kind != _DIVIDE or _has_extremes(x.a) for x in operations)
 
 
 def _extreme(kind: int, a: Any, b: Any) -> Any:

@@ -93,6 +93,20 @@ def _differs(a: Any, b: Any = 0) -> Any:
     return _sizes.is_less(a, b) + _sizes.is_less(b, a)
 
 
+def _clip(node: Node) -> Any:
+    array = node.known(0)
+    for index, name, extreme in ((1, "min", _sizes.maximum), (2, "max", _sizes.minimum)):
+        bound = node.known(index) if node.has(index) else node.get(name)
+        if bound is None:
+            continue
+        bound = np.asarray(bound)
+        if object in (array.dtype, bound.dtype):
+            array = np.array(np.frompyfunc(extreme, 2, 1)(_entries(array), _entries(bound)), object)
+        else:
+            array = np.maximum(array, bound) if index == 1 else np.minimum(array, bound)
+    return array
+
+
 def _cast(node: Node) -> Any:
     array, kind = node.known(0), _result_type(node).kind
     if array.dtype != object or kind == "f":
@@ -178,6 +192,7 @@ FOLDERS: dict[str, Callable[[Node], Any]] = {
     "Cast": _cast,
     "CastLike": _cast,
     "Ceil": _each(np.ceil, lambda a: -(-a // 1)),
+    "Clip": _clip,
     "Concat": lambda node: np.concatenate(_inputs(node), node.need("axis")),
     "Constant": _constant,
     "ConstantOfShape": _filled,

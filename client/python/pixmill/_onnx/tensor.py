@@ -14,6 +14,7 @@ from .._sizes import Dim, Size, sized_step
 
 NHWC = (0, 2, 3, 1)
 _LONGEST_PERIOD = 4096
+_LONGEST_SIZE = 64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +52,12 @@ class Tensor:
         """The result of a step that keeps the axes, and gives some of them other sizes."""
         shape = tuple((sizes or {}).get(axis, size) for axis, size in enumerate(self.shape))
         return dataclasses.replace(self, graph=graph, shape=shape)
+
+    def with_short_sizes(self) -> Tensor:
+        """Measures those whose formulas are long, since later ones might double with each layer."""
+        long = [axis for axis, size in enumerate(self.shape) if _sizes.length(size) > _LONGEST_SIZE]
+        sizes: dict[int, Dim] = {x: _sizes.measured(self.graph, self.place(x)) for x in long}
+        return self.across(*long).having(self.graph, sizes)
 
     def untileable(self) -> Tensor:
         return dataclasses.replace(self, reach=None)

@@ -162,6 +162,7 @@ class Translation:
             else:
                 raise ValueError("the operator is supported only for constants and shapes")
             results = results if isinstance(results, list) else [results]
+            results = [x.with_short_sizes() if isinstance(x, Tensor) else x for x in results]
             if node.unread:
                 raise ValueError(f"the attribute {min(node.unread)} is not supported")
             if extra := [x for x in node.outputs[len(results) :] if x in self._model.readers]:
