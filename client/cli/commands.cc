@@ -85,7 +85,7 @@ absl::Status Run(const CommonFlags& common, const RunFlags& flags) {
   }
   for (int i = 0; i < response->outputs_size(); ++i) {
     v1::Tensor& tensor = *response->mutable_outputs(i);
-    const auto bytes = BytesOfFile(*client, outputs[i], tensor, options->quality);
+    const auto bytes = BytesOfFile(*client, outputs[i], tensor, options->encode);
     status = bytes.ok() ? WriteFile(outputs[i].path, *bytes) : bytes.status();
     if (!status.ok()) return status;
     tensor.clear_data();

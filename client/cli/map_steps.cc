@@ -45,7 +45,7 @@ struct StepsJob {
       const std::vector<std::string>& extensions = results[i].extensions;
       const std::string path = absl::StrCat(
           start, results[i].suffix, extensions.size() == 1 ? extensions[0] : ExtensionFor(output));
-      auto bytes = BytesOfFile(client, {"", path}, output, options.quality);
+      auto bytes = BytesOfFile(client, {"", path}, output, options.encode);
       if (!bytes.ok()) return bytes.status();
       made.push_back({path, *std::move(bytes)});
     }

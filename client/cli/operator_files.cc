@@ -23,12 +23,14 @@ std::string ExtensionLike(const NamedFile& input, const OperatorCall& call) {
 }
 
 absl::StatusOr<OperatorResult> ComputeInSomeFormat(const client::TensorClient& client,
-                                                   const OperatorCall& call,
+                                                   OperatorCall call,
                                                    const std::vector<NamedFile>& inputs,
                                                    NamedFile output, size_t position) {
   const bool open = output.format == kOpenFormat;
   if (open) output.format = ExtensionLike(inputs[0], call);
-  if (open && call.step.has_encode() && call.values.contains("format")) output.format = kOpenFormat;
+  const bool named = call.step.has_encode() && call.values.contains("format");
+  if (open && named) output.format = kOpenFormat;
+  call.follows_inputs_format = open && !named;
   bool no_picture = false;
   auto result = ComputeOperator(client, call, inputs, output, position, no_picture);
   if (!open || !no_picture) return result;

@@ -94,16 +94,11 @@ void SetDefaults(OperatorCall& call) {
 }
 
 // The source's centre goes to the output's.
-absl::Status SetTurn(const FlagValues& values, const v1::Tensor& image, v1::Step& step) {
-  v1::Warp& warp = *step.mutable_warp();
+absl::Status SetTurn(const FlagValues& values, Point size, v1::Warp& warp) {
   const auto degrees = Numbers(values, "rotate", {0});
   if (!degrees.ok()) return degrees.status();
   const auto scale = Numbers(values, "scale", {1});
   if (!scale.ok()) return scale.status();
-  if (image.shape_size() < 2) return Invalid("the input is not an image");
-  const int first_axis = step.layout() == v1::Step::CHW ? image.shape_size() - 2
-                                                        : static_cast<int>(image.shape_size() == 4);
-  const Point size(image.shape(first_axis + 1), image.shape(first_axis));
   const Point output_size(warp.width() > 0 ? warp.width() : size.real(),
                           warp.height() > 0 ? warp.height() : size.imag());
   const Point turn = (*scale)[0] * std::polar(1.0, -(*degrees)[0] * std::numbers::pi / 180);
@@ -152,42 +147,38 @@ absl::Status SetCorners(const FlagValues& values, v1::Warp& warp) {
   return absl::OkStatus();
 }
 
-// Only the daemon can tell an image file's size, so it decodes the first input ahead and keeps it.
-absl::StatusOr<client::OwnedHandle> DecodeAhead(const client::TensorClient& client,
-                                                v1::RunRequest& request) {
-  if (request.inputs().contains(kFirstInput)) return nullptr;
-  v1::RunRequest ahead;
-  *ahead.add_steps() = request.steps(0);
-  const std::string& file = ahead.steps(0).inputs(0);
-  (*ahead.mutable_inputs())[file] = std::move(request.mutable_inputs()->at(file));
-  ahead.add_outputs()->set_keep(true);
-  const auto response = client.Run(ahead);
-  if (!response.ok()) return response.status();
-  if (response->outputs().empty()) return absl::DataLossError("the response has no output");
-  request.mutable_inputs()->erase(file);
-  request.mutable_steps()->DeleteSubrange(0, 1);
-  (*request.mutable_inputs())[kFirstInput] = response->outputs(0);
-  return client.Own({response->outputs(0).handle()});
-}
-
 v1::Step& LastStep(v1::RunRequest& request) { return *request.mutable_steps()->rbegin(); }
 
-absl::StatusOr<client::OwnedHandle> AimWarp(const client::TensorClient& client,
-                                            const FlagValues& values, v1::RunRequest& request) {
+// The width and height of the first input. Only the daemon can tell an image file's.
+absl::StatusOr<Point> SizeOfInput(const client::TensorClient& client, const v1::RunRequest& request,
+                                  const ImagePaths& images) {
+  if (!request.inputs().contains(kFirstInput)) {
+    const auto file = client.Probe(request.inputs().at(request.steps(0).inputs(0)).data());
+    if (file.ok()) return Point(file->width(), file->height());
+    if (!absl::IsInvalidArgument(file.status())) return file.status();
+    return Invalid(images.at(kFirstInput), ": ", file.status().message());
+  }
+  const v1::Tensor& image = request.inputs().at(kFirstInput);
+  if (image.shape_size() < 2) return Invalid("the input is not an image");
+  const int first_axis = request.steps().rbegin()->layout() == v1::Step::CHW
+                             ? image.shape_size() - 2
+                             : static_cast<int>(image.shape_size() == 4);
+  return Point(image.shape(first_axis + 1), image.shape(first_axis));
+}
+
+absl::Status AimWarp(const client::TensorClient& client, const FlagValues& values,
+                     const ImagePaths& images, v1::RunRequest& request) {
   const bool turns = values.contains("rotate") || values.contains("scale");
   const size_t matrices = values.count("matrix") + values.count("matrices");
   if (matrices + values.count("corners") + (turns ? 1 : 0) != 1) {
     return Invalid("give one of --rotate and/or --scale, --corners, --matrix and --matrices");
   }
-  if (matrices > 0) return nullptr;
+  if (matrices > 0) return absl::OkStatus();
   if (values.contains("inverse")) return Invalid("--inverse is for --matrix or --matrices");
-  auto held = turns ? DecodeAhead(client, request) : nullptr;
-  if (!held.ok()) return held;
-  v1::Step& step = LastStep(request);
-  const absl::Status status = turns ? SetTurn(values, request.inputs().at(kFirstInput), step)
-                                    : SetCorners(values, *step.mutable_warp());
-  if (!status.ok()) return status;
-  return held;
+  v1::Warp& warp = *LastStep(request).mutable_warp();
+  if (!turns) return SetCorners(values, warp);
+  const auto size = SizeOfInput(client, request, images);
+  return size.ok() ? SetTurn(values, *size, warp) : size.status();
 }
 
 // A picture becomes a batch of one in the weights' type, and `depth` again for an image file.
@@ -215,10 +206,10 @@ absl::StatusOr<ImagePaths> AddOperator(const OperatorCall& call,
   v1::Step& step = *request.add_steps() = call.step;
   auto format = FormatOfExtension(output.Extension());
   if (step.has_encode()) {
-    if (!call.values.contains("format")) {
-      step.mutable_encode()->set_format(format.value_or(v1::Encode::PNG));
-    }
-    format = step.encode().format();
+    format =
+        call.values.contains("format") ? step.encode().format() : format.value_or(v1::Encode::PNG);
+    step.mutable_encode()->Clear();  // SetEncoding() gives the rest, as for any subcommand.
+    step.mutable_encode()->set_format(*format);
   }
   const bool blue_first = call.color == Color::BGR || call.color == Color::BGRA;
   if (format && blue_first && !step.has_convert_color()) {
@@ -278,8 +269,9 @@ std::vector<OperatorCommand> OperatorCommands() {
   return commands;
 }
 
-absl::StatusOr<OperatorCall> OperatorCallOf(const OperatorCommand& command,
-                                            const FlagValues& values) {
+absl::StatusOr<OperatorCall> OperatorCallOf(const OperatorCommand& command, FlagValues values) {
+  // Encode's flag is a field, and takes the extension that the other subcommands' flag does.
+  if (values.contains("format") && values.at("format") == "jpg") values["format"] = "jpeg";
   const auto step = StepOf(command, values);
   if (!step.ok()) return step.status();
   const auto color = ColorOf(values, *step);
@@ -308,8 +300,10 @@ absl::StatusOr<OperatorResult> ComputeOperator(const client::TensorClient& clien
   auto images = AddOperator(call, inputs, output, request);
   if (!images.ok()) return images.status();
   const v1::Step& step = call.step;
-  const auto held = step.has_warp() ? AimWarp(client, call.values, request) : nullptr;
-  if (!held.ok()) return Explain(held.status(), request, *images, /*numbered=*/false);
+  if (step.has_warp()) {
+    const absl::Status status = AimWarp(client, call.values, *images, request);
+    if (!status.ok()) return status;
+  }
   const bool picture = step.has_conv2d() && !request.inputs().contains(kFirstInput);
   if (picture) {
     ConvolvePicture(output.Extension() != ".npy", call.depth, request);
@@ -317,7 +311,7 @@ absl::StatusOr<OperatorResult> ComputeOperator(const client::TensorClient& clien
     return status;
   }
   if (LastStep(request).has_encode()) {
-    LastStep(request).mutable_encode()->set_quality(call.pictures.quality);
+    SetEncoding(call.pictures, call.follows_inputs_format, *LastStep(request).mutable_encode());
     LastStep(request).set_layout(step.layout());
   }
 
@@ -332,7 +326,7 @@ absl::StatusOr<OperatorResult> ComputeOperator(const client::TensorClient& clien
   if (response->outputs().empty()) return absl::DataLossError("the response has no output");
   v1::Tensor& result = *response->mutable_outputs(0);
   if (picture && result.shape_size() > 0) result.mutable_shape()->erase(result.shape().begin());
-  auto bytes = BytesOfFile(client, output, result, call.pictures.quality);
+  auto bytes = BytesOfFile(client, output, result, call.pictures.encode);
   if (!bytes.ok()) return bytes.status();
   result.clear_data();
   return OperatorResult{*std::move(bytes), *std::move(response)};

@@ -26,10 +26,11 @@ struct OperatorCall {
   v1::Tensor::DataType depth = v1::Tensor::UINT8;
   PictureOptions pictures;
   uint64_t seed = 0;
+  // Each result has its input's format, whichever that is.
+  bool follows_inputs_format = false;
 };
 
-absl::StatusOr<OperatorCall> OperatorCallOf(const OperatorCommand& command,
-                                            const FlagValues& values);
+absl::StatusOr<OperatorCall> OperatorCallOf(const OperatorCommand& command, FlagValues values);
 
 struct OperatorResult {
   std::string bytes;         // Of the output file.

@@ -36,7 +36,7 @@ absl::Status SetFormats(const std::string& format, bool json, std::vector<NamedF
 }
 
 absl::StatusOr<std::string> BytesOfFile(const client::TensorClient& client, const NamedFile& file,
-                                        const v1::Tensor& tensor, int quality) {
+                                        const v1::Tensor& tensor, const v1::Encode& options) {
   const std::string& path = file.path;
   const std::string extension =
       file.format == kOpenFormat ? ExtensionFor(tensor) : file.Extension();
@@ -48,11 +48,14 @@ absl::StatusOr<std::string> BytesOfFile(const client::TensorClient& client, cons
         absl::StrCat(path, ": the result is a ", v1::Encode::Format_Name(*format), " file"));
   }
   if (!wanted) return absl::InvalidArgumentError(absl::StrCat(path, ": ", kOutputsMustEndIn));
+  if (options.keep_profile() || options.keep_copyright()) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        path, ": --keep-profile and --keep-copyright need the encode step in the same request"));
+  }
   v1::RunRequest request;
   (*request.mutable_inputs())["pixels"] = tensor;
-  v1::Encode& encode = *request.add_steps()->mutable_encode();
+  v1::Encode& encode = *request.add_steps()->mutable_encode() = options;
   encode.set_format(*wanted);
-  encode.set_quality(quality);
   const auto response = client.Run(request);
   if (!response.ok()) {
     return absl::Status(response.status().code(),

@@ -15,9 +15,9 @@ namespace pixmill::cli {
 // what standard output cannot take.
 absl::Status SetFormats(const std::string& format, bool json, std::vector<NamedFile>& outputs);
 
-// In the file's format. Pixels for an image file go to the daemon to be encoded.
+// In the file's format. Pixels for an image file go to the daemon to be encoded, with `options`.
 absl::StatusOr<std::string> BytesOfFile(const client::TensorClient& client, const NamedFile& file,
-                                        const v1::Tensor& tensor, int quality);
+                                        const v1::Tensor& tensor, const v1::Encode& options);
 
 absl::Status PrintJson(const google::protobuf::Message& message);
 

@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "absl/algorithm/container.h"
-#include "absl/strings/numbers.h"
 
 namespace pixmill::cli {
 namespace {
@@ -92,22 +91,56 @@ bool TakesPlainPixels(const v1::Step& step) {
          IsWithAlpha(step.convert_color().target());
 }
 
+// With the flags that every subcommand has too.
+const OperatorCommand& EncodeCommand() {
+  static const OperatorCommand kCommand = [] {
+    const std::vector<OperatorCommand> commands = DeclaredCommands();
+    OperatorCommand encode = *std::ranges::find(commands, "encode", &OperatorCommand::name);
+    std::erase_if(encode.flags, [](const OperatorFlag& flag) {
+      return flag.field.empty() || flag.name == "format";
+    });
+    return encode;
+  }();
+  return kCommand;
+}
+
 }  // namespace
 
 std::vector<OperatorFlag> PictureFlags() {
-  return {
-      {"quality", "INT", "Of a JPEG, WebP or AVIF output: 1 to 100."},
+  std::vector<OperatorFlag> flags = {
       {"background", "R,G,B", "Flattens alpha onto this; white if a picture cannot keep alpha."},
       {"to-srgb", "", "Applies colour profiles for .npy outputs too."},
-      {"plain", "", "Decodes for pictures as for .npy outputs: no profile, and alpha dropped."}};
+      {"plain", "", "Decodes for pictures as for .npy outputs: no profile, and alpha dropped."},
+      {"lenient", "", "Accepts image files that are cut short or damaged."}};
+  for (const OperatorFlag& flag : EncodeCommand().flags) {
+    flags.push_back({flag.name, flag.value, flag.help});
+  }
+  return flags;
 }
 
 absl::StatusOr<PictureOptions> PictureOptionsOf(const FlagValues& values,
                                                 const std::string& pipeline) {
-  PictureOptions options{.to_srgb = values.contains("to-srgb"), .plain = values.contains("plain")};
-  if (values.contains("quality") && (!absl::SimpleAtoi(values.at("quality"), &options.quality) ||
-                                     options.quality < 0 || options.quality > 100)) {
+  for (const OperatorFlag& flag : PictureFlags()) {
+    if (pipeline.empty() || flag.name == "quality" || !values.contains(flag.name)) continue;
+    const bool encodes =
+        std::ranges::count(EncodeCommand().flags, flag.name, &OperatorFlag::name) > 0;
+    return Invalid("--", flag.name, " is for --steps; pipeline ", pipeline,
+                   encodes ? " says how it encodes" : " has its own decode step");
+  }
+  const auto step = StepOf(EncodeCommand(), values);
+  if (!step.ok()) return step.status();
+  if (!step->parameters().empty()) {
+    return Invalid("--", step->parameters(0).field(), ": expected a number, not a draw");
+  }
+  PictureOptions options{.encode = step->encode(),
+                         .to_srgb = values.contains("to-srgb"),
+                         .plain = values.contains("plain"),
+                         .lenient = values.contains("lenient")};
+  if (options.encode.quality() < 0 || options.encode.quality() > 100) {
     return Invalid("--quality: expected 1 to 100");
+  }
+  if (options.encode.effort() < 0 || options.encode.effort() > 9) {
+    return Invalid("--effort: expected 1 to 9");
   }
   if (values.contains("background")) {
     const auto levels = ParseNumbers("background", values.at("background"));
@@ -120,10 +153,6 @@ absl::StatusOr<PictureOptions> PictureOptionsOf(const FlagValues& values,
       options.background.push_back(static_cast<int32_t>((*levels)[i % levels->size()]));
     }
   }
-  if (!pipeline.empty() && (options.to_srgb || options.plain || !options.background.empty())) {
-    return Invalid("--background, --to-srgb and --plain are for --steps; pipeline ", pipeline,
-                   " has its own decode step");
-  }
   return options;
 }
 
@@ -134,16 +163,21 @@ Purpose PurposeOf(v1::Encode::Format format) {
 void SetDecoding(const PictureOptions& options, Purpose purpose, const ImagePaths& images,
                  v1::RunRequest& request) {
   auto& steps = *request.mutable_steps();
-  const bool pictures = purpose != Purpose::kArrays && !options.plain &&
-                        std::ranges::none_of(steps, TakesPlainPixels);
+  const bool for_the_eye = purpose != Purpose::kArrays && !options.plain &&
+                           std::ranges::none_of(steps, TakesPlainPixels);
   const bool keeps_profile =
+      options.encode.keep_profile() ||
       std::ranges::any_of(steps, [](const v1::Step& step) { return step.encode().keep_profile(); });
   const bool carried = std::ranges::all_of(steps, CarriesAlpha);
   bool has_alpha = false;
   for (v1::Step& step : steps) {
     if (!step.has_decode() || !images.contains(step.name())) continue;
     v1::Decode& decode = *step.mutable_decode();
-    if (options.to_srgb || (pictures && !keeps_profile)) decode.set_to_srgb(true);
+    if (options.lenient) decode.set_lenient(true);
+    // It settles the colours itself, so the daemon refuses flags for them.
+    const bool pictures = for_the_eye && !decode.like_pillow();
+    if (pictures && keeps_profile && !options.to_srgb) decode.set_keep_gamut(true);
+    if (pictures || options.to_srgb) decode.set_to_srgb(true);
     if (IsReadWithAlpha(request, step.name())) continue;
     const bool keeps = decode.keep_alpha() || IsWithAlpha(decode.color()) ||
                        (carried && decode.color() != v1::ConvertColor::GRAY);
@@ -159,18 +193,34 @@ void SetDecoding(const PictureOptions& options, Purpose purpose, const ImagePath
   if (has_alpha) std::ranges::for_each(steps, PremultiplyIfPossible);
 }
 
+void SetEncoding(const PictureOptions& options, bool mixed_formats, v1::Encode& encode) {
+  v1::Encode given = options.encode;
+  const bool jpeg = encode.format() == v1::Encode::JPEG;
+  if (mixed_formats) {
+    if (jpeg) given.clear_effort();
+    if (!jpeg) given.clear_progressive();
+    if (!jpeg) given.clear_optimize();
+    if (!jpeg && encode.format() != v1::Encode::AVIF) given.clear_subsampling();
+  }
+  encode.MergeFrom(given);
+}
+
 void SetPictureOptions(const PictureOptions& options, const ImagePaths& images,
                        v1::RunRequest& request) {
   auto& steps = *request.mutable_steps();
   Purpose purpose = request.outputs().empty() ? Purpose::kArrays : Purpose::kPictures;
+  std::vector<v1::Encode*> encodes;
   for (v1::Output& output : *request.mutable_outputs()) {
-    if (!request.pipeline().empty()) output.set_quality(options.quality);
+    if (!request.pipeline().empty()) output.set_quality(options.encode.quality());
     auto step = std::ranges::find(steps, output.name(), &v1::Step::name);
     if (output.name().empty() && !steps.empty()) step = steps.end() - 1;
-    const bool encodes = step != steps.end() && step->has_encode();
-    purpose = std::min(purpose, encodes ? PurposeOf(step->encode().format()) : Purpose::kArrays);
-    if (encodes && options.quality > 0) step->mutable_encode()->set_quality(options.quality);
+    const bool is_file = step != steps.end() && step->has_encode();
+    purpose = std::min(purpose, is_file ? PurposeOf(step->encode().format()) : Purpose::kArrays);
+    if (is_file) encodes.push_back(step->mutable_encode());
   }
+  const bool mixed_formats = std::ranges::any_of(
+      encodes, [&](const v1::Encode* encode) { return encode->format() != encodes[0]->format(); });
+  for (v1::Encode* encode : encodes) SetEncoding(options, mixed_formats, *encode);
   SetDecoding(options, purpose, images, request);
 }
 

@@ -12,10 +12,12 @@
 namespace pixmill::cli {
 
 struct PictureOptions {
-  int quality = 0;
+  // The fields that flags give, without a format.
+  v1::Encode encode;
   std::vector<int32_t> background;
   bool to_srgb = false;
   bool plain = false;
+  bool lenient = false;
 };
 
 std::vector<OperatorFlag> PictureFlags();
@@ -31,7 +33,11 @@ Purpose PurposeOf(v1::Encode::Format format);
 void SetDecoding(const PictureOptions& options, Purpose purpose, const ImagePaths& images,
                  v1::RunRequest& request);
 
-// SetDecoding() and the quality, for a request that has its outputs.
+// Gives an Encode step the flags' fields. Among `mixed_formats` it gets only those that its format
+// has, so the others are no error; `lossless` still is.
+void SetEncoding(const PictureOptions& options, bool mixed_formats, v1::Encode& encode);
+
+// SetDecoding() and SetEncoding(), for a request that has its outputs.
 void SetPictureOptions(const PictureOptions& options, const ImagePaths& images,
                        v1::RunRequest& request);
 

@@ -26,6 +26,10 @@ struct ColorProfile {
   std::array<std::array<float, 4>, 3> matrix{};
 };
 
+// By the space that an ICC profile's header names.
+inline bool IsRgbProfile(Bytes icc) { return HasTextAt(icc, 16, "RGB "); }
+inline bool IsGreyProfile(Bytes icc) { return HasTextAt(icc, 16, "GRAY"); }
+
 // The curves get `entries` each, which is at least 256.
 StatusOr<ColorProfile> ReadColorProfile(Bytes file, const ImageInfo& info, int entries);
 

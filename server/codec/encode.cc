@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "server/codec/color_profile.h"
 #include "server/codec/writers.h"
 
 namespace pixmill::codec {
@@ -32,9 +33,8 @@ const FormatWriter* WriterOf(const Encoding& encoding) {
 }
 
 Picture PictureOf(const Encoding& encoding, const TensorDesc& image, const uint8_t* pixels) {
-  constexpr size_t kProfileSpaceOffset = 16;
   const bool is_grey = image.shape[2] == 1 && encoding.format != Format::kWebp;
-  const bool suits = HasTextAt(encoding.profile, kProfileSpaceOffset, is_grey ? "GRAY" : "RGB ");
+  const bool suits = is_grey ? IsGreyProfile(encoding.profile) : IsRgbProfile(encoding.profile);
   return {.pixels = pixels,
           .width = image.shape[1],
           .height = image.shape[0],

@@ -4,6 +4,7 @@
 
 #include "kernels/decoded_colors.cl"
 #include "server/base/checked.h"
+#include "server/plan/source_files.h"
 
 namespace pixmill {
 namespace {
@@ -24,6 +25,12 @@ std::vector<float> WithSrgbLevels(std::vector<float> curves) {
   return curves;
 }
 
+StatusOr<bool> ConvertsToSrgb(const v1::Decode& decode, codec::Bytes file) {
+  if (!decode.to_srgb() || !KeepsRgbProfile(decode)) return decode.to_srgb();
+  ASSIGN_OR_RETURN(const codec::Metadata metadata, codec::ReadMetadata(file));
+  return !codec::IsRgbProfile(metadata.profile);
+}
+
 }  // namespace
 
 Status CheckColorFields(const v1::Decode& decode) {
@@ -36,6 +43,7 @@ Status CheckColorFields(const v1::Decode& decode) {
   if (decode.keep_alpha() && !background.empty()) {
     return BadRequest("give keep_alpha or background, not both");
   }
+  if (decode.keep_gamut() && !decode.to_srgb()) return BadRequest("keep_gamut needs to_srgb");
   if (decode.stored() && (decode.to_srgb() || decode.keep_alpha() || !background.empty())) {
     return BadRequest("stored cannot go with to_srgb, background or keep_alpha");
   }
@@ -53,7 +61,8 @@ StatusOr<DecodedColors> DecodedColorsOf(const v1::Decode& decode, codec::Color c
   DecodedColors colors{color, color, dtype};
   if (info.has_alpha && !decode.like_pillow())
     colors.background.assign(decode.background().begin(), decode.background().end());
-  if (decode.to_srgb()) {
+  ASSIGN_OR_RETURN(const bool converts, ConvertsToSrgb(decode, file));
+  if (converts) {
     // Eight bits of a wide or linear space would leave bands.
     const bool deep = dtype == DataType::kUint16 || info.depth > 8;
     ASSIGN_OR_RETURN(colors.profile,

@@ -1,5 +1,6 @@
 #include "server/codec/encode.h"
 
+#include "server/codec/color_profile.h"
 #include "server/ops/image.h"
 #include "server/ops/jpeg_encoder.h"
 #include "server/ops/operators.h"
@@ -62,7 +63,9 @@ Status AddMetadata(const Encode& encode, std::span<Value> inputs, PlanBuilder& b
   ASSIGN_OR_RETURN(codec::Metadata metadata,
                    codec::ReadMetadata(builder.BufferOf(file.Strided(builder)).host.span()));
   if (encode.keep_copyright()) encoding.exif = codec::ExifOfCredits(metadata.exif);
-  if (encode.keep_profile() && inputs.size() > kProfileFileInput) {
+  const size_t needed =
+      codec::IsRgbProfile(metadata.profile) ? kRgbProfileInput : kGreyProfileInput;
+  if (encode.keep_profile() && inputs.size() > needed) {
     encoding.profile = std::move(metadata.profile);
   }
   // Each reading counts, so that many steps cannot inflate one profile again and again.

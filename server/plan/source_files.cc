@@ -8,16 +8,22 @@ namespace {
 struct SourceFile {
   // The file's tensor, if there is one.
   int tensor = -1;
-  bool profile_holds = false;
+  // The last of the inputs that an Encode gets.
+  size_t last_input = kSourceFileInput;
   // It depends on an item's draws.
   bool varies = false;
 
   bool operator==(const SourceFile&) const = default;
 };
 
+size_t LastInputAfter(const v1::Decode& decode) {
+  if (!decode.to_srgb()) return kGreyProfileInput;
+  return KeepsRgbProfile(decode) ? kRgbProfileInput : kSourceFileInput;
+}
+
 // Of the step's output. An image comes from where the first input does.
 SourceFile SourceFileOf(const Graph::Node& node, const std::vector<SourceFile>& sources) {
-  if (node.step->has_decode()) return {node.inputs[0], !node.step->decode().to_srgb()};
+  if (node.step->has_decode()) return {node.inputs[0], LastInputAfter(node.step->decode())};
   if (node.inputs.empty()) return {};
   const SourceFile& first = sources[node.inputs[0]];
   const auto differs = [&](int input) { return sources[input] != first; };
@@ -40,8 +46,7 @@ Status AddSourceFiles(Graph& graph) {
                                "among their encoded files instead"));
     }
     if (source.tensor < 0) continue;
-    node.inputs.resize((source.profile_holds ? kProfileFileInput : kSourceFileInput) + 1,
-                       source.tensor);
+    node.inputs.resize(source.last_input + 1, source.tensor);
   }
   return OkStatus();
 }

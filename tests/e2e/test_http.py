@@ -6,6 +6,7 @@ import json
 import re
 import shutil
 
+import icc
 import numpy as np
 import pytest
 from harness import execute, failed_start
@@ -26,6 +27,10 @@ def served(tmp_path_factory):
     write_decoder(folder, "pixels", description=MARKUP)
     for kind in FORMATS:
         write_decoder(folder, kind, {"encode": {"format": kind}})
+    avif = {"format": "AVIF", "lossless": True, "effort": 1}
+    write_decoder(folder, "AVIF", {"encode": avif})
+    jpeg = {"format": "JPEG", "progressive": True, "subsampling": "YUV444", "keep_profile": True}
+    write_decoder(folder, "progressive", {"encode": jpeg})
     outputs = [{"name": "file", "keep": True}, {"name": "again"}]
     again = {"name": "again", "inputs": ["image"], "decode": {}}
     write_decoder(
@@ -76,6 +81,20 @@ def test_a_file_has_its_own_media_type(served, kind):
     assert (answer.status, answer.headers["content-type"]) == (200, f"image/{kind.lower()}")
     image = Image.open(io.BytesIO(answer.body))
     assert (image.format, image.size) == (kind, (96, 64))
+
+
+def test_avif_goes_out_and_comes_in(served):
+    answer = served.post("AVIF", PHOTO)
+    assert (answer.status, answer.headers["content-type"]) == (200, "image/avif")
+    assert has_pixels_of(served.post("pixels", answer.body))
+
+
+def test_a_pipeline_has_the_encoders_options_and_keeps_each_files_own_profile(served):
+    wide = icc.matrix(icc.DISPLAY_P3, icc.SRGB_CURVE)
+    options = {"quality": 90, "progressive": True, "subsampling": 0}
+    for profile in (wide, None, wide):
+        answer = served.post("progressive", icc.saved(opened(PHOTO), "PNG", icc_profile=profile))
+        assert answer.body == icc.saved(opened(PHOTO), "JPEG", icc_profile=profile, **options)
 
 
 def test_the_answer_is_the_first_output_and_nothing_is_kept(served):

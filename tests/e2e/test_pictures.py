@@ -99,6 +99,8 @@ def test_a_resized_logo_has_pillows_edges(call):
         ("flip photos/wide.webp out.npy", False),
         ("flip photos/wide.webp out.npy --to-srgb", True),
         ("encode photos/wide.webp out.png --keep-profile", False),
+        ("warp photos/wide.webp out.png --rotate 0 --keep-profile", False),
+        ("decode photos/wide.webp out.png --like-pillow", False),
         ("run -p thumbnail -i photos/wide.webp -o pixels=out.npy", True),
     ],
 )
@@ -123,6 +125,61 @@ def test_quality_reaches_whatever_encodes_a_folder(call, line):
     expected = opened(saved(Image.new("RGB", (8, 8)), "JPEG", quality=20)).quantization
     assert Image.open("out/noise.jpg").quantization == expected
     assert "--overwrite" in call(f"{line} --quality 21", status=1)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "flip in.png out/in.jpg",
+        "flip few out --format jpg",
+        "run -s FLIP -i in.png -o out/in.jpg -o out/other.png",
+        "map few out -s FLIP --format jpg",
+        "encode flipped out --format jpg",
+    ],
+)
+def test_the_encoders_options_are_flags_of_every_subcommand(call, pixels, line):
+    flipped = Image.fromarray(pixels[:, ::-1])
+    for folder in ("few", "flipped", "out"):
+        os.mkdir(folder)
+    shutil.copy("in.png", "few")
+    flipped.save("flipped/in.png")
+    line = line.replace("FLIP", '[{"flip":{"horizontal":true}}]')
+    call(f"{line} --quality 70 --progressive --subsampling yuv444")
+    expected = saved(flipped, "JPEG", quality=70, progressive=True, subsampling=0)
+    assert Path("out/in.jpg").read_bytes() == expected
+
+
+@pytest.mark.parametrize("operator", ["flip", "encode"])
+def test_in_a_folder_of_several_formats_each_takes_the_options_that_it_has(call, operator):
+    assert call(f"{operator} photos out --progressive --effort 2").startswith(b"3 done")
+    assert Image.open("out/noise.jpg").info["progressive"]
+    assert "lossless is for WEBP and AVIF" in call(f"{operator} photos more --lossless", status=1)
+    assert sorted(os.listdir("more")) == ["logo.png", "wide.webp"]
+
+
+def test_a_lossless_avif_file_keeps_alpha(call):
+    call("flip photos/logo.png out.avif --lossless --effort 1")
+    call("flip out.avif out.png")
+    assert_array_equal(pixels_of("out.png"), pixels_of("photos/logo.png"))
+
+
+@pytest.mark.parametrize("operator", ["flip", "warp --rotate 180"])
+def test_a_profile_is_kept_or_else_applied(call, operator):
+    inks, press = Image.new("CMYK", (32, 32), (200, 30, 60, 20)), icc.table(b"CMYK")
+    exif = Image.Exif()
+    exif[0x8298] = "CC0"
+    inks.save("photos/print.jpg", icc_profile=press, exif=exif)
+    call(f"{operator} photos out --format png --keep-profile --keep-copyright")
+    assert Image.open("out/wide.png").info["icc_profile"] == P3
+    assert Image.open("out/print.png").getexif() == exif
+    assert_allclose(pixels_of("out/print.png")[9, 9], icc.to_srgb(inks, press)[9, 9], atol=2)
+
+
+def test_lenient_takes_a_cut_file(call):
+    file = Path("photos/noise.jpg").read_bytes()
+    assert "cut short" in call("flip - out.png", file[:-200], status=2)
+    call("flip - out.png --lenient", file[:-200])
+    assert_array_equal(pixels_of("out.png")[:8], pixels_of("photos/noise.jpg")[:8, ::-1])
 
 
 def test_an_operator_takes_a_folder_and_keeps_each_files_format(call, pixels):
@@ -189,6 +246,12 @@ def test_probe_describes_files_and_names_those_that_it_cannot(call):
         ("flip in.png out.png --background 1,2", "--background"),
         ("map photos out -p thumbnail --quality 101", "--quality"),
         ("map photos out -p thumbnail --background 0", "has its own decode step"),
+        ("map photos out -p thumbnail --progressive", "says how it encodes"),
+        ("flip in.png out.png --progressive", "progressive is for JPEG, not PNG"),
+        ("flip in.png out.png --effort 10", "--effort"),
+        ("flip in.png out.jpg --subsampling 411", "yuv420|yuv422|yuv444"),
+        ("flip in.png out.jpg --quality uniform:1,9", "not a draw"),
+        ("warp - out.png --rotate 1", "-: the file is empty"),
     ],
 )
 def test_a_mistake_is_named(call, line, cause):

@@ -14,6 +14,7 @@ import pytest
 import references
 from conftest import ROOT
 from harness import BUILD, execute
+from http_calls import HttpDaemon
 from numpy.testing import assert_allclose
 from PIL import Image
 
@@ -111,6 +112,7 @@ def test_training(run_page):
 
 def test_making_thumbnails(run_page):
     Path("photos").mkdir()
+    Path("pipelines").mkdir()
     shutil.copy("photo.jpg", "photos/a.jpg")
     settings = {
         "PATH": f"{BUILD / 'bin'}:{os.environ['PATH']}",
@@ -127,6 +129,10 @@ def test_making_thumbnails(run_page):
         "a.webp": (320, 240),
     }
     assert {name: Image.open(name).size for name in sizes} == sizes
+    assert Image.open("small.jpg").info["progressive"]
+    with HttpDaemon("pipelines") as daemon:
+        answer = daemon.post("preview", Path("photo.jpg").read_bytes())
+    assert answer.body == Path("a.webp").read_bytes()
 
 
 def test_processing_frames(run_page):

@@ -3,6 +3,7 @@
 import io
 import struct
 
+import icc
 import numpy as np
 import pixmill
 import pytest
@@ -11,6 +12,7 @@ from PIL import Image, ImageCms, ImageDraw
 ARTIST, COPYRIGHT, ORIENTATION, GPS = 0x013B, 0x8298, 0x0112, 0x8825
 KEEP = {"keep_profile": True, "keep_copyright": True}
 SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+P3 = icc.matrix(icc.DISPLAY_P3, icc.SRGB_CURVE)
 
 
 def saved(image, form, **options):
@@ -128,11 +130,40 @@ def test_each_item_keeps_its_own_and_only_what_is_asked_for(client, image):
     assert found["plain"] == nothing * 2
 
 
-def test_a_profile_that_no_longer_describes_the_pixels_is_left_out(client, image):
-    for work in (pixmill.Input().decode("gray"),):
-        result = opened(client.run(work.encode("jpeg", **KEEP), tagged(image)))
-        assert "icc_profile" not in result.info
-        assert result.getexif()[ARTIST] == "Ann Ink"
+@pytest.mark.parametrize(
+    "fields",
+    [{"color": "gray"}, {"to_srgb": True}, {"color": "gray", "to_srgb": True, "keep_gamut": True}],
+)
+def test_a_profile_that_no_longer_describes_the_pixels_is_left_out(client, image, fields):
+    work = pixmill.Input().decode(**fields).flip(horizontal=True).encode("jpeg", **KEEP)
+    result = opened(client.run(work, tagged(image, profile=P3)))
+    assert "icc_profile" not in result.info
+    assert result.getexif()[ARTIST] == "Ann Ink"
+
+
+def test_keep_gamut_converts_just_the_files_whose_profile_cannot_be_kept(client, image):
+    picture, grey = Image.fromarray(image), icc.profile(b"GRAY", {"kTRC": icc.gamma(1.8)})
+    sources = [
+        saved(picture, "JPEG", icc_profile=P3),
+        saved(picture.convert("CMYK"), "JPEG", icc_profile=icc.table(b"CMYK")),
+        saved(picture.convert("L"), "JPEG", icc_profile=grey),
+    ]
+    pixels = pixmill.Input().decode(to_srgb=True, keep_gamut=True)
+    work = {"rgb": pixels, "one channel": pixels[..., :1]}
+    batch = client.batch({name: x.encode("png", **KEEP) for name, x in work.items()}, sources)
+    wide, *others = map(opened, batch["rgb"])
+    assert wide.info["icc_profile"] == P3
+    np.testing.assert_array_equal(wide, opened(sources[0]))
+    for result, source in zip(others, map(opened, sources[1:]), strict=True):
+        assert icc.delta_e(result, icc.to_srgb(source, source.info["icc_profile"])).mean() < 0.2
+    assert not any("icc_profile" in x.info for x in [*others, *map(opened, batch["one channel"])])
+
+
+def test_a_grey_result_keeps_a_grey_profile(client, image):
+    grey = icc.profile(b"GRAY", {"kTRC": icc.gamma(1.8)})
+    work = pixmill.Input().decode("gray").encode("png", **KEEP)
+    file = client.run(work, saved(image[..., 0], "PNG", icc_profile=grey))
+    assert opened(file).info["icc_profile"] == grey
 
 
 def test_a_held_file_keeps_its_metadata(client, image):

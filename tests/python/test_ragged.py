@@ -8,7 +8,7 @@ import pytest
 from batch_support import assert_same
 from harness import Daemon
 from PIL import Image
-from pixmill import _batch_job
+from pixmill import _batch_job, _file_outputs
 from test_cuda import SHIM, driver  # noqa: F401
 
 X = pixmill.Input()
@@ -110,6 +110,30 @@ class TestBothKinds:
         batch = client.batch(work, arrays, device, draws=True)
         check(batch, arrays)
         assert len(batch.draws) == len(arrays)
+
+    @pytest.mark.parametrize("items_per_call", [2, 100])
+    def test_beside_encoded_files(self, way, work, check, items_per_call, monkeypatch):
+        client, device, transport = way
+        monkeypatch.setattr(_batch_job, "_ITEMS_PER_CALL", items_per_call)
+        monkeypatch.setattr(_file_outputs, "_LEAST_SHARED_BYTES", 1)
+        both = {"first": X.encode("png"), **work, "last": X.encode("webp", lossless=True, effort=1)}
+        side = 16 if transport == "inline" else 240
+        # The third batch outgrows the memory of its files and of its rows at once.
+        sizes = [*SIZES[:4], *SIZES[:4], (4, 4), (8, 4), (side, side), (4, side), *SIZES[:3]]
+        arrays = arrays_of(sizes)
+        sources = [*map(png_of, arrays), cut_png(16, 40)]
+        with (
+            pixmill.Loader(both, sources, 4, device, client=client, prefetch=1) as loader,
+            pytest.warns(match="PNG"),
+        ):
+            kept = list(loader)
+        assert [len(batch) for batch in kept] == [4, 4, 4, 3]
+        for batch in kept:
+            expected = [arrays[i] for i in batch.indices]
+            check(batch, expected)
+            for name in ("first", "last"):
+                for file, array in zip(batch[name], expected, strict=True):
+                    assert_same(np.asarray(Image.open(io.BytesIO(file))), array)
 
     def test_sizes_that_are_known_only_after_a_step_has_run(self, way, work, check):
         client, device, _ = way
