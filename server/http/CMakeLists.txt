@@ -14,3 +14,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_library(pixmill_http ${sources} ${CMAKE_CURRENT_BINARY_DIR}/page_html.cc)
 target_link_libraries(pixmill_http PUBLIC pixmill_gateway pixmill_pipeline
                                    PRIVATE pixmill_npy Boost::headers JsonCpp::JsonCpp OpenSSL::SSL)
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=[^ ]*undefined")
+  # Clang 14 cannot compile a coroutine with this one check.
+  target_compile_options(pixmill_http PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
+endif()

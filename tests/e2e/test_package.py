@@ -52,16 +52,18 @@ def test_it_ships_no_gpl_library(root):
     libraries = {path.name for path in (root / "lib").iterdir()} - {"libpixmill-stubs.so"}
     owners = execute("dpkg-query", "--search", *(f"*/{name}" for name in libraries)).stdout
     packages = set(re.findall(r"^([^:\s]+):", owners, re.M))
-    assert {"libtiff6", "libgif7", "libavif15"} <= packages
+    assert {"libtiff6", "libgif7", "libavif15", "liblcms2-2", "libdeflate0"} <= packages
     notices = [root / "share/doc" / package / "copyright" for package in packages]
     assert not [notice for notice in notices if is_under_the_gpl(notice)]
 
 
-def test_it_reads_tiff_and_avif_with_its_own_libraries(root, pixels):
+def test_tiff_and_avif_work_with_its_own_libraries(root, pixels):
     Image.fromarray(pixels).save("in.tiff", compression="tiff_lzw")
     execute("avifenc", "--lossless", "in.png", "in.avif")
     with Daemon(root=root, cache_dir=Path.cwd() / "cache") as daemon:
-        for name in ("in.tiff", "in.avif"):
+        written = pixmill("encode", daemon.address, "in.png", "own.avif", "--lossless", root=root)
+        assert written.stderr == ""
+        for name in ("in.tiff", "in.avif", "own.avif"):
             assert pixmill("decode", daemon.address, name, "out.npy", root=root).stderr == ""
             np.testing.assert_array_equal(np.load("out.npy"), pixels)
         loaded = Path(f"/proc/{daemon.process.pid}/maps").read_text()

@@ -1,6 +1,7 @@
 """What decode and probe make of image files, against Pillow. test_heif.py has AVIF and HEIC."""
 
 import asyncio
+import io
 import struct
 import zlib
 
@@ -355,3 +356,16 @@ def test_probe_takes_paths_and_large_files_and_names_what_it_refuses(client, dae
 def test_fields_that_contradict_each_other_are_refused(client, png, fields, cause):
     with pytest.raises(pixmill.BadRequest, match=cause):
         client.decode(png, **fields)
+
+
+def test_an_open_file_is_refused_and_not_read_as_lines(client, png):
+    work = pixmill.Input().flip(horizontal=True)
+    with png.open("rb") as opened_file:
+        for file in (opened_file, io.BytesIO(png.read_bytes())):
+            for call in (client.probe, client.decode):
+                with pytest.raises(pixmill.BadRequest, match="its bytes from read"):
+                    call(file)
+            for call in (client.map, client.batch):
+                with pytest.raises(TypeError, match="not one path or file"):
+                    list(call(work, file))
+            assert "its bytes from read" in str(client.batch(work, [file, png]).errors[0])

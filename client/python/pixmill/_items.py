@@ -20,6 +20,7 @@ from ._tensors import (
     as_declared,
     from_torch_bfloat16,
     is_file,
+    is_open_file,
     type_number,
 )
 
@@ -30,7 +31,7 @@ Listed: TypeAlias = Sequence[Any] | Array | CudaArray
 
 
 def _listed(sources: Any) -> Listed:
-    if is_file(sources):
+    if is_file(sources) or is_open_file(sources):
         raise TypeError("the sources are a list of items, not one path or file")
     if (on_gpu := as_cuda_array(sources)) is not None:
         return on_gpu

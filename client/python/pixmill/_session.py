@@ -47,7 +47,16 @@ from ._request import Inputs, Out, Priority, Request, Work
 from ._result import Item, Result
 from ._shared import existing_memory, memory_of, new_memory
 from ._template import BatchHistories, BatchWork
-from ._tensors import Array, as_array, as_dtype, dense_bytes, describe, is_file, type_of
+from ._tensors import (
+    Array,
+    as_array,
+    as_dtype,
+    dense_bytes,
+    describe,
+    is_file,
+    is_open_file,
+    type_of,
+)
 from ._waiting import AsyncioWaiter, Waiter
 from ._weights import holding_weights, weights_of
 
@@ -259,7 +268,7 @@ class Session:
             however it waits. Not for one that is bound to its thread, as an sqlite3 cursor is.
         seed: for steps that draw at random. Each source gets the draws that batch() gives it.
         """
-        if is_file(sources):
+        if is_file(sources) or is_open_file(sources):
             raise TypeError("map() takes an iterable of inputs, not one path or file")
         window = window if out is None else min(window, len(out))
         if window < 1:

@@ -1,5 +1,6 @@
 """Arrays to the contract's tensors, and back."""
 
+import io
 import os
 import sys
 from collections.abc import Iterator
@@ -50,6 +51,11 @@ class Quantized:
     array: Array
     scale: float
     zero_point: int = 0
+
+
+def is_open_file(data: Any) -> bool:
+    """Of bytes. It can be iterated, but its lines are not inputs."""
+    return isinstance(data, io.IOBase) and not isinstance(data, io.TextIOBase)
 
 
 def is_file(data: object) -> bool:
@@ -143,6 +149,8 @@ def from_torch_bfloat16(data: Any) -> Any:
 
 
 def _as_numpy_would(data: Any) -> Array:
+    if is_open_file(data):
+        raise BadRequest("an open file is not an input; pass its path, or its bytes from read()")
     if _is_many_inputs(data):
         raise BadRequest(f"a {type(data).__name__} of inputs is not one input; map() runs each")
     data = from_torch_bfloat16(_with_plain_pixels(data))
