@@ -22,6 +22,12 @@ std::string ExtensionLike(const NamedFile& input, const OperatorCall& call) {
   return kind == ".heic" ? ".jpg" : FormatOfExtension(kind) ? kind : ".png";
 }
 
+// Then an array will not do in its place. The encoder may have refused these very options.
+bool AsksForPicture(v1::Encode options) {
+  options.clear_quality();
+  return options.ByteSizeLong() > 0;
+}
+
 absl::StatusOr<OperatorResult> ComputeInSomeFormat(const client::TensorClient& client,
                                                    OperatorCall call,
                                                    const std::vector<NamedFile>& inputs,
@@ -33,7 +39,7 @@ absl::StatusOr<OperatorResult> ComputeInSomeFormat(const client::TensorClient& c
   call.follows_inputs_format = open && !named;
   bool no_picture = false;
   auto result = ComputeOperator(client, call, inputs, output, position, no_picture);
-  if (!open || !no_picture) return result;
+  if (!open || !no_picture || AsksForPicture(call.pictures.encode)) return result;
   output.format = ".npy";
   return ComputeOperator(client, call, inputs, output, position, no_picture);
 }

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from harness import Daemon, free_addresses
 from pipeline_files import write_pipeline
 
-IMAGE_INPUT = [{"name": "image", "image_file": True}]
+IMAGE_INPUT = [{"name": "image", "image_file": True, "example_shape": [64, 96]}]
 
 
 def write_decoder(folder, name, *steps, **fields):
