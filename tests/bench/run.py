@@ -9,6 +9,7 @@ The exit status is 1 after a wrong result or an error; a missed target only show
 import argparse
 import fnmatch
 import json
+import os
 import platform
 import re
 import shlex
@@ -22,6 +23,9 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
+
+# After a check, NumPy's threads would spin on every core for as long as a short case is timed.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 import cv2
 import grpc
