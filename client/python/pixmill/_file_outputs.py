@@ -26,7 +26,7 @@ def _bytes_at(address: int, size: int) -> bytes:
     locked = size < _LEAST_UNLOCKED_BYTES
     file: bytes = _new_bytes(address if locked else None, size)
     if not locked:
-        ctypes.memmove(file, address, size)  # Nothing else has seen it yet.
+        ctypes.memmove(ctypes.c_char_p(file), address, size)  # Nothing else has seen it yet.
     return file
 
 
