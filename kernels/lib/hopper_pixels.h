@@ -21,7 +21,7 @@
 #define ROWS_AT_ONCE (GROUP / ROW_CHUNKS)
 #define LOADS ((POSITIONS_DOWN + ROWS_AT_ONCE - 1) / ROWS_AT_ONCE)
 #define OWN_CHUNK (THREAD % CHUNKS)
-#define ROW_OF_LOAD(i) (THREAD / ROW_CHUNKS + (i) * ROWS_AT_ONCE)
+#define ROW_OF_LOAD(i) (THREAD / ROW_CHUNKS + (i)*ROWS_AT_ONCE)
 #define EACH_LOAD UNROLL for (int i = 0; i < LOADS; ++i)
 
 INLINE bool HasPlace(int load) {
@@ -89,7 +89,8 @@ INLINE void FetchPixels(local const HopperConvParams* params, const Reader* read
                         Fetched* to) {
   UNROLL for (int j = 0; j < 8; ++j) {
     uint tap = block * BLOCK + PlaceInBlock(OWN_CHUNK, j);
-    if (PARTS && j % 4 == 0) vstore4(*(global const float4*)(reader->factors + tap), 0, to->factors + j);
+    if (PARTS && j % 4 == 0)
+      vstore4(*(global const float4*)(reader->factors + tap), 0, to->factors + j);
     if (PACKED && j % 4 != 0) continue;
     const uint channel = FOLDED ? TakeDigit(&tap, params->channels) : tap;
     uint offset = PACKED ? channel : channel * params->input.channel_stride;

@@ -151,7 +151,7 @@ def _both_forms(name: str) -> tuple[Any, Any]:
     """The imported graph, and the same as the manual would write it."""
     import pixmill
 
-    image = pixmill.Input()
+    image: pixmill.Graph = pixmill.Input()
     if name == "pretrained":
         config = {"image_processor_type": "BitImageProcessor", "size": 256}
         imported: Any = pixmill.from_pretrained(config, image_mean=MEAN, image_std=STDDEV)

@@ -42,6 +42,7 @@ def test_every_operator_has_a_subcommand_with_an_example_that_runs(daemon, pixel
     for file in ("in.jpg", "a.png", "b.png", "left.png", "right.png"):
         Image.fromarray(pixels).resize((300, 240)).save(file)
     np.save("lens.npy", np.ones((4, 4, 2), np.float32))
+    np.save("features.npy", np.ones((4, 4, 8), np.float32))
     np.save("boxes.npy", [[1.5, 2, 90, 70]])
     np.save("weights.npy", np.ones((3, 3, 3, 3), np.float32))
     np.save("batch.npy", np.ones((2, 6, 8, 3), np.uint8))

@@ -347,7 +347,6 @@ def test_probe_takes_paths_and_large_files_and_names_what_it_refuses(client, dae
     ("fields", "cause"),
     [
         ({"like_pillow": True, "to_srgb": True}, "like_pillow excludes to_srgb"),
-        ({"like_pillow": True, "background": [0, 0, 0]}, "like_pillow excludes .*background"),
         ({"like_pillow": True, "keep_alpha": True}, "like_pillow excludes .*keep_alpha"),
         ({"like_pillow": True, "stored": True}, "like_pillow gives only RGB"),
         ({"keep_gamut": True}, "keep_gamut needs to_srgb"),

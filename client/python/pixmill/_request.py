@@ -157,10 +157,11 @@ class Request:
             message.steps.extend(steps.messages)
             self._own_inputs = list(expected)
             return steps.inputs, steps.outputs
+        json_steps: Sequence[Mapping[str, Any]] = work
         if not isinstance(work, Sequence):
             kind = type(work).__name__
             raise BadRequest(f"a {kind} is not a graph, a pipeline's name or a list of steps")
-        add_json_steps(work, message)
+        add_json_steps(json_steps, message)
         named = _by_name(inputs, None)
         self._own_inputs = list(named)
         return named, {"output": ""}
