@@ -446,7 +446,8 @@ File Encoded(Format format, const Image& image, int quality = 90) {
                         {image.height, image.width, image.channels}};
   const auto* data =
       image.bits == 16 ? reinterpret_cast<const uint8_t*>(wide.data()) : narrow.data();
-  File file = codec::Encode({format, quality}, desc, {data, static_cast<size_t>(desc.bytes())}).value();
+  File file =
+      codec::Encode({format, quality}, desc, {data, static_cast<size_t>(desc.bytes())}).value();
   EXPECT_EQ(ReadInfo(file).value().format, format);
   return file;
 }
