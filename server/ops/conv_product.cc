@@ -136,7 +136,11 @@ ConvProduct::Tiling ConvProduct::TilingFor(const DeviceTraits& traits, int64_t r
   const bool fills_device =
       ElementCount({groups_, panels_, rows / 128}) >= int64_t{2} * traits.compute_units;
   const int tile_rows = fills_device && !long_sum ? 128 : 64;
-  return {"conv_product", 128, tile_rows, kPanel, {{"ROWS", tile_rows}, {"LONG_SUM", long_sum}}};
+  return {"conv_product",
+          128,
+          tile_rows,
+          kPanel,
+          {{"ROWS", tile_rows}, {"LONG_SUM", long_sum}, {"BUFFERS", traits.Tuned("conv.buffers")}}};
 }
 
 void ConvProduct::Record(PlanBuilder& builder, const Convolution& conv, int64_t input_group_stride,

@@ -4,25 +4,30 @@
 #include <cstdlib>
 #include <future>
 #include <map>
-#include <regex>
 #include <set>
+#include <vector>
 
 #include "absl/strings/str_split.h"
+#include "kernels/lib/pixel_program.h"
 #include "server/base/files.h"
 #include "server/device/kernel_source.h"
 #include "server/device/tuning.h"
+#include "server/plan/builder.h"
 #include "tests/support/op_registry.h"
 #include "tests/support/op_request.h"
 
 namespace pixmill::test {
 namespace {
 
+DeviceTraits AmdTraits() {
+  return {.gpu = true,
+          .compute_units = 104,
+          .local_bytes = 64 << 10,
+          .tuning = TuningTable::Load({})->Lookup(true, "Advanced Micro Devices, Inc.", "")};
+}
+
 std::map<std::string, KernelSpec> KernelsOnAmd() {
-  const DeviceTraits traits{
-      .gpu = true,
-      .compute_units = 104,
-      .local_bytes = 64 << 10,
-      .tuning = TuningTable::Load({})->Lookup(true, "Advanced Micro Devices, Inc.", "")};
+  const DeviceTraits traits = AmdTraits();
   std::map<std::string, KernelSpec> kernels = {{"speed", {"speed", 256, ""}}};
   for (const Case& request : TypicalCases()) {
     const std::unique_ptr<PlannedCase> planned = StartPlanning(request).value();
@@ -33,7 +38,39 @@ std::map<std::string, KernelSpec> KernelsOnAmd() {
   return kernels;
 }
 
-// Gives the compiler's complaints, or how many registers spill, or nothing.
+// Each tiling, type and layout of conv_product, with no program and with the largest interpreter.
+std::vector<KernelSpec> ProductVariants() {
+  constexpr int kAllSteps = kArithmeticSteps | kChoosingSteps | kPowerSteps | kActivationSteps;
+  const int buffers = AmdTraits().Tuned("conv.buffers");
+  std::vector<KernelSpec> variants;
+  for (const auto& [rows, long_sum] : {std::pair{64, false}, {64, true}, {128, false}}) {
+    for (const DataType dtype : {DataType::kFloat32, DataType::kFloat16}) {
+      for (int flags = 0; flags < 8; ++flags) {
+        const bool program = (flags & 4) != 0;
+        variants.push_back(Kernel("conv_product", 128,
+                                  {{"ROWS", rows},
+                                   {"LONG_SUM", long_sum},
+                                   {"BUFFERS", buffers},
+                                   {"SRC", dtype},
+                                   {"PACKED", (flags & 1) != 0},
+                                   {"VECTOR_STORES", (flags & 2) != 0},
+                                   {"STEPS", program ? kAllSteps : 0},
+                                   {"CHAIN", 0},
+                                   {"TENSOR", program ? static_cast<int>(dtype) : 0},
+                                   {"DENSE_TENSOR", 0}}));
+      }
+    }
+  }
+  return variants;
+}
+
+// The number after the last `label` in the compiler's output, or -1.
+int Reported(const std::string& output, const std::string& label) {
+  const size_t at = output.rfind(label);
+  return at == std::string::npos ? -1 : std::stoi(output.substr(at + label.size(), 16));
+}
+
+// Gives the compiler's complaints, or how the kernel wastes the GPU, or nothing.
 std::string FaultsOf(const std::string& source, const KernelSpec& kernel, const std::string& gpu) {
   const char* compiler = std::getenv("PIXMILL_AMD_COMPILER");
   if (compiler == nullptr) return "PIXMILL_AMD_COMPILER is not set";
@@ -49,13 +86,15 @@ std::string FaultsOf(const std::string& source, const KernelSpec& kernel, const 
   for (const char* extension : {".cl", ".s"}) std::filesystem::remove(stem + extension);
   if (status != 0) return "it does not compile: " + output.substr(0, 2000);
   // Scalar registers spill into vector ones, which costs no memory traffic.
-  static const std::regex kSpills(R"(\.vgpr_spill_count: +(\d+))");
-  const std::string metadata =
-      output.substr(std::min(output.find(".amdgpu_metadata"), output.size()));
-  std::smatch count;
-  if (!std::regex_search(metadata, count, kSpills))
-    return "the compiler reports no count of spills";
-  return count[1] == "0" ? "" : StrCat("it spills ", count[1].str(), " registers");
+  const int spills = Reported(output, ".vgpr_spill_count:");
+  if (spills < 0) return "the compiler reports no count of spills";
+  if (spills > 0) return StrCat("it spills ", spills, " registers");
+  if (kernel.name != "conv_product") return "";
+  // A wave that is alone leaves its SIMD idle whenever it waits.
+  const int waves = Reported(output, "; Occupancy:");
+  if (waves < 2) return StrCat("its waves per SIMD are ", waves);
+  const int scratch = Reported(output, "; ScratchSize:");
+  return scratch == 0 ? "" : StrCat("it keeps ", scratch, " bytes in scratch memory");
 }
 
 TEST(AmdTest, TheRequestsReachEveryKernel) {
@@ -77,6 +116,13 @@ TEST(AmdTest, EveryKernelCompilesWithoutSpills) {
   compile_all("gfx1100");
   other.get();
   std::printf("%zu programs for each GPU\n", kernels.size());
+}
+
+TEST(AmdTest, EveryProductHasTwoWavesPerSimd) {
+  const std::string source = KernelSource("conv_product").value();
+  for (const KernelSpec& kernel : ProductVariants()) {
+    EXPECT_EQ(FaultsOf(source, kernel, "gfx90a"), "") << kernel.Key();
+  }
 }
 
 TEST(AmdTest, ShowsErrorsAndSpills) {

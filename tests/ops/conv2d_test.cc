@@ -190,6 +190,12 @@ TEST_F(Conv2dTest, DirectTakesAnyWindow) {
   }
 }
 
+// The form for AMD's GPUs.
+TEST_F(Conv2dTest, DirectWorksThroughOneBuffer) {
+  AddConv("pads: [3, 3, 3, 3] strides: [2, 2]", {2, 3, 21, 26}, {65, 3, 7, 7});
+  Check({.tuning = {{"ptx", 0}, {"conv.simd_vectors", 0}, {"conv.buffers", 1}}});
+}
+
 // Tiles are larger where there is work enough to fill the device.
 TEST_F(Conv2dTest, LargeTilesAgree) {
   const int64_t height = 2 * traits().compute_units + 1;
