@@ -335,7 +335,7 @@ TEST_F(NetworkLayersTest, AResidualAndAnActivationRideOnTheStores) {
                  {x, Random({dtype, {16, 16, 1, 1}}, -1, 1)},
                  std::nullopt,
                  {"c", "s"}},
-                "conv_weights conv_product*");
+                "*_weights *conv*");
   }
   ExpectFused({{R"(inputs: "a" name: "i" interpolate { scale: [2, 2] filter: LINEAR })",
                 R"(inputs: ["b", "i"] name: "s" add {})", "activation { function: HARD_SWISH }",

@@ -137,7 +137,7 @@ TEST_F(PrimitivesTest, AResidualSumAndABiasRideOnEachConvolution) {
         kernels);
   };
   expect("groups: 18 activation: RELU", {18, 1, 3, 3}, "conv_depthwise");
-  expect("groups: 2", {18, 9, 3, 3}, "conv_weights conv_product*");
+  expect("groups: 2", {18, 9, 3, 3}, "*_weights *conv*");
   expect("algorithm: WINOGRAD_2X2", {18, 18, 3, 3}, "* winograd_output");
   expect("algorithm: WINOGRAD_4X4", {18, 18, 3, 3}, "*winograd_*");
 }

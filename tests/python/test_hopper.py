@@ -38,8 +38,16 @@ def test_a_driver_that_fails_the_check_gets_the_older_kernels(client, tmp_path):
     assert_allclose(older.array, usual.array, atol=1e-3)
 
 
+@pytest.fixture
+def sharing_client(tmp_path):
+    (tmp_path / "tuning.txt").write_text("[any]\nconv.wgmma_shares = 1\n")
+    with pixmill.local(f"--tuning-file={tmp_path / 'tuning.txt'}") as client:
+        yield client
+
+
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
-def test_small_requests_that_share_weights_get_their_own_bytes(client, dtype):
+def test_small_requests_that_share_weights_get_their_own_bytes(sharing_client, dtype):
+    client = sharing_client
     weights, bias = client.upload(noise(dtype, 512, 128, 3, 3)), client.upload(noise(dtype, 512))
     layer = pixmill.Input().conv2d(weights, bias, padding=1, layout="nhwc")
     padded = layer.pad_to(width=16, height=16)

@@ -25,7 +25,7 @@ from pixmill import Input
 
 def kernels(result):
     """Whichever form a convolution's product takes."""
-    return [re.sub(r"^conv_(?!weights).*", "conv", name) for name in result.stats.kernels]
+    return [re.sub(r"^(conv|hopper)_(?!weights).*", "conv", name) for name in result.stats.kernels]
 
 
 def test_a_classifier_of_any_batch_and_size_takes_one_launch_a_layer(client):
@@ -79,7 +79,8 @@ def test_weights_are_held_once_and_come_back_if_the_daemon_loses_them(client, da
     net, x = pixmill.from_onnx(onnx_models.classifier()), pixels(1, 3, 32, 32)
     before = held_handles(daemon, 0)
     first, again = client.execute(net(Input()), x), client.execute(net(x))
-    assert ("conv_weights" in first.stats.kernels, "conv_weights" in again.stats.kernels) == (1, 0)
+    packs = [any(name.endswith("_weights") for name in x.stats.kernels) for x in (first, again)]
+    assert packs == [True, False]
     assert held_handles(daemon, before + 6) == before + 6
 
     for call in (
