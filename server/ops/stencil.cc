@@ -111,10 +111,11 @@ void RecordSeparable(PlanBuilder& builder, const Pass& pass, const Store& store)
   }
   const int span = traits.Tuned("separable.span");
   ImageTarget target(store, pass.own, height);
-  // The first pass takes the halo's columns too, and the second whole spans.
+  // The first pass takes the halo's columns too, and the second whole spans. However narrow, a row
+  // also pays for the taps that the kernel has room for.
   const int64_t columns = std::min<int>(target.params().window.width, kTileWidth);
   target.set_taps(CeilDiv((columns + stencil.width - 1) * (stencil.height + 1) +
-                              RoundUp(columns, span) * stencil.width,
+                              RoundUp(columns, span) * stencil.width + taps,
                           columns),
                   pass.source.dtype);
   target.set_rows_at_once(band);
