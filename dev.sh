@@ -23,6 +23,8 @@ readonly USAGE="usage: ./dev.sh COMMAND
   package       make the relocatable build/pixmill-VERSION.tar.gz, the two wheels, and the client's sdist
   package-tests that archive with the tests' programs, for tests/on_device.sh on another machine
   deps          install what building, testing and linting need; package-deps, what package needs
+  install PACKAGE...
+                install those of these Debian packages that are missing
 
 With PIXMILL_UNITY=ON, a new build folder compiles each library as one file, as CI does. That is
 about three times as fast from nothing, and slower after a small change."
@@ -78,7 +80,7 @@ install_packages() {
   ((${#missing[@]} > 0)) || return 0
   if ((EUID != 0)); then
     command -v sudo >/dev/null || die "as root, run: apt-get install ${missing[*]}"
-    as_root=(sudo)
+    as_root=(sudo --preserve-env=http_proxy)
   fi
   echo "Installing ${missing[*]}"
   "${as_root[@]}" apt-get update -qq
@@ -166,6 +168,8 @@ command_deps() {
   install_for_tests
   install_for_lint
 }
+
+command_install() { install_packages "$@"; }
 
 command_package_deps() { install_packages "${BUILD_PACKAGES[@]}" "${PACKAGING_PACKAGES[@]}"; }
 
@@ -280,6 +284,7 @@ command_lint() {
   on_files '*.py' -- build/lint/bin/ruff check --quiet || failed+=(ruff)
   on_files '*.sh' .ci/run -- shellcheck || failed+=(shellcheck)
   on_files '*.py' ':!tests/e2e' ':!tests/python' ':!tests/deploy' ':!*/test_*.py' -- build/lint/bin/mypy || failed+=(mypy)
+  PIXMILL_TIDY=$CLANG_TIDY run_pytest tests/unit/test_tidy.py || failed+=(tidy.py)
   on_files '*.cc' -- tidy || failed+=(clang-tidy)
   ((${#failed[@]} == 0)) || die "failed: ${failed[*]}"
 }
@@ -369,7 +374,7 @@ command_demo() {
 }
 
 case ${1:-} in
-  deps | build | build-tests | test | test-full | fuzz | generate | lint | conformance | conformance-intel | \
+  deps | install | build | build-tests | test | test-full | fuzz | generate | lint | conformance | conformance-intel | \
     compile-amd | bench | demo | package | package-tests | package-deps) "command_${1/-/_}" "${@:2}" ;;
   help | -h | --help) echo "$USAGE" ;;
   *)

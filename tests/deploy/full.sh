@@ -21,27 +21,17 @@ as_root() {
   if ((EUID == 0)); then "$@"; else sudo --preserve-env=PIXMILL_BUILD,DEBIAN_MIRROR,http_proxy "$@"; fi
 }
 
-install_packages() {
-  local package missing=()
-  for package in "$@"; do
-    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
-  done
-  ((${#missing[@]} > 0)) || return 0
-  as_root apt-get update -qq &&
-    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
-}
-
 run_part() {
   case $1 in
     compose) "${PYTEST[@]}" tests/deploy/test_compose.py ;;
-    chart) install_packages openssl && ./dev.sh build && "${PYTEST[@]}" tests/deploy/test_chart.py ;;
+    chart) ./dev.sh install openssl && ./dev.sh build && "${PYTEST[@]}" tests/deploy/test_chart.py ;;
     tools) ./dev.sh build && "${PYTEST[@]}" tests/deploy/test_tools.py ;;
     replicas) ./dev.sh build && "${PYTEST[@]}" tests/deploy/test_replicas.py ;;
     deb)
-      install_packages buildah mmdebstrap dpkg-dev file && ./dev.sh build &&
+      ./dev.sh install buildah mmdebstrap dpkg-dev file && ./dev.sh build &&
         as_root "${PYTEST[@]}" tests/deploy/test_deb.py
       ;;
-    images) install_packages buildah mmdebstrap && as_root deploy/images.sh ;;
+    images) ./dev.sh install buildah mmdebstrap && as_root deploy/images.sh ;;
   esac
 }
 
@@ -53,7 +43,7 @@ for part in "$@"; do
   }
 done
 
-install_packages python3-{pip,pytest,grpcio,protobuf,numpy,pil,yaml}
+./dev.sh install python3-{pip,pytest,grpcio,protobuf,numpy,pil,yaml}
 failed=()
 for part in "$@"; do
   start=$SECONDS
