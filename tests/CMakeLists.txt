@@ -46,7 +46,7 @@ foreach(suite ${suites})
 endforeach()
 
 pixmill_test(core_test SOURCES unit/base_test.cc unit/batcher_test.cc unit/parameters_test.cc
-                               unit/launch_order_test.cc unit/wire_test.cc
+                               unit/launch_order_test.cc unit/teams_test.cc unit/wire_test.cc
              LIBRARIES pixmill_rpc)
 pixmill_test(gateway_test SOURCES unit/admission_test.cc unit/forecast_test.cc unit/gateway_test.cc
              LIBRARIES pixmill_gateway pixmill_ops)

@@ -29,6 +29,10 @@
       FindRow(tables + table_offset, row_count, sizeof(Params), &group); \
   global const Params* const params = (global const Params*)(operands + kRowOperands)
 
+// After FIND_ROW, in a TeamKernel of server/plan/plan.h.
+#define TEAM_MEMBERS(Params, most) \
+  TeamMembers(tables + table_offset, row_count, sizeof(Params), operands, most)
+
 #define OPERAND(i) Resolve(operands[i], slot0, slot1, slot2, slot3, slot4, slot5)
 // For an operand made by PlanBuilder::Constant().
 #define CONSTANT(i) (tables + operands[i])
@@ -45,9 +49,15 @@ INLINE global const ulong* RowAt(global const uchar* table, uint rows, uint para
                                (ulong)index * RowBytes(params_bytes));
 }
 
-INLINE uint IndexOfRow(global const uchar* table, uint rows, uint params_bytes,
-                       global const ulong* row) {
-  return (uint)(row - RowAt(table, rows, params_bytes, 0)) / (RowBytes(params_bytes) / 8);
+// A team's other rows follow its first, and have no work-groups of their own.
+INLINE int TeamMembers(global const uchar* table, uint rows, uint params_bytes,
+                       global const ulong* first, int most) {
+  global const uint* const ends = (global const uint*)table;
+  const uint row =
+      (uint)(first - RowAt(table, rows, params_bytes, 0)) / (RowBytes(params_bytes) / 8);
+  int members = 1;
+  UNROLL for (int i = 1; i < most; ++i) members += row + i < rows && ends[row + i] == ends[row];
+  return members;
 }
 
 INLINE global const ulong* FindRow(global const uchar* table, uint rows, uint params_bytes,

@@ -10,27 +10,34 @@
 // Otherwise they pass through registers.
 #define COPIED (PACKED && !PARTS)
 
+// A work-item takes one chunk of every few positions; in a strip, those of one column.
+#if WRAPPED
+#define POSITIONS_ACROSS kStripWidth
+#define POSITIONS (ROWS * kStripWidth + (WINDOW - 1) * (kWidestPitch + 1))
+#define LOADERS GROUP
+#else
 #define POSITIONS_ACROSS (FOLDED ? kStripWidth : kStripWidth + WINDOW - 1)
-#define POSITIONS_DOWN ((ROWS - 1) * STRIDE + WINDOW)
-// Up to a whole turn of the swizzle.
-#define PIXEL_PART ((POSITIONS_ACROSS * POSITIONS_DOWN + 7) / 8 * 8 * CHUNKS)
-#define PIXEL_BLOCK (STORED_PARTS * PIXEL_PART)
-
-// A work-item takes one chunk of one column, in every few rows.
+#define POSITIONS (POSITIONS_ACROSS * ((TILE_ROWS - 1) * STRIDE + WINDOW))
+#define LOADERS (GROUP / ROW_CHUNKS * ROW_CHUNKS)
+#endif
 #define ROW_CHUNKS (POSITIONS_ACROSS * CHUNKS)
-#define ROWS_AT_ONCE (GROUP / ROW_CHUNKS)
-#define LOADS ((POSITIONS_DOWN + ROWS_AT_ONCE - 1) / ROWS_AT_ONCE)
+#define LOADS ((POSITIONS * CHUNKS + LOADERS - 1) / LOADERS)
 #define OWN_CHUNK (THREAD % CHUNKS)
-#define ROW_OF_LOAD(i) (THREAD / ROW_CHUNKS + (i)*ROWS_AT_ONCE)
+#define ROW_OF_LOAD(i) (THREAD / ROW_CHUNKS + (i) * (LOADERS / ROW_CHUNKS))
 #define EACH_LOAD UNROLL for (int i = 0; i < LOADS; ++i)
 
+// Up to a whole turn of the swizzle.
+#define PIXEL_PART ((TEAM * POSITIONS + 7) / 8 * 8 * CHUNKS)
+#define PIXEL_BLOCK (STORED_PARTS * PIXEL_PART)
+
 INLINE bool HasPlace(int load) {
-  const int rows_left = POSITIONS_DOWN - load * ROWS_AT_ONCE;
-  return THREAD < ROW_CHUNKS * (rows_left < ROWS_AT_ONCE ? rows_left : ROWS_AT_ONCE);
+  const int left = POSITIONS * CHUNKS - load * LOADERS;
+  return THREAD < (left < LOADERS ? left : LOADERS);
 }
 
-INLINE uint PlaceOfLoad(int load) {
-  return Swizzled(THREAD + load * ROWS_AT_ONCE * ROW_CHUNKS, CHUNKS);
+INLINE uint PlaceOfLoad(int load, int member) {
+  const uint others_rows = ROW_OF_LOAD(load) * (TEAM - 1) + member;
+  return Swizzled(THREAD + load * LOADERS + others_rows * ROW_CHUNKS, CHUNKS);
 }
 
 typedef struct {
@@ -49,13 +56,16 @@ INLINE void PlaceReader(local const Request* request, Tile tile, Reader* reader)
                     (long)tile.group * params->blocks * BLOCK;
   reader->x = (tile.x + THREAD % ROW_CHUNKS / CHUNKS) * STRIDE - params->left;
   reader->inside = 0;
+  const uint images = tile.exists ? params->images : 0;
+  const uint reach = ROWS * kStripWidth + (WINDOW - 1) * ((uint)params->pitch.size + 1);
   EACH_LOAD {
-    uint image = tile.row * STRIDE + ROW_OF_LOAD(i);
+    const uint position = THREAD / CHUNKS + i * (GROUP / CHUNKS);
+    uint image = WRAPPED ? tile.row * kStripWidth + position : tile.row * STRIDE + ROW_OF_LOAD(i);
+    const int x = WRAPPED ? TakeDigit(&image, params->pitch) - params->left : reader->x;
     const int y = TakeDigit(&image, params->input_rows) - params->top;
-    reader->pixels[i] =
-        reader->x * input.column_stride + image * input.image_stride + y * input.row_stride;
-    const bool inside = HasPlace(i) & (image < params->images) &
-                        HasPixel(input, params->shortfall, y, FOLDED ? 0 : reader->x);
+    reader->pixels[i] = x * input.column_stride + image * input.image_stride + y * input.row_stride;
+    const bool inside = (WRAPPED ? position < reach : HasPlace(i)) & (image < images) &
+                        IsInside(y, FOLDED ? 0 : x, input.height, input.width);
     reader->inside |= (uint)inside << i;
   }
 }
@@ -63,14 +73,14 @@ INLINE void PlaceReader(local const Request* request, Tile tile, Reader* reader)
 #if COPIED
 
 INLINE void StartPixels(local const HopperConvParams* params, const Reader* reader, int block,
-                        local uint4* to) {
+                        int member, local uint4* to) {
   const int channel = block * BLOCK + PlaceInBlock(OWN_CHUNK, 0);
   const uint inside = channel < (int)params->channels.size ? reader->inside : 0;
   global const uchar* const from = AT_ELEMENT(reader->input, channel);
   if (!HasPlace(0)) return;
   EACH_LOAD {
     if (!HasPlace(i)) continue;
-    StartCopy(LocalAddress(to + PlaceOfLoad(i)), AT_ELEMENT(from, reader->pixels[i]),
+    StartCopy(LocalAddress(to + PlaceOfLoad(i, member)), AT_ELEMENT(from, reader->pixels[i]),
               (inside >> i & 1) != 0);
   }
 }
@@ -131,7 +141,8 @@ INLINE uint WeighPixels(Fetched* fetched, local uint* tops) {
 
 // Gives the exponent bits that it has scaled by, which are at least `least`. With PARTS it has a
 // barrier.
-INLINE uint StorePixels(Fetched* fetched, uint least, local uint* tops, local uint4* to) {
+INLINE uint StorePixels(Fetched* fetched, uint least, local uint* tops, int member,
+                        local uint4* to) {
   const uint exponent = PARTS ? max(WeighPixels(fetched, tops), least) : 0;
   const float scale = as_float((2 * EXPONENT_BIAS + TOP_EXPONENT - exponent) << 23);
   EACH_LOAD {
@@ -145,8 +156,8 @@ INLINE uint StorePixels(Fetched* fetched, uint least, local uint* tops, local ui
       low[j] = PackHalves(rest.x, rest.y);
     }
     if (!HasPlace(i)) continue;
-    to[PlaceOfLoad(i)] = vload4(0, high);
-    if (PARTS == 2) to[PIXEL_PART + PlaceOfLoad(i)] = vload4(0, low);
+    to[PlaceOfLoad(i, member)] = vload4(0, high);
+    if (PARTS == 2) to[PIXEL_PART + PlaceOfLoad(i, member)] = vload4(0, low);
   }
   return exponent;
 }

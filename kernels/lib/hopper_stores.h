@@ -12,12 +12,13 @@
 #define RUN (16 / ELEMENT)
 #define RUNS (kPanel / RUN)
 #define STAGED_PITCH (RUNS + 1)
-#define STAGED_TILE (ROWS * kStripWidth * STAGED_PITCH)
+#define STAGED_SUMS (ROWS * kStripWidth * STAGED_PITCH)
 
 #define ROWS_OF_TURN (GROUP / (kStripWidth * RUNS))
-#define TURNS (ROWS / ROWS_OF_TURN)
+#define TURNS (TILE_ROWS / ROWS_OF_TURN)
 // A store holds up the loads after it, so those of several turns go first.
-#define TURNS_AT_ONCE (STEPS && !CHAIN ? 1 : TURNS % 8 == 0 ? 8 : TURNS % 4 == 0 ? 4 : 2)
+#define ROUNDS (STEPS && !CHAIN ? TURNS : (TURNS + 7) / 8)
+#define TURNS_AT_ONCE ((TURNS + ROUNDS - 1) / ROUNDS)
 
 // The first of the two columns that this work-item has sums of.
 #define OWN_COLUMN (THREAD / 32 * 16 + THREAD % 32 / 4 * 2)
@@ -66,25 +67,25 @@ INLINE uint4 PackRun(const float* values) {
                  PackHalves(values[4], values[5]), PackHalves(values[6], values[7]));
 }
 
-INLINE void StoreTile(local const Request* request, Tile tile, Program program,
+INLINE void StoreTile(local const Request* request, Tile tile, Program program, int member,
                       local const uint4* staged) {
   local const HopperConvParams* const params = &request->params;
   const NarrowLayout output = NARROW_LAYOUT(params->output);
   const Divisor image_rows = {params->output_rows.size, params->output_rows.multiplier,
                               params->output_rows.shift};
+  const Divisor pitch = {params->pitch.size, params->pitch.multiplier, params->pitch.shift};
   const int images = params->images;
-  const int shortfall = params->shortfall;
   // Neighbouring work-items store neighbouring elements.
   const uint run = VECTOR_STORES ? THREAD % RUNS : THREAD / kStripWidth % RUNS;
   const uint across = VECTOR_STORES ? THREAD / RUNS % kStripWidth : THREAD % kStripWidth;
-  const int x = tile.x + across;
+  const int strip_x = WRAPPED ? 0 : tile.x + across;
   const int column = tile.panel * kPanel + run * RUN;
   const int count = params->columns - column;
-  if (count <= 0 || x >= output.width) return;
+  if (count <= 0 || strip_x >= output.width || !tile.exists) return;
   const long stride = (VECTOR_STORES ? 1 : (long)(int)output.channel_stride) * ELEMENT;
   global uchar* const top =
       AT_ELEMENT(request->output + tile.group * params->output_group_stride + column * stride,
-                 x * output.column_stride);
+                 strip_x * output.column_stride);
   uint channels[RUN];
   UNROLL for (int j = 0; j < RUN; ++j) channels[j] = tile.group * params->columns + column + j;
 
@@ -94,12 +95,15 @@ INLINE void StoreTile(local const Request* request, Tile tile, Program program,
     uint4 runs[TURNS_AT_ONCE];
     uint4 others[TURNS_AT_ONCE];
     UNROLL for (int i = 0; i < TURNS_AT_ONCE; ++i) {
-      const uint row = (turn + i) * ROWS_OF_TURN + THREAD / (kStripWidth * RUNS);
-      uint image = tile.row + row;
+      const bool has_turn = TURNS % TURNS_AT_ONCE == 0 || turn + i < TURNS;
+      const uint row = (has_turn ? turn + i : 0) * ROWS_OF_TURN + THREAD / (kStripWidth * RUNS);
+      uint image = WRAPPED ? (tile.row + row) * kStripWidth + across : tile.row + row;
+      const int x = WRAPPED ? TakeDigit(&image, pitch) : 0;
       const int y = TakeDigit(&image, image_rows);
-      at[i] = AT_ELEMENT(top, image * output.image_stride + y * output.row_stride);
-      exists[i] = (image < images) & HasPixel(output, shortfall, y, x);
-      runs[i] = staged[(row * kStripWidth + across) * STAGED_PITCH + run];
+      at[i] = AT_ELEMENT(
+          top, image * output.image_stride + y * output.row_stride + x * output.column_stride);
+      exists[i] = has_turn & (image < images) & IsInside(y, x, output.height, output.width);
+      runs[i] = staged[((row * TEAM + member) * kStripWidth + across) * STAGED_PITCH + run];
 #if TENSOR_IN_HAND
       global const uchar* const other =
           program.tensor + program.first * ELEMENT + (at[i] - program.output);

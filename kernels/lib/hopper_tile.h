@@ -1,12 +1,19 @@
-// A tile of kernels/hopper_conv.cl: kStripWidth by ROWS pixels of one panel. Images lie one above
+// A tile of kernels/hopper_conv.cl: rows of kStripWidth pixels, of one panel. Images lie one above
 // the other, with rows for their padding in between, so a tile may span several.
 //
-// Options: those of lib/hopper_layout.h and lib/wgmma.h.
+// Options: those of lib/hopper_layout.h and lib/wgmma.h; WRAPPED, if a tile's pixels run on along
+// the images' rows and their padding, instead of forming a strip; TEAM, the requests whose tiles'
+// rows take turns in a product.
 #pragma once
 
 #include "kernels/lib/hopper_layout.h"
 
-enum { kStripWidth = 8, kHopperGroup = 128 };
+enum {
+  kStripWidth = 8,
+  kHopperGroup = 128,
+  // Of WRAPPED rows, if the window has several.
+  kWidestPitch = 31,
+};
 
 // Of a tensor that spans under 2^31 elements.
 typedef struct {
@@ -32,21 +39,22 @@ typedef struct {
   // From one image to the next.
   Divisor input_rows;
   Divisor output_rows;
+  Divisor pitch;     // From one WRAPPED row to the next.
   Divisor channels;  // Of one group.
   int images;
   int top;
   int left;
-  int shortfall;  // The pixels that the last row of both images lacks.
   int blocks;
   int columns;
   int has_bias;
-  uint least_shared_groups;  // Of a launch in which requests share their weights' fetches.
 } HopperConvParams;
 
 #ifdef __OPENCL_VERSION__
 #define MMA 1
 #include "kernels/lib/pixel_program.h"
 #include "kernels/lib/wgmma.h"
+
+#define TILE_ROWS (ROWS / TEAM)
 
 // Kept in local memory. The little that is left of the first-level cache would not hold on to it.
 typedef struct {
@@ -64,18 +72,15 @@ typedef struct {
   int panel;
   int x;
   int row;
+  bool exists;
 } Tile;
 
 INLINE Tile FindTile(local const HopperConvParams* params, uint index) {
   const int panel = TakeDigit(&index, params->panels);
   const int x = TakeDigit(&index, params->strips) * kStripWidth;
-  const int row = TakeDigit(&index, params->bands) * ROWS;
-  return (Tile){index, panel, x, row};
-}
-
-INLINE bool HasPixel(NarrowLayout layout, int shortfall, int y, int x) {
-  const bool is_short = WINDOW == 1 && y == layout.height - 1;
-  return IsInside(y, x, layout.height, is_short ? layout.width - shortfall : layout.width);
+  const int row = TakeDigit(&index, params->bands) * TILE_ROWS;
+  // A team has one group, and some of its requests may have fewer tiles than the first.
+  return (Tile){TEAM > 1 ? 0 : index, panel, x, row, TEAM == 1 || index == 0};
 }
 
 #define NARROW_LAYOUT(from)                                                              \

@@ -1,6 +1,6 @@
 // Hopper's asynchronous matrix products and bulk copies, as inline PTX. Compute capability 9.0.
 //
-// Options: ROWS, a multiple of 4 from 8 to 24. A product has 8 * ROWS columns.
+// Options: ROWS, an even number from 8 to 32. A product has 8 * ROWS columns.
 #pragma once
 
 #include "kernels/lib/mma.h"
@@ -20,12 +20,19 @@
 // f(index) for each sum, with s() in between. Octal indices can be pasted together.
 #define EIGHT(f, s, i) \
   f(i##0) s() f(i##1) s() f(i##2) s() f(i##3) s() f(i##4) s() f(i##5) s() f(i##6) s() f(i##7)
-#define SIXTEEN(f, s, i, j) EIGHT(f, s, i) s() EIGHT(f, s, j)
-#define SUMS_OF_8(f, s) SIXTEEN(f, s, 00, 01) s() SIXTEEN(f, s, 02, 03)
-#define SUMS_OF_12(f, s) SUMS_OF_8(f, s) s() SIXTEEN(f, s, 04, 05)
-#define SUMS_OF_16(f, s) SUMS_OF_12(f, s) s() SIXTEEN(f, s, 06, 07)
-#define SUMS_OF_20(f, s) SUMS_OF_16(f, s) s() SIXTEEN(f, s, 010, 011)
-#define SUMS_OF_24(f, s) SUMS_OF_20(f, s) s() SIXTEEN(f, s, 012, 013)
+#define SUMS_OF_8(f, s) EIGHT(f, s, 00) s() EIGHT(f, s, 01) s() EIGHT(f, s, 02) s() EIGHT(f, s, 03)
+#define SUMS_OF_10(f, s) SUMS_OF_8(f, s) s() EIGHT(f, s, 04)
+#define SUMS_OF_12(f, s) SUMS_OF_10(f, s) s() EIGHT(f, s, 05)
+#define SUMS_OF_14(f, s) SUMS_OF_12(f, s) s() EIGHT(f, s, 06)
+#define SUMS_OF_16(f, s) SUMS_OF_14(f, s) s() EIGHT(f, s, 07)
+#define SUMS_OF_18(f, s) SUMS_OF_16(f, s) s() EIGHT(f, s, 010)
+#define SUMS_OF_20(f, s) SUMS_OF_18(f, s) s() EIGHT(f, s, 011)
+#define SUMS_OF_22(f, s) SUMS_OF_20(f, s) s() EIGHT(f, s, 012)
+#define SUMS_OF_24(f, s) SUMS_OF_22(f, s) s() EIGHT(f, s, 013)
+#define SUMS_OF_26(f, s) SUMS_OF_24(f, s) s() EIGHT(f, s, 014)
+#define SUMS_OF_28(f, s) SUMS_OF_26(f, s) s() EIGHT(f, s, 015)
+#define SUMS_OF_30(f, s) SUMS_OF_28(f, s) s() EIGHT(f, s, 016)
+#define SUMS_OF_32(f, s) SUMS_OF_30(f, s) s() EIGHT(f, s, 017)
 #define SUMS_OF_NUMBER(rows) SUMS_OF_##rows
 #define SUMS_OF(rows) SUMS_OF_NUMBER(rows)
 
@@ -106,12 +113,13 @@ INLINE void AwaitBulkCopy(uint arrival, uint parity) {
                    : "memory");
 }
 
-// The warp's number, such that the compiler knows that its lanes agree.
-INLINE uint UniformWarp() {
-  uint warp;
-  __asm__ volatile("shfl.sync.idx.b32 %0, %1, 0, 31, -1;" : "=r"(warp) : "r"((uint)ITEM / 32));
-  return warp;
+// A value that a warp's lanes agree on, such that the compiler knows it.
+INLINE uint Uniform(uint value) {
+  __asm__ volatile("shfl.sync.idx.b32 %0, %0, 0, 31, -1;" : "+r"(value));
+  return value;
 }
+
+INLINE uint UniformWarp() { return Uniform(THREAD / 32); }
 
 INLINE uint MaxOfWarp(uint value) {
   __asm__ volatile("redux.sync.max.u32 %0, %0, -1;" : "+r"(value));

@@ -9,6 +9,7 @@
 #include "kernels/lib/params.h"
 #include "server/base/checked.h"
 #include "server/batch/launch_order.h"
+#include "server/batch/teams.h"
 #include "server/engine/transfer_runs.h"
 #include "server/plan/memory.h"
 #include "server/plan/work.h"
@@ -62,9 +63,8 @@ class Layout {
  public:
   Layout(std::span<Plan* const> plans, const DeviceTraits& traits, bool with_runs);
 
-  // Of every plan.
-  void AddLaunch(size_t launch, Program* program);
-  // Every launch of every plan.
+  // Each adds every launch of every plan.
+  void AddLaunches(std::span<const std::shared_ptr<Program>> programs);
   void AddMergedLaunches(std::span<const std::vector<Program*>> programs);
   // Adds the transfers. `results` receives each downloaded buffer and where its bytes will be.
   StatusOr<Commands> Finish(const HostAllocator& allocate, Results& results);
@@ -78,15 +78,23 @@ class Layout {
     std::string rows;
   };
 
+  struct PlanLaunch {
+    size_t plan = 0;
+    const Launch* launch = nullptr;
+  };
+
   // Gives its offset.
   int64_t Pack(const Buffer& buffer);
   void AddUploadRun(const TransferRun& run);
   void AddDownloadRun(const TransferRun& run);
-  bool TryAddRow(const Row& row, const std::vector<Address>& addresses, Table& table);
+  // A row that `follows` in a team has no work-groups of its own.
+  bool TryAddRow(const Row& row, const std::vector<Address>& addresses, bool follows, Table& table);
   // Gives the work-group at which a dispatch that starts at `first` ends, and counts its work.
   int64_t EndOfDispatch(const Table& table, int64_t first);
   void AddTable(const Table& table, Program* program);
-  void AddRows(size_t plan, size_t launch, Program* program, Table& table);
+  std::vector<Team> TeamsOf(std::span<const PlanLaunch> launches) const;
+  // As one launch. `for_teams` is the program of their TeamKernel, if all have the same.
+  void AddTogether(std::span<const PlanLaunch> launches, Program* program, Program* for_teams);
 
   std::span<Plan* const> plans_;
   const DeviceTraits& traits_;
@@ -173,8 +181,10 @@ void Layout::AddDownloadRun(const TransferRun& run) {
   }
 }
 
-bool Layout::TryAddRow(const Row& row, const std::vector<Address>& addresses, Table& table) {
-  const int64_t end = row.groups + (table.ends.empty() ? 0 : table.ends.back());
+bool Layout::TryAddRow(const Row& row, const std::vector<Address>& addresses, bool follows,
+                       Table& table) {
+  const int64_t end =
+      table.ends.empty() ? row.groups : table.ends.back() + (follows ? 0 : row.groups);
   std::vector<Slab*> slabs = table.slabs;
   std::array<uint64_t, kRowOperands> operands{};
   for (size_t i = 0; i < row.operands.size(); ++i) {
@@ -188,6 +198,10 @@ bool Layout::TryAddRow(const Row& row, const std::vector<Address>& addresses, Ta
   }
   if (!table.ends.empty() && (slabs.size() > kSlabsPerLaunch || end > INT32_MAX)) return false;
   table.slabs = std::move(slabs);
+  if (follows && !table.ends.empty()) {
+    table.group_work[std::ranges::lower_bound(table.ends, end) - table.ends.begin()] +=
+        row.group_work;
+  }
   table.ends.push_back(static_cast<uint32_t>(end));
   table.group_work.push_back(std::max<int64_t>(row.group_work, 1));
   table.rows.append(reinterpret_cast<const char*>(operands.data()), sizeof(operands));
@@ -232,24 +246,72 @@ void Layout::AddTable(const Table& table, Program* program) {
   }
 }
 
-void Layout::AddRows(size_t plan, size_t launch, Program* program, Table& table) {
-  for (const Row& row : plans_[plan]->launches[launch].rows) {
-    while (!TryAddRow(row, addresses_[plan], table)) AddTable(std::exchange(table, {}), program);
+std::vector<Team> Layout::TeamsOf(std::span<const PlanLaunch> launches) const {
+  using Place = std::pair<uintptr_t, int64_t>;
+  const std::optional<TeamKernel>& first = launches.front().launch->for_teams;
+  if (!first) return {};
+  std::vector<TeamCandidate<Place>> rows;
+  for (const auto& [plan, launch] : launches) {
+    if (!launch->for_teams || launch->for_teams->kernel != first->kernel) return {};
+    const Row& row = launch->rows.front();
+    const Operand& common = row.operands[first->common_operand];
+    const auto [slab, offset] = addresses_[plan][common.buffer];
+    rows.push_back({{reinterpret_cast<uintptr_t>(slab), offset + common.offset}, row.groups});
   }
+  return FormTeams<Place>(rows, first->size, first->least_groups);
 }
 
-void Layout::AddLaunch(size_t launch, Program* program) {
+void Layout::AddTogether(std::span<const PlanLaunch> launches, Program* program,
+                         Program* for_teams) {
+  const std::vector<Team> teams = TeamsOf(launches);
+  if (!teams.empty()) program = for_teams;
   Table table;
-  for (size_t plan = 0; plan < plans_.size(); ++plan) AddRows(plan, launch, program, table);
+  const auto add = [&](const PlanLaunch& each, bool follows) {
+    for (const Row& row : each.launch->rows) {
+      while (!TryAddRow(row, addresses_[each.plan], follows, table)) {
+        AddTable(std::exchange(table, {}), program);
+      }
+    }
+  };
+  for (const Team& team : teams) {
+    for (const size_t member : team) add(launches[member], member != team.front());
+  }
+  if (teams.empty()) {
+    for (const PlanLaunch& each : launches) add(each, false);
+  }
   AddTable(table, program);
 }
 
+void Layout::AddLaunches(std::span<const std::shared_ptr<Program>> programs) {
+  const size_t count = plans_.front()->launches.size();
+  std::vector<PlanLaunch> launches(plans_.size());
+  for (size_t i = 0, next_for_teams = count; i < count; ++i) {
+    for (size_t plan = 0; plan < plans_.size(); ++plan) {
+      launches[plan] = {plan, &plans_[plan]->launches[i]};
+    }
+    const bool has_teams = launches.front().launch->for_teams.has_value();
+    AddTogether(launches, programs[i].get(),
+                has_teams ? programs[next_for_teams++].get() : nullptr);
+  }
+}
+
 void Layout::AddMergedLaunches(std::span<const std::vector<Program*>> programs) {
+  std::vector<std::vector<Program*>> of_launches;
   std::vector<size_t> next_launch(plans_.size());
-  for (const auto& [program, plans] : MergeLaunches(programs)) {
-    Table table;
-    for (const size_t plan : plans) AddRows(plan, next_launch[plan]++, program, table);
-    AddTable(table, program);
+  std::vector<size_t> next_for_teams;
+  for (size_t plan = 0; plan < plans_.size(); ++plan) {
+    const auto first = programs[plan].begin();
+    of_launches.emplace_back(first, first + std::ssize(plans_[plan]->launches));
+    next_for_teams.push_back(plans_[plan]->launches.size());
+  }
+  for (const auto& [program, plans] : MergeLaunches<Program*>(of_launches)) {
+    std::vector<PlanLaunch> launches;
+    Program* for_teams = nullptr;
+    for (const size_t plan : plans) {
+      launches.push_back({plan, &plans_[plan]->launches[next_launch[plan]++]});
+      if (launches.back().launch->for_teams) for_teams = programs[plan][next_for_teams[plan]++];
+    }
+    AddTogether(launches, program, for_teams);
   }
 }
 
@@ -339,6 +401,9 @@ std::vector<KernelSpec> KernelsOf(const Plan& plan) {
   std::vector<KernelSpec> kernels;
   kernels.reserve(plan.launches.size());
   for (const Launch& launch : plan.launches) kernels.push_back(launch.kernel);
+  for (const Launch& launch : plan.launches) {
+    if (launch.for_teams) kernels.push_back(launch.for_teams->kernel);
+  }
   return kernels;
 }
 
@@ -379,9 +444,8 @@ Status AllocateHeld(Plan& plan, Device& device) {
 StatusOr<BatchReport> RunBatch(std::span<Plan* const> plans,
                                std::span<const std::shared_ptr<Program>> programs, Device& device,
                                Queue& queue, const RunBatchOptions& options) {
-  return LayOutAndRun(plans, device, queue, options, [&](Layout& layout) {
-    for (size_t i = 0; i < programs.size(); ++i) layout.AddLaunch(i, programs[i].get());
-  });
+  return LayOutAndRun(plans, device, queue, options,
+                      [&](Layout& layout) { layout.AddLaunches(programs); });
 }
 
 StatusOr<BatchReport> RunUnlikePlans(std::span<Plan* const> plans,

@@ -29,6 +29,7 @@ struct RunBatchOptions {
 // What std::bad_alloc becomes.
 inline Status NoHostMemory() { return absl::ResourceExhaustedError("the host is out of memory"); }
 
+// One for each launch, and then those for teams.
 std::vector<KernelSpec> KernelsOf(const Plan& plan);
 // Equal for plans that may share a batch.
 std::string BatchKind(const Plan& plan);

@@ -1,7 +1,7 @@
 #include "server/ops/conv_hopper.h"
 
 #include <algorithm>
-#include <array>
+#include <iterator>
 
 #include "kernels/hopper_conv.cl"
 #include "kernels/hopper_weights.cl"
@@ -18,46 +18,18 @@ constexpr int kDeepestFold = 32;
 constexpr int kWidestFold = 7;
 constexpr int kWidestWindow = 5;
 constexpr int kFewestRows = 8;
-// Of local memory, for 1, 2 or 3 work-groups on a compute unit. Two could have a little more, but
-// pixels that pass through registers need the rest as a cache.
-constexpr std::array kLocalKib = {226, 97, 75};
-// With fewer blocks, the weights cost less than the work-groups that sharing leaves idle.
-constexpr int64_t kFewestSharedBlocks = 4;
+constexpr int kWidestWrappedWindow = 3;
+// As many as let three work-groups have their registers and local memory on one compute unit.
+constexpr int kMostRowsOfThree = 24;
 
-// The output rows that an image takes up among the others. The padding above an image also serves
-// as that below the one before.
-int64_t RowsOfImage(const Convolution& conv, int window) {
+// The outputs along an axis that an image takes up among the others. The padding before one also
+// serves as that after the one before.
+int64_t PitchOf(const Convolution& conv, int window, int axis) {
   const int64_t stride = conv.window.stride_y;
-  const int64_t height = conv.output.shape[2];
-  const int64_t reach = (height - 1) * stride + window - conv.window.top;
-  return std::max(height, CeilDiv(std::max(conv.window.top + conv.input.shape[2], reach), stride));
-}
-
-// Whether each output pixel reads only its own, and the pixels of both are evenly spaced.
-bool IsLine(const Convolution& conv, int window) {
-  const auto even = [&](const View& view) {
-    const int64_t row = view.shape[3] * view.strides[3];
-    return (view.shape[2] == 1 || view.strides[2] == row) &&
-           (view.shape[0] == 1 || view.strides[0] == view.shape[2] * row);
-  };
-  return window == 1 && conv.input.shape[2] == conv.output.shape[2] &&
-         conv.input.shape[3] == conv.output.shape[3] && even(conv.input) && even(conv.output);
-}
-
-// Makes one strip of a line of pixels, and gives how many its last row lacks.
-int FoldLine(Convolution& conv) {
-  const int64_t pixels = conv.output.shape[0] * conv.output.shape[2] * conv.output.shape[3];
-  for (View* view : {&conv.input, &conv.output}) {
-    view->shape = {1, view->shape[1], CeilDiv(pixels, kStripWidth), kStripWidth};
-    view->strides[2] = kStripWidth * view->strides[3];
-  }
-  return static_cast<int>(RoundUp(pixels, kStripWidth) - pixels);
-}
-
-bool FillsHalfOfTiles(const Convolution& conv, int window) {
-  const Shape& shape = conv.output.shape;
-  return IsLine(conv, window) ||
-         2 * shape[2] * shape[3] >= RowsOfImage(conv, window) * RoundUp(shape[3], kStripWidth);
+  const int64_t before = axis == 2 ? conv.window.top : conv.window.left;
+  const int64_t side = conv.output.shape[axis];
+  const int64_t reach = (side - 1) * stride + window - before;
+  return std::max(side, CeilDiv(std::max(before + conv.input.shape[axis], reach), stride));
 }
 
 // As it lies, and as a dense copy of all the groups would.
@@ -108,7 +80,7 @@ std::optional<HopperProduct> HopperProduct::For(const DeviceTraits& traits, cons
                                             (weights[2] > 1 || product.parts_ == 2);
   const bool too_long =
       product.parts_ < 2 && weights[1] * weights[2] * weights[3] > kLongestTensorSum;
-  if (!reuses || too_long || !FillsHalfOfTiles(conv, product.window_)) return std::nullopt;
+  if (!reuses || too_long || product.TilingsOf(traits, conv).empty()) return std::nullopt;
 
   const int64_t depth = weights[1] * (product.folded_ ? weights[3] : 1);
   product.chunks_ = depth <= 16 ? 2 : weights[2] == 1 && depth > 32 ? 8 : 4;
@@ -149,55 +121,85 @@ View HopperProduct::PackWeights(PlanBuilder& builder, const View& weights, int t
                     MakeRow(ElementCount({groups_, blocks_, chunks_}), {}, params)));
 }
 
-// Those with which the busiest compute unit finishes soonest.
-int HopperProduct::TileRows(const DeviceTraits& traits, int64_t rows, int64_t strips,
-                            bool copied) const {
+std::vector<HopperProduct::Tiling> HopperProduct::TilingsOf(const DeviceTraits& traits,
+                                                            const Convolution& conv) const {
+  const Shape& shape = conv.output.shape;
+  const int64_t image_rows = PitchOf(conv, window_, 2);
+  const int64_t pitch = PitchOf(conv, window_, 3);
+  const int64_t rows = (shape[0] - 1) * image_rows + shape[2];
+  const int64_t strips = CeilDiv(shape[3], kStripWidth);
+  const auto fills_half = [&](int64_t width) {
+    return 2 * shape[2] * shape[3] >= image_rows * width;
+  };
+  const int wraps = window_ == 1 ? 2 : traits.Tuned("conv.wgmma_wraps");
+  const bool narrow = window_ == 1 || (window_ <= kWidestWrappedWindow && pitch <= kWidestPitch);
+  std::vector<Tiling> tilings;
+  if (wraps > 0 && !folded_ && narrow && fills_half(pitch) && !IsWide(rows * pitch)) {
+    tilings.push_back({true, 1, CeilDiv((rows - 1) * pitch + shape[3], kStripWidth)});
+  }
+  if (fills_half(strips * kStripWidth) && (wraps < 2 || tilings.empty())) {
+    tilings.insert(tilings.begin(), {false, strips, rows});
+  }
+  return tilings;
+}
+
+int64_t HopperProduct::TilesOf(const Tiling& tiling) const {
+  return ElementCount({groups_, panels_, tiling.strips, CeilDiv(tiling.rows, tiling.tile_rows)});
+}
+
+// As many as leave registers for the pixels on their way.
+int HopperProduct::MostRows(bool copied) const {
+  if (copied) return window_ <= 3 ? 32 : 24;
+  if (parts_ == 1 && !folded_ && window_ <= 3) return 24;
+  return folded_ || window_ <= 3 ? 16 : 12;
+}
+
+// The one with which the busiest compute unit finishes soonest.
+HopperProduct::Tiling HopperProduct::FastestTiling(const DeviceTraits& traits,
+                                                   const Convolution& conv, bool copied) const {
   // In clock cycles.
   constexpr double kRowOfProduct = 4;
   constexpr double kFetchOfWeights = 52;
   constexpr double kStartAndEnd = 800;
-  // As many as leave registers for the pixels on their way.
-  int most = folded_ || window_ <= 3 ? 16 : 12;
-  if (copied || (parts_ == 1 && !folded_ && window_ <= 3)) most = 24;
-  if (const int tuned = traits.Tuned("conv.wgmma_rows"); tuned > 0) return std::min(tuned, most);
-  const auto time = [&](int tile_rows) {
-    const int64_t tiles = ElementCount({groups_, panels_, strips, CeilDiv(rows, tile_rows)});
-    const double step = std::max(kRowOfProduct * tile_rows * (parts_ == 2 ? 3 : 1),
+  const auto time = [&](const Tiling& tiling) {
+    const double step = std::max(kRowOfProduct * tiling.tile_rows * (parts_ == 2 ? 3 : 1),
                                  kFetchOfWeights * std::max(parts_, 1));
     const int64_t steps = blocks_ * Taps() * chunks_ / 2;
-    return static_cast<double>(CeilDiv(tiles, traits.compute_units)) *
+    return static_cast<double>(CeilDiv(TilesOf(tiling), traits.compute_units)) *
            (static_cast<double>(steps) * step + kStartAndEnd);
   };
-  int best = kFewestRows;
-  for (int each = kFewestRows; each <= most; each += 4) {
-    if (time(each) < time(best)) best = each;
+  const int tuned = std::min(traits.Tuned("conv.wgmma_rows"), MostRows(copied));
+  std::vector<Tiling> tilings;
+  for (Tiling each : TilingsOf(traits, conv)) {
+    for (each.tile_rows = kFewestRows; each.tile_rows <= MostRows(copied); each.tile_rows += 2) {
+      if (tuned == 0 || each.tile_rows == tuned) tilings.push_back(each);
+    }
   }
-  return best;
+  return std::ranges::min(tilings, {}, time);
 }
 
-void HopperProduct::Record(PlanBuilder& builder, Convolution conv, int64_t input_group_stride,
-                           int64_t output_group_stride) const {
+std::vector<Option> HopperProduct::SizeOptions(int rows, int team, int neighbours,
+                                               bool copied) const {
+  // Pixels that pass through registers need some of the local memory as a cache.
+  const int local_kib = neighbours == 3 ? 75 : copied ? 110 : 97;
+  const int buffers = !copied ? 2 : rows <= 16 && neighbours < 3 ? 4 : 3;
+  return {{"ROWS", rows},
+          {"TEAM", team},
+          {"PIXEL_BLOCKS", std::min<int64_t>(blocks_, buffers)},
+          {"LOCAL_KIB", local_kib}};
+}
+
+void HopperProduct::Record(PlanBuilder& builder, const Convolution& conv,
+                           int64_t input_group_stride, int64_t output_group_stride) const {
   const DeviceTraits& traits = builder.traits();
-  const int shortfall = IsLine(conv, window_) ? FoldLine(conv) : 0;
-  const Shape& shape = conv.output.shape;
   const int64_t size = SizeOf(dtype_);
   const int64_t run = kChunkBytes / size;
   const bool packed = !folded_ && HasChannelVectors(conv.input, run);
   const bool copied = packed && parts_ == 0;
   const bool vector_stores = HasChannelVectors(conv.output, run);
-  const int64_t image_rows = RowsOfImage(conv, window_);
-  const int64_t rows = (shape[0] - 1) * image_rows + shape[2];
-  const int64_t strips = CeilDiv(shape[3], kStripWidth);
-  const int tile_rows = TileRows(traits, rows, strips, copied);
-  const int64_t bands = CeilDiv(rows, tile_rows);
-  const int64_t tiles = ElementCount({groups_, panels_, strips, bands});
-  const bool shares = tiles <= traits.compute_units && tile_rows == kFewestRows && groups_ == 1 &&
-                      blocks_ >= kFewestSharedBlocks && packed &&
-                      traits.Tuned("conv.wgmma_shares") != 0;
-  const int sharers = !shares ? 1 : copied && window_ <= 3 ? 4 : 2;
-  int neighbours = sharers > 2 ? 1 : 2;
-  if (copied && tiles > int64_t{2} * traits.compute_units) neighbours = 3;
-
+  const Tiling tiling = FastestTiling(traits, conv, copied);
+  const int64_t tiles = TilesOf(tiling);
+  const int64_t image_rows = PitchOf(conv, window_, 2);
   const HopperConvParams params{
       .input = NarrowLayoutOf(conv.input),
       .output = NarrowLayoutOf(conv.output),
@@ -205,32 +207,20 @@ void HopperProduct::Record(PlanBuilder& builder, Convolution conv, int64_t input
       .output_group_stride = output_group_stride * size,
       .factors_at = FactorsAt(),
       .panels = DivisorOf(panels_),
-      .strips = DivisorOf(strips),
-      .bands = DivisorOf(bands),
+      .strips = DivisorOf(tiling.strips),
+      .bands = DivisorOf(CeilDiv(tiling.rows, tiling.tile_rows)),
       .input_rows = DivisorOf(image_rows * conv.window.stride_y),
       .output_rows = DivisorOf(image_rows),
+      .pitch = DivisorOf(PitchOf(conv, window_, 3)),
       .channels = DivisorOf(channels_),
-      .images = static_cast<int>(shape[0]),
+      .images = static_cast<int>(conv.output.shape[0]),
       .top = conv.window.top,
       .left = conv.window.left,
-      .shortfall = shortfall,
       .blocks = static_cast<int>(blocks_),
       .columns = static_cast<int>(columns_),
       .has_bias = conv.HasBias(),
-      .least_shared_groups = static_cast<uint>(traits.compute_units * 3 / 2),
   };
-  const int buffers = !copied ? 2 : tile_rows <= 16 && neighbours < 3 ? 4 : 3;
-  std::vector<Option> options = LayoutOptions();
-  options.insert(options.end(), {{"SRC", dtype_},
-                                 {"ROWS", tile_rows},
-                                 {"STRIDE", conv.window.stride_y},
-                                 {"PACKED", packed},
-                                 {"VECTOR_STORES", vector_stores},
-                                 {"TENSOR_IN_HAND", vector_stores && HasTensorInHand(conv, run)},
-                                 {"PIXEL_BLOCKS", std::min<int64_t>(blocks_, buffers)},
-                                 {"LOCAL_KIB", kLocalKib[neighbours - 1]},
-                                 {"SHARERS", sharers}});
-  const int64_t outputs = int64_t{tile_rows} * kStripWidth * kPanel;
+  const int64_t outputs = int64_t{tiling.tile_rows} * kStripWidth * kPanel;
   const int64_t multiply_adds = ElementCount({outputs, blocks_, BlockDepth(), Taps()});
   const int64_t storing = outputs * (1 + std::max<int64_t>(WorkOfSteps(conv.program, traits), 1) +
                                      WorkOfConversion(dtype_, traits));
@@ -238,8 +228,31 @@ void HopperProduct::Record(PlanBuilder& builder, Convolution conv, int64_t input
       MakeRow(tiles, {Write(conv.output), Read(conv.input), Read(conv.weights), conv.BiasOperand()},
               params);
   row.group_work = std::max(multiply_adds / kMultiplyAddsPerUnit, storing);
-  AddLaunchWithProgram(builder, "hopper_conv", kHopperGroup, std::move(options), std::move(row),
-                       conv.program, dtype_);
+  AttachProgram(builder, conv.program, dtype_, row);
+
+  const auto kernel = [&](int team, int neighbours) {
+    std::vector<Option> options = LayoutOptions();
+    std::ranges::copy(SizeOptions(tiling.tile_rows * team, team, neighbours, copied),
+                      std::back_inserter(options));
+    options.insert(options.end(),
+                   {{"SRC", dtype_},
+                    {"WRAPPED", tiling.wrapped},
+                    {"STRIDE", conv.window.stride_y},
+                    {"PACKED", packed},
+                    {"VECTOR_STORES", vector_stores},
+                    {"TENSOR_IN_HAND", vector_stores && HasTensorInHand(conv, run)}});
+    AppendProgramOptions(conv.program, options);
+    return Kernel("hopper_conv", kHopperGroup, options);
+  };
+  const int team = std::min(traits.Tuned("conv.wgmma_team"), (copied ? 32 : 16) / tiling.tile_rows);
+  std::optional<TeamKernel> for_teams;
+  if (team > 1 && tiles <= traits.compute_units && packed && groups_ == 1 && !tiling.wrapped &&
+      window_ <= 3) {
+    for_teams = {kernel(team, 2), team, kWeightsOperand, traits.compute_units * 3 / 4};
+  }
+  const bool three =
+      copied && tiles > int64_t{2} * traits.compute_units && tiling.tile_rows <= kMostRowsOfThree;
+  builder.AddLaunch(kernel(1, three ? 3 : 2), std::move(row), std::move(for_teams));
 }
 
 }  // namespace pixmill

@@ -18,17 +18,31 @@ class HopperProduct {
 
   // With a `tile`, the groups are the points of that Winograd form.
   View PackWeights(PlanBuilder& builder, const View& weights, int tile = 0) const;
-  void Record(PlanBuilder& builder, Convolution conv, int64_t input_group_stride,
+  void Record(PlanBuilder& builder, const Convolution& conv, int64_t input_group_stride,
               int64_t output_group_stride) const;
 
  private:
+  // An output cut into `strips` of `rows`, each kStripWidth pixels long.
+  struct Tiling {
+    bool wrapped = false;
+    int64_t strips = 0;
+    int64_t rows = 0;
+    int tile_rows = 0;
+  };
+
   HopperProduct() = default;
 
   int BlockDepth() const { return 8 * chunks_; }
   int Taps() const { return folded_ ? window_ : window_ * window_; }
   int64_t FactorsAt() const;
   std::vector<Option> LayoutOptions() const;
-  int TileRows(const DeviceTraits& traits, int64_t rows, int64_t strips, bool copied) const;
+  // Without their `tile_rows`. There is none if over half of each tile would be padding.
+  std::vector<Tiling> TilingsOf(const DeviceTraits& traits, const Convolution& conv) const;
+  int64_t TilesOf(const Tiling& tiling) const;
+  int MostRows(bool copied) const;
+  Tiling FastestTiling(const DeviceTraits& traits, const Convolution& conv, bool copied) const;
+  // `rows` are those of a whole team, and `neighbours` the work-groups on a compute unit.
+  std::vector<Option> SizeOptions(int rows, int team, int neighbours, bool copied) const;
 
   DataType dtype_ = DataType::kFloat32;
   int window_ = 0;

@@ -86,10 +86,12 @@ void PlanBuilder::AddLaunch(KernelSpec kernel, std::vector<Row> rows) {
       SaturatingAdd(recording_.work, WorkOfLaunch(recording_.plan.launches.back(), *traits_));
 }
 
-void PlanBuilder::AddLaunch(KernelSpec kernel, Row row) {
+void PlanBuilder::AddLaunch(KernelSpec kernel, Row row, std::optional<TeamKernel> for_teams) {
+  if (row.groups == 0) return;
   std::vector<Row> rows;
   rows.push_back(std::move(row));
   AddLaunch(std::move(kernel), std::move(rows));
+  recording_.plan.launches.back().for_teams = std::move(for_teams);
 }
 
 View PlanBuilder::Derive(const View& source, const TensorDesc& result, KernelSpec kernel, Row row) {

@@ -127,7 +127,7 @@ class PlanBuilder {
 
   // Launches run in the order recorded; the rows of one run in any order. Empty ones are dropped.
   void AddLaunch(KernelSpec kernel, std::vector<Row> rows);
-  void AddLaunch(KernelSpec kernel, Row row);
+  void AddLaunch(KernelSpec kernel, Row row, std::optional<TeamKernel> for_teams = {});
 
   // A dense tensor that one launch makes from `source` alone; it becomes the row's operand 0, and
   // `source` its operand 1. If `source` is held by handle, the result is kept with it, and later

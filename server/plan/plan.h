@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -92,9 +93,21 @@ struct Row {
   int64_t group_work = 1 << 14;
 };
 
+// Another form of a launch's kernel, which gives the same bytes. Each of its work-groups serves a
+// team of rows that have one operand in common. The table gives work-groups only to a team's first
+// row, and has the others after it. Such a launch has one row.
+struct TeamKernel {
+  KernelSpec kernel;
+  int size = 0;
+  int common_operand = 0;
+  // With fewer work-groups than this, a batch is faster without teams.
+  int64_t least_groups = 0;
+};
+
 struct Launch {
   KernelSpec kernel;
   std::vector<Row> rows;
+  std::optional<TeamKernel> for_teams;
 };
 
 // A codec: makes one buffer's host bytes from another's.

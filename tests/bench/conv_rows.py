@@ -1,4 +1,4 @@
-"""Rows C1 to C3 and P2: 3x3 convolutions."""
+"""Rows C1 to C3 and P2: 3x3 convolutions. L3 to L5 are C1 to C3 on other shapes."""
 
 import functools
 import math
@@ -28,6 +28,14 @@ SHAPES: list[Shape] = [
     (32, 512, 28),
     (1, 64, 512),
     (1, 256, 56),
+]
+OTHER_SHAPES: list[Shape] = [
+    (16, 96, 40),
+    (8, 192, 20),
+    (64, 320, 10),
+    (24, 384, 13),
+    (4, 128, 150),
+    (2, 48, 300),
 ]
 CHECKED_ROWS = 16
 P2_SHAPE: Shape = (32, 256, 14)
@@ -140,7 +148,7 @@ class Convolution:
         return list(self.layouts.values())
 
 
-def _cudnn_row(name: str, mode: Mode, options: Options) -> Row:
+def _cudnn_row(name: str, mode: Mode, shapes: list[Shape], options: Options) -> Row:
     second_ratios: list[float] = []
 
     def measure(convolution: Convolution, bench: Bench) -> Line:
@@ -172,13 +180,18 @@ def _cudnn_row(name: str, mode: Mode, options: Options) -> Row:
 
     cases = [
         Case(f"{name}.{each.label}", each.work, functools.partial(measure, each), each.workloads())
-        for each in (Convolution(options, mode, shape) for shape in SHAPES)
+        for each in (Convolution(options, mode, shape) for shape in shapes)
     ]
     return Row(name, cases, summarize)
 
 
 def cudnn_rows(options: Options) -> list[Row]:
-    return [_cudnn_row(name, mode, options) for name, mode in MODES.items()]
+    return [_cudnn_row(name, mode, SHAPES, options) for name, mode in MODES.items()]
+
+
+def other_shape_rows(options: Options) -> list[Row]:
+    modes = zip(("L3", "L4", "L5"), MODES.values(), strict=True)
+    return [_cudnn_row(name, mode, OTHER_SHAPES, options) for name, mode in modes]
 
 
 def _onednn_peers() -> list[Peer]:

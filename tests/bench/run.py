@@ -31,7 +31,7 @@ import cv2
 import grpc
 import PIL
 from bench import FULL_FRAMES, Bench, Case, Options, Row
-from conv_rows import cudnn_rows, onednn_row
+from conv_rows import cudnn_rows, onednn_row, other_shape_rows
 from daemon import Installation, is_unimplemented
 from encoder_rows import encoder_rows
 from kernel_rows import kernel_rows, neighbour_row, opencv_row, other_operators_row
@@ -44,6 +44,7 @@ from peer import PeerAbsent, core_count, host_copy_rate
 from photo_rows import photo_rows
 from report import TABLE_HEAD, Line, Verdict, table_line
 from scheduler_rows import scheduler_rows
+from team_row import team_row
 from transport_rows import transport_rows
 from vision_rows import cvcuda_row, unusual_row
 from workload import Workload, WrongResult, run_kept
@@ -61,6 +62,8 @@ def all_rows(options: Options) -> list[Row]:
         cvcuda_row(options),
         *cudnn_rows(options),
         *layer_rows(options),
+        *other_shape_rows(options),
+        team_row(),
         *network_rows(options),
         *photo_rows(),
         *encoder_rows(),

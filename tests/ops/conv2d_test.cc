@@ -244,11 +244,24 @@ class Conv2dHopperTest : public Conv2dTest {
 };
 
 TEST_F(Conv2dHopperTest, TilesOfAnyHeightSpanImagesAndReuseTheirBuffers) {
-  for (const int rows : {8, 12, 16, 20, 24}) {
+  for (const int rows : {8, 10, 14, 16, 22, 24, 26, 32}) {
     AddEachPrecision(StrCat("layout: NHWC", kSame), {3, 13, 21, 200}, {72, 200, 3, 3});
     AddEachPrecision("layout: NHWC pads: [0, 3, 2, 1]", {2, 17, 13, 200}, {8, 200, 3, 3});
-    CheckOnHopper({{"conv.wgmma_rows", rows}});
+    CheckOnHopper({{"conv.wgmma_rows", rows}, {"conv.wgmma_wraps", 0}});
   }
+}
+
+TEST_F(Conv2dHopperTest, TilesWrapAroundNarrowImages) {
+  for (const int rows : {8, 18, 32}) {
+    AddEachPrecision(StrCat("layout: NHWC", kSame), {3, 13, 30, 104}, {72, 104, 3, 3});
+    AddEachPrecision(StrCat("layout: NHWC", kSame), {29, 4, 3, 104}, {8, 104, 3, 3});
+    AddEachPrecision("layout: NHWC pads: [0, 3, 2, 1]", {2, 17, 13, 104}, {8, 104, 3, 3});
+    AddEachPrecision("layout: NHWC pads: [2, 0, 0, 4]", {2, 17, 13, 104}, {8, 104, 3, 3});
+    AddEachPrecision("layout: NHWC", {2, 17, 31, 104}, {8, 104, 3, 3});
+    CheckOnHopper({{"conv.wgmma_rows", rows}, {"conv.wgmma_wraps", 2}});
+  }
+  AddEachPrecision("pads: [1, 0, 0, 1] groups: 2", {3, 26, 9, 30}, {18, 13, 2, 2});
+  CheckOnHopper({{"conv.wgmma_wraps", 2}});
 }
 
 TEST_F(Conv2dHopperTest, TakesOtherWindowsGroupsAndLayouts) {
@@ -257,6 +270,7 @@ TEST_F(Conv2dHopperTest, TakesOtherWindowsGroupsAndLayouts) {
   AddEachPrecision("pads: [4, 0, 0, 1]", {2, 13, 12, 17}, {67, 13, 3, 3});
   AddConv("layout: NHWC", {3, 5, 7, 132}, {68, 132, 1, 1});
   AddConv("", {2, 18, 9, 15}, {9, 18, 1, 1});
+  AddConv("layout: NHWC pads: [1, 2, 0, 3]", {2, 9, 43, 132}, {68, 132, 1, 1});
   AddConv(StrCat("algorithm: WINOGRAD_4X4", kSame), {2, 70, 13, 11}, {65, 70, 3, 3});
   CheckOnHopper();
 }

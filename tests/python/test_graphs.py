@@ -2,6 +2,7 @@
 
 import pickle
 import re
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,32 @@ def test_a_graph_has_named_inputs_constants_and_outputs(client, image, png):
     assert_array_equal(result["a"], image)
     assert result.stats.launches >= 1
     assert list(client.execute(graphs, {"a": png, "b": png}, outputs=["both"]).arrays) == ["both"]
+
+
+def test_a_graph_follows_each_calls_inputs_and_constants(client, image, png):
+    offsets, factors = np.zeros(3, np.uint8), [1, 1, 1]
+    shifted = Input() + offsets
+    flipped, scaled = shifted.flip(vertical=True), Input() * factors
+    for data in image, png, image, png:
+        assert_array_equal(client.run(shifted, data), image)
+    floats = image.astype(np.float32) + 300
+    offsets[1] = 2
+    assert_array_equal(client.run(shifted, floats), floats + offsets)
+    both = client.execute({"first": shifted, "second": flipped}, floats)
+    assert_array_equal(both["second"], (floats + offsets)[::-1])
+    both = client.execute({"first": shifted, "second": scaled}, floats)
+    assert_array_equal(both["second"], floats)
+    assert client.run(scaled, image).dtype == np.uint8
+    factors[0] = 0.5
+    assert_array_equal(client.run(scaled, image), image * factors)
+
+
+def test_a_graph_that_has_run_is_freed_at_once(client, image):
+    constant = np.zeros(3, np.uint8)
+    graph, watched = Input() + constant, weakref.ref(constant)
+    client.execute({"first": graph, "second": graph.flip(vertical=True)}, image)
+    del graph, constant
+    assert watched() is None
 
 
 def test_an_input_may_have_any_name(client, image):

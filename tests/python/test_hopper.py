@@ -38,20 +38,19 @@ def test_a_driver_that_fails_the_check_gets_the_older_kernels(client, tmp_path):
     assert_allclose(older.array, usual.array, atol=1e-3)
 
 
-@pytest.fixture
-def sharing_client(tmp_path):
-    (tmp_path / "tuning.txt").write_text("[any]\nconv.wgmma_shares = 1\n")
-    with pixmill.local(f"--tuning-file={tmp_path / 'tuning.txt'}") as client:
-        yield client
-
-
-@pytest.mark.parametrize("dtype", ["float16", "float32"])
-def test_small_requests_that_share_weights_get_their_own_bytes(sharing_client, dtype):
-    client = sharing_client
+@pytest.mark.parametrize(
+    ("dtype", "precision"), [("float16", "full"), ("float32", "full"), ("float32", "reduced")]
+)
+def test_small_requests_that_share_tiles_get_their_own_bytes(client, dtype, precision):
     weights, bias = client.upload(noise(dtype, 512, 128, 3, 3)), client.upload(noise(dtype, 512))
-    layer = pixmill.Input().conv2d(weights, bias, padding=1, layout="nhwc")
-    padded = layer.pad_to(width=16, height=16)
+    x = pixmill.Input()
+    layer = x.conv2d(weights, bias, padding=1, layout="nhwc", precision=precision)
+    residual = (layer + x.concat(x, x, x, axis=3)).clamp(0).pad_to(width=16, height=16)
     sides = [(7, 7), (8, 5), (7, 15), (6, 8), (7, 7), (7, 7), (7, 7)]
     items = [noise(dtype, 1, *side, 128) * 3.0**i for i, side in enumerate(sides)]
-    alone = np.stack([client.run(padded, item) for item in items])
-    assert_array_equal(client.batch(padded, items * 29).array, np.concatenate([alone] * 29))
+    items[4][0, 3, 3, 0] = np.nan
+    alone = np.stack([client.run(residual, item) for item in items])
+    for work in residual, residual.flip(horizontal=True, probability=0):
+        batch = client.batch(work, items * 29)
+        assert batch.stats.batch_size > 50
+        assert_array_equal(batch.array, np.concatenate([alone] * 29))

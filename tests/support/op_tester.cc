@@ -219,7 +219,7 @@ void RunPass(const std::vector<Case>& cases, const DeviceTraits& traits, Way way
       job.status = PlanNext(job, traits, device);
       if (!job.status.ok()) continue;
       batches[pass.batched ? BatchKind(job.plan) : StrCat(batches.size())].push_back(&job);
-      for (const Launch& launch : job.plan.launches) kernels.push_back(launch.kernel);
+      std::ranges::move(KernelsOf(job.plan), std::back_inserter(kernels));
     }
     if (batches.empty()) return;
     Warm(device, kernels);

@@ -46,6 +46,8 @@ def warn_of_channel_first(steps: Sequence[Message], shapes: Mapping[str, Sequenc
 
 def refuse_cut_i420(steps: Sequence[Message], inputs: Mapping[str, object]) -> None:
     """Two rows of I420's chroma share a padded row, so a slice of its columns loses the second."""
+    if all(x.flags.c_contiguous for x in inputs.values() if isinstance(x, np.ndarray)):
+        return
     for i, step in enumerate(steps):
         color = step.convert_color
         if color.source != color.I420 or color.target == color.GRAY:

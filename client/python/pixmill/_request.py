@@ -22,7 +22,8 @@ from ._parameters import drawn_steps, with_parameters
 from ._placement import NO_PLACEMENTS, Placement, Placements
 from ._result import Result, stats_of
 from ._shared import span_of
-from ._steps import Steps, input_names
+from ._step_cache import written_steps
+from ._steps import input_names
 from ._tensors import (
     Array,
     as_array,
@@ -110,7 +111,6 @@ class Request:
                 raise BadRequest(f"outputs: {sorted(unknown)} is not among {list(steps)}")
             steps = {label: steps.get(label, label) for label in outputs}
         self._files = _file_names(named)
-        self._step_inputs = [list(step.inputs) for step in message.steps]
         self._set_outputs(steps, out, keep, message)
         channel_first = {}
         for name, data in named.items():
@@ -153,10 +153,15 @@ class Request:
             named = _by_name(inputs, expected)
             if set(named) != set(expected):
                 raise BadRequest(f"the graph's inputs are {expected}, but it got {list(named)}")
-            steps = Steps(graphs, named, self._holdings.weights)
-            message.steps.extend(steps.messages)
+            written = written_steps(graphs, named)
+            message.MergeFromString(written.request)
             self._own_inputs = list(expected)
-            return steps.inputs, steps.outputs
+            named |= written.constants
+            for name, node in written.weights.items():
+                if handle := self._holdings.weights.get(node):
+                    del named[name]
+                    self._set_input(handle, message.inputs[name])
+            return named, written.outputs
         json_steps: Sequence[Mapping[str, Any]] = work
         if not isinstance(work, Sequence):
             kind = type(work).__name__
@@ -228,9 +233,10 @@ class Request:
     def suspects(self, error: Error) -> Collection[str]:
         if error.step is None:
             return []
-        if error.step < len(self._step_inputs):
+        steps = RunRequest.FromString(self.serialized).steps
+        if error.step < len(steps):
             # A first step that names no input reads the only one.
-            return self._step_inputs[error.step] or (self._files if error.step == 0 else [])
+            return list(steps[error.step].inputs) or (self._files if error.step == 0 else [])
         return self._files if "(decode)" in str(error) else []  # A pipeline's steps are not known.
 
     def placements_in(self, report: Message) -> Placements:

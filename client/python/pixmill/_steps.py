@@ -1,10 +1,11 @@
 """From a graph to a request's list of steps."""
 
+import weakref
 from collections.abc import Collection, Iterator, Mapping
 
 from ._contract import Message, Step
 from ._errors import BadRequest
-from ._graph import Constant, Data, Graph, Input
+from ._graph import Constant, Data, Graph, Input, Weights
 from ._holdings import Handle
 from ._operators import KEEPS_ALPHA
 from ._promotion import Types, as_number, beside, is_arithmetic, result_type
@@ -24,22 +25,27 @@ def in_order(outputs: Mapping[str, Graph]) -> Iterator[Graph]:
             yield node
 
 
+_leaves: weakref.WeakKeyDictionary[Graph, list[Graph]] = weakref.WeakKeyDictionary()
+
+
+def leaves_of(outputs: Mapping[str, Graph]) -> Collection[Graph]:
+    """Their inputs and constants, in order."""
+    found: list[Graph] = []
+    for graph in outputs.values():
+        if graph._operands and graph not in _leaves:
+            _leaves[graph] = [node for node in in_order({"": graph}) if not node._operands]
+        found += _leaves.get(graph, [graph])
+    return dict.fromkeys(found)
+
+
 def input_names(outputs: Mapping[str, Graph]) -> list[str]:
-    return list({node.name: None for node in in_order(outputs) if isinstance(node, Input)})
+    return list({node.name: None for node in leaves_of(outputs) if isinstance(node, Input)})
 
 
 class Steps:
-    """The steps of graphs for these inputs, with a decode for each file that lacks one.
+    """The steps of graphs for these inputs, with a decode for each file that lacks one."""
 
-    `held` has handles to use in place of some constants.
-    """
-
-    def __init__(
-        self,
-        outputs: Mapping[str, Graph],
-        inputs: Mapping[str, Data],
-        held: Mapping[Graph, Handle] | None = None,
-    ) -> None:
+    def __init__(self, outputs: Mapping[str, Graph], inputs: Mapping[str, Data]) -> None:
         self.inputs = dict(inputs)
         """Those given, and the graphs' constants."""
         self.messages: list[Message] = []
@@ -53,11 +59,14 @@ class Steps:
             if isinstance(node, Input):
                 self._names[node] = node.name
             elif isinstance(node, Constant):
-                self._names[node] = self._add_data(held.get(node, node.data) if held else node.data)
+                self._names[node] = self._add_data(node.data)
             else:
                 self._add_node(node)
         self.outputs = {label: self._output(node) for label, node in outputs.items()}
         """The name of each one's step."""
+        self.weights: dict[str, Graph] = {
+            name: node for node, name in self._names.items() if isinstance(node, Weights)
+        }
 
     @property
     def added_decodes(self) -> Collection[str]:

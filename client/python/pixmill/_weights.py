@@ -7,7 +7,7 @@ from typing import TypeVar
 from ._errors import Unavailable, UnknownHandle
 from ._graph import Data, Graph, Weights
 from ._holdings import Handle, Holdings
-from ._steps import in_order
+from ._steps import leaves_of
 
 T = TypeVar("T")
 
@@ -15,7 +15,7 @@ T = TypeVar("T")
 def weights_of(work: object) -> list[Weights]:
     graphs = work if isinstance(work, Mapping) else {"": work}
     having = {name: x for name, x in graphs.items() if isinstance(x, Graph) and x._has_weights}
-    return [node for node in in_order(having) if isinstance(node, Weights)]
+    return [node for node in leaves_of(having) if isinstance(node, Weights)]
 
 
 async def holding_weights(
