@@ -19,7 +19,8 @@ def test_it_takes_flags_and_cleans_up(monkeypatch, tmp_path):
     deep = tmp_path / ("deep" * 25)
     deep.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(deep))
-    for name in ("ADDRESS", "TOKEN", "TOKEN_FILE", "TLS", "TLS_CA", "LISTEN", "METRICS_LISTEN"):
+    listeners = ("LISTEN", "HTTP_LISTEN", "METRICS_LISTEN")
+    for name in ("ADDRESS", "TOKEN", "TOKEN_FILE", "TLS", "TLS_CA", "CHECK", *listeners):
         monkeypatch.setenv(f"PIXMILL_{name}", "for another daemon")
     with pixmill.local("--max-steps", "7", "--max-handles=9", "--allow-shared-memory") as client:
         limits = client.describe().limits

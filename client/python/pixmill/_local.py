@@ -16,13 +16,16 @@ from ._client import Client
 from ._errors import Unavailable
 from ._installation import find_daemon
 
-# The first are for clients, and the others would lock this one out or keep the daemon from serving.
+# The first are for clients. The others would lock this one out, open the daemon to others, or keep
+# it from serving.
 _NOT_INHERITED = (
     "PIXMILL_ADDRESS",
     "PIXMILL_TOKEN",
     "PIXMILL_TLS",
     "PIXMILL_LISTEN",
+    "PIXMILL_HTTP_LISTEN",
     "PIXMILL_TUNE",
+    "PIXMILL_CHECK",
 )
 _LONGEST_FOLDER_BYTES = 60  # A socket's path may have 107.
 _STOP_SECONDS = 10
