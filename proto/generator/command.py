@@ -12,7 +12,7 @@ def dashed(name: str) -> str:
 
 def _value(field: Field) -> str:
     if field.kind == "enum":
-        return "|".join(map(dashed, field.choices))
+        return "|".join(map(dashed, field.accepted))
     names = {"bool": "", "int32": "INT", "int64": "INT"}
     return names.get(field.kind, "NUMBER") + (",..." if field.repeated else "")
 

@@ -25,6 +25,8 @@ A field's comment may end with these:
         What the daemon takes when it is unset. The builders' signatures show it.
     @length N
         The builders and the command repeat a shorter list up to this length.
+    @only VALUE...
+        The values of an enum that the operator takes. The help and the reference list no others.
 """
 
 import keyword
@@ -78,6 +80,8 @@ class Field:
     length: int | None
     choices: dict[str, str]
     """An enum's values and their comments, without the one that means unset."""
+    accepted: tuple[str, ...]
+    """The choices that this field takes."""
     members: tuple["Field", ...]
     """A message's fields."""
 
@@ -257,7 +261,7 @@ class Contract:
 
     def _field(self, message: str, proto: Any) -> Field:
         place, type_name = f"{message}.{proto.name}", proto.type_name.removeprefix(_PACKAGE)
-        tags = ("required", "positional", "default", "length")
+        tags = ("required", "positional", "default", "length", "only")
         comment = _Comment(place, self._comments[place], tags)
         repeated = proto.label == _Proto.LABEL_REPEATED
         kind = _SPECIAL_MESSAGES.get(type_name) or (_NUMBERS | _OTHERS).get(proto.type)
@@ -277,6 +281,9 @@ class Contract:
                 raise DeclarationError(f"{place}: @default {default} is no value of this field")
         if length is not None and not (length.isdigit() and repeated):
             raise DeclarationError(f"{place}: @length takes a count, and is for a repeated field")
+        accepted = tuple((comment.first("only") or "").split() or choices)
+        if unknown := [x for x in accepted if x not in choices]:
+            raise DeclarationError(f"{place}: @only {unknown[0]} is no value of this field")
         return Field(
             name=proto.name,
             kind=kind,
@@ -289,6 +296,7 @@ class Contract:
             default=default,
             length=int(length) if length else None,
             choices=choices,
+            accepted=accepted,
             members=self.fields(type_name) if kind in ("group", "quantization") else (),
         )
 

@@ -186,7 +186,7 @@ class _Method:
             if argument := self._arguments.get(word.lstrip("*")):
                 text = argument.description if isinstance(argument, Input) else argument.text
                 if isinstance(argument, Field) and argument.type_name != DATA_TYPE:
-                    choices = ", ".join(f'"{x.lower()}"' for x in argument.choices)
+                    choices = ", ".join(f'"{x.lower()}"' for x in argument.accepted)
                     text = f"{text} One of {choices}.".strip() if choices else text
                 line = f"{self._name(word)}: {text}" if text else ""
                 lines += textwrap.wrap(line, 90, subsequent_indent="    ")

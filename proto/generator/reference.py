@@ -24,7 +24,7 @@ def _sentence(text: str) -> str:
 
 def _type(field: Field) -> str:
     if field.kind == "enum":
-        return "data type" if field.type_name == DATA_TYPE else ", ".join(field.choices)
+        return "data type" if field.type_name == DATA_TYPE else ", ".join(field.accepted)
     if field.kind == "quantization":
         return ", ".join(f"`{x.name}`" for x in field.members)
     names = {"int32": "integer", "int64": "integer", "float": "number", "double": "number"}
@@ -53,7 +53,8 @@ def _section(ops: list[Operator], explained: set[str]) -> str:
     values = ""
     for path, field in flattened(op.fields):
         text += _row(f"`{path}`", _type(field), field.description)
-        if field.type_name not in (*explained, DATA_TYPE):
+        takes_all = len(field.accepted) == len(field.choices)
+        if takes_all and field.type_name not in (*explained, DATA_TYPE):
             explained.add(field.type_name)
             values += "".join(f"- {x}: {_sentence(y)}\n" for x, y in field.choices.items() if y)
     if op.images:

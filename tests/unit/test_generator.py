@@ -106,6 +106,7 @@ def test_python_has_a_new_operator_at_once_in_a_checkout(tmp_path):
         ("@default SCREEN", "@default LIGHTEN", "SoftBlend.mode: @default LIGHTEN is no value"),
         ("@length 2", "@default 0.5", "SoftBlend.shift: @default 0.5 is no value"),
         ("@default SCREEN", "@length 2", "SoftBlend.mode: @length"),
+        ("@default SCREEN", "@only SCREAM", "SoftBlend.mode: @only SCREAM is no value"),
         ("@input other:", "@input other", "SoftBlend: expected @input NAME"),
         ("@input other:", "@input other optional:", "SoftBlend: only the last @input"),
         ("@input other:", "@input mode:", "SoftBlend: two inputs or fields are named mode"),
