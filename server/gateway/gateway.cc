@@ -166,8 +166,10 @@ void Gateway::Ended(const RequestRecord& record, const Status& status) {
     totals.device_time = record.usage->device_time();
     totals.codec_time = record.usage->codec_time();
   }
+  // This is how a client learns how much shared memory its batch needs.
+  totals.is_trial = std::string_view(record.method) == "RunBatch" && !NeededBytesOf(seen).empty();
   engine_.metrics().RequestEnded(LabelsOf(record), totals);
-  log_.Write(record, seen, now);
+  if (!totals.is_trial) log_.Write(record, seen, now);
 }
 
 void Gateway::LogIfFailed(const RequestRecord& record, const Status& status) {

@@ -69,11 +69,12 @@ class Breakdown::Row {
   Row& operator=(const Row&) = delete;
 
   void Count(const RequestTotals& request) {
+    device_seconds_.Increment(Seconds(request.device_time));
+    codec_seconds_.Increment(Seconds(request.codec_time));
+    if (request.is_trial) return;
     requests_.at(requests_.contains(request.code) ? request.code : absl::StatusCode::kUnknown)
         ->Increment();
     items_.Increment(static_cast<double>(request.items));
-    device_seconds_.Increment(Seconds(request.device_time));
-    codec_seconds_.Increment(Seconds(request.codec_time));
     durations_.Observe(Seconds(request.duration));
   }
 

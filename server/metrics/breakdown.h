@@ -26,6 +26,8 @@ struct RequestTotals {
   Duration codec_time{};
   // Those that succeeded.
   int64_t items = 0;
+  // Only its cost counts, since its client will send it again.
+  bool is_trial = false;
 };
 
 // The bounds of every histogram of seconds.

@@ -145,8 +145,10 @@ void Metrics::SetTokenNames(const std::set<std::string>& names) {
 }
 
 void Metrics::RequestEnded(const RequestLabels& labels, const RequestTotals& totals) {
-  series_->requests.at(static_cast<size_t>(totals.code))->Increment();
-  series_->request_duration.Observe(Seconds(totals.duration));
+  if (!totals.is_trial) {
+    series_->requests.at(static_cast<size_t>(totals.code))->Increment();
+    series_->request_duration.Observe(Seconds(totals.duration));
+  }
   series_->by_method.Count(labels.method, totals);
   series_->by_pipeline.Count(labels.pipeline, totals);
   series_->by_token.Count(labels.token, totals);

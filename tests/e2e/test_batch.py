@@ -205,6 +205,18 @@ def test_a_span_too_small_gives_the_size_needed_and_stays_unwritten(client):
         assert lent.untouched_but(0, 0)
 
 
+def test_a_call_that_learns_its_size_adds_only_its_cost(client, daemon):
+    def counted(series):
+        return daemon.metric(f"pixmill_method_{series}_total", "RunBatch")
+
+    calls, seconds = counted("requests"), counted("device_seconds")
+    steps = [{"decode": {}}, {"flip": {"vertical": True}}, {"encode": {"format": "PNG"}}]
+    with Lent(client, MIB) as lent, refused("INVALID_ARGUMENT", "the batch needs"):
+        client.RunBatch(batch(steps, GOOD, outputs=[{"shared": lent.span(0, 1)}]))
+    assert counted("requests") == calls
+    assert counted("device_seconds") > seconds
+
+
 def changed(change, items=None):
     made = batch(TRANSPOSE, noise(2, 3, 4) if items is None else items)
     change(made)

@@ -13,7 +13,7 @@ TOO_WIDE = pixmill.Input().crop(9999, 1)
 def daemon(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pipelines")
     (folder / "typo.json").write_text('{"format_version": 1, "stepz": []}')
-    with Daemon(log_rate=100, pipelines=folder) as running:
+    with Daemon(log_rate=100, pipelines=folder, allow_shared_memory="true") as running:
         yield running
 
 
@@ -39,6 +39,13 @@ def test_each_call_sends_one(call, client, daemon, image):
         call(client, image)
     assert_is_logged(failure.value, daemon)
     assert str(pickle.loads(pickle.dumps(failure.value))) == str(failure.value)
+
+
+def test_a_batch_that_learns_its_size_is_no_failure(client, daemon, image):
+    before = daemon.metric("pixmill_requests_total")
+    assert client.batch(pixmill.Input().flip(vertical=True), [image] * 4).transport == "host"
+    assert daemon.metric("pixmill_requests_total") == before + 1
+    assert "the batch needs" not in daemon.log()
 
 
 def test_the_caller_may_choose_it(client, daemon, image):
