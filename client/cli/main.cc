@@ -48,7 +48,8 @@ ExitCode ExitCodeOf(const absl::Status& status) {
 void PrintError(const absl::Status& status) {
   absl::FPrintF(stderr, "pixmill: %s\n", Printable(std::string(status.message())));
   if (absl::IsUnavailable(status)) {
-    absl::FPrintF(stderr, "Start pixmilld, or give another daemon's --address.\n");
+    absl::FPrintF(
+        stderr, "Start pixmilld, or give another daemon's --address. One with TLS needs --tls.\n");
   } else if (absl::IsUnauthenticated(status)) {
     absl::FPrintF(stderr, "Give the daemon's token in PIXMILL_TOKEN or --token-file.\n");
   }

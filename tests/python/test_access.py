@@ -69,9 +69,14 @@ def test_a_wrong_token_is_refused(guarded, mutual, token):
                 call()
 
 
+def test_a_client_without_tls_is_told_of_it(guarded):
+    client = pixmill.Client(guarded.address, token="sesame", retry_seconds=0)
+    with client, pytest.raises(pixmill.Unavailable, match="tls=True"):
+        client.describe()
+
+
 def test_each_side_checks_the_others_certificate(guarded, mutual):
     for tls in (
-        False,
         True,
         pixmill.Tls(mutual["ca"]),
         pixmill.Tls(**mutual, server_name="other.test"),

@@ -108,6 +108,7 @@ _BY_CODE = {kind.code: kind for kind in Error.__subclasses__()}
 _CODE_NAMES = {code.value[0]: code.name for code in grpc.StatusCode}
 # What gRPC makes of a connection that breaks, or a stream that a proxy resets.
 _BROKEN = {"UNAVAILABLE", "CANCELLED", "INTERNAL", "UNKNOWN"}
+_SHUT_OUT = re.compile(r"failed to connect.*ipv[46]:.*(Socket closed|reset by peer)")
 # Its account of a failed connection ends with the only part that helps.
 _PREAMBLE = re.compile(
     r"^.*(last error|UNKNOWN|(ipv[46]|unix):\S+( error)?|remote host|connect(\(\))?( failed)?): "
@@ -155,7 +156,8 @@ def _error_of_call(call: grpc.RpcError, address: str) -> Error:
     code, details = call.code().name, call.details() or ""
     error: Error
     if code in _BROKEN:
-        return Unavailable(f"no daemon answers at {address} ({_PREAMBLE.sub('', details)})")
+        hint = "; if it has TLS, pass tls=True" if _SHUT_OUT.search(details) else ""
+        return Unavailable(f"no daemon answers at {address} ({_PREAMBLE.sub('', details)}){hint}")
     if code == DeadlineExceeded.code:
         return no_answer_in_time(address)
     if code == Busy.code and "larger than max" in details:
