@@ -43,6 +43,24 @@ def test_a_graph_follows_each_calls_inputs_and_constants(client, image, png):
     assert_array_equal(client.run(scaled, image), image * factors)
 
 
+def test_a_graph_follows_a_constant_that_changes(client, image):
+    offset, factors = pixmill.Constant(np.zeros(3, np.uint8)), ([1, 1, 1],)
+    shifted, scaled = Input().maximum(offset), Input() * factors
+    for graph in shifted, scaled:
+        assert_array_equal(client.run(graph, image), image)
+    offset.data, factors[0][0] = np.full(3, 99, np.uint8), 0.5
+    assert_array_equal(client.run(shifted, image), np.maximum(image, 99))
+    assert_array_equal(client.run(scaled, image), image * factors)
+
+
+def test_an_output_does_not_keep_anothers_constants(client, image):
+    lasting, constant = Input().flip(vertical=True), np.zeros(3, np.uint8)
+    client.execute({"first": lasting, "second": lasting + constant}, image)
+    watched = weakref.ref(constant)
+    del constant
+    assert watched() is None
+
+
 def test_a_graph_that_has_run_is_freed_at_once(client, image):
     constant = np.zeros(3, np.uint8)
     graph, watched = Input() + constant, weakref.ref(constant)

@@ -1,6 +1,7 @@
 """One request: its bytes, the replica it must go to, and the reading of its response."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
@@ -230,13 +231,16 @@ class Request:
                 error.args = (f"{' or '.join(files)}: {error.args[0]}",)
             raise
 
+    @functools.cached_property
+    def _inputs_of_steps(self) -> list[list[str]]:
+        return [list(step.inputs) for step in RunRequest.FromString(self.serialized).steps]
+
     def suspects(self, error: Error) -> Collection[str]:
         if error.step is None:
             return []
-        steps = RunRequest.FromString(self.serialized).steps
-        if error.step < len(steps):
+        if error.step < len(self._inputs_of_steps):
             # A first step that names no input reads the only one.
-            return list(steps[error.step].inputs) or (self._files if error.step == 0 else [])
+            return self._inputs_of_steps[error.step] or (self._files if error.step == 0 else [])
         return self._files if "(decode)" in str(error) else []  # A pipeline's steps are not known.
 
     def placements_in(self, report: Message) -> Placements:

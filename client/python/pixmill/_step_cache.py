@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ._contract import RunRequest
-from ._graph import Data, Graph
+from ._graph import Constant, Data, Graph
 from ._holdings import Handle
-from ._steps import Steps
+from ._steps import Steps, leaves_of
 from ._tensors import is_file
 
 
@@ -23,9 +23,18 @@ class WrittenSteps:
     outputs: dict[str, str]
 
 
-# By the first output. An entry must not keep that alive, so it refers to no step.
-_latest: weakref.WeakKeyDictionary[Graph, tuple[Hashable, WrittenSteps]]
-_latest = weakref.WeakKeyDictionary()
+@dataclass(frozen=True)
+class _Entry:
+    """It must not keep an output alive, so it refers to no step."""
+
+    form: Hashable
+    constants: list[tuple[Constant, Data]]
+    written: WrittenSteps
+    watchers: list[object]
+
+
+# By the first output.
+_latest: weakref.WeakKeyDictionary[Graph, _Entry] = weakref.WeakKeyDictionary()
 
 
 def _form_of(graphs: Mapping[str, Graph], inputs: Mapping[str, Data]) -> Hashable | None:
@@ -43,15 +52,32 @@ def _form_of(graphs: Mapping[str, Graph], inputs: Mapping[str, Data]) -> Hashabl
     return tuple(types), tuple(graphs), tuple(map(weakref.ref, graphs.values()))
 
 
+def _holds_list(data: object) -> bool:
+    return isinstance(data, list) or (isinstance(data, tuple) and any(map(_holds_list, data)))
+
+
+def _remember(graphs: Mapping[str, Graph], form: Hashable, written: WrittenSteps) -> None:
+    first, *others = graphs.values()
+    key = weakref.ref(first)
+
+    def forget(_: object) -> None:  # Or the entry would keep the constants of an output that died.
+        if (graph := key()) is not None:
+            _latest.pop(graph, None)
+
+    constants = [(node, node.data) for node in leaves_of(graphs) if isinstance(node, Constant)]
+    # A list may be changed later, and its type with it.
+    if not any(_holds_list(data) for _, data in constants):
+        _latest[first] = _Entry(form, constants, written, [weakref.ref(x, forget) for x in others])
+
+
 def written_steps(graphs: Mapping[str, Graph], inputs: Mapping[str, Data]) -> WrittenSteps:
-    first, form = next(iter(graphs.values())), _form_of(graphs, inputs)
-    if (known := _latest.get(first)) and known[0] == form:
-        return known[1]
+    form, known = _form_of(graphs, inputs), _latest.get(next(iter(graphs.values())))
+    if known and known.form == form and all(node.data is data for node, data in known.constants):
+        return known.written
     steps = Steps(graphs, inputs)
     constants = {name: data for name, data in steps.inputs.items() if name not in inputs}
     request = RunRequest(steps=steps.messages).SerializeToString()
     written = WrittenSteps(request, constants, steps.weights, steps.outputs)
-    # A list may be changed later, and its type with it.
-    if form is not None and not any(isinstance(data, list) for data in constants.values()):
-        _latest[first] = form, written
+    if form is not None:
+        _remember(graphs, form, written)
     return written
