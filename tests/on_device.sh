@@ -3,7 +3,7 @@
 set -euo pipefail
 
 readonly CHECKS=(conformance conformance-host-jpeg conformance-device-jpeg conformance-portable
-  ops conv2d fusion jpeg large engine engine_load e2e python soak)
+  ops conv2d hopper fusion jpeg large engine engine_load e2e python soak)
 readonly USAGE="usage: tests/on_device.sh ARCHIVE LOG_DIR [CHECK...]
 
 ARCHIVE is from ./dev.sh package-tests. The checks run side by side, so time nothing meanwhile.
@@ -72,6 +72,7 @@ run_check() {
     # WorkTest needs no device, but libavif, for which the archive has no room.
     ops) "$root/tests/ops_test" --gtest_filter='-Conv2d*:HeldWeights*:WorkTest*' ;;
     conv2d) "$root/tests/ops_test" conv2d_test ;;
+    hopper) "$root/tests/ops_test" conv2d_hopper_test ;;
     *) "$root/tests/$1_test" ;;
   esac
 }

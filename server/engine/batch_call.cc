@@ -19,6 +19,8 @@ constexpr int64_t kBytesPerItem = 768;
 constexpr size_t kChunkItems = 128;
 // A random graph is planned for each item, which takes about twice as long.
 constexpr size_t kRandomChunkItems = 64;
+// A graph with more tensors than this, such as a network, has fewer items in a chunk.
+constexpr size_t kUsualTensors = 20;
 constexpr int64_t kChunkBytes = 8 << 20;
 
 }  // namespace
@@ -134,7 +136,9 @@ std::vector<BatchCall::Chunk> BatchCall::NextWave() {
 }
 
 std::vector<BatchCall::Chunk> BatchCall::TakeChunks(std::set<int>& items, int count) const {
-  const size_t chunk_items = graph_->is_random ? kRandomChunkItems : kChunkItems;
+  const size_t tensors = std::max(graph_->input_count + graph_->nodes.size(), kUsualTensors);
+  const size_t chunk_items =
+      CeilDiv((graph_->is_random ? kRandomChunkItems : kChunkItems) * kUsualTensors, tensors);
   std::vector<Chunk> chunks;
   int64_t bytes = 0;
   for (int i = 0; i < count; ++i) {

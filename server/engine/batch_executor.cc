@@ -11,6 +11,10 @@ namespace pixmill {
 namespace {
 
 constexpr int64_t kBulkAnswersPerThread = 256;
+// Freeing a plan with more launches than this, such as a network's, takes long enough to spread
+// out.
+constexpr size_t kUsualLaunches = 24;
+constexpr int64_t kLongAnswersPerThread = 32;
 
 std::vector<std::vector<Program*>> ProgramsOf(std::span<const DeviceWork> batch) {
   std::vector<std::vector<Program*>> all;
@@ -146,7 +150,10 @@ void BatchExecutor::Deliver(std::span<DeviceWork> batch, const BatchReport& repo
     return answer(batch);
   }
   // A batch call's items write to no socket, and many threads would only contend for their call.
-  const int64_t least = batch[0].bulk ? kBulkAnswersPerThread : 1;
+  const bool is_long = batch[0].plan->launches.size() > kUsualLaunches;
+  const int64_t least = !batch[0].bulk ? 1
+                        : is_long      ? kLongAnswersPerThread
+                                       : kBulkAnswersPerThread;
   const size_t each = std::max(least, CeilDiv(std::ssize(batch), answer_threads_.size()));
   for (size_t first = 0; first < batch.size(); first += each) {
     const std::span<DeviceWork> works = batch.subspan(first, std::min(each, batch.size() - first));

@@ -185,7 +185,8 @@ bool Layout::TryAddRow(const Row& row, const std::vector<Address>& addresses, bo
                        Table& table) {
   const int64_t end =
       table.ends.empty() ? row.groups : table.ends.back() + (follows ? 0 : row.groups);
-  std::vector<Slab*> slabs = table.slabs;
+  std::vector<Slab*>& slabs = table.slabs;
+  const size_t earlier_slabs = slabs.size();
   std::array<uint64_t, kRowOperands> operands{};
   for (size_t i = 0; i < row.operands.size(); ++i) {
     const Operand& operand = row.operands[i];
@@ -196,8 +197,10 @@ bool Layout::TryAddRow(const Row& row, const std::vector<Address>& addresses, bo
     const uint64_t slot = slab == nullptr ? 0 : std::ranges::find(slabs, slab) - slabs.begin() + 1;
     operands.at(i) = slot << kSlotShift | static_cast<uint64_t>(offset + operand.offset);
   }
-  if (!table.ends.empty() && (slabs.size() > kSlabsPerLaunch || end > INT32_MAX)) return false;
-  table.slabs = std::move(slabs);
+  if (!table.ends.empty() && (slabs.size() > kSlabsPerLaunch || end > INT32_MAX)) {
+    slabs.resize(earlier_slabs);
+    return false;
+  }
   if (follows && !table.ends.empty()) {
     table.group_work[std::ranges::lower_bound(table.ends, end) - table.ends.begin()] +=
         row.group_work;

@@ -149,7 +149,8 @@ int64_t HopperProduct::TilesOf(const Tiling& tiling) const {
 
 // As many as leave registers for the pixels on their way.
 int HopperProduct::MostRows(bool copied) const {
-  if (copied) return window_ <= 3 ? 32 : 24;
+  // Shallow sums gain more from a third work-group, which hides the others' start and end.
+  if (copied) return window_ <= 3 && blocks_ >= 4 ? 32 : kMostRowsOfThree;
   if (parts_ == 1 && !folded_ && window_ <= 3) return 24;
   return folded_ || window_ <= 3 ? 16 : 12;
 }
@@ -161,12 +162,14 @@ HopperProduct::Tiling HopperProduct::FastestTiling(const DeviceTraits& traits,
   constexpr double kRowOfProduct = 4;
   constexpr double kFetchOfWeights = 52;
   constexpr double kStartAndEnd = 800;
+  // One part's products are too short to hide the conversion of the next pixels.
+  const double conversion = parts_ == 1 ? 16 : 0;
   const auto time = [&](const Tiling& tiling) {
     const double step = std::max(kRowOfProduct * tiling.tile_rows * (parts_ == 2 ? 3 : 1),
                                  kFetchOfWeights * std::max(parts_, 1));
     const int64_t steps = blocks_ * Taps() * chunks_ / 2;
     return static_cast<double>(CeilDiv(TilesOf(tiling), traits.compute_units)) *
-           (static_cast<double>(steps) * step + kStartAndEnd);
+           (static_cast<double>(steps) * (step + conversion) + kStartAndEnd);
   };
   const int tuned = std::min(traits.Tuned("conv.wgmma_rows"), MostRows(copied));
   std::vector<Tiling> tilings;

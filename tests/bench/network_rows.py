@@ -30,7 +30,7 @@ def _measure(work: str, target: float, network: Network, bench: Bench) -> Line:
 
     line = Line(work, launches=own.launches, peer="absent", target=f"{target:g}x peer")
     line.pixmill = (
-        f"{text(own.micros)} (error {own.error:.1e}); a call {micros_text(own.call_micros)}"
+        f"a call {text(own.call_micros)} (error {own.error:.1e}); kernels {micros_text(own.micros)}"
     )
     line.details = asdict(own)
     arguments = PREPARING_SECONDS, network, "cuda" if options.device == "gpu" else "cpu"
@@ -39,8 +39,8 @@ def _measure(work: str, target: float, network: Network, bench: Bench) -> Line:
     )
     if peer:
         line.peer, line.details["peer_micros"] = f"PyTorch, channels last, {text(peer)}", peer
-        line.ratio = peer / own.micros
-        line.result = f"{line.ratio:.2f}x peer"
+        line.ratio = peer / own.call_micros
+        line.result = f"{line.ratio:.2f}x peer; kernels {peer / own.micros:.2f}x"
         line.verdict = bench.judge(at_least(line.ratio, target))
     return line
 

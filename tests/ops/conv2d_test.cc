@@ -13,6 +13,7 @@
 #include "server/ops/operators.h"
 #include "server/plan/memory.h"
 #include "server/plan/planner.h"
+#include "tests/ops/conv2d_fixture.h"
 #include "tests/support/op_registry.h"
 #include "tests/support/op_request.h"
 #include "tests/support/op_tester.h"
@@ -120,7 +121,6 @@ const Registration kConv2d("conv2d", {.reference = Conv2dReference,
                                       .extremes = ExtremeConvolutions});
 
 constexpr const char* kAlgorithms[] = {"WINOGRAD_2X2", "WINOGRAD_4X4", "DIRECT"};
-constexpr const char* kSame = " pads: [1, 1, 1, 1] ";
 
 template <typename Message>
 Message Parsed(const std::string& text) {
@@ -128,8 +128,6 @@ Message Parsed(const std::string& text) {
   EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(text, &message)) << text;
   return message;
 }
-
-std::string Conv(const std::string& fields) { return StrCat("conv2d { ", fields, " }"); }
 
 Array Expected(const std::string& fields, const std::vector<Array>& inputs) {
   return Conv2dReference(Parsed<v1::Step>(Conv(fields)), inputs);
@@ -140,21 +138,6 @@ std::vector<Tuning> ConvTunings(const DeviceTraits& traits) {
   if (traits.gpu) return {{}, {{"conv.fused_channels", 0}}, {{"conv.wgmma", 0}}, {{"ptx", 0}}};
   return {{}, {{"conv.simd_vectors", 0}, {"conv.transform_lanes", 2}}};
 }
-
-class Conv2dTest : public OpTest {
- protected:
-  Array Noise(const Shape& shape, DataType dtype = kF32) { return Random({dtype, shape}, -1, 1); }
-
-  void AddConv(const std::string& fields, const std::vector<Array>& inputs) {
-    Add({Conv(fields)}, inputs);
-  }
-
-  // With a bias.
-  void AddConv(const std::string& fields, const Shape& x, const Shape& weights,
-               DataType dtype = kF32) {
-    AddConv(fields, {Noise(x, dtype), Noise(weights, dtype), Noise({weights[0]}, dtype)});
-  }
-};
 
 TEST_F(Conv2dTest, WinogradCoversTileAndPanelEdges) {
   for (const Tuning& tuning : ConvTunings(traits())) {
@@ -222,97 +205,6 @@ TEST_F(Conv2dTest, ThreeTapsAcrossStopAtEachEdge) {
       AddConv(fields + "pads: [0, 1, 0, 1]", {1, height, width, 12}, {outputs, 12, 1, 3});
   }
   Check({.tuning = {{"conv.wgmma", 0}}});
-}
-
-class Conv2dHopperTest : public Conv2dTest {
- protected:
-  void SetUp() override {
-    if (!traits().has_wgmma) GTEST_SKIP() << "it needs an NVIDIA Hopper GPU";
-  }
-
-  void AddEachPrecision(const std::string& fields, const Shape& x, const Shape& weights) {
-    AddConv(fields, x, weights);
-    AddConv(fields + " precision: REDUCED", x, weights);
-    AddConv(fields, x, weights, kF16);
-  }
-
-  void CheckOnHopper(const Tuning& tuning = {}) {
-    for (const Outcome& outcome : Check({.tuning = tuning}).outcomes) {
-      EXPECT_THAT(outcome.KernelNames(), testing::HasSubstr("hopper_conv"));
-    }
-  }
-};
-
-TEST_F(Conv2dHopperTest, TilesOfAnyHeightSpanImagesAndReuseTheirBuffers) {
-  for (const int rows : {8, 10, 14, 16, 22, 24, 26, 32}) {
-    AddEachPrecision(StrCat("layout: NHWC", kSame), {3, 13, 21, 200}, {72, 200, 3, 3});
-    AddEachPrecision("layout: NHWC pads: [0, 3, 2, 1]", {2, 17, 13, 200}, {8, 200, 3, 3});
-    CheckOnHopper({{"conv.wgmma_rows", rows}, {"conv.wgmma_wraps", 0}});
-  }
-}
-
-TEST_F(Conv2dHopperTest, TilesWrapAroundNarrowImages) {
-  for (const int rows : {8, 18, 32}) {
-    AddEachPrecision(StrCat("layout: NHWC", kSame), {3, 13, 30, 104}, {72, 104, 3, 3});
-    AddEachPrecision(StrCat("layout: NHWC", kSame), {29, 4, 3, 104}, {8, 104, 3, 3});
-    AddEachPrecision("layout: NHWC pads: [0, 3, 2, 1]", {2, 17, 13, 104}, {8, 104, 3, 3});
-    AddEachPrecision("layout: NHWC pads: [2, 0, 0, 4]", {2, 17, 13, 104}, {8, 104, 3, 3});
-    AddEachPrecision("layout: NHWC", {2, 17, 31, 104}, {8, 104, 3, 3});
-    CheckOnHopper({{"conv.wgmma_rows", rows}, {"conv.wgmma_wraps", 2}});
-  }
-  AddEachPrecision("pads: [1, 0, 0, 1] groups: 2", {3, 26, 9, 30}, {18, 13, 2, 2});
-  CheckOnHopper({{"conv.wgmma_wraps", 2}});
-}
-
-TEST_F(Conv2dHopperTest, TakesOtherWindowsGroupsAndLayouts) {
-  AddEachPrecision("layout: NHWC pads: [2, 2, 2, 2]", {2, 11, 14, 40}, {16, 40, 5, 5});
-  AddEachPrecision("layout: NHWC groups: 2 activation: RELU6", {2, 11, 16, 32}, {80, 16, 2, 2});
-  AddEachPrecision("pads: [4, 0, 0, 1]", {2, 13, 12, 17}, {67, 13, 3, 3});
-  AddConv("layout: NHWC", {3, 5, 7, 132}, {68, 132, 1, 1});
-  AddConv("", {2, 18, 9, 15}, {9, 18, 1, 1});
-  AddConv("layout: NHWC pads: [1, 2, 0, 3]", {2, 9, 43, 132}, {68, 132, 1, 1});
-  AddConv(StrCat("algorithm: WINOGRAD_4X4", kSame), {2, 70, 13, 11}, {65, 70, 3, 3});
-  CheckOnHopper();
-}
-
-TEST_F(Conv2dHopperTest, FoldsThinPixels) {
-  AddEachPrecision(StrCat("layout: NHWC", kSame), {2, 19, 23, 3}, {64, 3, 3, 3});
-  AddEachPrecision("pads: [3, 3, 3, 3] strides: [2, 2]", {3, 3, 21, 30}, {65, 3, 7, 7});
-  AddEachPrecision("layout: NHWC pads: [0, 1, 2, 0] strides: [2, 2]", {3, 20, 31, 4}, {8, 4, 4, 4});
-  CheckOnHopper();
-}
-
-TEST_F(Conv2dHopperTest, KeepsItsBoundForAnyRangeOfValues) {
-  const auto scaled = [&](const Shape& shape, int axis, double first, double last) {
-    const Array noise = Noise(shape);
-    return Generate(noise.desc, [&](const Shape& at) {
-      return noise.At(at) * std::pow(10, std::lerp(first, last, at[axis] / (shape[axis] - 1.0)));
-    });
-  };
-  const Shape x = {1, 9, 16, 96};
-  const Shape weights = {16, 96, 3, 3};
-  for (const char* precision : {"FULL", "REDUCED"}) {
-    const std::string fields = StrCat("layout: NHWC precision: ", precision, kSame);
-    AddConv(fields, {scaled(x, 3, 30, 30), scaled(weights, 1, 5, 5)});
-    AddConv(fields, {scaled(x, 3, -20, -20), scaled(weights, 1, -12, -12)});
-    // Every channel counts as much as any other.
-    AddConv(fields, {scaled(x, 3, -36, 36), scaled(weights, 1, 36, -36)});
-    AddConv(fields, {scaled(x, 1, -30, 30), scaled(weights, 0, 3, -30)});
-    AddConv(fields, {Zeros({kF32, x}), Noise(weights)});
-  }
-  AddConv("layout: NHWC", {1, 9, 9, 4000}, {8, 4000, 3, 3});
-  CheckOnHopper();
-}
-
-TEST_F(Conv2dHopperTest, AResidualRidesOnTheStores) {
-  for (const DataType dtype : {kF32, kF16}) {
-    const Array x = Noise({2, 9, 14, 72}, dtype);
-    ExpectFused({.steps = {"name: 'y' inputs: ['a', 'b'] " + Conv(StrCat("layout: NHWC", kSame)),
-                           "inputs: ['y', 'a'] add {}", "clamp { low: 0 }"},
-                 .inputs = {x, Noise({72, 72, 3, 3}, dtype)},
-                 .kept = {"y"}},
-                "hopper_weights hopper_conv");
-  }
 }
 
 TEST_F(Conv2dTest, NarrowGroupsRunDepthwise) {

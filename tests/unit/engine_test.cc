@@ -201,6 +201,20 @@ TEST_F(EngineTest, ASecondOfArithmeticFillsABatchHoweverFewItsBytes) {
   EXPECT_GE(WorkOf(plan, traits), BatchPolicy().max_batch_bytes);
 }
 
+TEST_F(EngineTest, RepackedWeightsTakeNoRoomInABatch) {
+  Start({});
+  const auto held = [&](int64_t bytes, int step) {
+    return Buffer{.bytes = bytes,
+                  .step = step,
+                  .held = *device(0).memory().Allocate(bytes),
+                  .place = Buffer::Place::kHeld};
+  };
+  // An image, its result, and weights with the copy that is read in their place.
+  Plan plan{.buffers = {held(1000, -1), held(2000, 0), held(40'000, -1), held(80'000, 0)}};
+  plan.launches.push_back({.rows = {{.operands = {{0}, {1, 0, true}, {3}}}}});
+  EXPECT_EQ(WorkOf(plan, device(0).traits()), 3000);
+}
+
 TEST_F(EngineTest, AClientOnAnotherHostCannotUseSharedMemory) {
   Start({.allow_shared_memory = true});
   Request request = MakeRequest(StrCat(kSum, " outputs { shared { region: 'r' } }"));
