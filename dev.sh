@@ -48,7 +48,7 @@ readonly THUMBNAIL_PEER_PACKAGES=(libvips-tools libgs-common)
 readonly BROWSER_PACKAGES=(chromium chromium-driver python3-selenium fonts-dejavu-core)
 readonly BENCH_PACKAGES=(libclblast1)
 readonly BENCH_WHEELS=(torch==2.16.0 torchvision==0.29.2 opencv-python-headless==5.1.0.95
-  transformers==5.27.1 timm==1.0.32 pillow==13.0.0 "${ONNX_WHEELS[@]}" onnxscript==0.7.2)
+  transformers==5.27.1 timm==1.0.32 pillow==13.0.0 "${ONNX_WHEELS[@]}" onnxscript==0.7.2 matplotlib==3.11.2)
 readonly NVIDIA_BENCH_WHEELS=(nvidia-dali-cuda130==2.4.0 cvcuda-cu13==0.19.0)
 readonly INTEL_WHEELS=(intel-opencl-rt==2026.2.0 intel-cmplr-lib-rt==2026.2.0)
 readonly PACKAGING_PACKAGES=(patchelf python3-hatchling)
