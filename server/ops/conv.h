@@ -81,6 +81,8 @@ class ConvProduct {
   ConvDepth depth_{};
 };
 
+bool SuitsDepthwise(const Convolution& conv);
+void RecordDepthwise(PlanBuilder& builder, const Convolution& conv);
 // Whether RecordDirect() would take kernels/hopper_conv.cl, if it need not keep infinities.
 bool SuitsHopper(const Convolution& conv, const DeviceTraits& traits);
 void RecordDirect(PlanBuilder& builder, const Convolution& conv, bool keeps_infinities);

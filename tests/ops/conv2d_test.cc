@@ -90,8 +90,11 @@ std::vector<Case> Conv2dExamples() {
          Arbitrary({dtype, {5, channels / groups, 3, 3}}, -1, 1), Arbitrary({dtype, {5}}, -1, 1)}};
   };
   return {example("algorithm: WINOGRAD_2X2", kF32, 3, 1),
-          example("algorithm: WINOGRAD_4X4", kF32, 3, 1), example("algorithm: DIRECT", kF16, 5, 1),
-          example("", kF32, 5, 5)};
+          example("algorithm: WINOGRAD_4X4", kF32, 3, 1),
+          example("algorithm: DIRECT", kF16, 5, 1),
+          example("", kF32, 5, 5),
+          {{"conv2d { groups: 4 layout: NHWC pads: [1, 1, 1, 1] }"},
+           {Arbitrary({kF32, {1, 3, 9, 4}}, -1, 1), Arbitrary({kF32, {4, 1, 3, 3}}, -1, 1)}}};
 }
 
 std::vector<Case> TypicalConvolutions() {
@@ -103,6 +106,8 @@ std::vector<Case> TypicalConvolutions() {
                        {x, Zeros({dtype, {128, 64, 3, 3}})}});
     }
     cases.push_back({{"conv2d { groups: 64 }"}, {x, Zeros({dtype, {64, 1, 3, 3}})}});
+    cases.push_back({{"conv2d { groups: 56 layout: NHWC strides: [2, 2] }"},
+                     {x, Zeros({dtype, {56, 1, 7, 7}})}});
   }
   return cases;
 }
@@ -216,6 +221,31 @@ TEST_F(Conv2dTest, NarrowGroupsRunDepthwise) {
   AddConv(StrCat("groups: 7 layout: NHWC", kSame), {1, 9, 5, 7}, {7, 1, 3, 3}, kF16);
   for (const Outcome& outcome : Check().outcomes)
     EXPECT_EQ(outcome.KernelNames(), "conv_depthwise");
+}
+
+TEST_F(Conv2dTest, DepthwiseTakesChannelsInVectors) {
+  const std::string fields = "layout: NHWC groups: 12 ";
+  AddConv(fields + kSame, {2, 5, 17, 12}, {12, 1, 3, 3});
+  AddConv(fields + "pads: [0, 4, 2, 0] strides: [3, 1] dilations: [2, 1]", {3, 11, 1, 12},
+          {12, 1, 2, 3});
+  AddConv(fields + "pads: [2, 2, 2, 2] strides: [2, 2] activation: RELU6", {2, 9, 35, 12},
+          {12, 1, 5, 5}, kF16);
+  AddConv(fields, {Noise({1, 8, 16, 12}), Noise({12, 1, 7, 7})});
+  for (const Outcome& outcome : Check().outcomes)
+    EXPECT_EQ(outcome.KernelNames(), "depthwise_weights depthwise_vectors");
+}
+
+TEST_F(Conv2dTest, DepthwiseGivesTheSameBytesWhicheverKernelItsStoresAllow) {
+  const std::vector<Array> inputs = {Noise({2, 5, 11, 12}), Noise({12, 1, 3, 3})};
+  const std::string conv =
+      "name: 'y' inputs: ['a', 'b'] " + Conv(StrCat("layout: NHWC groups: 12", kSame));
+  ExpectFused({.steps = {conv, "inputs: ['y', 'a'] add {}", "clamp { low: 0 }"},
+               .inputs = inputs,
+               .kept = {"y"}},
+              "depthwise_weights depthwise_vectors");
+  ExpectFused(
+      {.steps = {conv, "transpose { perm: [0, 3, 1, 2] }"}, .inputs = inputs, .kept = {"y"}},
+      "conv_depthwise");
 }
 
 TEST_F(Conv2dTest, LowerPrecisionsKeepTheirBound) {
