@@ -6,7 +6,7 @@
 // and STRIDE, the window's taps and stride along a row.
 #include "kernels/lib/conv.h"
 
-enum { kVectorChannels = 4, kVectorPixels = 8 };
+enum { kVectorChannels = 4, kVectorPixels = 4 };
 
 typedef struct {
   // A run's pixels, and those that it reads, span under 2^31 bytes.
@@ -28,9 +28,13 @@ typedef struct {
 #define REACH ((kVectorPixels - 1) * STRIDE + ACROSS)
 #define EACH_OF_RUN UNROLL for (int i = 0; i < kVectorPixels; ++i)
 
-INLINE float4 ReadFour(global const uchar* at, bool exists) {
-  if (SRC != FLOAT16) return exists ? *(global const float4*)at : (float4)0;
-  const uint2 bits = exists ? *(global const uint2*)at : (uint2)0;
+// The bits of four channels.
+INLINE uint4 LoadFour(global const uchar* at) {
+  return SRC == FLOAT16 ? (uint4)(*(global const uint2*)at, 0, 0) : *(global const uint4*)at;
+}
+
+INLINE float4 FourOfBits(uint4 bits) {
+  if (SRC != FLOAT16) return as_float4(bits);
   return (float4)(FloatOfBits(SRC, bits.x & 0xFFFF), FloatOfBits(SRC, bits.x >> 16),
                   FloatOfBits(SRC, bits.y & 0xFFFF), FloatOfBits(SRC, bits.y >> 16));
 }
@@ -59,10 +63,14 @@ KERNEL(depthwise_vectors) {
     float4 taps[ACROSS];
     UNROLL for (int tap = 0; tap < ACROSS; ++tap) taps[tap] =
         weights[(tap_y * ACROSS + tap) * vectors];
+    // All loads come first, since converting FLOAT16 between them would make each wait.
+    uint4 bits[REACH];
     UNROLL for (int column = 0; column < REACH; ++column) {
-      const float4 value =
-          ReadFour(line + column * step,
-                   IsInside(row, left + column, params->input.height, params->input.width));
+      const bool exists = IsInside(row, left + column, params->input.height, params->input.width);
+      bits[column] = exists ? LoadFour(line + column * step) : (uint4)0;
+    }
+    UNROLL for (int column = 0; column < REACH; ++column) {
+      const float4 value = FourOfBits(bits[column]);
       EACH_OF_RUN {
         const int tap = column - i * STRIDE;
         if (tap >= 0 && tap < ACROSS) sums[i] = fma(value, taps[tap], sums[i]);

@@ -128,7 +128,8 @@ void RecordVectors(PlanBuilder& builder, Convolution conv) {
       .taps_down = static_cast<int>(down),
       .has_bias = conv.HasBias(),
   };
-  const int64_t work = WorkPerOutput(conv, builder.traits(), down * (stride + 1));
+  const int64_t loads = down * CeilDiv((kVectorPixels - 1) * stride + across, kVectorPixels);
+  const int64_t work = WorkPerOutput(conv, builder.traits(), loads);
   conv.weights = PackWeights(builder, conv.weights);
   Record(builder, conv, "depthwise_vectors", {{"ACROSS", across}, {"STRIDE", stride}}, params,
          VectorItemsPerImage(conv), work * kVectorChannels * kVectorPixels);
