@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "server/plan/element_work.h"
+
 namespace pixmill {
 namespace {
 
@@ -24,7 +26,7 @@ std::vector<double> HalfBell(double sigma, int size) {
     }
   }
   const double total = 2 * std::accumulate(bell.begin(), bell.end(), 0.0) - bell.back();
-  for (double& weight : bell) weight /= total;
+  for (double& weight : bell) weight = WithoutSubnormal(weight / total);
   return bell;
 }
 

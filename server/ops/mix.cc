@@ -90,7 +90,7 @@ StatusOr<Value> LowerMixUp(const v1::Step& step, std::span<Value> inputs, const 
   const double weight = step.mix_up().weight();
   if (weight == 1 || output.elements() == 0) return std::move(inputs[0]);
   // The weights add up to 1, so quantized values mix as they are stored.
-  const MixRowsParams params{.own_weight = static_cast<float>(weight),
+  const MixRowsParams params{.own_weight = static_cast<float>(WithoutSubnormal(weight)),
                              .other_weight = static_cast<float>(1 - weight)};
   return Value(output, RecordMix(builder, inputs[0].Dense(builder), params, output.dtype, false));
 }

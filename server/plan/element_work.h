@@ -1,9 +1,15 @@
 // The work of one element, in the units of server/plan/work.h, where that depends on the device.
 #pragma once
 
+#include <cfloat>
+
 #include "server/plan/pixel_program.h"
 
 namespace pixmill {
+
+// For one of several weights that add up to 1. Intel's CPUs take many times as long to multiply by
+// a subnormal FLOAT32.
+inline double WithoutSubnormal(double weight) { return weight < FLT_MIN ? 0 : weight; }
 
 // What each load or store adds. CPU drivers convert FLOAT16 in software.
 inline int64_t WorkOfConversion(DataType dtype, const DeviceTraits& traits) {
