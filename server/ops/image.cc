@@ -165,6 +165,8 @@ int64_t ImageTarget::Groups() const {
 int64_t ImageTarget::GroupWork(const DeviceTraits& traits) const {
   // Every work-item finds its tile and meets the barriers, even if it has no pixel.
   constexpr int64_t kEmptyTile = 8192;
+  // It also takes a turn for each of many channels.
+  constexpr int64_t kEmptyChannel = 2048;
   constexpr int kPlacingAndStoring = 4;
   // Up to four channels cost as much as four, and more are each a pixel of their own.
   const int64_t lanes = params_.channels > 4 ? SaturatingMultiply(params_.channels, 4) : 4;
@@ -178,7 +180,8 @@ int64_t ImageTarget::GroupWork(const DeviceTraits& traits) const {
       SaturatingMultiply(params_.channels, taps_ * WorkOfConversion(tap_type_, traits) +
                                                WorkOfConversion(stored_, traits));
   const int64_t tile = SaturatingMultiply(pixels, SaturatingAdd(computing, converting));
-  return SaturatingMultiply(tiles_per_group_, std::max(tile, kEmptyTile));
+  const int64_t empty = std::max(kEmptyTile, SaturatingMultiply(params_.channels, kEmptyChannel));
+  return SaturatingMultiply(tiles_per_group_, std::max(tile, empty));
 }
 
 void ImageTarget::AppendOptions(std::vector<Option>& options) const {

@@ -40,12 +40,16 @@ Split SplitAxes(const View& source, unsigned mask, const Shape& shape) {
   return split;
 }
 
+// What a load adds if the innermost loop leaves the cache line with each turn.
+int64_t WorkOfJump(const Loops& loops) {
+  constexpr int64_t kCacheLineBytes = 64;
+  return !loops.empty() && std::abs(loops.back().a_stride) >= kCacheLineBytes ? 14 : 0;
+}
+
 // Of finding and loading one element.
 int64_t WorkOfElement(const Split& split, const DeviceTraits& traits) {
-  constexpr int64_t kCacheLineBytes = 64;
   const Loops loops = LoopsOver(split.reduced, split.reduced);
-  const bool jumps = !loops.empty() && std::abs(loops.back().a_stride) >= kCacheLineBytes;
-  return 2 * std::ssize(loops) + (jumps ? 16 : 2) + WorkOfConversion(split.kept.dtype, traits);
+  return 2 * std::ssize(loops) + 2 + WorkOfJump(loops) + WorkOfConversion(split.kept.dtype, traits);
 }
 
 // How the elements are dealt out: the kernel's options and parameters of these names.
@@ -119,8 +123,9 @@ void RecordFolds(PlanBuilder& builder, const Split& split, Folding folding, cons
   }
   const int side_by_side = kReduceGroup / deal.lanes;
   const bool outputs_first = split.inner > deal.outputs;
+  const Loops kept = LoopsOver(split.kept, own.to);
   const ReduceParams params{
-      .kept = AxesOf(LoopsOver(split.kept, own.to)),
+      .kept = AxesOf(kept),
       .reduced = AxesOf(LoopsOver(split.reduced, split.reduced)),
       .outputs = outputs,
       .elements = elements,
@@ -138,7 +143,7 @@ void RecordFolds(PlanBuilder& builder, const Split& split, Folding folding, cons
   const int64_t terms = std::min<int64_t>(CeilDiv(elements, per_turn), deal.turns) * deal.run;
   row.group_work = int64_t{kReduceGroup} * deal.outputs *
                    (terms * WorkOfElement(split, traits) + 8 + 2 * params.kept.rank +
-                    WorkOfSteps(own.program, traits));
+                    WorkOfJump(kept) + WorkOfSteps(own.program, traits));
   AddLaunchWithProgram(builder, "reduce", kReduceGroup,
                        {{"SRC", source},
                         {"DST", own.to.dtype},

@@ -19,7 +19,7 @@ StatusOr<Value> Lower(const v1::Step& step, std::span<Value> inputs, const Tenso
     constexpr int kTileHeight = 32;
     ImageTarget target(store, source.dtype, kTileHeight);
     target.set_taps(9, source.dtype);
-    target.set_rows_at_once(kTileHeight);
+    target.set_whole_tiles();
     target.Record(builder, "sharpness", kImageGroup, {}, {Read(source)},
                   SharpnessParams{target.params(), LayoutOf(source), factor, 0});
   });

@@ -112,14 +112,16 @@ void RecordSeparable(PlanBuilder& builder, const Pass& pass, const Store& store)
   const int span = traits.Tuned("separable.span");
   ImageTarget target(store, pass.own, height);
   // The first pass takes the halo's columns too, and the second whole spans. However narrow, a row
-  // also pays for the taps that the kernel has room for.
+  // also pays for the taps that the kernel has room for, and its part of a band's two barriers.
+  const int group = traits.Tuned("separable.group");
+  const int meeting = 4 * group / band;
   const int64_t columns = std::min<int>(target.params().window.width, kTileWidth);
   target.set_taps(CeilDiv((columns + stencil.width - 1) * (stencil.height + 1) +
-                              RoundUp(columns, span) * stencil.width + taps,
+                              RoundUp(columns, span) * stencil.width + taps + meeting,
                           columns),
                   pass.source.dtype);
   target.set_rows_at_once(band);
-  pass.Record(builder, target, "stencil_separable", traits.Tuned("separable.group"),
+  pass.Record(builder, target, "stencil_separable", group,
               {tile.WholeRows(),
                {"MOST_TAPS", taps},
                {"BAND", band},
