@@ -9,7 +9,6 @@
 #include "server/ops/conv.h"
 #include "server/plan/axes.h"
 #include "server/plan/element_work.h"
-#include "server/plan/work.h"
 
 namespace pixmill {
 namespace {

@@ -42,7 +42,6 @@ Split SplitAxes(const View& source, unsigned mask, const Shape& shape) {
 
 // What a load adds if the innermost loop leaves the cache line with each turn.
 int64_t WorkOfJump(const Loops& loops) {
-  constexpr int64_t kCacheLineBytes = 64;
   return !loops.empty() && std::abs(loops.back().a_stride) >= kCacheLineBytes ? 14 : 0;
 }
 

@@ -16,7 +16,6 @@ int64_t BytesOfTables(const Windows& windows, const WindowAxis& axis, int64_t ou
 }
 
 int64_t WorkOfValue(const Windows& windows, const View& source, const DeviceTraits& traits) {
-  constexpr int64_t kCacheLineBytes = 64;
   const int64_t apart = std::max(std::abs(source.strides[3]) * windows.channel_step,
                                  std::abs(source.strides[2]) * windows.columns.dilation / 16);
   // Short rows of taps, and taps or channels that lie far apart, miss the cache.

@@ -7,6 +7,8 @@
 
 namespace pixmill {
 
+inline constexpr int64_t kCacheLineBytes = 64;
+
 // For one of several weights that add up to 1. Intel's CPUs take many times as long to multiply by
 // a subnormal FLOAT32.
 inline double WithoutSubnormal(double weight) { return weight < FLT_MIN ? 0 : weight; }

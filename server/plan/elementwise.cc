@@ -29,7 +29,6 @@ int MathOf(const Elementwise& work) {
 
 // An element's share of the wait for memory after each jump to another cache line.
 int64_t WorkOfJumps(const Loops& loops) {
-  constexpr int64_t kCacheLineBytes = 64;
   int64_t work = 32;
   for (auto loop = loops.rbegin(); loop != loops.rend(); ++loop) {
     if (std::max(std::abs(loop->a_stride), std::abs(loop->b_stride)) >= kCacheLineBytes)
