@@ -20,8 +20,8 @@ find_package(JPEG REQUIRED)
 find_package(TIFF REQUIRED)
 find_package(ZLIB REQUIRED)
 pixmill_test(codec_test
-             SOURCES unit/codec_test.cc unit/jpeg_huffman_test.cc support/jpeg_mutations.cc
-                     support/jpeg_reference.cc support/sample_images.cc
+             SOURCES unit/codec_test.cc unit/codec_encode_test.cc unit/jpeg_huffman_test.cc
+                     support/jpeg_mutations.cc support/jpeg_reference.cc support/sample_images.cc
              LIBRARIES pixmill_codec JPEG::JPEG TIFF::TIFF ZLIB::ZLIB PkgConfig::WebP)
 
 add_library(pixmill_kept_files INTERFACE)
