@@ -1,5 +1,6 @@
 """A stand-in for the daemon that fails on cue, and echoes each request's input otherwise."""
 
+import itertools
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -23,10 +24,13 @@ def eventually(condition, seconds=60):
 
 
 class StandIn:
-    """Each request meets the next of `cues`: an Error, a bare status, "hang" or None."""
+    """Each request meets the next of `cues`: an Error, a bare status, "hang" or None.
 
-    def __init__(self, *cues, healthy=True):
-        self.cues, self.healthy = list(cues), healthy
+    A stream answers nothing until `read_ahead` requests have arrived on it.
+    """
+
+    def __init__(self, *cues, healthy=True, read_ahead=1):
+        self.cues, self.healthy, self._read_ahead = list(cues), healthy, read_ahead
         self.arrivals, self.requests, self.unary_calls, self.hang_ups = [], [], 0, 0
         methods = {
             "Run": grpc.unary_unary_rpc_method_handler(self._run),
@@ -48,11 +52,13 @@ class StandIn:
     def __exit__(self, *_):
         self._server.stop(0).wait()
 
-    def _answer(self, serialized, context):
+    def _arrive(self, serialized):
         request = RunRequest.FromString(serialized)
         self.arrivals.append(time.monotonic())
         self.requests.append(request)
-        cue = self.cues.pop(0) if self.cues else None
+        return request, self.cues.pop(0) if self.cues else None
+
+    def _answer(self, request, cue, context):
         if isinstance(cue, grpc.StatusCode):
             context.abort(cue, "on cue")
         if isinstance(cue, ErrorMessage):
@@ -64,7 +70,7 @@ class StandIn:
 
     def _run(self, request, context):
         self.unary_calls += 1
-        response = self._answer(request, context)
+        response = self._answer(*self._arrive(request), context)
         if response.HasField("error"):
             code = next(code for code in grpc.StatusCode if code.value[0] == response.error.code)
             context.set_trailing_metadata(
@@ -74,8 +80,10 @@ class StandIn:
         return response.SerializeToString()
 
     def _run_stream(self, requests, context):
-        for request in requests:
-            yield self._answer(request, context).SerializeToString()
+        arrivals = map(self._arrive, requests)
+        first = list(itertools.islice(arrivals, self._read_ahead))
+        for request, cue in itertools.chain(first, arrivals):
+            yield self._answer(request, cue, context).SerializeToString()
 
     def _watch(self, _, context):
         yield SERVING if self.healthy else NOT_SERVING

@@ -281,7 +281,7 @@ def test_a_daemon_that_stays_full_is_each_items_error():
 
 def test_a_refused_source_is_sent_again_after_those_in_flight():
     full = failure("RESOURCE_EXHAUSTED", retry_after_ms=300)
-    with StandIn(full, "hang", full) as daemon:
+    with StandIn(full, "hang", full, read_ahead=2) as daemon:
         with pixmill.Client(daemon.address, retry_seconds=0) as client:
             assert next(client.map(TURN, [[1], [2]], timeout=1)).array == [1]
         assert daemon.unary_calls == 2
