@@ -51,7 +51,6 @@ def limited():
         Daemon(max_work=10**13, **sizes) as daemon,
         Connection(daemon.address) as client,
     ):
-
         client.check()
         before = daemon.peak_kib()
         yield client
